@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -25,9 +26,10 @@ func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighti
 		}
 		key, err := s.acceptedKey(ctx, spec)
 		vm.Marker = &machine.Marker{
-			Version: machine.MarkerVersion, Owner: found.owner, Name: spec.Name, Profile: spec.Profile, Map: spec.Map, MapPath: spec.MapPath,
+			Version: machine.MarkerVersion, Owner: found.owner, Name: spec.Name, Profile: spec.Profile,
 			MinionID: spec.Minion.ID, Key: key,
 		}
+		vm.Marker.Claim(spec.MapPath)
 		return Sighting{VM: vm}, err
 	})
 }
@@ -37,13 +39,13 @@ func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighti
 func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec) (sighting Sighting, err error) {
 	marker := *vm.Marker
 	if spec.Map != "" {
-		marker.Map, marker.MapPath = spec.Map, spec.MapPath
+		marker.Maps = []string{spec.MapPath}
 	}
 	if marker.Adopted && marker.Key == "" {
 		marker.MinionID = spec.Minion.ID
 		marker.Key, err = s.acceptedKey(ctx, spec)
 	}
-	if marker == *vm.Marker || vm.Template {
+	if reflect.DeepEqual(marker, *vm.Marker) || vm.Template {
 		return Sighting{VM: vm, Outcome: machine.Unchanged}, err
 	}
 	vm.Marker = &marker
@@ -110,9 +112,10 @@ func (a *Activities) MarkAdopted(ctx context.Context, job Job) (Report, error) {
 		stranger := job.VM
 		stranger.Marker = nil
 		vm, err := hypervisor.Adopt(ctx, stranger, *job.VM.Marker)
-		if want := job.VM.Marker; err == nil && (vm.Marker.MapPath != want.MapPath || vm.Marker.Key != want.Key || vm.Marker.MinionID != want.MinionID) {
+		if want := job.VM.Marker; err == nil && (!slices.Equal(vm.Marker.Maps, want.Maps) || vm.Marker.Key != want.Key || vm.Marker.MinionID != want.MinionID) {
 			vm, err = hypervisor.Mark(ctx, vm, func(m *machine.Marker) {
-				if m.Map, m.MapPath = want.Map, want.MapPath; m.Adopted && m.Key == "" {
+				m.Maps = want.Maps
+				if m.Adopted && m.Key == "" {
 					m.MinionID, m.Key = want.MinionID, want.Key
 				}
 			})

@@ -18,8 +18,9 @@ func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
 		}
 		marker := machine.Marker{
 			Version: machine.MarkerVersion, Owner: job.Owner, Token: job.Token,
-			Name: spec.Name, Profile: spec.Profile, Map: spec.Map, MapPath: spec.MapPath, IDWasFree: job.IDWasFree,
+			Name: spec.Name, Profile: spec.Profile, IDWasFree: job.IDWasFree,
 		}
+		marker.Claim(spec.MapPath)
 		t := &target{step: s, Job: job, hypervisor: hypervisor}
 		if t.VM, err = hypervisor.Clone(ctx, spec, marker, &s.progress.Clone); err != nil {
 			return Report{}, err

@@ -25,7 +25,7 @@ func (a *Activities) FindDoomed(ctx context.Context, spec machine.Spec, onlyFrom
 		if err != nil {
 			return Doomed{}, s.impatient(err)
 		}
-		if onlyFrom != "" && slices.ContainsFunc(found.ours, func(vm machine.VM) bool { return vm.Template || vm.Marker.MapPath != onlyFrom }) {
+		if onlyFrom != "" && slices.ContainsFunc(found.ours, func(vm machine.VM) bool { return vm.Template || !slices.Contains(vm.Marker.Maps, onlyFrom) }) {
 			return Doomed{Stranger: true, Warnings: []string{spec.Name + " is left alone: it no longer belongs to " + onlyFrom}}, nil
 		}
 		doomed := Doomed{Owner: found.owner, VMs: found.ours, Stranger: len(found.ours) == 0 && len(found.strangers) > 0}

@@ -140,9 +140,6 @@ func (s *step) warnOfFinished(vm machine.VM, spec machine.Spec) {
 	if spec.Deploy && !IsPinged(vm, spec) {
 		s.warnf("%s was adopted with no accepted key, so it is not pinged; once it has one, adopt it again", spec.Name)
 	}
-	if from := vm.Marker.Map; from != "" && spec.Map != "" && from != spec.Map {
-		s.warnf("%s came from the map %s, whose -H would destroy it; `starter adopt -m %s %[1]s` moves it to this one", spec.Name, from, spec.Map)
-	}
 }
 
 func movedOn(before machine.VM, now []machine.VM) bool {

@@ -50,6 +50,15 @@ const (
 	MarkerUnreadable      Code = "marker-unreadable"
 )
 
+// Failures that keep a machine from being removed, doubled or misreported.
+const (
+	Protected     Code = "protected"
+	OtherMap      Code = "other-map"
+	OtherProvider Code = "other-provider"
+	BeingRemoved  Code = "being-removed"
+	NeedsRebuild  Code = "needs-rebuild"
+)
+
 // Failures in the guest.
 const (
 	AddressInUse        Code = "address-in-use"

@@ -1,5 +1,7 @@
 package machine
 
+import "path/filepath"
+
 // Inventory is what the hypervisors hold of ours.
 type Inventory struct {
 	Machines []Listed `json:"machines"`
@@ -21,11 +23,14 @@ type Listed struct {
 	Provider string `json:"provider"`
 	ID       string `json:"id"`
 	Profile  string `json:"profile"`
-	Map      string `json:"map,omitempty"`
-	MapPath  string `json:"map_path,omitempty"`
-	MinionID string `json:"minion_id,omitempty"`
-	Running  bool   `json:"running"`
-	Template bool   `json:"template,omitempty"`
+	// Maps are the paths of all maps that claim the machine. MapPath is the latest
+	// of them, and Map its base name.
+	Maps     []string `json:"maps,omitempty"`
+	Map      string   `json:"map,omitempty"`
+	MapPath  string   `json:"map_path,omitempty"`
+	MinionID string   `json:"minion_id,omitempty"`
+	Running  bool     `json:"running"`
+	Template bool     `json:"template,omitempty"`
 	// ClonedBy is the run that made the VM, which tells it from a later one with its id.
 	ClonedBy string `json:"cloned_by,omitempty"`
 }
@@ -35,8 +40,12 @@ func ListedOf(provider string, vm VM) Listed {
 	marker := vm.Marker
 	listed := Listed{
 		Name: marker.Name, Status: Unfinished, Phase: marker.Phase, Address: marker.Address,
-		Provider: provider, ID: vm.ID, Profile: marker.Profile, Map: marker.Map, MinionID: marker.MinionID, Running: vm.Running, ClonedBy: marker.Token,
-		MapPath: marker.MapPath, Template: vm.Template || marker.Template,
+		Provider: provider, ID: vm.ID, Profile: marker.Profile, Maps: marker.Maps, MinionID: marker.MinionID, Running: vm.Running, ClonedBy: marker.Token,
+		Template: vm.Template || marker.Template,
+	}
+	if claims := len(marker.Maps); claims > 0 {
+		listed.MapPath = marker.Maps[claims-1]
+		listed.Map = filepath.Base(listed.MapPath)
 	}
 	if marker.Ready() {
 		listed.Status = Ready

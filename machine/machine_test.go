@@ -1,7 +1,6 @@
 package machine_test
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 	"time"
@@ -51,17 +50,17 @@ func TestOwnedBy(t *testing.T) {
 
 // Markers of this format are on users' VMs, so this text must always be read whole.
 func TestMarkerFormat1(t *testing.T) {
-	const stored = `{"v":1,"owner":"north","name":"web","profile":"win","map":"site.map","token":"t","vmid":"1000001","uuid":"u1",` +
+	const stored = `{"v":1,"owner":"north","name":"web","profile":"win","map":"site.map","map_path":"/etc/salt/site.map","token":"t","vmid":"1000001","uuid":"u1",` +
 		`"phase":"verify-ping","minion_id":"web.example.com","key":"aa:bb","address":"192.0.2.21","created":true,"template":true,` +
 		`"transport":"winrm","joined":true,"second_login":true,"id_was_free":true,"withdrawn":true,"account":"EXAMPLE\\salt","refusals":{"count":2,"last":"2026-01-02T03:04:05Z"}}`
 	want := machine.Marker{
-		Version: 1, Owner: "north", Name: "web", Profile: "win", Map: "site.map", Token: "t", VMID: "1000001", UUID: "u1",
+		Version: 1, Owner: "north", Name: "web", Profile: "win", Maps: []string{"/etc/salt/site.map"}, Token: "t", VMID: "1000001", UUID: "u1",
 		Phase: machine.VerifyPing, MinionID: "web.example.com", Key: "aa:bb", Address: "192.0.2.21", Created: true, Template: true,
 		Transport: machine.WinRMTransport, Joined: true, SecondLogin: true, IDWasFree: true, Withdrawn: true, Account: `EXAMPLE\salt`,
 		Refusals: machine.Refusals{Count: 2, Last: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)},
 	}
-	var got machine.Marker
-	if err := json.Unmarshal([]byte(stored), &got); err != nil {
+	got, err := machine.ParseMarker([]byte(stored))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -47,11 +47,16 @@ type Request struct {
 	// TTL, as in "8h", has the machine destroyed that long after it is built.
 	TTL string `json:"ttl,omitempty"`
 
-	// OnlyFrom spares a template, and a VM whose marker names another map than the
-	// one at this path (Destroy only).
+	// OnlyFrom is the path of a hard map. The VM is removed only while it is true
+	// that it has left that map (Destroy only).
 	OnlyFrom string `json:"only_from,omitempty"`
 	// OnlyVM spares every VM but that one (Destroy only).
 	OnlyVM VMRef `json:"only_vm,omitzero"`
+	// Unprotect removes a VM in spite of its protection (Destroy only).
+	Unprotect bool `json:"unprotect,omitempty"`
+	// MissingMaps are claimed paths at which the client found no file. A remote worker
+	// cannot tell that from a file on another host (Destroy only).
+	MissingMaps []string `json:"missing_maps,omitempty"`
 
 	// Host is the address of a machine that already exists (Enroll only).
 	Host string `json:"host,omitempty"`

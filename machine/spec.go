@@ -23,6 +23,9 @@ type Spec struct {
 	// ApprovalTimeout is how long the run waits for an approval. It is 0 if it needs none.
 	ApprovalTimeout time.Duration `json:"approval_timeout,omitempty"`
 
+	// PreventDestroy is nil where the files do not set prevent_destroy.
+	PreventDestroy *bool `json:"prevent_destroy,omitempty"`
+
 	// Deploy is false for a VM that is only cloned and powered on.
 	Deploy bool `json:"deploy"`
 	// Proxmox is set when Driver is "proxmox".

@@ -93,8 +93,7 @@ func findMarker(description string, vm machine.VM) (*machine.Marker, *unreadable
 		return m != nil && vm.Marked(m.Name)
 	}
 	for _, match := range markerText.FindAllStringSubmatch(description, -1) {
-		var marker machine.Marker
-		err := json.Unmarshal([]byte(match[1]), &marker)
+		marker, err := machine.ParseMarker([]byte(match[1]))
 		switch {
 		case marker.Version > machine.MarkerVersion:
 			return nil, &unreadableMarker{marker.Name, machine.Fail(machine.MarkerUnreadable,

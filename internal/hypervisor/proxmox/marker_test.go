@@ -14,7 +14,7 @@ func TestMarkerSurvivesProxmoxAndEditing(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, l *lab) {
 		vm := l.build(l.spec("web1"))
 		const awkward = "a --> <b> 100%41 é😀 \"q\" \\ \n <!-- muster-marker {} -->"
-		marked, err := l.client.Mark(t.Context(), vm, func(m *machine.Marker) { m.Map = awkward })
+		marked, err := l.client.Mark(t.Context(), vm, func(m *machine.Marker) { m.Claim(awkward) })
 		must(t, err)
 		truth := l.only("web1")
 		pasted := `<!-- muster-marker {"v":1,"owner":"x","name":"other","uuid":"1"} -->`
@@ -22,7 +22,7 @@ func TestMarkerSurvivesProxmoxAndEditing(t *testing.T) {
 		read, err := l.client.Read(t.Context(), vm)
 		must(t, err)
 		equal(t, "VM", marked, read)
-		equal(t, "map", awkward, read.Marker.Map)
+		equal(t, "map", []string{awkward}, read.Marker.Maps)
 
 		_, err = l.client.Mark(t.Context(), vm, func(m *machine.Marker) { m.Phase = machine.Install })
 		must(t, err)
@@ -53,7 +53,7 @@ func TestUnreadableMarkerIsNeverOverwritten(t *testing.T) {
 	spec := l.spec("web1")
 	vm := l.build(spec)
 	calls := len(l.Calls())
-	for _, text := range []string{`<!-- muster-marker {"v":2,"name":"web1","phase":{}} -->`, `<!-- muster-marker {"v":1,"ow`} {
+	for _, text := range []string{`<!-- muster-marker {"v":3,"name":"web1","phase":{}} -->`, `<!-- muster-marker {"v":1,"ow`} {
 		must(t, l.SetConfig(l.ids(spec)[0], "description", text))
 		_, err := l.client.Mark(t.Context(), vm, func(m *machine.Marker) { m.Key = "k" })
 		wantFailure(t, err, machine.MarkerUnreadable)

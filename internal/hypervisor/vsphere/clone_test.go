@@ -44,7 +44,7 @@ func TestCloneIsBornMarkedAndOff(t *testing.T) {
 	l.do(r.clone)
 	equal(t, "VM", machine.VM{
 		ID: born.ID, Name: "Web1", Identity: machine.Identity{UUID: born.UUID, MACs: born.MACs},
-		Marker: &machine.Marker{Version: 1, Owner: owner, Name: "Web1", Profile: "windows", VMID: born.ID, UUID: born.UUID},
+		Marker: &machine.Marker{Version: machine.MarkerVersion, Owner: owner, Name: "Web1", Profile: "windows", VMID: born.ID, UUID: born.UUID},
 	}, func() machine.VM { vm, _ := l.client.Read(t.Context(), r.vm); return vm }())
 
 	must(t, l.Rename("Web1", "renamed"))
@@ -224,7 +224,7 @@ func TestUnreadableMarkerIsLeftAlone(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	r := l.run("web1")
 	l.do(r.clone)
-	for text, reason := range map[string]string{`{"v":2,"name":"web1","phase":7}`: "version 2", `{"v":1,"na`: "damaged"} {
+	for text, reason := range map[string]string{`{"v":3,"name":"web1","phase":7}`: "version 3", `{"v":1,"na`: "damaged"} {
 		l.setOption(r.vm.ID, markerKey, text)
 		l.unchanged(text, func() {
 			for _, step := range []func() error{r.clone, r.configure, r.powerOn, r.destroy, r.mark(func(*machine.Marker) {})} {

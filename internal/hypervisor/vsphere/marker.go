@@ -87,7 +87,10 @@ func decodeStamp(text string, vm machine.VM) (*stamp, *machine.Failure) {
 		return nil, nil
 	}
 	var s stamp
-	switch err := json.Unmarshal([]byte(text), &s); {
+	err := json.Unmarshal([]byte(text), &s)
+	// The line above has read the notes and found any damage. This one knows the older formats.
+	s.Marker, _ = machine.ParseMarker([]byte(text))
+	switch {
 	case s.Version > machine.MarkerVersion:
 		return nil, machine.Fail(machine.MarkerUnreadable, "VM %s (%s) has a marker of version %d, and this release knows version %d", vm.ID, vm.Name, s.Version, machine.MarkerVersion).
 			WithRemedy("Upgrade Muster to the release that made the VM.")

@@ -168,15 +168,13 @@ func markerRace(l *lab) {
 			word := fmt.Sprintf(`%d.%d<é>&"%%41-->`, writer, round)
 			want = append(want, word)
 			lists[writer] = append(lists[writer], w.mark(func(m *machine.Marker) {
-				if !strings.Contains(m.Map, word) {
-					m.Map += " " + word
-				}
+				m.Claim(word)
 			}))
 		}
 	}
 	l.together(lists...)
 	vm := l.read(r)
-	equal(l, "updates that survived", want, slices.Sorted(slices.Values(strings.Fields(vm.Marker.Map))))
+	equal(l, "updates that survived", want, slices.Sorted(slices.Values(vm.Marker.Maps)))
 	equal(l, "ours", true, vm.OwnedBy(owner, "web1"))
 	l.unchanged("a change that changes nothing", func() { l.do(r.mark(func(*machine.Marker) {})) })
 }

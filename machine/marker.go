@@ -1,0 +1,122 @@
+package machine
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"time"
+)
+
+// MarkerVersion is the marker format that this release writes.
+const MarkerVersion = 2
+
+// Marker is Muster's record on a VM. Whatever decides the VM's fate, and all that
+// a later run needs to know, is here and never only in Temporal.
+type Marker struct {
+	// Version is the format that the marker was read in. It is always written in
+	// the newest.
+	Version int    `json:"v"`
+	Owner   string `json:"owner"`
+	Name    string `json:"name"`
+	Profile string `json:"profile"`
+	// Maps has the absolute path of each map that claims the machine, the latest last.
+	Maps []string `json:"maps,omitempty"`
+	// Token identifies the run that made the clone.
+	Token string `json:"token,omitempty"`
+	// VMID and UUID tell the VM from a copy of it. VMID serves until the UUID
+	// is known.
+	VMID string `json:"vmid,omitempty"`
+	UUID string `json:"uuid,omitempty"`
+
+	Built Built `json:"built,omitzero"`
+	// PreventDestroy repeats the setting, which a command without the map cannot see.
+	PreventDestroy bool `json:"prevent_destroy,omitempty"`
+	// Lease is nil for a VM that is kept until somebody destroys it.
+	Lease *LeaseTerm `json:"lease,omitempty"`
+	// Removal is set just before the first call that harms the VM or its key.
+	Removal *Removal `json:"removal,omitempty"`
+
+	// Phase is the last one finished. It never goes back.
+	Phase    Phase  `json:"phase,omitempty"`
+	MinionID string `json:"minion_id,omitempty"`
+	// Key is the fingerprint of the guest's key, recorded before the minion
+	// first starts.
+	Key string `json:"key,omitempty"`
+	// Address is where the guest last proved its identity.
+	Address string `json:"address,omitempty"`
+	// Created is set when a VM was handed over without a minion (deploy: False).
+	Created bool `json:"created,omitempty"`
+	// Adopted is set on a VM that Muster did not build, but was told to own. It is
+	// finished, and its guest is never touched.
+	Adopted bool `json:"adopted,omitempty"`
+	// JobsOwed is set from the confirming ping until the start jobs have succeeded.
+	JobsOwed bool `json:"jobs_owed,omitempty"`
+	// Template is set before Muster turns the VM into a template, as asked.
+	Template bool `json:"template,omitempty"`
+	// Transport is how the guest was reached.
+	Transport Transport `json:"transport,omitempty"`
+	// User is the one that the guest took, where the profile names several.
+	User string `json:"user,omitempty"`
+	// Joined is set once the guest restarts into its domain.
+	Joined bool `json:"joined,omitempty"`
+	// SecondLogin is set while the login for after the join is the one to use.
+	SecondLogin bool `json:"second_login,omitempty"`
+	// IDWasFree is set if no master had a key under the id when the VM was cloned.
+	IDWasFree bool `json:"id_was_free,omitempty"`
+	// Withdrawn is set from the start of a clean-up until the minion is next
+	// started. No run marks the machine as ready meanwhile.
+	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Account is the service account that Muster last gave the minion, if any.
+	Account string `json:"account,omitempty"`
+	// Refusals paces guest logons across runs and workers.
+	Refusals Refusals `json:"refusals,omitzero"`
+}
+
+// Built says where a VM came from. It is zero in a marker that began as format 1.
+type Built struct {
+	// By asked for the clone, or for the adoption.
+	By Person    `json:"by,omitzero"`
+	At time.Time `json:"at,omitzero"`
+	// Template is the template as the profile names it. It is empty for an adopted VM.
+	Template string `json:"template,omitempty"`
+}
+
+// LeaseTerm is a lease as the marker records it.
+type LeaseTerm struct {
+	Ends time.Time `json:"ends"`
+}
+
+// Refusals counts the guest logons refused since the last one that worked.
+type Refusals struct {
+	Count int       `json:"count"`
+	Last  time.Time `json:"last"`
+}
+
+// Ready reports whether the machine ever answered its pings.
+func (m Marker) Ready() bool { return m.Phase == VerifyPing }
+
+// Claim records that the map at path lists the machine.
+func (m *Marker) Claim(path string) {
+	if path != "" && !slices.Contains(m.Maps, path) {
+		m.Maps = append(slices.Clip(m.Maps), path)
+	}
+}
+
+// DropClaim forgets the claim of the map at path.
+func (m *Marker) DropClaim(path string) {
+	m.Maps = slices.DeleteFunc(slices.Clone(m.Maps), func(claim string) bool { return claim == path })
+}
+
+// ParseMarker reads a marker of any format up to MarkerVersion. With an error it
+// still returns the fields that could be read.
+func ParseMarker(data []byte) (Marker, error) {
+	var stored struct {
+		Marker
+		// Format 1 had room for one map.
+		Map     string `json:"map"`
+		MapPath string `json:"map_path"`
+	}
+	err := json.Unmarshal(data, &stored)
+	stored.Claim(cmp.Or(stored.MapPath, stored.Map))
+	return stored.Marker, err
+}
