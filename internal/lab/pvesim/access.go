@@ -64,7 +64,7 @@ func allPrivileges(version int) []string {
 		all = append(all, "SDN.Use")
 	}
 	if version >= 9 {
-		return append(all, "VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted")
+		return append(all, "VM.GuestAgent.Audit", "VM.GuestAgent.FileRead", "VM.GuestAgent.FileWrite", "VM.GuestAgent.Unrestricted")
 	}
 	return append(all, "VM.Monitor")
 }

@@ -89,7 +89,7 @@ func (c *Cluster) allRoutes() []route {
 	if c.config.Version >= 8 {
 		routes = append(routes, route{put, "/pools", c.joinPool, []string{"poolid", "vms"}})
 	}
-	return routes
+	return append(routes, c.agentRoutes()...)
 }
 
 // match returns the placeholders' values if the route serves r.
@@ -220,7 +220,7 @@ func readParams(r *http.Request) (map[string]string, error) {
 	}
 	values, err := url.ParseQuery(form)
 	for name := range values {
-		params[name] = values.Get(name)
+		params[name] = strings.Join(values[name], listSeparator)
 	}
 	return params, err
 }
@@ -238,6 +238,15 @@ func readJSON(body []byte, params map[string]string) error {
 			params[name] = fmt.Sprint(value)
 		case bool:
 			params[name] = strconv.Itoa(bit(value))
+		case []any:
+			if name != "command" {
+				return badParameter(name, "type check failed - got ARRAY")
+			}
+			var items []string
+			for _, item := range value {
+				items = append(items, fmt.Sprint(item))
+			}
+			params[name] = strings.Join(items, listSeparator)
 		default:
 			return badParameter(name, "type check failed - got no scalar")
 		}

@@ -29,6 +29,7 @@ func (c *Cluster) lookUp(r *request, anyOf ...string) (*vm, error) {
 	if v == nil || v.node != r.params["node"] {
 		return nil, noConfig(r.params["node"], id)
 	}
+	v.noticeHalt()
 	return v, nil
 }
 
@@ -83,8 +84,7 @@ func (c *Cluster) start(r *request) (any, error) {
 		case v.lockError() != nil:
 			return v.lockError()
 		}
-		v.powerOn()
-		return nil
+		return v.powerOn()
 	}), nil
 }
 
@@ -106,12 +106,15 @@ func (c *Cluster) reboot(r *request) (any, error) {
 		return nil, fmt.Errorf("VM %d not running", v.id)
 	}
 	return c.forkOn(r, v, "qmreboot", func() error {
+		if err := c.shutDownGuest(v); err != nil {
+			return err
+		}
 		v.powerOff()
 		c.workers.Go(func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			if c.pause(c.config.TaskDelay) == nil && c.vms[v.id] == v && !v.running {
-				v.powerOn()
+				_ = v.powerOn() // the VM stays stopped, and no task is left to say why
 			}
 		})
 		return nil
@@ -218,15 +221,17 @@ func (c *Cluster) interfaces(r *request) (any, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !truthy(cmp.Or(property(v.config["agent"], "enabled"), property(v.config["agent"], ""))):
+	case !v.hasAgent():
 		return nil, errors.New("No QEMU guest agent configured") //nolint:staticcheck // Proxmox's wording
 	case !v.running:
 		return nil, fmt.Errorf("VM %d is not running", v.id)
-	case v.guest == nil || !v.guest.Report().AgentUp:
-		return nil, errors.New("QEMU guest agent is not running")
+	}
+	nics, err := c.guestInterfaces(v)
+	if err != nil {
+		return nil, err
 	}
 	rows := []object{}
-	for _, nic := range v.guest.Report().Interfaces {
+	for _, nic := range nics {
 		addresses := []object{}
 		for _, address := range nic.Addresses {
 			family := map[bool]string{true: "ipv4", false: "ipv6"}[address.Addr().Is4()]

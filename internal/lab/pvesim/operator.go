@@ -60,7 +60,9 @@ func (c *Cluster) AddVM(added VM) error {
 	c.complete(v)
 	c.vms[v.id] = v
 	if added.Running {
-		v.powerOn()
+		if err := v.powerOn(); err != nil {
+			return err
+		}
 	}
 	c.stats[v.id] = v.stats()
 	return nil
@@ -85,6 +87,7 @@ func (c *Cluster) VMs() []VM {
 	var all []VM
 	for _, id := range slices.Sorted(maps.Keys(c.vms)) {
 		v := c.vms[id]
+		v.noticeHalt()
 		all = append(all, VM{
 			ID: id, Node: v.node, Name: v.config["name"], Pool: v.pool, Template: v.isTemplate(),
 			Running: v.running, Locked: v.config["lock"] != "", Lock: v.config["lock"],

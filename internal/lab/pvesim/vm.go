@@ -219,11 +219,14 @@ func cloudInitDrive(storage string, id int) string {
 	return fmt.Sprintf("%s:vm-%d-cloudinit,media=cdrom", storage, id)
 }
 
-func (v *vm) powerOn() {
-	v.running = true
+func (v *vm) powerOn() error {
 	if v.guest != nil {
-		v.guest.PowerOn(v.hardware())
+		if err := v.startGuest(); err != nil {
+			return err
+		}
 	}
+	v.running = true
+	return nil
 }
 
 func (v *vm) powerOff() {

@@ -71,6 +71,11 @@ func (g *Guest) makeHostKeys() {
 		if g.disk.err = cmp.Or(g.disk.err, err); err == nil {
 			g.disk.write(path, string(pem.EncodeToMemory(block)), 0o600)
 		}
+		signer, err := ssh.NewSignerFromKey(key)
+		g.disk.err = cmp.Or(g.disk.err, err)
+		if err == nil {
+			g.disk.write(path+".pub", string(ssh.MarshalAuthorizedKey(signer.PublicKey())), 0o644)
+		}
 	}
 }
 

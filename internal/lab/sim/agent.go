@@ -1,0 +1,42 @@
+package sim
+
+import "errors"
+
+// ErrNoAgent means that the guest agent did not answer a ping.
+var ErrNoAgent = errors.New("QEMU guest agent is not running")
+
+// AgentError is a refusal by the guest agent itself, in its own words.
+type AgentError string
+
+func (e AgentError) Error() string { return string(e) }
+
+// AgentFileReader is a Guest whose agent can read files. The call may block.
+type AgentFileReader interface {
+	AgentReadFile(path string) ([]byte, error)
+}
+
+// AgentExecutor is a Guest whose agent can write files and run programs. The
+// calls may block.
+type AgentExecutor interface {
+	AgentWriteFile(path string, content []byte) error
+	// AgentExec starts a program as root, with input on its stdin.
+	AgentExec(command []string, input []byte) (pid int, err error)
+	// AgentExecStatus reports a finished process once, and then forgets it.
+	AgentExecStatus(pid int) (ExecStatus, error)
+}
+
+// ExecStatus is the state of a process that the agent started. The JSON names are
+// those of the agent's protocol.
+type ExecStatus struct {
+	Exited   bool `json:"exited"`
+	ExitCode int  `json:"exitcode"`
+	// Signal is set, in place of ExitCode, if a signal ended the process.
+	Signal int    `json:"signal"`
+	Stdout []byte `json:"out-data"`
+	Stderr []byte `json:"err-data"`
+}
+
+// NoSuchFile is the agent's refusal to read a file that does not exist.
+func NoSuchFile(path string) error {
+	return AgentError("failed to open file '" + path + "' (mode: 'r'): No such file or directory")
+}
