@@ -42,7 +42,10 @@ func TestTheLabAsACommand(t *testing.T) {
 		var state lab.State
 		launch(t, starter, nil, "lab", "state", "--dir", dir).exits(0).says(`"violations": []`, `"denied": []`).decode(&state)
 		state.VMs[0].ID = ""
-		equal(t, "VMs", []lab.VMState{{Name: "web", Provider: "proxmox", Hostname: "web", Installs: 1, Reboots: 1, Running: true}}, state.VMs)
+		equal(t, "VMs", []lab.VMState{{
+			Name: "web", Provider: "proxmox", Hostname: "web", Installs: 1, Reboots: 1, Running: true,
+			Memory: 4096, Cores: 2, Address: lab.Leases().Addr().Next().String(), Snapshots: []string{},
+		}}, state.VMs)
 		equal(t, "accepted", []string{"web"}, state.Keys.Accepted)
 	}
 	check()

@@ -137,6 +137,7 @@ func (l *Lab) startProxmox(certificate tls.Certificate) (err error) {
 		}},
 		SchemaFile:    l.options.SchemaFile,
 		CloneDelay:    l.options.Delays.Clone,
+		AgentTimeout:  3 * time.Second,
 		StatsInterval: 10 * time.Second,
 		Violations:    l.violations,
 	})
@@ -144,19 +145,7 @@ func (l *Lab) startProxmox(certificate tls.Certificate) (err error) {
 		return err
 	}
 	l.onClose(l.Cluster.Close)
-	if l.options.has(CloneLockTimeout) {
-		l.Cluster.Inject(pvesim.Fault{Kind: pvesim.StorageLockTimeout})
-	}
-	if l.options.has(LostReply) {
-		for _, call := range []pvesim.Fault{
-			{Method: http.MethodPost, PathSuffix: "/clone"}, {Method: http.MethodPut, PathSuffix: "/config"},
-			{Method: http.MethodPost, PathSuffix: "/config"}, {Method: http.MethodPost, PathSuffix: "/status/start"},
-			{Method: http.MethodPost, PathSuffix: "/status/stop"}, {Method: http.MethodDelete},
-		} {
-			call.Kind = pvesim.DropReply
-			l.Cluster.Inject(call)
-		}
-	}
+	l.injectProxmoxFaults()
 	l.ProxmoxPort, err = l.serve(l.Cluster, &certificate)
 	return err
 }

@@ -92,6 +92,10 @@ const (
 	LateUser           Fault = "late-user"
 	LostReply          Fault = "lost-reply"
 	StateFails         Fault = "state-fails"
+	StartFails         Fault = "start-fails"
+	HalfClone          Fault = "half-clone"
+	DiskStays          Fault = "disk-stays"
+	NoQuorum           Fault = "no-quorum"
 )
 
 func faultHelp() map[Fault]string {
@@ -105,6 +109,10 @@ func faultHelp() map[Fault]string {
 		AutoAccept:         "the master accepts every key by itself",
 		StrictMaster:       "the master has minimum_auth_version: 3, and ignores minions before 3006.12",
 		CloneLockTimeout:   "the first clone on Proxmox fails on the storage's lock",
+		StartFails:         "every start on Proxmox fails, after the VM's status has said running",
+		HalfClone:          "the first clone on Proxmox is killed before its last drive, and is then unlocked",
+		DiskStays:          "every deletion on Proxmox leaves a volume, and says so only in its log",
+		NoQuorum:           "Proxmox has no quorum for 3 s from the first clone, and again from the first change to a VM",
 		LateReboot:         "a guest on vCenter restarts once more, well after its customization has succeeded",
 		CustomizationFails: "vCenter's customization fails in the guest",
 		LateUser:           "sshd refuses three logons before cloud-init has made the user",

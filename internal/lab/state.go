@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,8 +17,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"example.com/muster/internal/lab/pvesim"
 	"example.com/muster/internal/lab/saltsim"
+	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/slacksim"
+	"example.com/muster/internal/lab/vcsim"
 )
 
 // The lab's own files, beside etc.
@@ -57,6 +61,57 @@ type VMState struct {
 	Installs int    `json:"installs"`
 	Reboots  int    `json:"reboots"`
 	Running  bool   `json:"running"`
+	// Suspended is "paused" or "hibernated" for such a VM, which is not Running.
+	Suspended string `json:"suspended,omitempty"`
+	// Memory is in MiB, and Cores counts those of all sockets.
+	Memory int `json:"memory"`
+	Cores  int `json:"cores"`
+	// Address is the guest's first IPv4 address, and empty while it has none.
+	Address   string   `json:"address"`
+	Snapshots []string `json:"snapshots"`
+}
+
+// withGuest adds what a guest reports of itself.
+func (s VMState) withGuest(report sim.Report) VMState {
+	s.Hostname = report.Hostname
+	s.Installs = report.Installs
+	s.Reboots = report.Reboots
+	for _, nic := range report.Interfaces {
+		for _, prefix := range nic.Addresses {
+			// The lab's guests live in 127.0.0.0/8, so loopback is told by its exact address.
+			address := prefix.Addr()
+			if address.Is4() && !address.IsLinkLocalUnicast() && address != netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+				s.Address = address.String()
+				return s
+			}
+		}
+	}
+	return s
+}
+
+func proxmoxVMState(vm pvesim.VM) VMState {
+	state := VMState{
+		Name: vm.Name, Provider: "proxmox", ID: strconv.Itoa(vm.ID), Running: vm.Running && !vm.Paused,
+		Memory: vm.MemoryMiB(), Cores: vm.Cores(), Snapshots: append([]string{}, vm.Snapshots...),
+	}
+	switch {
+	case vm.Paused:
+		state.Suspended = "paused"
+	case vm.Lock == "suspended":
+		state.Suspended = "hibernated"
+	}
+	if vm.Guest == nil {
+		return state
+	}
+	return state.withGuest(vm.Guest.Report())
+}
+
+func vCenterVMState(vm vcsim.State) VMState {
+	state := VMState{
+		Name: vm.Name, Provider: "vcenter", ID: vm.ID, Running: vm.Running,
+		Memory: vm.MemoryMiB, Cores: vm.CPUs, Snapshots: append([]string{}, vm.Snapshots...),
+	}
+	return state.withGuest(vm.Report)
 }
 
 // State takes a look.
@@ -67,22 +122,13 @@ func (l *Lab) State() State {
 	}
 	state.Keys, state.Events, state.Jobs = state.Masters[0].Keys, state.Masters[0].Events, state.Masters[0].Jobs
 	for _, vm := range l.Cluster.VMs() {
-		if vm.Template {
-			continue
+		if !vm.Template {
+			state.VMs = append(state.VMs, proxmoxVMState(vm))
 		}
-		entry := VMState{Name: vm.Name, Provider: "proxmox", ID: strconv.Itoa(vm.ID), Running: vm.Running}
-		if vm.Guest != nil {
-			report := vm.Guest.Report()
-			entry.Hostname, entry.Installs, entry.Reboots = report.Hostname, report.Installs, report.Reboots
-		}
-		state.VMs = append(state.VMs, entry)
 	}
 	for _, vm := range l.VCenter.VMs() {
 		if !vm.Template {
-			state.VMs = append(state.VMs, VMState{
-				Name: vm.Name, Provider: "vcenter", ID: vm.ID, Running: vm.Running,
-				Hostname: vm.Report.Hostname, Installs: vm.Report.Installs, Reboots: vm.Report.Reboots,
-			})
+			state.VMs = append(state.VMs, vCenterVMState(vm))
 		}
 	}
 	return state

@@ -57,11 +57,11 @@ func PoolScoped(version int, pool string, templateID int) Grants {
 }
 
 func allPrivileges(version int) []string {
-	all := strings.Fields(`Datastore.AllocateSpace Datastore.Audit Pool.Allocate Pool.Audit Sys.Audit VM.Allocate
+	all := strings.Fields(`Datastore.AllocateSpace Datastore.Audit Pool.Allocate Pool.Audit Sys.Audit Sys.Console Sys.Modify VM.Allocate
 		VM.Audit VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType
 		VM.Config.Memory VM.Config.Network VM.Config.Options VM.Migrate VM.PowerMgmt`)
 	if version >= 8 {
-		all = append(all, "SDN.Use")
+		all = append(all, "Mapping.Use", "SDN.Use")
 	}
 	if version >= 9 {
 		return append(all, "VM.GuestAgent.Audit", "VM.GuestAgent.FileRead", "VM.GuestAgent.FileWrite", "VM.GuestAgent.Unrestricted")

@@ -43,14 +43,7 @@ func (c *Cluster) agentOf(r *request, privilege string) (sim.Guest, error) {
 	if r.method != http.MethodGet {
 		c.noteChange(r, v)
 	}
-	switch {
-	case !v.hasAgent():
-		return nil, errors.New("No QEMU guest agent configured") //nolint:staticcheck // Proxmox's wording
-	case !v.running:
-		return nil, fmt.Errorf("VM %d is not running", v.id)
-	}
-	// Proxmox pings the agent before each command.
-	_, err = c.guestInterfaces(v)
+	_, err = c.pingAgent(v)
 	return v.guest, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -39,7 +40,7 @@ func (c *Cluster) clone(r *request) (any, error) {
 	if full, given := r.params["full"]; given {
 		job.full = truthy(full)
 	}
-	if err := cmp.Or(c.checkClone(job), c.checkCloneHardware(r, job)); err != nil {
+	if err := cmp.Or(c.quorumError(), c.checkClone(job), c.checkCloneHardware(r, job)); err != nil {
 		return nil, err
 	}
 	return c.fork(r, "qmclone", func(t *task) error { return c.runClone(t, job) }), nil
@@ -76,6 +77,14 @@ func (c *Cluster) checkCloneHardware(r *request, job cloning) error {
 				return err
 			}
 		}
+		if c.config.Version >= 8 {
+			if err := c.checkHostAccess(r, key, value); err != nil {
+				return err
+			}
+		}
+	}
+	if job.target != job.source.node && c.localISO(job.source) != "" {
+		return fmt.Errorf("can't clone VM to node '%s' (VM uses local storage)", job.target)
 	}
 	for _, key := range job.source.disks() {
 		from := storageOf(job.source.config[key])
@@ -100,6 +109,9 @@ func (c *Cluster) runClone(t *task, job cloning) error {
 	if err := c.pass(t, Accepted); err != nil {
 		return err
 	}
+	if err := c.quorumError(); err != nil {
+		return err
+	}
 	if winner := c.vms[job.id]; winner != nil {
 		if winner.config["lock"] == "clone" {
 			return fmt.Errorf("can't lock file '/var/lock/qemu-server/lock-%d.conf' - got timeout", job.id)
@@ -120,6 +132,7 @@ func (c *Cluster) runClone(t *task, job cloning) error {
 func (c *Cluster) fillClone(t *task, job cloning, v *vm) error {
 	kind := map[bool]string{true: "full", false: "linked"}[job.full]
 	t.logf("create %s clone of drive %s", kind, strings.Join(job.source.disks(), ", "))
+	var last map[string]string
 	steps := []struct {
 		stage Stage
 		// next is the work that follows the stage.
@@ -127,18 +140,27 @@ func (c *Cluster) fillClone(t *task, job cloning, v *vm) error {
 	}{
 		{Stub, func() error {
 			// Most templates have one disk, so the name comes late.
-			if err := c.copyDisks(t, job, 0, 9); err != nil {
+			if err := cmp.Or(c.checkLeftovers(job), c.copyDisks(t, job, 0, 9)); err != nil {
 				return err
 			}
 			c.nameClone(job, v)
+			if len(v.disks()) > 1 || t.fault.Kind == HalfClone {
+				last = v.withholdLastDrive()
+			}
+			if t.fault.Kind == HalfClone {
+				delete(v.config, "lock")
+				return errKilled
+			}
 			return nil
 		}},
 		{Named, func() error {
-			err := c.copyDisks(t, job, 9, 10)
-			if err == nil {
-				delete(v.config, "lock")
+			if err := c.copyDisks(t, job, 9, 10); err != nil {
+				return err
 			}
-			return err
+			maps.Copy(v.config, last)
+			v.incomplete = false
+			delete(v.config, "lock")
+			return nil
 		}},
 		{Unlocked, func() error { v.node = job.target; return nil }},
 		{Moved, func() error { v.pool = job.pool; return nil }},
@@ -188,4 +210,18 @@ func (c *Cluster) nameClone(job cloning, v *vm) {
 	if description := job.params["description"]; description != "" {
 		v.config["description"] = storedDescription(description)
 	}
+}
+
+// withholdLastDrive takes the last drive out of the configuration and returns it.
+// Proxmox writes the configuration after each drive, in the order of their names.
+func (v *vm) withholdLastDrive() map[string]string {
+	disks := v.disks()
+	if len(disks) == 0 {
+		return nil
+	}
+	key := disks[len(disks)-1]
+	last := map[string]string{key: v.config[key]}
+	delete(v.config, key)
+	v.incomplete = true
+	return last
 }

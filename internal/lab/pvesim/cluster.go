@@ -5,6 +5,7 @@
 package pvesim
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"sync"
@@ -30,6 +31,9 @@ type Config struct {
 	// any other task takes.
 	CloneDelay time.Duration
 	TaskDelay  time.Duration
+	// AgentTimeout is how long a call to a silent guest agent holds one of its
+	// node's three API workers; it is 3 s on a real cluster.
+	AgentTimeout time.Duration
 	// StatsInterval is how far names and states in /cluster/resources may lag;
 	// it is 10 s on a real cluster.
 	StatsInterval time.Duration
@@ -55,6 +59,10 @@ type Cluster struct {
 	config Config
 	schema schema
 	routes []route
+	// apiWorkers has, for each node, one entry for each request that it is serving.
+	apiWorkers map[string]chan struct{}
+	// fingerprint stands for the nodes' certificates.
+	fingerprint string
 
 	closed  chan struct{}
 	closing sync.Once
@@ -74,6 +82,12 @@ type Cluster struct {
 	requests, listings int
 	holds              []*Hold
 	faults             []*Fault
+	// tasksByVM has the tasks again, by the id that they name.
+	tasksByVM map[int][]*task
+	// leftovers are volumes that outlived their VM.
+	leftovers     []string
+	noQuorumUntil time.Time
+	agentLoad     map[string]*AgentLoad
 	// serial makes MACs and process ids unique.
 	serial int
 }
@@ -92,6 +106,15 @@ func New(config Config) (*Cluster, error) {
 		byUPID:  map[string]*task{},
 		tickets: map[string]ticket{},
 		offline: map[string]bool{},
+
+		apiWorkers:  map[string]chan struct{}{},
+		fingerprint: rand.Text(),
+		tasksByVM:   map[int][]*task{},
+		agentLoad:   map[string]*AgentLoad{},
+	}
+	for _, node := range config.Nodes {
+		c.apiWorkers[node] = make(chan struct{}, apiWorkersPerNode)
+		c.agentLoad[node] = &AgentLoad{}
 	}
 	c.routes = c.allRoutes()
 	if config.SchemaFile != "" {

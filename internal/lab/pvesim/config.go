@@ -42,29 +42,6 @@ func (c *Cluster) readConfig(r *request) (any, error) {
 	return config, nil
 }
 
-// privilegesFor lists the privileges of which one is needed to set a key.
-func (c *Cluster) privilegesFor(key, value string) []string {
-	kind := trailingIndex.ReplaceAllString(key, "")
-	among := func(kinds string) bool { return slices.Contains(strings.Fields(kinds), kind) }
-	switch {
-	case driveKey.MatchString(key) && property(value, "media") == "cdrom":
-		return []string{"VM.Config.CDROM"}
-	case driveKey.MatchString(key), among("boot bootdisk vmstatestorage"):
-		return []string{"VM.Config.Disk"}
-	case among("cores cpu cpulimit cpuunits numa smp sockets vcpus"):
-		return []string{"VM.Config.CPU"}
-	case among("memory balloon shares"):
-		return []string{"VM.Config.Memory"}
-	case among("net"), among("ipconfig") && c.config.Version < 8:
-		return []string{"VM.Config.Network"}
-	case among("cicustom cipassword citype ciuser ciupgrade ipconfig nameserver searchdomain sshkeys"):
-		return []string{"VM.Config.Cloudinit", "VM.Config.Network"}
-	case among("acpi audio hotplug kvm machine scsihw smbios tablet vga watchdog"):
-		return []string{"VM.Config.HWType"}
-	}
-	return []string{"VM.Config.Options"}
-}
-
 func (c *Cluster) writeConfig(r *request) (any, error) {
 	changes := maps.Clone(r.params)
 	for _, name := range []string{"node", "vmid", "digest", "skiplock", "delete", "force", "background_delay"} {
@@ -80,34 +57,51 @@ func (c *Cluster) writeConfig(r *request) (any, error) {
 			return nil, err
 		}
 	}
-	v, err := c.lookUpToChange(r, c.privilegesFor(keys[0], changes[keys[0]])...)
+	v, err := c.lookUpToChange(r, configPrivileges()...)
 	if err != nil {
 		return nil, err
 	}
 	if digest := r.params["digest"]; digest != "" && digest != v.digest() {
 		return nil, errStaleDigest
 	}
-	c.apply(v, changes)
+	if err := cmp.Or(checkBalloon(v, changes), c.writeError(v)); err != nil {
+		return nil, err
+	}
+	for _, key := range keys {
+		// A device that is replaced or removed takes the same rights as a new one.
+		if err := c.checkDevice(r, key, v.config[key]); err != nil {
+			return nil, err
+		}
+	}
+	// Deletions come first, so lifting protection in the same call is too late.
+	for _, key := range deletions {
+		if driveKey.MatchString(key) && v.config[key] != "" && truthy(v.config["protection"]) {
+			return nil, fmt.Errorf("can't remove drive '%s' - protection mode enabled", key)
+		}
+	}
 	for _, key := range deletions {
 		delete(v.config, key)
 	}
+	c.apply(v, changes)
 	return nil, nil
 }
 
-func (c *Cluster) checkSetting(r *request, key, value string) error {
-	if err := c.require(r, vmPath(r.number("vmid")), c.privilegesFor(key, value)...); err != nil {
-		return err
+// checkBalloon looks at the stored values even if the same call deletes them.
+func checkBalloon(v *vm, changes map[string]string) error {
+	if changes["memory"] == "" && changes["balloon"] == "" {
+		return nil
 	}
-	switch {
-	case (key == "args" || key == "lock" || key == "hookscript") && r.caller.id != "root@pam":
-		return fmt.Errorf("only root can set '%s' config", key)
-	case netKey.MatchString(key):
-		return c.requireBridge(r, value)
-	case driveKey.MatchString(key) && ownsVolume(value):
-		_, err := c.storageOn(r.params["node"], storageOf(value))
-		return cmp.Or(c.require(r, "/storage/"+storageOf(value), "Datastore.AllocateSpace"), err)
+	balloon, _ := strconv.Atoi(cmp.Or(changes["balloon"], v.config["balloon"]))
+	if balloon > memoryMiB(cmp.Or(changes["memory"], v.config["memory"])) {
+		return errors.New("balloon value too large (must be smaller than assigned memory)")
 	}
 	return nil
+}
+
+// memoryMiB reads the memory setting, which is a property list from version 8.
+func memoryMiB(setting string) int {
+	size, _ := strconv.Atoi(cmp.Or(property(setting, "current"), property(setting, ""), "512"))
+	return size
 }
 
 func (c *Cluster) apply(v *vm, changes map[string]string) {
@@ -175,14 +169,14 @@ func formatSize(bytes int64) string {
 }
 
 func (c *Cluster) resize(r *request) (any, error) {
-	v, err := c.lookUpToChange(r, "VM.Config.Disk")
+	v, err := c.lookUpForTask(r, "VM.Config.Disk")
 	if err != nil {
 		return nil, err
 	}
 	work := func() error {
 		key := r.params["disk"]
 		drive := v.config[key]
-		have, _ := parseSize(property(drive, "size"))
+		have := v.volumeSize(key)
 		want, relative := parseSize(r.params["size"])
 		if relative {
 			want += have
@@ -190,16 +184,27 @@ func (c *Cluster) resize(r *request) (any, error) {
 		switch digest := r.params["digest"]; {
 		case digest != "" && digest != v.digest():
 			return errStaleDigest
+		case v.lockError() != nil:
+			return v.lockError()
 		case !ownsVolume(drive):
 			return fmt.Errorf("disk '%s' does not exist", key)
 		case want < have:
 			return errors.New("shrinking disks is not supported")
+		case want == have:
+			return nil // the size in the configuration is left as it is, right or wrong
 		}
+		if err := c.writeError(v); err != nil {
+			return err
+		}
+		if err := v.resizeGuestDisk(key, want); err != nil {
+			return err
+		}
+		delete(v.volumeSizes, key)
 		v.config[key] = rewrite(rewrite(drive, "", "size")+",size="+formatSize(want), volumeOf(drive))
 		return nil
 	}
 	if c.config.Version == 7 {
 		return nil, work()
 	}
-	return c.forkOn(r, v, "resize", work), nil
+	return c.forkOn(r, v, "resize", func(*task) error { return work() }), nil
 }

@@ -34,7 +34,7 @@ func (v *vm) machine() (sim.Machine, error) {
 	machine := sim.Machine{
 		UUID:      hardware.UUID,
 		MACs:      hardware.MACs,
-		MemoryMiB: numberOr(cmp.Or(property(v.config["memory"], "current"), property(v.config["memory"], "")), 512),
+		MemoryMiB: memoryMiB(v.config["memory"]),
 		Sockets:   numberOr(v.config["sockets"], 1),
 		Cores:     numberOr(v.config["cores"], 1),
 		Agent:     v.hasAgent(),
@@ -93,12 +93,19 @@ func (v *vm) pauseGuest() error {
 	if emulated, ok := v.guest.(sim.Emulated); ok {
 		return emulated.Pause()
 	}
+	// A model has no memory to keep, and must not answer meanwhile.
+	if v.guest != nil {
+		v.guest.PowerOff()
+	}
 	return nil
 }
 
 func (v *vm) resumeGuest() error {
 	if emulated, ok := v.guest.(sim.Emulated); ok {
 		return emulated.Resume()
+	}
+	if v.guest != nil {
+		return v.startGuest()
 	}
 	return nil
 }

@@ -2,9 +2,11 @@ package pvesim
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // FaultKind is a way for a real cluster to misbehave.
@@ -20,6 +22,17 @@ const (
 	TaskFails FaultKind = "task-fails"
 	// TaskKilled ends a task with no last word. A clone leaves its lock.
 	TaskKilled FaultKind = "task-killed"
+	// StartFails fails a start after the VM's status has said "running" for a while.
+	StartFails FaultKind = "start-fails"
+	// StartLingers fails a start, and leaves its QEMU process behind.
+	StartLingers FaultKind = "start-lingers"
+	// HalfClone kills a clone before its last drive, and unlocks what is left, as
+	// an operator would.
+	HalfClone FaultKind = "half-clone"
+	// DiskStays has a deletion leave a volume, and say so only in its log.
+	DiskStays FaultKind = "disk-stays"
+	// DestroyKilled kills a deletion just before it frees the id.
+	DestroyKilled FaultKind = "destroy-killed"
 )
 
 // Faults of a request.
@@ -30,13 +43,20 @@ const (
 	ForwardTimeout FaultKind = "596"
 	// DropReply closes the connection after the call took effect.
 	DropReply FaultKind = "drop-reply"
+	// NoQuorum has the cluster lose its quorum just before the call, for Fault.Lasts.
+	NoQuorum FaultKind = "no-quorum"
 )
+
+// Always, as Fault.Times, makes a fault strike every time.
+const Always = math.MaxInt
 
 // Fault is one injected misbehaviour.
 type Fault struct {
 	Kind FaultKind
 	// Times is how often it strikes; 0 means once.
 	Times int
+	// Lasts is how long NoQuorum holds.
+	Lasts time.Duration
 
 	// Method and PathSuffix choose the requests; empty matches any.
 	Method     string
@@ -57,7 +77,7 @@ func (c *Cluster) Inject(fault Fault) {
 }
 
 func (f *Fault) strikesRequests() bool {
-	return f.Kind == NodeUnreachable || f.Kind == ForwardTimeout || f.Kind == DropReply
+	return f.Kind == NodeUnreachable || f.Kind == ForwardTimeout || f.Kind == DropReply || f.Kind == NoQuorum
 }
 
 // takeFault returns the zero Fault if none matches.
@@ -76,9 +96,13 @@ func (c *Cluster) takeFault(matches func(*Fault) bool) Fault {
 func (c *Cluster) takeRequestFault(r *request) Fault {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.takeFault(func(f *Fault) bool {
+	fault := c.takeFault(func(f *Fault) bool {
 		return f.strikesRequests() && cmp.Or(f.Method, r.method) == r.method && strings.HasSuffix(r.path, f.PathSuffix)
 	})
+	if fault.Kind == NoQuorum {
+		c.noQuorumUntil = time.Now().Add(fault.Lasts)
+	}
+	return fault
 }
 
 // Stage is a point in a clone, named for what has just been done.

@@ -18,6 +18,8 @@ const (
 	apiRoot   = "/api2/json"
 	loginPath = "/access/ticket"
 	maxBody   = 64 << 10
+	// apiWorkersPerNode is how many requests a node serves at once.
+	apiWorkersPerNode = 3
 )
 
 type object = map[string]any
@@ -83,6 +85,7 @@ func (c *Cluster) allRoutes() []route {
 		{post, qemu + "/status/start", c.start, nil},
 		{post, qemu + "/status/stop", c.stop, nil},
 		{post, qemu + "/status/reboot", c.reboot, nil},
+		{post, qemu + "/status/resume", c.resume, []string{"node", "vmid"}},
 		{get, qemu + "/agent/network-get-interfaces", c.interfaces, nil},
 		{http.MethodDelete, qemu, c.destroy, nil},
 	}
@@ -143,7 +146,20 @@ func (c *Cluster) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 
 func noRoute() error { return &apiError{status: 595, reason: "No route to host"} }
 
+// workersFor returns the workers of the node that a path names, or else those of
+// the node that serves the API.
+func (c *Cluster) workersFor(path string) chan struct{} {
+	node, _, _ := strings.Cut(strings.TrimPrefix(path, "/nodes/"), "/")
+	if workers, ok := c.apiWorkers[node]; ok {
+		return workers
+	}
+	return c.apiWorkers[c.config.Nodes[0]]
+}
+
 func (c *Cluster) serve(raw *http.Request, r *request) (data any, err error) {
+	workers := c.workersFor(r.path)
+	workers <- struct{}{}
+	defer func() { <-workers }()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	select {

@@ -97,7 +97,11 @@ func (c *Cluster) vmsOfNode(r *request) (any, error) {
 	for id, v := range c.vms {
 		if v.node == r.params["node"] && c.may(r.caller, vmPath(id), "VM.Audit") {
 			now := v.stats()
-			rows = append(rows, object{"vmid": id, "name": now.name, "status": now.status})
+			row := object{"vmid": id, "name": now.name, "status": now.status}
+			if truthy(r.params["full"]) {
+				row["qmpstatus"] = v.qmpStatus()
+			}
+			rows = append(rows, row)
 		}
 	}
 	return rows, nil
@@ -110,7 +114,7 @@ func (c *Cluster) nodes(*request) (any, error) {
 		if c.offline[node] {
 			status = "offline"
 		}
-		rows = append(rows, object{"node": node, "type": "node", "status": status})
+		rows = append(rows, object{"node": node, "type": "node", "status": status, "ssl_fingerprint": c.fingerprint + node})
 	}
 	return rows, nil
 }

@@ -33,13 +33,22 @@ func (c *Cluster) lookUp(r *request, anyOf ...string) (*vm, error) {
 	return v, nil
 }
 
-// lookUpToChange also refuses a locked VM.
-func (c *Cluster) lookUpToChange(r *request, anyOf ...string) (*vm, error) {
+// lookUpForTask is lookUp for a change whose task looks at the lock by itself.
+func (c *Cluster) lookUpForTask(r *request, anyOf ...string) (*vm, error) {
 	v, err := c.lookUp(r, anyOf...)
 	if err != nil {
 		return nil, err
 	}
 	c.noteChange(r, v)
+	return v, nil
+}
+
+// lookUpToChange also refuses a locked VM.
+func (c *Cluster) lookUpToChange(r *request, anyOf ...string) (*vm, error) {
+	v, err := c.lookUpForTask(r, anyOf...)
+	if err != nil {
+		return nil, err
+	}
 	if truthy(r.params["skiplock"]) {
 		return v, nil
 	}
@@ -57,90 +66,40 @@ func (c *Cluster) noteChange(r *request, v *vm) {
 	}
 }
 
-func (c *Cluster) status(r *request) (any, error) {
-	v, err := c.lookUp(r, "VM.Audit")
-	if err != nil {
-		return nil, err
-	}
-	now := v.stats()
-	status := object{"vmid": v.id, "name": now.name, "status": now.status, "qmpstatus": now.status, "ha": object{"managed": 0}}
-	if lock := v.config["lock"]; lock != "" {
-		status["lock"] = lock
-	}
-	return status, nil
-}
-
-func (c *Cluster) start(r *request) (any, error) {
-	v, err := c.lookUpToChange(r, "VM.PowerMgmt")
-	if err != nil {
-		return nil, err
-	}
-	return c.forkOn(r, v, "qmstart", func() error {
-		switch {
-		case v.isTemplate():
-			return errors.New("you can't start a vm if it's a template")
-		case v.running:
-			return fmt.Errorf("VM %d already running", v.id)
-		case v.lockError() != nil:
-			return v.lockError()
-		}
-		return v.powerOn()
-	}), nil
-}
-
-func (c *Cluster) stop(r *request) (any, error) {
-	v, err := c.lookUpToChange(r, "VM.PowerMgmt")
-	if err != nil {
-		return nil, err
-	}
-	return c.forkOn(r, v, "qmstop", func() error { v.powerOff(); return nil }), nil
-}
-
-// reboot's task ends with the shutdown. The start comes a moment later.
-func (c *Cluster) reboot(r *request) (any, error) {
-	v, err := c.lookUpToChange(r, "VM.PowerMgmt")
+func (v *vm) destroyError() error {
 	switch {
-	case err != nil:
-		return nil, err
-	case !v.running:
-		return nil, fmt.Errorf("VM %d not running", v.id)
+	case truthy(v.config["protection"]):
+		return fmt.Errorf("can't remove VM %d - protection mode enabled", v.id)
+	case v.running:
+		return fmt.Errorf("VM %d is running - destroy failed", v.id)
 	}
-	return c.forkOn(r, v, "qmreboot", func() error {
-		if err := c.shutDownGuest(v); err != nil {
-			return err
-		}
-		v.powerOff()
-		c.workers.Go(func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if c.pause(c.config.TaskDelay) == nil && c.vms[v.id] == v && !v.running {
-				_ = v.powerOn() // the VM stays stopped, and no task is left to say why
-			}
-		})
-		return nil
-	}), nil
+	return nil
 }
 
 func (c *Cluster) destroy(r *request) (any, error) {
-	v, err := c.lookUpToChange(r, "VM.Allocate")
-	switch {
-	case err != nil:
+	v, err := c.lookUpForTask(r, "VM.Allocate")
+	if err != nil {
 		return nil, err
-	case truthy(v.config["protection"]):
-		return nil, fmt.Errorf("can't remove VM %d - protection mode enabled", v.id)
-	case v.running:
-		c.violate("VM %d was to be deleted while it ran", v.id)
-		return nil, fmt.Errorf("VM %d is running - destroy failed", v.id)
 	}
-	return c.forkOn(r, v, "qmdestroy", func() error {
-		if v.running {
-			return fmt.Errorf("VM %d is running - destroy failed", v.id)
-		}
-		if err := v.lockError(); err != nil {
+	if v.running && !truthy(v.config["protection"]) {
+		c.violate("VM %d was to be deleted while it ran", v.id)
+	}
+	if err := v.destroyError(); err != nil {
+		return nil, err
+	}
+	return c.forkOn(r, v, "qmdestroy", func(t *task) error {
+		if err := cmp.Or(v.destroyError(), v.lockErrorUnlessHibernated(), c.writeError(v)); err != nil {
 			return err
 		}
+		if t.fault.Kind == DiskStays {
+			c.leaveVolume(t, v)
+		}
 		// The id stays taken for a moment after the disks and the rights have gone.
-		v.config, v.pool = map[string]string{"lock": "destroyed"}, ""
+		v.config = map[string]string{"lock": "destroyed"}
+		v.pool = ""
+		if t.fault.Kind == DestroyKilled {
+			return errKilled
+		}
 		err := c.pause(c.config.TaskDelay)
 		c.remove(v)
 		return err
@@ -193,6 +152,9 @@ func (c *Cluster) migrate(r *request) (any, error) {
 }
 
 func (c *Cluster) drivesAfterMove(v *vm, target, storage string) (map[string]string, error) {
+	if iso := c.localISO(v); iso != "" {
+		return nil, fmt.Errorf("can't migrate local disk '%s': local cdrom image", iso)
+	}
 	drives := map[string]string{}
 	for _, key := range v.disks() {
 		drive := v.config[key]
@@ -210,38 +172,4 @@ func (c *Cluster) drivesAfterMove(v *vm, target, storage string) (map[string]str
 		drives[key] = strings.Replace(drive, from.ID+":", to.ID+":", 1)
 	}
 	return drives, nil
-}
-
-func (c *Cluster) interfaces(r *request) (any, error) {
-	privileges := []string{"VM.Monitor"}
-	if c.config.Version >= 9 {
-		privileges = []string{"VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted"}
-	}
-	v, err := c.lookUp(r, privileges...)
-	switch {
-	case err != nil:
-		return nil, err
-	case !v.hasAgent():
-		return nil, errors.New("No QEMU guest agent configured") //nolint:staticcheck // Proxmox's wording
-	case !v.running:
-		return nil, fmt.Errorf("VM %d is not running", v.id)
-	}
-	nics, err := c.guestInterfaces(v)
-	if err != nil {
-		return nil, err
-	}
-	rows := []object{}
-	for _, nic := range nics {
-		addresses := []object{}
-		for _, address := range nic.Addresses {
-			family := map[bool]string{true: "ipv4", false: "ipv6"}[address.Addr().Is4()]
-			addresses = append(addresses, object{"ip-address": address.Addr().String(), "ip-address-type": family, "prefix": address.Bits()})
-		}
-		row := object{"name": nic.Name, "ip-addresses": addresses}
-		if nic.MAC != "" {
-			row["hardware-address"] = nic.MAC
-		}
-		rows = append(rows, row)
-	}
-	return object{"result": rows}, nil
 }

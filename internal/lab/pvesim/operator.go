@@ -16,7 +16,9 @@ type VM struct {
 	Name     string
 	Pool     string
 	Template bool
-	Running  bool
+	// Running is also set for a VM that is Paused. AddVM ignores Paused.
+	Running bool
+	Paused  bool
 	// Locked and Lock, its reason, are ignored by AddVM: set Config["lock"].
 	Locked bool
 	Lock   string
@@ -29,6 +31,12 @@ type VM struct {
 	// Unprotected lets clients change a VM from AddVM, as when they are told to adopt it.
 	Unprotected bool
 }
+
+// MemoryMiB is the VM's memory.
+func (v VM) MemoryMiB() int { return memoryMiB(v.Config["memory"]) }
+
+// Cores counts the VM's cores over all of its sockets.
+func (v VM) Cores() int { return numberOr(v.Config["cores"], 1) * numberOr(v.Config["sockets"], 1) }
 
 // AddVM adds a template or somebody else's VM: changing it through the API is a
 // violation. It gets a UUID, a NIC and a disk unless Config has them.
@@ -90,7 +98,7 @@ func (c *Cluster) VMs() []VM {
 		v.noticeHalt()
 		all = append(all, VM{
 			ID: id, Node: v.node, Name: v.config["name"], Pool: v.pool, Template: v.isTemplate(),
-			Running: v.running, Locked: v.config["lock"] != "", Lock: v.config["lock"],
+			Running: v.running, Paused: v.paused, Locked: v.config["lock"] != "", Lock: v.config["lock"],
 			Config: maps.Clone(v.config), Snapshots: slices.Clone(v.snapshots), Guest: v.guest,
 		})
 	}

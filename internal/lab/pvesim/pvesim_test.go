@@ -178,7 +178,7 @@ func TestFailedCloneCleansUpAndKilledOneDoesNot(t *testing.T) {
 	l.Inject(pvesim.Fault{Kind: pvesim.TaskKilled})
 	l.wantExit(l.want("POST "+template+"/clone?newid=200"), "unexpected status")
 	l.want("DELETE "+clone+"?skiplock=1", "400", "Only root")
-	l.want("DELETE "+clone, "500 VM is locked (clone)")
+	l.wantExit(l.want("DELETE "+clone), "VM is locked (clone)")
 	l.wantViolation("before the clone had finished")
 }
 

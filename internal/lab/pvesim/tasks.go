@@ -20,10 +20,18 @@ type task struct {
 	log                    []string
 	// exit is empty while the task runs.
 	exit  string
-	fault Fault
+	ended time.Time
+	// warnings counts the lines that make a task end in WARNINGS.
+	warnings int
+	fault    Fault
 }
 
 func (t *task) logf(format string, args ...any) { t.log = append(t.log, fmt.Sprintf(format, args...)) }
+
+func (t *task) warnf(format string, args ...any) {
+	t.warnings++
+	t.logf("WARN: "+format, args...)
+}
 
 // struck returns the error that the task's fault ends it with, if any.
 func (t *task) struck() error {
@@ -47,6 +55,7 @@ func (c *Cluster) fork(r *request, kind string, work func(*task) error) string {
 	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:", t.node, c.serial, c.serial*7, t.started.Unix(), kind, t.id, t.user)
 	t.fault = c.takeFault(func(f *Fault) bool { return !f.strikesRequests() && f.Task == kind })
 	c.tasks, c.active, c.byUPID[t.upid] = append(c.tasks, t), append(c.active, t), t
+	c.tasksByVM[t.id] = append(c.tasksByVM[t.id], t)
 	c.workers.Go(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -57,7 +66,7 @@ func (c *Cluster) fork(r *request, kind string, work func(*task) error) string {
 }
 
 // forkOn runs a one-step task on a VM, which may have gone or moved by then.
-func (c *Cluster) forkOn(r *request, v *vm, kind string, work func() error) string {
+func (c *Cluster) forkOn(r *request, v *vm, kind string, work func(*task) error) string {
 	return c.fork(r, kind, func(t *task) error {
 		if err := cmp.Or(c.pause(c.config.TaskDelay), t.struck()); err != nil {
 			return err
@@ -65,21 +74,24 @@ func (c *Cluster) forkOn(r *request, v *vm, kind string, work func() error) stri
 		if c.vms[v.id] != v || v.node != t.node {
 			return noConfig(t.node, v.id)
 		}
-		return work()
+		return work(t)
 	})
 }
 
 func (t *task) finish(err error) {
+	t.ended = time.Now()
+	if err == nil && t.fault.Kind == TaskWarns {
+		t.warnf("the thin pool is overcommitted")
+	}
 	switch {
 	case errors.Is(err, errKilled):
 		t.exit = err.Error()
 	case err != nil:
 		t.exit = err.Error()
 		t.logf("TASK ERROR: %v", err)
-	case t.fault.Kind == TaskWarns:
-		t.exit = "WARNINGS: 1"
-		t.logf("WARN: the thin pool is overcommitted")
-		t.logf("TASK WARNINGS: 1")
+	case t.warnings > 0:
+		t.exit = fmt.Sprint("WARNINGS: ", t.warnings)
+		t.logf("TASK %s", t.exit)
 	default:
 		t.exit = "OK"
 		t.logf("TASK OK")
@@ -112,21 +124,35 @@ func (c *Cluster) listTasks(r *request) (any, error) {
 	if source == "active" {
 		candidates = c.active
 	}
+	if id := r.number("vmid"); id != 0 {
+		candidates = c.tasksByVM[id]
+	}
 	for _, t := range slices.Backward(candidates) {
 		active := t.exit == ""
 		if t.node != r.params["node"] || !c.maySee(r, t) ||
 			source == "archive" && active || source == "active" && !active ||
-			cmp.Or(r.params["typefilter"], t.kind) != t.kind || cmp.Or(r.number("vmid"), t.id) != t.id {
+			cmp.Or(r.params["typefilter"], t.kind) != t.kind {
 			continue
 		}
 		row := t.describe()
 		row["status"] = cmp.Or(t.exit, "RUNNING")
 		if !active {
-			row["endtime"] = t.started.Unix()
+			row["endtime"] = t.ended.Unix()
 		}
 		rows = append(rows, row)
 	}
 	return page(r, rows), nil
+}
+
+// ForgetTasks empties the list of finished tasks, as its rotation does in time.
+func (c *Cluster) ForgetTasks() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tasks = slices.Clone(c.active)
+	clear(c.tasksByVM)
+	for _, t := range c.active {
+		c.tasksByVM[t.id] = append(c.tasksByVM[t.id], t)
+	}
 }
 
 func page(r *request, rows []object) []object {

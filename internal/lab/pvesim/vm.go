@@ -35,8 +35,18 @@ type vm struct {
 	pool      string
 	config    map[string]string
 	snapshots []string
-	running   bool
-	guest     sim.Guest
+	// running is set while there is a QEMU process, which pid names.
+	running bool
+	pid     int
+	// paused marks a process whose guest is not executing.
+	paused bool
+	guest  sim.Guest
+	// agentError, if set, is what the guest agent answers.
+	agentError object
+	// incomplete marks a clone that has yet to get its last drive.
+	incomplete bool
+	// volumeSizes has, by drive, the real sizes that differ from the configuration's.
+	volumeSizes map[string]int64
 	// foreign marks a VM that the API did not make.
 	foreign bool
 	// linked marks disks that depend on a template's.
@@ -193,6 +203,7 @@ func (c *Cluster) copyInto(v, source *vm, storage string) {
 	v.config = maps.Clone(source.config)
 	delete(v.config, "template")
 	delete(v.config, "lock")
+	v.volumeSizes = maps.Clone(source.volumeSizes)
 	v.config["smbios1"] = withNewUUID(v.config["smbios1"])
 	for key, value := range v.config {
 		if netKey.MatchString(key) {
@@ -226,6 +237,7 @@ func (v *vm) powerOn() error {
 		}
 	}
 	v.running = true
+	v.pid++
 	return nil
 }
 
@@ -234,6 +246,7 @@ func (v *vm) powerOff() {
 		v.guest.PowerOff()
 	}
 	v.running = false
+	v.paused = false
 }
 
 func (v *vm) discardGuest() {

@@ -77,6 +77,8 @@ type State struct {
 	Devices     object.VirtualDeviceList
 	ExtraConfig map[string]string
 	Annotation  string
+	// Snapshots has their names.
+	Snapshots []string
 
 	// Customizations counts the customizations staged, and Customization is the last.
 	Customizations int
@@ -156,6 +158,9 @@ func (v *VCenter) stateOf(m *vm) State {
 		Devices: slices.Clone(m.devices), ExtraConfig: maps.Clone(m.extraConfig), Annotation: m.annotation,
 		Customizations: m.customization.count, Customization: m.customization.spec,
 		Report: m.guest.Report(), TemporaryFiles: m.tools.temporaryPaths(),
+	}
+	if m.snapshot != nil {
+		s.Snapshots = []string{"Base"}
 	}
 	s.Folder, _ = m.dc.folderPath(m.folder)
 	if _, plain := m.guest.(*plainGuest); !plain {
