@@ -18,8 +18,7 @@ func (c *Client) Configure(ctx context.Context, vm machine.VM, spec machine.Spec
 	if err := checkSettings(p.Settings); err != nil {
 		return err
 	}
-	// The digest is what keeps a second worker from allocating a disk again.
-	if _, err := c.edit(ctx, vm, func(r *record) (params, error) { return differences(r.config, p.Settings), nil }); err != nil {
+	if err := c.applySettings(ctx, vm, p); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.Settings)) {
@@ -29,11 +28,42 @@ func (c *Client) Configure(ctx context.Context, vm machine.VM, spec machine.Spec
 			}
 		}
 	}
+	if err := c.setPassword(ctx, vm, p); err != nil {
+		return err
+	}
+	// Protection comes last, so that it guards only a VM that took all its settings.
+	if protect, _ := wantedProtection(p.Settings); protect {
+		return c.setProtection(ctx, vm, true)
+	}
+	return nil
+}
+
+// applySettings sends what differs, except for turning protection on.
+func (c *Client) applySettings(ctx context.Context, vm machine.VM, p *machine.Proxmox) error {
+	restoreProtection, err := c.unprotectToRemoveDrives(ctx, vm, p)
+	if err != nil {
+		return err
+	}
+	// The digest is what keeps a second worker from allocating a disk again.
+	_, err = c.edit(ctx, vm, func(r *record) (params, error) {
+		changes := differences(r.config, p.Settings)
+		if truthy(changes["protection"]) {
+			delete(changes, "protection")
+		}
+		if restoreProtection {
+			changes["protection"] = "1" // Proxmox deletes before it sets
+		}
+		return changes, nil
+	})
+	return err
+}
+
+func (c *Client) setPassword(ctx context.Context, vm machine.VM, p *machine.Proxmox) error {
 	if p.CloudInitPassword.IsZero() {
 		return nil
 	}
 	// Proxmox hashes the password unless an earlier call made the VM a Windows one.
-	_, err = c.edit(ctx, vm, func(r *record) (params, error) {
+	_, err := c.edit(ctx, vm, func(r *record) (params, error) {
 		// It cannot be read back to compare, and sent after the first boot it would
 		// make cloud-init take the guest for a new one.
 		if r.Running || r.Marker.Phase.Reached(machine.Customize) {

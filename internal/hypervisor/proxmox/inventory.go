@@ -74,6 +74,7 @@ func (c *Client) readConfig(ctx context.Context, node string, id int) (*record, 
 		return nil, fmt.Errorf("the configuration of VM %d came without a digest", id)
 	}
 	r.ID, r.Name, r.Template = strconv.Itoa(id), r.config["name"], truthy(r.config["template"])
+	r.Protected = truthy(r.config["protection"])
 	r.Identity.UUID = strings.ToLower(parseProperties(r.config["smbios1"])["uuid"])
 	for n := range maxNICs {
 		nic, present := r.config["net"+strconv.Itoa(n)]

@@ -82,10 +82,12 @@ func TestDestroy(t *testing.T) {
 		l.powerOn(vm)
 		id := l.only("web1").ID
 		must(t, l.SetConfig(id, "protection", "1"))
-		wantFailure(t, l.destroy(vm, spec), machine.HypervisorRefused, "--protection 0")
+		wantFailure(t, l.destroy(vm, spec), machine.Protected, "--unprotect")
+		spec.Proxmox.Settings = map[string]string{"protection": "1"}
+		wantFailure(t, l.destroy(vm, spec), machine.Protected)
 		equal(t, "still running", true, l.only("web1").Running)
 
-		spec.Proxmox.Settings = map[string]string{"protection": "1"}
+		must(t, l.client.Unprotect(t.Context(), vm))
 		must(t, l.SetConfig(id, "lock", "backup"))
 		equal(t, "expiry", machine.VMLocked, wantWait(t, l.client.Destroy(t.Context(), vm, spec)).Expiry.Code)
 		must(t, l.SetConfig(id, "lock", ""))
@@ -112,8 +114,8 @@ func TestRetire(t *testing.T) {
 		wantFailure(t, poll(retire), machine.NameTaken)
 		must(t, l.SetConfig(id, "description", notes))
 		must(t, l.SetConfig(id, "protection", "1"))
-		wantFailure(t, poll(retire), machine.HypervisorRefused, "--protection 0")
-		spec.Proxmox.Settings = map[string]string{"protection": "1"}
+		wantFailure(t, poll(retire), machine.Protected, "--unprotect")
+		must(t, l.SetConfig(id, "protection", ""))
 		if err := l.client.Retire(attempt.With(t.Context(), superseded{}), vm, spec); !errors.Is(err, errSuperseded) {
 			t.Errorf("a superseded attempt got %v", err)
 		}
@@ -122,7 +124,6 @@ func TestRetire(t *testing.T) {
 		l.Inject(pvesim.Fault{Kind: pvesim.DropReply, PathSuffix: "/stop"})
 		must(t, poll(retire))
 		equal(t, "running", false, l.only("web1").Running)
-		equal(t, "protection", "1", l.only("web1").Config["protection"])
 		calls := len(l.Calls())
 		must(t, l.connect().Retire(t.Context(), vm, spec))
 		equal(t, "changing calls after a repeat", calls, len(l.Calls()))

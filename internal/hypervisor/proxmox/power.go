@@ -37,12 +37,12 @@ func (c *Client) start(ctx context.Context, r *record) error {
 
 // Retire powers vm off ahead of Destroy, and returns nil once it is off. It first
 // refuses a VM that Destroy would refuse, so that such a one stays up.
-func (c *Client) Retire(ctx context.Context, vm machine.VM, spec machine.Spec) error {
+func (c *Client) Retire(ctx context.Context, vm machine.VM, _ machine.Spec) error {
 	r, err := c.own(ctx, vm)
 	if err != nil {
 		return err
 	}
-	if err := r.deletable(spec); err != nil {
+	if err := r.deletable(); err != nil {
 		return err
 	}
 	return c.stop(ctx, r)
@@ -55,17 +55,9 @@ func (c *Client) stop(ctx context.Context, r *record) error {
 	return c.pursue(ctx, r, goalStop, http.MethodPost, "/status/stop", params{})
 }
 
-func (r *record) deletable(spec machine.Spec) error {
-	if truthy(r.config["protection"]) && (spec.Proxmox == nil || !truthy(spec.Proxmox.Settings["protection"])) {
-		return machine.Fail(machine.HypervisorRefused, "VM %d (%s) is protected against removal, and its profile does not set `protection`", r.id, r.Name).
-			WithRemedy("Run `qm set %d --protection 0`, then destroy it again. Clones inherit protection from their template unless the profile has `protection: 0`.", r.id)
-	}
-	return nil
-}
-
 // Destroy stops vm, deletes it with its disks, and returns nil once it is gone.
-// It lifts the VM's protection only if spec's own settings put it there.
-func (c *Client) Destroy(ctx context.Context, vm machine.VM, spec machine.Spec) error {
+// It refuses a protected VM; see Unprotect.
+func (c *Client) Destroy(ctx context.Context, vm machine.VM, _ machine.Spec) error {
 	id, err := idOf(vm)
 	if err != nil {
 		return err
@@ -86,13 +78,8 @@ func (c *Client) Destroy(ctx context.Context, vm machine.VM, spec machine.Spec) 
 	if err := r.stillOurs(vm); err != nil {
 		return err
 	}
-	if err := r.deletable(spec); err != nil {
+	if err := r.deletable(); err != nil {
 		return err
-	}
-	if truthy(r.config["protection"]) {
-		if r, err = c.edit(ctx, vm, func(*record) (params, error) { return params{"protection": "0"}, nil }); err != nil {
-			return err
-		}
 	}
 	return c.unlessGone(ctx, r, c.remove(ctx, r))
 }
