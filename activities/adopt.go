@@ -24,6 +24,9 @@ func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighti
 		if vm.ID == "" {
 			return absent(spec)
 		}
+		if err := s.requireOriginalGone(ctx, spec, vm); err != nil {
+			return Sighting{}, err
+		}
 		key, err := s.acceptedKey(ctx, spec)
 		vm.Marker = &machine.Marker{
 			Version: machine.MarkerVersion, Owner: found.owner, Name: spec.Name, Profile: spec.Profile,

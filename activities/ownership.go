@@ -75,6 +75,9 @@ func (f search) nameTaken(name string) *machine.Failure {
 				WithRemedy("If it is yours, as after the master's key was replaced, set `site: %q` in the muster: block.", vm.Marker.Owner)
 		}
 	}
+	if failure := replicaInTheWay(f.strangers, name); failure != nil {
+		return failure
+	}
 	vm, why := f.strangers[0], "Muster did not build it"
 	switch {
 	case vm.Template:

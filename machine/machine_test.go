@@ -31,7 +31,7 @@ func TestOwnedBy(t *testing.T) {
 		"ours":                        {func(*machine.VM) {}, true},
 		"the name in another case":    {func(vm *machine.VM) { vm.Marker.Name = "WEB" }, true},
 		"renamed by hand":             {func(vm *machine.VM) { vm.Name = "other" }, true},
-		"restored under another id":   {func(vm *machine.VM) { vm.ID = "7" }, true},
+		"restored under another id":   {func(vm *machine.VM) { vm.ID = "7" }, false},
 		"before its UUID is recorded": {func(vm *machine.VM) { vm.Marker.UUID = "" }, true},
 		"a template that we made":     {func(vm *machine.VM) { vm.Template, vm.Marker.Template = true, true }, true},
 		"unmarked":                    {func(vm *machine.VM) { vm.Marker = nil }, false},

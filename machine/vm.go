@@ -29,16 +29,27 @@ type Identity struct {
 }
 
 // Marked reports whether vm carries a marker for that machine which was written
-// for this very VM, whoever the owner is. A copy of a marked VM does not.
+// for this very VM, whoever the owner is. A copy of a marked VM does not: a clone
+// has another UUID, and a replica or a restored backup has another id.
 func (vm VM) Marked(name string) bool {
 	m := vm.Marker
 	if m == nil || vm.Template && !m.Template || !strings.EqualFold(m.Name, name) {
 		return false
 	}
-	if m.UUID != "" {
-		return strings.EqualFold(m.UUID, vm.Identity.UUID)
+	if m.UUID != "" && !strings.EqualFold(m.UUID, vm.Identity.UUID) {
+		return false
 	}
 	return m.VMID == "" || m.VMID == vm.ID
+}
+
+// IsReplica reports whether vm has the marker and the UUID of another VM, as a
+// replica does, or a backup that was restored under a new id.
+func (vm VM) IsReplica() bool {
+	m := vm.Marker
+	if m == nil || m.UUID == "" || m.VMID == "" {
+		return false
+	}
+	return strings.EqualFold(m.UUID, vm.Identity.UUID) && m.VMID != vm.ID
 }
 
 // OwnedBy reports whether vm is owner's machine of that name.

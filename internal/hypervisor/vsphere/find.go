@@ -91,7 +91,7 @@ func needsVSphere(spec machine.Spec) error {
 
 // lookUp fills in the survey's VMs, and returns those that may be the template.
 func (c *Client) lookUp(ctx context.Context, s *survey, template string) (sources []ref, err error) {
-	candidates, err := c.withInstanceUUID(ctx, instanceUUID(s.owner, s.name))
+	candidates, err := c.withUUID(ctx, instanceUUID(s.owner, s.name), byInstanceUUID)
 	if err != nil {
 		return nil, err
 	}
@@ -100,30 +100,65 @@ func (c *Client) lookUp(ctx context.Context, s *survey, template string) (source
 	if err != nil {
 		return nil, err
 	}
-	for _, vm := range cat.named(s.name) {
-		if !slices.Contains(candidates, vm) {
-			candidates = append(candidates, vm)
-		}
+	if err := c.readCandidates(ctx, s, append(candidates, cat.named(s.name)...)); err != nil {
+		return nil, err
 	}
-	for _, candidate := range candidates {
-		r, err := c.load(ctx, candidate, brief)
-		switch {
-		case err != nil:
-			return nil, err
-		case r == nil:
-		case r.unreadable != nil:
-			return nil, r.unreadable
-		case !r.configured() || strings.EqualFold(r.Name, s.name) || r.Marker != nil && strings.EqualFold(r.Marker.Name, s.name):
-			s.matches = append(s.matches, r)
-		}
+	if err := c.readReplicas(ctx, s); err != nil {
+		return nil, err
 	}
 	slices.SortFunc(s.matches, func(a, b *record) int { return cmp.Or(s.claim(b)-s.claim(a), cmp.Compare(a.ID, b.ID)) })
 	return cat.mayBe(template), nil
 }
 
-func (c *Client) withInstanceUUID(ctx context.Context, id string) (vms []ref, err error) {
+// readCandidates adds to the survey's matches those VMs that concern the machine.
+func (c *Client) readCandidates(ctx context.Context, s *survey, candidates []ref) error {
+	for _, candidate := range candidates {
+		if slices.ContainsFunc(s.matches, func(r *record) bool { return r.ID == candidate.Value }) {
+			continue
+		}
+		r, err := c.load(ctx, candidate, brief)
+		switch {
+		case err != nil:
+			return err
+		case r == nil:
+		case r.unreadable != nil:
+			return r.unreadable
+		case !r.configured() || strings.EqualFold(r.Name, s.name) || r.Marker != nil && strings.EqualFold(r.Marker.Name, s.name):
+			s.matches = append(s.matches, r)
+		}
+	}
+	return nil
+}
+
+// readReplicas looks further wherever a match lacks one of the ids in its marker.
+// The VM that has that id may be the machine, under any name.
+func (c *Client) readReplicas(ctx context.Context, s *survey) error {
+	for _, r := range slices.Clone(s.matches) {
+		if !r.idsDiffer || !strings.EqualFold(r.Marker.UUID, r.Identity.UUID) {
+			continue
+		}
+		others, err := c.withUUID(ctx, r.Identity.UUID, byBIOSUUID)
+		if err != nil {
+			return err
+		}
+		if err := c.readCandidates(ctx, s, others); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// uuidKind says which of a VM's two UUIDs a search goes by.
+type uuidKind int
+
+const (
+	byBIOSUUID uuidKind = iota
+	byInstanceUUID
+)
+
+func (c *Client) withUUID(ctx context.Context, id string, kind uuidKind) (vms []ref, err error) {
 	err = c.call(ctx, "look for a VM by its UUID", func(vim *vim25.Client) error {
-		reply, err := methods.FindAllByUuid(ctx, vim, &types.FindAllByUuid{This: *vim.ServiceContent.SearchIndex, Uuid: id, VmSearch: true, InstanceUuid: new(true)})
+		reply, err := methods.FindAllByUuid(ctx, vim, &types.FindAllByUuid{This: *vim.ServiceContent.SearchIndex, Uuid: id, VmSearch: true, InstanceUuid: new(kind == byInstanceUUID)})
 		if err == nil {
 			vms = reply.Returnval
 		}

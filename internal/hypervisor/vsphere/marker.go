@@ -23,8 +23,8 @@ type stamp struct {
 
 // notes are what only this adapter needs to remember about a VM.
 type notes struct {
-	// Instance is the instance UUID that the clone was to get. Until the marker
-	// has the VM's UUID, it tells the VM from a copy.
+	// Instance is the VM's instance UUID, or at first the one that the clone is to
+	// get. An adopted VM's marker of format 1 has none.
 	Instance string `json:"instance,omitempty"`
 
 	// Devices has the key of the device for each label in the profile. vCenter

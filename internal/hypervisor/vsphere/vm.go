@@ -1,7 +1,6 @@
 package vsphere
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -56,6 +55,8 @@ type record struct {
 	stamp *stamp
 	// unreadable is set for a marker that must be neither acted on nor replaced.
 	unreadable *machine.Failure
+	// idsDiffer is set if the VM's id or instance UUID is not the one in its marker.
+	idsDiffer bool
 }
 
 func newRecord(raw mo.VirtualMachine) *record {
@@ -68,10 +69,7 @@ func newRecord(raw mo.VirtualMachine) *record {
 	r.Template, r.Identity.UUID = raw.Config.Template, strings.ToLower(raw.Config.Uuid)
 	if r.stamp, r.unreadable = decodeStamp(optionIn(raw.Config.ExtraConfig, markerKey), r.VM); r.stamp != nil {
 		r.Marker = &r.stamp.Marker
-		if instance := cmp.Or(r.stamp.Notes.Instance, instanceUUID(r.Marker.Owner, r.Marker.Name)); !r.confirmed() && !strings.EqualFold(instance, raw.Config.InstanceUuid) {
-			// A copy made before the marker had a UUID: say which VM it was for.
-			r.Marker.VMID = instance
-		}
+		r.matchInstance()
 	}
 	for _, card := range r.cards() {
 		if mac := strings.ToLower(card.MacAddress); mac != "" {
@@ -79,6 +77,29 @@ func newRecord(raw mo.VirtualMachine) *record {
 		}
 	}
 	return r
+}
+
+// matchInstance makes the marker's VMID say whether the marker was written for
+// this VM. A replica shares the BIOS UUID, so one of vCenter's own two ids must
+// match as well. Either may change alone: the managed object id when the VM is
+// registered again, and the instance UUID when vCenter resolves a conflict.
+func (r *record) matchInstance() {
+	recorded := r.stamp.Notes.Instance
+	if recorded == "" {
+		recorded = instanceUUID(r.Marker.Owner, r.Marker.Name)
+	}
+	sameInstance := strings.EqualFold(recorded, r.raw.Config.InstanceUuid)
+	if !r.confirmed() {
+		if !sameInstance {
+			// The marker has no id yet, so the instance UUID names the VM that it is for.
+			r.Marker.VMID = recorded
+		}
+		return
+	}
+	r.idsDiffer = !sameInstance || r.Marker.VMID != r.ID
+	if sameInstance {
+		r.Marker.VMID = r.ID
+	}
 }
 
 // configured is false while a VM is being made or its files are out of reach.
@@ -188,6 +209,7 @@ func (c *Client) write(ctx context.Context, r *record, changes types.VirtualMach
 	if !r.confirmed() {
 		r.Marker.UUID, r.Marker.VMID = r.Identity.UUID, r.ID
 	}
+	r.stamp.Notes.Instance = r.raw.Config.InstanceUuid
 	text, err := r.stamp.encode()
 	if err != nil {
 		return err

@@ -62,6 +62,12 @@ type Site interface {
 	Bottleneck() string
 	// Copy clones a VM with its marker.
 	Copy(id, name string) error
+	// Replicate makes a copy that has the VM's name, UUID, MACs and marker, as a
+	// restore beside the original does. Clients may change it if mayChange is set.
+	Replicate(id string, mayChange bool) (copyID string, err error)
+	// Relocate moves a VM as far as it can go and stay the same VM, and returns the
+	// id that it then has.
+	Relocate(id string) (newID string, err error)
 	// SetMarker replaces a VM's marker with that JSON, or takes it off.
 	SetMarker(id, marker string) error
 	Delete(id string) error

@@ -54,6 +54,50 @@ func handMadeCopy(l *lab) {
 	equal(l, "VMs", 2, len(l.VMs()))
 }
 
+func replica(l *lab) {
+	r := l.build("web1")
+	copyID, err := l.Replicate(r.vm.ID, false)
+	l.must(err)
+	equal(l, "found", map[string]bool{r.vm.ID: true, copyID: false}, l.find(r))
+	equal(l, "listed", r.vm.ID, l.list(owner)["web1"].ID)
+
+	l.do(r.retire, r.destroy)
+	equal(l, "found without the original", map[string]bool{copyID: false}, l.find(r))
+	equal(l, "listed without the original", 0, len(l.list(owner)))
+	left := l.runOn("web1")
+	equal(l, "known as a replica", true, left.vm.IsReplica())
+	l.leftAlone(left)
+	l.refused(machine.NameTaken, left.clone)
+	equal(l, "the VM that is left", copyID, l.only("web1").ID)
+}
+
+func restoredCopy(l *lab) {
+	r := l.build("web1")
+	copyID, err := l.Replicate(r.vm.ID, true)
+	l.must(err)
+	l.must(l.Delete(r.vm.ID))
+
+	restored := l.runOn("web1")
+	l.do(restored.adopt)
+	equal(l, "found", map[string]bool{copyID: true}, l.find(restored))
+	l.do(restored.retire, restored.destroy)
+	equal(l, "VMs", 0, len(l.VMs()))
+}
+
+func relocated(l *lab) {
+	l.must(l.AddLegacy("db1", ""))
+	adopted := l.runOn("db1")
+	l.do(adopted.adopt)
+	for _, r := range []*run{l.build("web1"), adopted} {
+		id, err := l.Relocate(r.vm.ID)
+		l.must(err)
+		equal(l, "found", map[string]bool{id: true}, l.find(r))
+		r.vm = l.list(owner)[r.spec.Name]
+		l.do(r.retire, r.destroy)
+	}
+	equal(l, "VMs", 0, len(l.VMs()))
+}
+
 func disowned(l *lab) {
 	r := l.build("web1")
 	l.must(l.SetMarker(r.vm.ID, ""))

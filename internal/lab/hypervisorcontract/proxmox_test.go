@@ -33,6 +33,7 @@ func TestProxmox(t *testing.T) {
 
 func newProxmox(t *testing.T, template sim.Guest, wire *contract.Wire, cloneDelay, taskDelay time.Duration) *proxmoxSite {
 	cluster, err := pvesim.New(pvesim.Config{
+		Nodes:      []string{"pve", "pve2"},
 		Users:      []pvesim.User{{Name: "muster@pve", Password: password}},
 		CloneDelay: cloneDelay, TaskDelay: taskDelay, StatsInterval: time.Hour,
 	})
@@ -94,6 +95,13 @@ func (s *proxmoxSite) Copy(id, name string) error {
 	s.lastID++
 	return s.CopyVM(number(id), s.lastID, name)
 }
+
+func (s *proxmoxSite) Replicate(id string, mayChange bool) (string, error) {
+	s.lastID++
+	return strconv.Itoa(s.lastID), s.RestoreVM(number(id), pvesim.Restore{ID: s.lastID, Unprotected: mayChange})
+}
+
+func (s *proxmoxSite) Relocate(id string) (string, error) { return id, s.MoveVM(number(id), "pve2") }
 
 func (s *proxmoxSite) AddLegacy(name, notes string) error {
 	s.lastID++

@@ -138,6 +138,12 @@ func (s *vSphereSite) Copy(id, name string) error {
 	return err
 }
 
+func (s *vSphereSite) Replicate(id string, mayChange bool) (string, error) {
+	return s.VCenter.Replicate(id, vcsim.Replica{Folder: "Restored", Unprotected: mayChange})
+}
+
+func (s *vSphereSite) Relocate(id string) (string, error) { return s.Reregister(id) }
+
 func (s *vSphereSite) AddLegacy(name, notes string) error {
 	_, err := s.AddVM(vcsim.VM{Name: name, Folder: "Legacy/Databases", Annotation: notes, Running: true, Unprotected: true})
 	return err

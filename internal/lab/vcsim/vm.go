@@ -159,6 +159,11 @@ func (v *VCenter) register(m *vm) {
 func (v *VCenter) unregister(m *vm) {
 	m.tools.endProcesses()
 	m.guest.Discard()
+	v.unlist(m)
+}
+
+// unlist takes a VM out of the inventory.
+func (v *VCenter) unlist(m *vm) {
 	v.link(m, false)
 	v.vms = slices.DeleteFunc(v.vms, func(other *vm) bool { return other == m })
 	delete(v.byID, m.self)

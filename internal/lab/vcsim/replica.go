@@ -1,0 +1,85 @@
+package vcsim
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/google/uuid"
+	"github.com/vmware/govmomi/vim25/types"
+)
+
+// Replica says where a replica, or a backup that is restored as a new VM, goes.
+type Replica struct {
+	// Name is the original's when empty. Folder is a path, and is made if need be.
+	Name, Folder string
+	// Unprotected lets clients change the copy, as when they are told to adopt it.
+	Unprotected bool
+}
+
+// Replicate copies the VM with this id or name as backup software does, and
+// returns the copy's id. The copy is powered off, and keeps the BIOS UUID, the
+// MACs and the extraConfig. Its instance UUID would collide, so it gets a new one.
+func (v *VCenter) Replicate(name string, replica Replica) (id string, err error) {
+	err = v.operate(name, func(source *vm) error {
+		place := source.placement
+		place.folder = v.makeFolder(source.dc, replica.Folder).Self
+		newName := cmp.Or(escapeName(replica.Name), source.name)
+		if failure := v.checkName(newName, place.folder); failure != nil {
+			return errors.New(failure.message)
+		}
+		m := v.copyOf(source, newName, place)
+		m.uuid = source.uuid
+		macs := map[int32]string{}
+		for _, nic := range source.nics() {
+			macs[nic.Key] = nic.MacAddress
+		}
+		m.changeNICs(func(nic *types.VirtualEthernetCard) { nic.MacAddress = macs[nic.Key] })
+		m.protected = !replica.Unprotected
+		m.guest = source.guest.Clone()
+		v.register(m)
+		id = m.self.Value
+		return nil
+	})
+	return id, err
+}
+
+// Reregister powers a VM off, removes it from the inventory and adds it again. It
+// returns the VM's new id. Both UUIDs stay, as in a move to another vCenter.
+func (v *VCenter) Reregister(name string) (id string, err error) {
+	err = v.operate(name, func(m *vm) error {
+		if m.running {
+			v.powerOff(m)
+		}
+		v.unlist(m)
+		m.self = v.newRef("VirtualMachine", "vm-")
+		v.register(m)
+		id = m.self.Value
+		return nil
+	})
+	return id, err
+}
+
+// SetInstanceUUID changes a VM's instance UUID, as vCenter does to resolve a
+// conflict. An empty value stands for a new one.
+func (v *VCenter) SetInstanceUUID(name, instanceUUID string) error {
+	return v.operate(name, func(m *vm) error {
+		m.instanceUUID = cmp.Or(instanceUUID, uuid.NewString())
+		m.version++
+		v.publish(m)
+		return nil
+	})
+}
+
+// SetOption edits one of a VM's advanced parameters. An empty value deletes it.
+func (v *VCenter) SetOption(name, key, value string) error {
+	return v.operate(name, func(m *vm) error {
+		m.settings = m.copy()
+		m.extraConfig[key] = value
+		if value == "" {
+			delete(m.extraConfig, key)
+		}
+		m.version++
+		v.publish(m)
+		return nil
+	})
+}
