@@ -38,7 +38,7 @@ func endpointKeys() []string {
 
 const honouredKeys = `provider extends deploy keysize minion grains master_finger use_fqdn domain make_minion
 	image host memory ssh_host ignore_cidr protocol dns_servers computer_name time_zone domain_join
-	win_installer requires start_action sync_after_install enable_cloud_grains ` + windowsKeys + " " + linuxKeys + " " + ruleKeys
+	win_installer requires start_action sync_after_install enable_cloud_grains prevent_destroy ` + windowsKeys + " " + linuxKeys + " " + ruleKeys
 
 // cloudOnlyKeys concern no one machine, and are read from the cloud file alone.
 func cloudOnlyKeys() []string {
@@ -127,6 +127,7 @@ func ruleFor(key, driver string) (rule keyRule, known bool) {
 // judgeKeys sees to it that no key of a machine is passed over in silence.
 func (r *resolver) judgeKeys(s section, driver string) {
 	supported := driver == proxmoxDriver || driver == vmwareDriver
+	r.judgeGuards(s.node, driver)
 	for _, field := range s.fields() {
 		rule, known := ruleFor(field.Key, driver)
 		on, isSwitch := parseSwitch(field.Value.Text)
@@ -142,6 +143,9 @@ func (r *resolver) judgeKeys(s section, driver string) {
 		case supported && rule.driver != "" && rule.driver != driver && !field.Value.IsNull():
 			s.report.warn(field.At, "%s has no effect: only the %s driver reads it%s", field.Key, rule.driver, r.keyHint(field.Key, driver))
 		case !known:
+			if _, refused := missedGuard(field, driver); refused {
+				continue
+			}
 			// When enrolling, another driver's own keys are no mistake.
 			if hint := r.keyHint(field.Key, driver); hint != "" || supported || driver == "" {
 				s.report.warn(field.At, "%s is not a setting that Muster reads%s", field.Key, hint)

@@ -101,6 +101,8 @@ func (c *Config) readOwnSettings() {
 	settings := section{node: c.musterBlock, dir: c.dir, report: &c.findings, references: c.references}
 	c.muster = readMuster(settings.child("muster"), c.host)
 	c.warnOfIdleQueues(settings.quiet().child("muster").child("task_queues"))
+	refuseUnindentedGuards(c.providers, &c.findings)
+	refuseUnindentedGuards(c.profiles, &c.findings)
 	settings.node = c.host.cloud
 	c.program, c.eventKeys = readProgram(settings), readEventKeys(settings)
 }

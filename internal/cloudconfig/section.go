@@ -82,9 +82,14 @@ func (s section) allowOnly(known ...string) {
 // over unknown keys.
 func (s section) warnOfOthers(known ...string) {
 	for _, field := range s.fields() {
-		if !slices.Contains(known, field.Key) {
-			s.report.warn(field.At, "%s%s is not a setting that Muster reads%s", s.prefix, field.Key, keyHint(field.Key, known))
+		if slices.Contains(known, field.Key) {
+			continue
 		}
+		if guard, found := guardSpeltLike(field.Key); found {
+			s.refuseGuard(field, guard)
+			continue
+		}
+		s.report.warn(field.At, "%s%s is not a setting that Muster reads%s", s.prefix, field.Key, keyHint(field.Key, known))
 	}
 }
 

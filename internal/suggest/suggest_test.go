@@ -34,3 +34,17 @@ func TestHint(t *testing.T) {
 		t.Errorf("without candidates, got %q", got)
 	}
 }
+
+func TestSlips(t *testing.T) {
+	for _, c := range []struct {
+		a, b string
+		want int
+	}{
+		{"destroy", "destroy", 0}, {"destory", "destroy", 1}, {"destry", "destroy", 1}, {"desttroy", "destroy", 1},
+		{"distroy", "destroy", 1}, {"distory", "destroy", 2}, {"", "up", 2}, {"pu", "up", 1}, {"web", "lab", 2},
+	} {
+		if got := suggest.Slips(c.a, c.b); got != c.want || suggest.Slips(c.b, c.a) != got {
+			t.Errorf("%q and %q: got %d, want %d both ways", c.a, c.b, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package cloudconfig
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"example.com/muster/internal/saltyaml"
+	"example.com/muster/internal/suggest"
+)
+
+// guardKey is a key that guards something. Misspelt and passed over with a warning,
+// it would leave that thing unguarded, so a near miss of it is an error.
+type guardKey struct {
+	name string
+	// stems give the key away in any word that begins with one of them.
+	stems []string
+	// guestOnly is set if the key matters only to what is done inside a guest. A
+	// near miss of it does not keep a machine from being found or destroyed.
+	guestOnly bool
+}
+
+// guardKeys lists each key before any other that shares a stem with it.
+func guardKeys() []guardKey {
+	return []guardKey{
+		{name: "require_approval", stems: []string{"approv", "aprov"}},
+		{name: "approval_timeout"},
+		{name: "chat_overrides"},
+		{name: "prevent_destroy", stems: []string{"prevent"}},
+		{name: "protection", stems: []string{"protect"}},
+		{name: "enable_hard_maps", stems: []string{"hardmap"}},
+		{name: "muster"},
+		{name: "verify_ssl", stems: []string{"verifytls", "tlsverify", "verifycert"}},
+		{name: "ca_file"},
+		{name: "thumbprint", stems: []string{"thumbprint"}},
+		{name: "winrm_verify_ssl", guestOnly: true},
+		{name: "winrm_use_ssl", guestOnly: true},
+		{name: "winrm_ca_file", guestOnly: true},
+		{name: "known_hosts_file", stems: []string{"knownhost"}, guestOnly: true},
+		{name: "master_finger", stems: []string{"masterfinger"}, guestOnly: true},
+		{name: "script_sha256", stems: []string{"scriptsha", "scriptchecksum", "scripthash"}, guestOnly: true},
+		{name: "win_installer_sha256", stems: []string{"installersha", "installerhash", "sha256", "checksum"}, guestOnly: true},
+		{name: "win_installer_signature", stems: []string{"installersig", "signature"}, guestOnly: true},
+	}
+}
+
+// keyWords splits a key at whatever is no letter or digit, and ignores case.
+func keyWords(key string) []string {
+	return strings.FieldsFunc(strings.ToLower(key), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
+
+// isSpeltLike reports whether words are g's with a slip or two, in any order.
+func (g guardKey) isSpeltLike(words []string) bool {
+	own := keyWords(g.name)
+	if suggest.IsSlip(strings.Join(words, ""), strings.Join(own, "")) {
+		return true
+	}
+	sorted := func(words []string) string { return strings.Join(slices.Sorted(slices.Values(words)), "") }
+	return len(words) == len(own) && suggest.IsSlip(sorted(words), sorted(own))
+}
+
+func (g guardKey) sharesStem(words []string) bool {
+	for i := range words {
+		rest := strings.Join(words[i:], "")
+		if slices.ContainsFunc(g.stems, func(stem string) bool { return strings.HasPrefix(rest, stem) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// guardSpeltLike returns the guard that key is, or is a misspelling of.
+func guardSpeltLike(key string) (guardKey, bool) {
+	words := keyWords(key)
+	for _, guard := range guardKeys() {
+		if guard.isSpeltLike(words) {
+			return guard, true
+		}
+	}
+	return guardKey{}, false
+}
+
+// guardMeantBy is guardSpeltLike, and also knows a guard by a stem, as in needs_approval.
+func guardMeantBy(key string) (guardKey, bool) {
+	if guard, found := guardSpeltLike(key); found {
+		return guard, true
+	}
+	words := keyWords(key)
+	for _, guard := range guardKeys() {
+		if guard.sharesStem(words) {
+			return guard, true
+		}
+	}
+	return guardKey{}, false
+}
+
+// refuseGuard reports a key of s that was meant as guard, and is not read as that.
+func (s section) refuseGuard(field saltyaml.Field, guard guardKey) {
+	if field.Key == guard.name {
+		s.report.fail(field.At, "%s%s guards nothing here; check its indentation", s.prefix, field.Key)
+		return
+	}
+	s.report.fail(field.At, "%s%s is not a setting, so it guards nothing; did you mean %q?", s.prefix, field.Key, guard.name)
+}
+
+// isSaltManualsSpelling is true of the one near miss that Salt's own manual gives in
+// its example. Passing over it leaves the check on, so it only draws a warning.
+func isSaltManualsSpelling(field saltyaml.Field) bool {
+	on, isSwitch := parseSwitch(field.Value.Text)
+	return field.Key == "winrm_ssl_verify" && isSwitch && !on
+}
+
+// missedGuard returns the guard that a top-level field is a near miss of.
+func missedGuard(field saltyaml.Field, driver string) (guardKey, bool) {
+	if _, known := ruleFor(field.Key, driver); known || field.Key == "muster" || isSaltManualsSpelling(field) {
+		return guardKey{}, false
+	}
+	if driver != "" && !isSupported(driver) {
+		// Another driver's own keys may well have a guard's stem.
+		return guardSpeltLike(field.Key)
+	}
+	return guardMeantBy(field.Key)
+}
+
+// judgeGuards refuses each near miss of a guard among the settings of a machine or
+// a provider. It also reports where the other faults of those settings do not matter.
+func (r *resolver) judgeGuards(settings *saltyaml.Node, driver string) {
+	s := r.section(settings, saltyaml.Position{})
+	for _, field := range s.fields() {
+		if guard, found := missedGuard(field, driver); found && r.heeds(guard) {
+			s.refuseGuard(field, guard)
+		}
+	}
+	if driver == vmwareDriver {
+		r.judgeProxmoxProtection(s)
+	}
+	r.judgeMinionGuards(s.quiet().child("minion"))
+}
+
+// judgeProxmoxProtection refuses protection that was asked for a VM on vCenter. In
+// the cloud file it may be meant for the other driver's machines alone.
+func (r *resolver) judgeProxmoxProtection(s section) {
+	global, _ := r.global.Field("protection")
+	if s.quiet().boolean("protection", false) && s.place("protection") != global.At {
+		s.fail("protection", "is Proxmox's, so it guards nothing on vCenter; use prevent_destroy: True")
+	}
+}
+
+func (r *resolver) heeds(guard guardKey) bool { return !guard.guestOnly || !onlyFinds(r.purpose) }
+
+// judgeMinionGuards finds a guard that is indented too far. The minion's own options
+// are not known here, so only a key that Salt has nothing like is refused.
+func (r *resolver) judgeMinionGuards(minion section) {
+	minion.report = &r.report
+	musterOnly := []string{"require_approval", "approval_timeout", "prevent_destroy", "protection", "known_hosts_file", "script_sha256", "win_installer_sha256"}
+	for _, field := range minion.fields() {
+		guard, found := guardSpeltLike(field.Key)
+		if !found || !r.heeds(guard) {
+			continue
+		}
+		if slices.Contains(musterOnly, guard.name) || guard.name == "master_finger" && field.Key != guard.name {
+			minion.refuseGuard(field, guard)
+		}
+	}
+}
+
+// refuseUnindentedGuards finds a guard that stands level with the names of profiles
+// or providers. Nothing tells which of them it was meant for, so it stops them all.
+func refuseUnindentedGuards(definitions map[string]saltyaml.Field, findings *report) {
+	for _, name := range slices.Sorted(maps.Keys(definitions)) {
+		field := definitions[name]
+		if !field.Value.Is(saltyaml.Scalar) {
+			continue
+		}
+		if _, found := guardSpeltLike(name); found {
+			findings.fail(field.At, "%s stands where a name belongs, so it guards nothing; indent it below the name that it is for", name)
+		}
+	}
+}
