@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"example.com/muster/internal/guest"
+	"example.com/muster/internal/removal"
 	"example.com/muster/internal/saltmaster"
 	"example.com/muster/machine"
 )
@@ -21,6 +22,7 @@ type Activities struct {
 	Config   Config
 	Adapters Adapters
 	Secrets  Secrets
+	Maps     removal.Maps
 	Temporal client.Client
 	// SharedQueue is a task queue that every worker polls.
 	SharedQueue string
@@ -28,11 +30,13 @@ type Activities struct {
 	Dead func(identity string) bool
 
 	// pulses counts the steps at work in this process.
-	pulses         atomic.Int64
-	rests          restQueue
-	domainAccounts accountGates
-	installers     digestCache
-	passwords      passwordChoices
+	pulses           atomic.Int64
+	rests            restQueue
+	domainAccounts   accountGates
+	installers       digestCache
+	passwords        passwordChoices
+	recentInventory  inventoryCache
+	providerFailures failureCache
 }
 
 // Config turns requests into specs, from the files as they are now.

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/muster/internal/saltmaster"
 	"example.com/muster/machine"
@@ -15,7 +16,19 @@ import (
 func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighting, error) {
 	return a.sight(ctx, machine.Adopt, spec, func(ctx context.Context, s *step, found search) (Sighting, error) {
 		if len(found.ours) > 0 {
-			return s.readopt(ctx, found.ours[0], spec)
+			return s.readopt(ctx, found.ours[0], spec, found.owner)
+		}
+		if err := s.checkOtherProviders(ctx, spec); err != nil {
+			return Sighting{}, err
+		}
+		if vm := found.strangers[0]; len(found.strangers) == 1 && vm.Marked(spec.Name) {
+			// Another site's name on a minion of our own master is a former name of this site.
+			if accepted, err := s.acceptsKeyOf(ctx, spec, *vm.Marker); err != nil {
+				return Sighting{}, err
+			} else if accepted {
+				s.warnf("%s is taken over from the site %q", spec.Name, vm.Marker.Owner)
+				return s.readopt(ctx, vm, spec, found.owner)
+			}
 		}
 		vm, err := found.adoptable(spec)
 		if err != nil {
@@ -27,32 +40,57 @@ func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighti
 		if err := s.requireOriginalGone(ctx, spec, vm); err != nil {
 			return Sighting{}, err
 		}
-		key, err := s.acceptedKey(ctx, spec)
+		key, err := s.adoptableKey(ctx, vm, spec)
 		vm.Marker = &machine.Marker{
 			Version: machine.MarkerVersion, Owner: found.owner, Name: spec.Name, Profile: spec.Profile,
-			MinionID: spec.Minion.ID, Key: key,
+			MinionID: spec.Minion.ID, Key: key, PreventDestroy: spec.PreventDestroy != nil && *spec.PreventDestroy,
 		}
 		vm.Marker.Claim(spec.MapPath)
 		return Sighting{VM: vm}, err
 	})
 }
 
-// readopt moves a VM of ours to the spec's map, so that no other map's -H destroys
-// it, and looks again for the key of one that was adopted without.
-func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec) (sighting Sighting, err error) {
+// readopt is for a VM that has a marker already. It makes the VM owner's and the
+// spec's map's alone, calls off a removal that has begun, and looks again for the
+// key of one that was adopted without.
+func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec, owner string) (Sighting, error) {
 	marker := *vm.Marker
-	if spec.Map != "" {
+	marker.Owner = owner
+	if spec.MapPath != "" {
 		marker.Maps = []string{spec.MapPath}
+	}
+	recordFiles, err := s.recordFiles(vm, spec)
+	if err != nil {
+		return Sighting{}, err
+	}
+	recordFiles(&marker)
+	if marker.Removal != nil {
+		marker.Removal = nil
+		s.warnf("the removal of %s is called off; if it is powered off, start it, and `starter up` accepts its key again", spec.Name)
 	}
 	if marker.Adopted && marker.Key == "" {
 		marker.MinionID = spec.Minion.ID
-		marker.Key, err = s.acceptedKey(ctx, spec)
+		marker.Key, err = s.adoptableKey(ctx, vm, spec)
 	}
 	if reflect.DeepEqual(marker, *vm.Marker) || vm.Template {
 		return Sighting{VM: vm, Outcome: machine.Unchanged}, err
 	}
 	vm.Marker = &marker
 	return Sighting{VM: vm}, err
+}
+
+// adoptableKey is acceptedKey, unless that key is already another machine's.
+func (s *step) adoptableKey(ctx context.Context, vm machine.VM, spec machine.Spec) (string, error) {
+	key, err := s.acceptedKey(ctx, spec)
+	if err != nil {
+		return "", err
+	}
+	holder, err := s.keyHolder(ctx, spec, vm, key)
+	if holder != nil {
+		return "", machine.Fail(machine.KeyConflict, "the key that is accepted for %s belongs to %s, which is VM %s on the provider %s", spec.Minion.ID, holder.Name, holder.ID, holder.Provider).
+			WithRemedy("Nothing was changed. Give VM %s another minion id, or destroy %s first.", vm.ID, holder.Name)
+	}
+	return key, err
 }
 
 // adoptable returns the stranger that bears the machine's name, if there is one.
@@ -112,17 +150,31 @@ func (a *Activities) MarkAdopted(ctx context.Context, job Job) (Report, error) {
 		if err != nil {
 			return Report{}, err
 		}
-		stranger := job.VM
-		stranger.Marker = nil
-		vm, err := hypervisor.Adopt(ctx, stranger, *job.VM.Marker)
-		if want := job.VM.Marker; err == nil && (!slices.Equal(vm.Marker.Maps, want.Maps) || vm.Marker.Key != want.Key || vm.Marker.MinionID != want.MinionID) {
-			vm, err = hypervisor.Mark(ctx, vm, func(m *machine.Marker) {
-				m.Maps = want.Maps
-				if m.Adopted && m.Key == "" {
-					m.MinionID, m.Key = want.MinionID, want.Key
-				}
-			})
+		want := *job.VM.Marker
+		vm, err := hypervisor.Read(ctx, job.VM)
+		if err != nil {
+			return Report{}, err
 		}
+		// Only a marker that was there at the search has a UUID or a token.
+		hadMarker := want.UUID != "" || want.Token != ""
+		if !hadMarker {
+			want.Built = machine.Built{By: job.Requester, At: time.Now().UTC().Truncate(time.Second)}
+			vm, err = hypervisor.Adopt(ctx, vm, want)
+			return Report{VM: vm}, err
+		}
+		vm, err = hypervisor.Mark(ctx, vm, func(m *machine.Marker) {
+			m.Owner = want.Owner
+			m.Profile = want.Profile
+			m.PreventDestroy = want.PreventDestroy
+			m.Removal = nil
+			if job.Spec.MapPath != "" {
+				m.Maps = want.Maps
+			}
+			if m.Adopted && m.Key == "" {
+				m.MinionID = want.MinionID
+				m.Key = want.Key
+			}
+		})
 		return Report{VM: vm}, err
 	})
 }

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"time"
 
 	"example.com/muster/machine"
 )
@@ -20,12 +21,19 @@ func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
 			Version: machine.MarkerVersion, Owner: job.Owner, Token: job.Token,
 			Name: spec.Name, Profile: spec.Profile, IDWasFree: job.IDWasFree,
 		}
+		marker.Built = machine.Built{By: job.Requester, At: time.Now().UTC().Truncate(time.Second), Template: spec.Template()}
+		marker.PreventDestroy = spec.PreventDestroy != nil && *spec.PreventDestroy
 		marker.Claim(spec.MapPath)
 		t := &target{step: s, Job: job, hypervisor: hypervisor}
 		if t.VM, err = hypervisor.Clone(ctx, spec, marker, &s.progress.Clone); err != nil {
 			return Report{}, err
 		}
+		recordFiles, err := s.recordFiles(t.VM, spec)
+		if err != nil {
+			return Report{}, err
+		}
 		err = t.mark(ctx, func(m *machine.Marker) {
+			recordFiles(m)
 			if !m.Ready() {
 				m.Profile = spec.Profile // a half-built machine may be finished under another
 			}
@@ -33,6 +41,6 @@ func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
 				m.Phase = machine.Clone
 			}
 		})
-		return Report{VM: t.VM}, err
+		return Report{VM: t.VM, Warnings: s.warnings}, err
 	})
 }

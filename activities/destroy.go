@@ -1,103 +1,121 @@
 package activities
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"time"
 
+	"example.com/muster/internal/removal"
 	"example.com/muster/internal/saltmaster"
 	"example.com/muster/machine"
 )
 
-// Doomed is what Destroy would remove.
-type Doomed struct {
-	Owner string       `json:"owner"`
-	VMs   []machine.VM `json:"vms,omitempty"`
-	// Stranger is set when a VM that is not ours has a map's name.
-	Stranger bool     `json:"stranger,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+// DestroyPlan is what Destroy would remove.
+type DestroyPlan struct {
+	Owner string `json:"owner"`
+	// VMs has the machine's VM, followed by any clones of it that lost a race and
+	// were never used.
+	VMs []machine.VM `json:"vms,omitempty"`
+	// Outcome is set where there is nothing to remove, and Why then says why.
+	Outcome  machine.Outcome `json:"outcome,omitempty"`
+	Why      string          `json:"why,omitempty"`
+	Warnings []string        `json:"warnings,omitempty"`
 }
 
-// FindDoomed finds our VMs of that name, and checks that their keys can be
-// removed too. It changes nothing.
-func (a *Activities) FindDoomed(ctx context.Context, spec machine.Spec, onlyFrom string) (Doomed, error) {
-	return poll(ctx, a, machine.Destroy, spec.Policy, func(ctx context.Context, s *step) (Doomed, error) {
+// PlanDestroy finds the VM that request means, and checks that it and its key may
+// be removed. It changes nothing.
+func (a *Activities) PlanDestroy(ctx context.Context, spec machine.Spec, request machine.Request) (DestroyPlan, error) {
+	return poll(ctx, a, machine.Destroy, spec.Policy, func(ctx context.Context, s *step) (DestroyPlan, error) {
 		found, err := s.search(ctx, spec)
 		if err != nil {
-			return Doomed{}, s.impatient(err)
+			return DestroyPlan{}, s.impatient(err)
 		}
-		if onlyFrom != "" && slices.ContainsFunc(found.ours, func(vm machine.VM) bool { return vm.Template || !slices.Contains(vm.Marker.Maps, onlyFrom) }) {
-			return Doomed{Stranger: true, Warnings: []string{spec.Name + " is left alone: it no longer belongs to " + onlyFrom}}, nil
-		}
-		doomed := Doomed{Owner: found.owner, VMs: found.ours, Stranger: len(found.ours) == 0 && len(found.strangers) > 0}
-		switch {
-		case doomed.Stranger:
-			err = s.leaveStranger(found, spec)
-		case len(found.ours) > 0:
+		plan, err := s.planDestroy(ctx, found, spec, request)
+		if err == nil && len(plan.VMs) > 0 {
 			err = s.checkMasters(ctx, spec)
-		default:
-			s.warnf("the provider %s has no VM called %s; if it is on another, `starter destroy %[2]s` finds it", spec.Provider, spec.Name)
-			err = s.warnOfLeftKeys(ctx, spec)
 		}
-		doomed.Warnings = s.warnings
-		return doomed, s.impatient(err)
+		plan.Warnings = s.warnings
+		return plan, s.impatient(err)
 	})
 }
 
-// RemoveMachine powers the VM off, withdraws its key and deletes it, in that
-// order: a running minion would present the key again, and the marker that
-// names the key goes with the VM. With onlyUnfinished it spares a machine that
-// was ever handed over, and returns it.
-func (a *Activities) RemoveMachine(ctx context.Context, job Job, onlyUnfinished bool) (Report, error) {
-	return poll(ctx, a, machine.Destroy, job.Spec.Policy, func(ctx context.Context, s *step) (Report, error) {
-		hypervisor, err := a.Adapters.Hypervisor(job.Spec)
-		if err != nil {
-			return Report{}, err
+func (s *step) planDestroy(ctx context.Context, found search, spec machine.Spec, request machine.Request) (DestroyPlan, error) {
+	plan := DestroyPlan{Owner: found.owner}
+	bound := request.OnlyVM != machine.VMRef{}
+	switch {
+	case bound && !slices.ContainsFunc(found.ours, request.OnlyVM.Is):
+		if len(found.ours) > 0 && request.Reason() == machine.Named {
+			return plan, machine.Fail(machine.PlanChanged, "%s has been built again since it was to be destroyed, and is now VM %s", spec.Name, found.ours[0].ID).
+				WithRemedy("Nothing was destroyed. If the new one is to go too, run the same command again.")
 		}
-		// A VM that is being deleted cannot be read as itself any more.
-		if !s.progress.Deleting {
-			if spared, err := s.retire(ctx, job, onlyUnfinished); err != nil || spared.Marker != nil {
-				return Report{VM: spared}, err
-			}
-			s.progress.Deleting = true
+		plan.Outcome = machine.Absent
+		plan.Why = "the VM with the UUID " + request.OnlyVM.UUID + " is no longer there, or no longer ours"
+		return plan, nil
+	case len(found.ours) == 0:
+		return s.planNoRemoval(ctx, found, spec)
+	case len(found.ours) > 1 && found.ours[1].Marker.UUID != "":
+		// A marker gets its UUID when a clone is settled on, so both may have been used.
+		return plan, found.twins(spec.Name)
+	}
+	err := removal.OrderOf(request).Check(found.ours[0], spec, s.Maps, time.Now())
+	if spared, ok := errors.AsType[*removal.Spared](err); ok {
+		plan.Outcome = machine.Unchanged
+		plan.Why = spared.Why
+		return plan, nil
+	}
+	plan.VMs = found.ours
+	return plan, err
+}
+
+// planNoRemoval is for a name under which the provider has no VM of ours.
+func (s *step) planNoRemoval(ctx context.Context, found search, spec machine.Spec) (DestroyPlan, error) {
+	if err := s.checkOtherProviders(ctx, spec); err != nil {
+		return DestroyPlan{}, err
+	}
+	if len(found.strangers) > 0 {
+		return DestroyPlan{Outcome: machine.Unmanaged, Why: found.nameTaken(spec.Name).Message}, found.leaveUnmanaged(spec)
+	}
+	plan := DestroyPlan{Outcome: machine.Absent, Why: fmt.Sprintf("the provider %s has no VM called %s", spec.Provider, spec.Name)}
+	return plan, s.warnOfLeftKeys(ctx, spec)
+}
+
+// Remains is what an interrupted removal has left of a VM.
+type Remains struct {
+	Gone bool `json:"gone,omitempty"`
+	// Damage says how the VM stands. It is empty if its removal had not begun.
+	Damage string `json:"damage,omitempty"`
+}
+
+// FindRemains says how far a removal got. It changes nothing.
+func (a *Activities) FindRemains(ctx context.Context, job Job) (Remains, error) {
+	return poll(ctx, a, machine.Preflight, job.Spec.Policy, func(ctx context.Context, s *step) (Remains, error) {
+		t, err := s.observe(ctx, job)
+		if machine.CodeOf(err) == machine.VMGone {
+			return Remains{Gone: true}, nil
 		}
-		if err = hypervisor.Destroy(ctx, job.VM, job.Spec); err == nil {
-			s.endLease(ctx, job)
+		if err != nil || t.marker().Removal == nil {
+			return Remains{}, err
 		}
-		return Report{Warnings: s.warnings}, err
+		damage := "VM " + t.VM.ID + " is powered off"
+		if t.VM.Running {
+			damage = "VM " + t.VM.ID + " is still running"
+		}
+		if marker := t.marker(); marker.Key != "" {
+			spec := t.Spec
+			spec.Minion.ID = cmp.Or(marker.MinionID, spec.Minion.ID)
+			// The state of the VM is worth telling even if no master can be asked.
+			_ = s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error {
+				if keys[saltmaster.Accepted] != marker.Key {
+					damage += ", and the master " + master.name + " does not accept its key"
+				}
+				return nil
+			})
+		}
+		return Remains{Damage: damage}, nil
 	})
-}
-
-func (s *step) retire(ctx context.Context, job Job, onlyUnfinished bool) (spared machine.VM, err error) {
-	t, err := s.observe(ctx, job)
-	if machine.CodeOf(err) == machine.VMGone {
-		return spared, s.removeKey(ctx, job.Spec, *job.VM.Marker)
-	}
-	if err != nil {
-		return spared, err
-	}
-	if onlyUnfinished {
-		if t.marker().Created {
-			return t.VM, nil
-		}
-		if err := t.giveUp(ctx); err != nil || t.marker().Ready() {
-			return t.VM, err
-		}
-	}
-	if err := t.hypervisor.Retire(ctx, t.VM, t.Spec); err != nil {
-		return spared, err
-	}
-	return spared, s.removeKey(ctx, t.Spec, t.marker())
-}
-
-func (s *step) removeKey(ctx context.Context, spec machine.Spec, marker machine.Marker) error {
-	if marker.Key == "" && !marker.Adopted {
-		return nil
-	}
-	spec.Minion.ID = marker.MinionID
-	if err := s.withdraw(ctx, spec, marker.MinionID, marker.Key); err != nil {
-		return err
-	}
-	return s.warnOfLeftKeys(ctx, spec)
 }
 
 func (s *step) warnOfLeftKeys(ctx context.Context, spec machine.Spec) error {

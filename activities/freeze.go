@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"errors"
 
 	"example.com/muster/machine"
 )
@@ -27,8 +28,8 @@ func (a *Activities) CheckRequests(ctx context.Context, in FreezeInput) ([]strin
 		for _, request := range in.Requests {
 			if !isByName(request, in.Purpose) {
 				profiled = append(profiled, request)
-			} else if _, err := s.locate(ctx, request.Name); err != nil {
-				return nil, err
+			} else if _, err := s.locate(ctx, request); err != nil {
+				return nil, unknownName(err)
 			}
 		}
 		return s.judge(ctx, profiled, in.Purpose)
@@ -48,28 +49,34 @@ func (a *Activities) Freeze(ctx context.Context, request machine.Request, purpos
 }
 
 func (s *step) freeze(ctx context.Context, request machine.Request, purpose machine.Purpose) (Frozen, error) {
-	var located machine.Listed
-	if isByName(request, purpose) {
-		var err error
-		if located, err = s.locate(ctx, request.Name); err != nil {
-			return Frozen{}, err
-		}
-		request.Profile = located.Profile
+	if !isByName(request, purpose) {
+		return s.freezeProfiled(request, purpose)
 	}
+	located, err := s.locate(ctx, request)
+	switch {
+	case err != nil && purpose == machine.ToDiagnose:
+		return Frozen{}, unknownName(err)
+	case err != nil:
+		return Frozen{}, err
+	case located.ID != "":
+		return s.specOf(ctx, request, located, purpose)
+	}
+	request.Profile = located.Profile
+	return s.freezeProfiled(request, purpose)
+}
+
+func (s *step) freezeProfiled(request machine.Request, purpose machine.Purpose) (Frozen, error) {
 	specs, warnings, err := s.Config.Freeze([]machine.Request{request}, purpose)
 	if err != nil {
 		return Frozen{}, err
 	}
-	if located.ID != "" {
-		err = s.aimAt(ctx, &specs[0], located)
+	return Frozen{Spec: specs[0], Warnings: warnings}, nil
+}
+
+// unknownName makes bad input of a name that no provider has, as it is probably mistyped.
+func unknownName(err error) error {
+	if failure, ok := errors.AsType[*machine.Failure](err); ok && failure.Code == machine.VMGone {
+		failure.Code = machine.BadInput
 	}
-	if machine.CodeOf(err) == machine.BadInput && specs[0].Provider != located.Provider {
-		// A map may have given the machine another provider than its profile's.
-		// It is the marker that chooses this one, so the rules for chat do not apply.
-		request.Provider, request.Requester = located.Provider, machine.Person{}
-		if moved, _, invalid := s.Config.Freeze([]machine.Request{request}, purpose); invalid == nil {
-			specs, err = moved, s.aimAt(ctx, &moved[0], located)
-		}
-	}
-	return Frozen{Spec: specs[0], Warnings: warnings}, err
+	return err
 }

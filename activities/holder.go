@@ -105,7 +105,13 @@ func narrowing(held, wanted machine.Request) string {
 	case held.OnlyVM != (machine.VMRef{}) && held.OnlyVM != wanted.OnlyVM:
 		return "destroys only the VM with the UUID " + held.OnlyVM.UUID
 	case held.OnlyFrom != "" && held.OnlyFrom != wanted.OnlyFrom:
-		return "destroys only a VM of the map " + held.OnlyFrom
+		return "destroys only a VM that has left the map " + held.OnlyFrom
+	case held.Reason() == machine.LeaseOver && wanted.Reason() != machine.LeaseOver:
+		return "destroys the VM only if its lease is over"
+	case held.MapPath != "" && held.MapPath != wanted.MapPath:
+		return "destroys only a VM that no other map than " + held.MapPath + " claims"
+	case wanted.Unprotect && !held.Unprotect:
+		return "spares a protected VM"
 	}
 	return ""
 }

@@ -38,13 +38,16 @@ func TestADestroyJoinsNoNarrowerOne(t *testing.T) {
 		held, wanted machine.Request
 		joins        bool
 	}{
-		"asked for otherwise": {held: machine.Request{Profile: "web"}, joins: true},
-		"a wider one":         {wanted: later, joins: true},
-		"the same VM":         {held: later, wanted: later, joins: true},
-		"the same map":        {held: fromMap, wanted: fromMap, joins: true},
-		"a lease's":           {held: earlier},
-		"another VM":          {held: earlier, wanted: later},
-		"a hard map's":        {held: fromMap},
+		"asked for otherwise":            {held: machine.Request{Profile: "web"}, joins: true},
+		"a wider one":                    {wanted: later, joins: true},
+		"the same VM":                    {held: later, wanted: later, joins: true},
+		"the same map":                   {held: fromMap, wanted: fromMap, joins: true},
+		"a lease's":                      {held: earlier},
+		"another VM":                     {held: earlier, wanted: later},
+		"a lease's, of the same VM":      {held: machine.Request{OnlyVM: later.OnlyVM, Requester: machine.Person{Origin: machine.LeaseOrigin}}, wanted: later},
+		"a map's":                        {held: machine.Request{MapPath: "/srv/web.map"}},
+		"one that spares a protected VM": {wanted: machine.Request{Unprotect: true}},
+		"a hard map's":                   {held: fromMap},
 	} {
 		claim := Claim{Workflow: "Destroy", Request: test.wanted, Displaces: true}
 		difference, err := claim.Difference(t.Context(), heldBy{request: test.held}, "Destroy", "run")

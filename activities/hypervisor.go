@@ -25,10 +25,13 @@ type Hypervisor interface {
 	Customized(ctx context.Context, vm machine.VM, spec machine.Spec) error
 	// HandOver turns the VM into a template if spec asks for that.
 	HandOver(ctx context.Context, vm machine.VM, spec machine.Spec) error
-	// List returns every VM of owner's on spec's provider.
-	List(ctx context.Context, spec machine.Spec, owner string) ([]machine.VM, error)
+	// List returns every VM on spec's provider that has a marker of its own, whichever
+	// site owns it.
+	List(ctx context.Context, spec machine.Spec) ([]machine.VM, error)
 	// Address is the first NIC's, as the guest reports it to the hypervisor.
 	Address(ctx context.Context, vm machine.VM, spec machine.Spec) (string, error)
+	// Unprotect lifts the protection that VM.Protected reports.
+	Unprotect(ctx context.Context, vm machine.VM) error
 	// Retire powers a VM off for good. It first refuses one that Destroy would.
 	Retire(ctx context.Context, vm machine.VM, spec machine.Spec) error
 	Destroy(ctx context.Context, vm machine.VM, spec machine.Spec) error

@@ -8,6 +8,8 @@ type Job struct {
 	// Owner and Token go into the marker of a new clone.
 	Owner string `json:"owner,omitempty"`
 	Token string `json:"token,omitempty"`
+	// Requester goes there too.
+	Requester machine.Person `json:"requester,omitzero"`
 	// VM is the latest look at the machine; it has no marker until there is one.
 	// An enrolled machine has no VM, so its marker lives only here.
 	VM machine.VM `json:"vm,omitzero"`

@@ -2,6 +2,9 @@ package activities
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"slices"
 
 	"example.com/muster/machine"
 )
@@ -14,50 +17,49 @@ func (q *Queries) ListMachines(ctx context.Context, cursor machine.Cursor) (mach
 	return poll(ctx, q.Steps, machine.CleanUp, machine.DefaultPolicy(), func(ctx context.Context, s *step) (machine.Page[machine.Listed], error) {
 		return q.machines.page(cursor, key, func() (machine.Page[machine.Listed], error) {
 			inventory, err := s.inventoryOf(ctx, cursor.Name)
-			return machine.Page[machine.Listed]{Rows: inventory.Machines, Failures: inventory.Failures}, withoutWaiting(err)
+			return machine.Page[machine.Listed]{Rows: inventory.Machines, Failures: inventory.Failures, Warnings: s.warnings}, withoutWaiting(err)
 		})
 	})
 }
 
-// lister returns VMs of owner's on one provider.
-type lister func(ctx context.Context, h Hypervisor, provider machine.Spec, owner string) ([]machine.VM, error)
-
-func listAll(ctx context.Context, h Hypervisor, provider machine.Spec, owner string) ([]machine.VM, error) {
-	return h.List(ctx, provider, owner)
+// listing says which of our VMs are wanted. The zero value asks for all.
+type listing struct {
+	// name limits it to the VMs that bear that name, which is far cheaper to ask for.
+	name string
+	// except is a spec whose provider is left out.
+	except   machine.Spec
+	failures *failureCache
 }
 
 // inventoryOf lists the VMs that bear name, or all if that is empty.
 func (s *step) inventoryOf(ctx context.Context, name string) (machine.Inventory, error) {
-	list := listAll
-	if name != "" {
-		list = listNamed(name)
-	}
+	return s.list(ctx, listing{name: name})
+}
+
+func (s *step) list(ctx context.Context, wanted listing) (machine.Inventory, error) {
 	inventory := machine.Inventory{Machines: []machine.Listed{}}
 	providers, err := s.providers(ctx)
 	if err != nil {
 		return inventory, err
 	}
 	// Two providers may be two accounts on one cluster.
-	seen, asked := map[string]bool{}, map[string]bool{}
+	seen := map[string]bool{}
+	askedQueues := map[string]bool{}
 	for _, provider := range providers {
-		if provider.IsReferral() {
-			if !asked[provider.TaskQueue] {
-				asked[provider.TaskQueue] = true
-				s.listThere(ctx, provider, name, &inventory)
-			}
+		if provider.Provider == wanted.except.Provider && provider.Driver == wanted.except.Driver {
 			continue
 		}
-		vms, err := s.listProvider(ctx, provider, list)
-		if err != nil {
-			inventory.Failures = append(inventory.Failures, providerFailure(provider, err))
+		if provider.IsReferral() {
+			if askedQueues[provider.TaskQueue] {
+				continue
+			}
+			askedQueues[provider.TaskQueue] = true
 		}
-		for _, vm := range vms {
-			if key := vm.ID + " " + vm.Identity.UUID; !seen[key] {
+		part := s.listPart(ctx, provider, wanted)
+		inventory.Failures = append(inventory.Failures, part.Failures...)
+		for _, listed := range part.Machines {
+			if key := listed.ID + " " + listed.UUID; !seen[key] {
 				seen[key] = true
-				listed := machine.ListedOf(provider.Provider, vm)
-				if vm.Marker.Adopted {
-					listed.Status = machine.Adopted
-				}
 				inventory.Machines = append(inventory.Machines, listed)
 			}
 		}
@@ -65,16 +67,54 @@ func (s *step) inventoryOf(ctx context.Context, name string) (machine.Inventory,
 	return inventory, nil
 }
 
-// listThere adds what all the providers of a referral's task queue hold.
-func (s *step) listThere(ctx context.Context, referral machine.Spec, name string, inventory *machine.Inventory) {
-	there, err := pagesFrom[machine.Listed](ctx, s, referral.TaskQueue, listWorkflow, machine.Cursor{Name: name})
-	if err != nil {
-		there.Failures = append(there.Failures, providerFailure(referral, err))
+// listPart lists one provider or, for a referral, all the providers of its task queue.
+func (s *step) listPart(ctx context.Context, provider machine.Spec, wanted listing) machine.Inventory {
+	key := provider.Provider + ":" + provider.Driver
+	if failure, failed := wanted.failures.get(key); failed {
+		return machine.Inventory{Failures: []machine.Failure{failure}}
 	}
-	inventory.Machines, inventory.Failures = append(inventory.Machines, there.Rows...), append(inventory.Failures, there.Failures...)
+	var part machine.Page[machine.Listed]
+	var err error
+	if provider.IsReferral() {
+		part, err = pagesFrom[machine.Listed](ctx, s, provider.TaskQueue, listWorkflow, machine.Cursor{Name: wanted.name})
+	} else {
+		part.Rows, err = s.listProvider(ctx, provider, wanted.name)
+	}
+	if err != nil {
+		failure := providerFailure(provider, err)
+		part.Failures = append(part.Failures, failure)
+		// A clone that is under way, or a cancelled run, says nothing of the next machine.
+		if _, waiting := errors.AsType[*machine.Wait](err); !waiting && !errors.Is(ctx.Err(), context.Canceled) {
+			wanted.failures.set(key, failure)
+		}
+	}
+	return machine.Inventory{Machines: part.Rows, Failures: part.Failures}
 }
 
-func (s *step) listProvider(ctx context.Context, provider machine.Spec, list lister) ([]machine.VM, error) {
+func (s *step) listProvider(ctx context.Context, provider machine.Spec, name string) ([]machine.Listed, error) {
+	var ours []machine.VM
+	var err error
+	if name == "" {
+		ours, err = s.listAll(ctx, provider)
+	} else {
+		ours, err = s.listNamed(ctx, provider, name)
+	}
+	var rows []machine.Listed
+	for _, vm := range ours {
+		rows = append(rows, machine.ListedOf(provider.Provider, vm))
+	}
+	return rows, err
+}
+
+// listNamed finds a VM by its name, or on Proxmox by the ids that follow from the
+// name. It misses one that was renamed and has an id of the user's choice.
+func (s *step) listNamed(ctx context.Context, provider machine.Spec, name string) ([]machine.VM, error) {
+	provider.Name = name
+	found, err := s.search(ctx, provider)
+	return found.ours, err
+}
+
+func (s *step) listAll(ctx context.Context, provider machine.Spec) ([]machine.VM, error) {
 	owner, err := s.owner(ctx, provider)
 	if err != nil {
 		return nil, err
@@ -83,5 +123,40 @@ func (s *step) listProvider(ctx context.Context, provider machine.Spec, list lis
 	if err != nil {
 		return nil, err
 	}
-	return list(ctx, hypervisor, provider, owner)
+	marked, err := hypervisor.List(ctx, provider)
+	if err != nil {
+		return nil, err
+	}
+	byOwner := map[string][]machine.VM{}
+	for _, vm := range marked {
+		byOwner[vm.Marker.Owner] = append(byOwner[vm.Marker.Owner], vm)
+	}
+	ours := byOwner[owner]
+	delete(byOwner, owner)
+	for _, other := range slices.Sorted(maps.Keys(byOwner)) {
+		isOurs, err := s.isAlsoOwner(ctx, provider, other)
+		if err != nil {
+			return nil, err
+		}
+		if isOurs {
+			ours = append(ours, byOwner[other]...)
+		} else {
+			s.warnOfFormerOwner(ctx, provider, byOwner[other])
+		}
+	}
+	return ours, nil
+}
+
+// warnOfFormerOwner tells of another site's VMs if they seem to be ours under a
+// former name. It tries one of them, since a real other site may have thousands.
+func (s *step) warnOfFormerOwner(ctx context.Context, provider machine.Spec, vms []machine.VM) {
+	i := slices.IndexFunc(vms, func(vm machine.VM) bool { return vm.Marker.Ready() || vm.Marker.Adopted && vm.Marker.Key != "" })
+	if i < 0 {
+		return
+	}
+	marker := vms[i].Marker
+	if accepted, _ := s.acceptsKeyOf(ctx, provider, *marker); accepted {
+		s.warnf("the provider %s has VMs of the site %q that are not listed (%d), although the master accepts the key of %s. %s",
+			provider.Provider, marker.Owner, len(vms), marker.Name, formerOwnerRemedy(marker.Owner))
+	}
 }

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,13 +12,16 @@ import (
 	"example.com/muster/machine"
 )
 
-const (
-	locateRemedy  = "Check the name, or say where it belongs with -p PROFILE or -m MAP."
-	lastProxmoxID = 999999999
-)
+const locateRemedy = "Check the name, or say where it belongs with -p PROFILE or -m MAP."
 
-// locate asks each provider for a VM of ours with that name.
-func (s *step) locate(ctx context.Context, name string) (located machine.Listed, err error) {
+// locate asks each provider for the VM of ours that a request with no profile means.
+// If there is none, the failure is machine.VMGone.
+func (s *step) locate(ctx context.Context, request machine.Request) (located machine.Listed, err error) {
+	name := request.Name
+	isMeant := func(listed machine.Listed) bool {
+		alias, _, _ := strings.Cut(request.Provider, ":")
+		return strings.EqualFold(listed.Name, name) && (alias == "" || alias == listed.Provider || listed.VM() == request.OnlyVM)
+	}
 	// Each run asks for one name, so a search by name comes first: a listing reads
 	// every VM. A step that asks for further names shares one listing among them.
 	if s.listed == nil {
@@ -26,7 +30,11 @@ func (s *step) locate(ctx context.Context, name string) (located machine.Listed,
 		if err != nil {
 			return located, err
 		}
-		if len(named.Machines) == 1 && len(named.Failures) == 0 {
+		// With its identity known, no provider that could not be asked can have a better match.
+		if i := slices.IndexFunc(named.Machines, func(listed machine.Listed) bool { return listed.VM() == request.OnlyVM }); i >= 0 {
+			return named.Machines[i], nil
+		}
+		if len(named.Machines) == 1 && len(named.Failures) == 0 && isMeant(named.Machines[0]) {
 			return named.Machines[0], nil
 		}
 	}
@@ -39,8 +47,10 @@ func (s *step) locate(ctx context.Context, name string) (located machine.Listed,
 	}
 	var profiles, names []string
 	for _, listed := range s.listed.Machines {
-		if names = append(names, listed.Name); strings.EqualFold(listed.Name, name) {
-			located, profiles = listed, append(profiles, listed.Profile)
+		names = append(names, listed.Name)
+		if isMeant(listed) {
+			located = listed
+			profiles = append(profiles, listed.Profile)
 		}
 	}
 	switch {
@@ -57,23 +67,7 @@ func (s *step) locate(ctx context.Context, name string) (located machine.Listed,
 	if located.Profile, err = s.locateUnlisted(ctx, name); located.Profile != "" || err != nil {
 		return located, err
 	}
-	return located, machine.Fail(machine.BadInput, "no provider has a VM that Muster built as %s%s", name, suggest.Hint(name, names)).WithRemedy(locateRemedy)
-}
-
-// listNamed lists only the VMs that bear name. It misses one that was renamed.
-func listNamed(name string) lister {
-	return func(ctx context.Context, h Hypervisor, provider machine.Spec, owner string) ([]machine.VM, error) {
-		provider.Name = name
-		if provider.Proxmox != nil {
-			// Find wants ids to try, which only a profile has. Any will do, as a VM
-			// that bears the name is found whatever its id.
-			settings := *provider.Proxmox
-			settings.VMID = lastProxmoxID
-			provider.Proxmox = &settings
-		}
-		vms, err := h.Find(ctx, provider, owner)
-		return slices.DeleteFunc(vms, func(vm machine.VM) bool { return !vm.OwnedBy(owner, name) }), err
-	}
+	return located, machine.Fail(machine.VMGone, "no provider has a VM that Muster built as %s%s", name, suggest.Hint(name, names)).WithRemedy(locateRemedy)
 }
 
 // locateUnlisted finds what shows no marker of ours: a clone that is still under
@@ -102,24 +96,77 @@ func (s *step) locateUnlisted(ctx context.Context, name string) (string, error) 
 	return "", nil
 }
 
-// aimAt makes sure that spec leads to a VM that was located by name. The profile
-// alone may not: a map may have chosen the id, or the profile may have changed.
-func (s *step) aimAt(ctx context.Context, spec *machine.Spec, located machine.Listed) error {
+// specOf returns a spec that leads to a VM which was located by name. Its profile
+// alone may not: a map may have chosen the id or the provider, and the profile may
+// have been changed or renamed since.
+func (s *step) specOf(ctx context.Context, request machine.Request, located machine.Listed, purpose machine.Purpose) (Frozen, error) {
 	if referral, elsewhere := s.referralTo(ctx, located.Provider); elsewhere {
-		referral.Name, referral.Profile = spec.Name, spec.Profile
-		*spec = referral
-		return nil
+		referral.Name = request.Name
+		referral.Profile = located.Profile
+		return Frozen{Spec: referral}, nil
 	}
-	if spec.Proxmox != nil {
-		spec.Proxmox.VMID, _ = strconv.Atoi(located.ID) // another driver's id is no number, and is not found
-	}
-	found, err := s.search(ctx, *spec)
-	if _, cloning := errors.AsType[*machine.Wait](err); cloning || len(found.ours) > 0 {
-		return nil
-	}
+	candidates, err := s.candidateSpecs(ctx, request, located, purpose)
 	if err != nil {
-		return err
+		return Frozen{}, err
 	}
-	return machine.Fail(machine.BadInput, "%s is VM %s on the provider %s, but its profile %s no longer leads there", spec.Name, located.ID, located.Provider, located.Profile).
+	for _, candidate := range candidates {
+		if candidate.Spec.IsReferral() {
+			continue
+		}
+		if settings := candidate.Spec.Proxmox; settings != nil {
+			if settings.VMID, err = strconv.Atoi(located.ID); err != nil {
+				continue // it is another driver's id
+			}
+		}
+		found, err := s.search(ctx, candidate.Spec)
+		if _, cloning := errors.AsType[*machine.Wait](err); cloning || len(found.ours) > 0 {
+			return candidate, nil
+		}
+		if err != nil {
+			return Frozen{}, err
+		}
+	}
+	return Frozen{}, machine.Fail(machine.BadInput, "%s is VM %s on the provider %s, but its profile %s no longer leads there", request.Name, located.ID, located.Provider, located.Profile).
 		WithRemedy("Name a profile of that provider with -p.")
+}
+
+// candidateSpecs are the specs that may lead to located, the most complete first.
+func (s *step) candidateSpecs(ctx context.Context, request machine.Request, located machine.Listed, purpose machine.Purpose) ([]Frozen, error) {
+	profiles, err := s.Config.Profiles()
+	if err != nil {
+		return nil, err
+	}
+	var candidates []Frozen
+	if slices.Contains(profiles, located.Profile) {
+		request.Profile = located.Profile
+		request.Provider = ""
+		own, err := s.freezeProfiled(request, purpose)
+		if err != nil {
+			return nil, err
+		}
+		candidates = append(candidates, own)
+		if own.Spec.Provider != located.Provider {
+			// It is the marker that chooses this provider, so the rules for chat do not apply.
+			request.Provider = located.Provider
+			request.Requester = machine.Person{}
+			if moved, invalid := s.freezeProfiled(request, purpose); invalid == nil {
+				candidates = append(candidates, moved)
+			}
+		}
+	}
+	if purpose != machine.ToFind {
+		return candidates, nil
+	}
+	// Finding a VM and its key takes only the provider and the marker.
+	providers, err := s.providers(ctx)
+	for _, spec := range providers {
+		if spec.Provider == located.Provider {
+			spec.Name = request.Name
+			spec.Profile = located.Profile
+			spec.Minion.ID = cmp.Or(located.MinionID, located.Name)
+			spec.Deploy = located.Key != ""
+			candidates = append(candidates, Frozen{Spec: spec})
+		}
+	}
+	return candidates, err
 }

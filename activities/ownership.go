@@ -4,7 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
 
+	"example.com/muster/internal/saltmaster"
 	"example.com/muster/machine"
 )
 
@@ -30,14 +34,26 @@ func (s *step) searchAs(ctx context.Context, spec machine.Spec, owner string) (s
 	}
 	found := search{hypervisor: hypervisor, owner: owner}
 	vms, err := hypervisor.Find(ctx, spec, owner)
+	if err != nil {
+		return found, err
+	}
 	for _, vm := range vms {
-		if vm.OwnedBy(owner, spec.Name) {
+		ours := vm.OwnedBy(owner, spec.Name)
+		if !ours && vm.Marked(spec.Name) {
+			if ours, err = s.isAlsoOwner(ctx, spec, vm.Marker.Owner); err != nil {
+				return found, err
+			}
+		}
+		if ours {
 			found.ours = append(found.ours, vm)
 		} else {
 			found.strangers = append(found.strangers, vm)
 		}
 	}
-	return found, err
+	if len(found.ours) > 0 {
+		found.owner = found.ours[0].Marker.Owner
+	}
+	return found, nil
 }
 
 // owner is the site's name in markers. It comes from the master, never from the
@@ -50,7 +66,14 @@ func (s *step) owner(ctx context.Context, spec machine.Spec) (string, error) {
 		return "", machine.Fail(machine.BadInput, "there is no way to tell which VMs are this site's").
 			WithRemedy("Set masters, or site, in the muster: block.")
 	}
-	master, err := s.Adapters.Master(spec.Masters[0])
+	return s.ownerFrom(ctx, spec.Masters[0])
+}
+
+// derivedOwner begins a site's name that comes from a master's key.
+const derivedOwner = "master-"
+
+func (s *step) ownerFrom(ctx context.Context, settings machine.Master) (string, error) {
+	master, err := s.Adapters.Master(settings)
 	if err != nil {
 		return "", err
 	}
@@ -59,7 +82,40 @@ func (s *step) owner(ctx context.Context, spec machine.Spec) (string, error) {
 		return "", err
 	}
 	sum := sha256.Sum256([]byte(fingerprint))
-	return "master-" + hex.EncodeToString(sum[:8]), nil
+	return derivedOwner + hex.EncodeToString(sum[:8]), nil
+}
+
+// isAlsoOwner reports whether owner is the name that any of the masters gives the
+// site, so that their order in the files makes no difference.
+func (s *step) isAlsoOwner(ctx context.Context, spec machine.Spec, owner string) (bool, error) {
+	if spec.Site != "" || !strings.HasPrefix(owner, derivedOwner) {
+		return false, nil
+	}
+	for _, master := range spec.Masters {
+		name, err := s.ownerFrom(ctx, master)
+		if err != nil || name == owner {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// acceptsKeyOf reports whether one of our masters accepts the key in marker.
+func (s *step) acceptsKeyOf(ctx context.Context, spec machine.Spec, marker machine.Marker) (accepted bool, err error) {
+	if marker.Key == "" {
+		return false, nil
+	}
+	spec.Minion.ID = marker.MinionID
+	err = s.eachKeys(ctx, spec, func(_ namedMaster, keys saltmaster.Keys) error {
+		accepted = accepted || keys[saltmaster.Accepted] == marker.Key
+		return nil
+	})
+	return accepted, err
+}
+
+func formerOwnerRemedy(owner string) string {
+	return fmt.Sprintf("If that was this site's name, as before the master's key was replaced, set `site: %q` in the muster: block. "+
+		"Or use `starter adopt`, which takes over a machine whose key this master accepts.", owner)
 }
 
 func (f search) twins(name string) *machine.Failure {
@@ -72,7 +128,7 @@ func (f search) nameTaken(name string) *machine.Failure {
 	for _, vm := range f.strangers {
 		if vm.Marked(name) {
 			return machine.Fail(machine.NameTaken, "VM %s was built by Muster as %s, but for the site %q, and this site is %q", vm.ID, name, vm.Marker.Owner, f.owner).
-				WithRemedy("If it is yours, as after the master's key was replaced, set `site: %q` in the muster: block.", vm.Marker.Owner)
+				WithRemedy("%s", formerOwnerRemedy(vm.Marker.Owner))
 		}
 	}
 	if failure := replicaInTheWay(f.strangers, name); failure != nil {
@@ -89,18 +145,12 @@ func (f search) nameTaken(name string) *machine.Failure {
 		WithRemedy("Choose another name, or rename or remove that VM yourself. To give it a minion as it is, use `starter enroll`.")
 }
 
-// leaveStranger decides about a name that only a stranger has: in a map it is
-// left alone, and asked for by name it is a failure.
-func (s *step) leaveStranger(found search, spec machine.Spec) error {
-	failure := found.nameTaken(spec.Name)
-	if spec.Map == "" {
-		return failure
-	}
-	for _, vm := range found.strangers {
-		if vm.Marked(spec.Name) {
-			s.warnf("%s. %s", failure.Message, failure.Remedy)
-			break
-		}
+// leaveUnmanaged decides about a name that only other people's VMs have. In a map it
+// is left alone. It is a failure if it was asked for by name, or if Muster built it
+// under another site's name, which may be a former name of this one.
+func (f search) leaveUnmanaged(spec machine.Spec) error {
+	if spec.Map == "" || slices.ContainsFunc(f.strangers, func(vm machine.VM) bool { return vm.Marked(spec.Name) }) {
+		return f.nameTaken(spec.Name)
 	}
 	return nil
 }

@@ -3,7 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
-	"fmt"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -38,7 +38,9 @@ func (a *Activities) PlanMachines(ctx context.Context, in PlanInput) ([]machine.
 		specs, plan := make([]machine.Spec, len(in.Requests)), make([]machine.Planned, len(in.Requests))
 		for i, request := range in.Requests {
 			frozen, err := s.freeze(ctx, request, purpose)
-			if outage := secretOutage(err); outage != nil {
+			if machine.CodeOf(err) == machine.VMGone {
+				plan[i] = machine.Planned{Name: request.Name, Action: machine.WouldLeave, Outcome: machine.Absent, Reason: explain(err)}
+			} else if outage := secretOutage(err); outage != nil {
 				// The run itself would wait, so the command is not refused.
 				plan[i] = wouldFail(request, outage)
 			} else if err != nil {
@@ -63,7 +65,11 @@ func (a *Activities) PlanMachines(ctx context.Context, in PlanInput) ([]machine.
 					failure := failureIn(err)
 					planned.Action, planned.Reason, planned.Failure = machine.WouldFail, failure.Message, &failure
 				}
-				planned.Name, planned.Profile, planned.Provider = spec.Name, spec.Profile, spec.Provider
+				planned.Name = spec.Name
+				planned.Profile = spec.Profile
+				planned.Provider = spec.Provider
+				planned.Driver = spec.Driver
+				planned.Warnings = alone.warnings
 				plan[i] = planned
 				return ctx.Err()
 			})
@@ -115,14 +121,18 @@ func (s *step) plan(ctx context.Context, spec machine.Spec, destroy bool, reques
 		return machine.Planned{Action: machine.WouldFinish, Reason: "a clone is under way", NeedsApproval: spec.NeedsApproval()}, nil
 	case err != nil:
 		return machine.Planned{}, err
-	case len(found.ours) == 0 && len(found.strangers) > 0:
-		return machine.Planned{Action: machine.WouldLeave, Reason: found.nameTaken(spec.Name).Message, ID: found.strangers[0].ID}, s.leaveStranger(found, spec)
 	case destroy:
-		return planRemoval(found), nil
+		return s.planRemoval(ctx, found, spec, request)
 	case len(found.ours) > 1:
 		return machine.Planned{}, found.twins(spec.Name)
 	case len(found.ours) == 1:
 		return s.planFound(ctx, found.ours[0], spec, request.TTL)
+	}
+	if err := s.checkOtherProviders(ctx, spec); err != nil {
+		return machine.Planned{}, err
+	}
+	if len(found.strangers) > 0 {
+		return machine.Planned{Action: machine.WouldLeave, Reason: found.nameTaken(spec.Name).Message, ID: found.strangers[0].ID}, found.leaveUnmanaged(spec)
 	}
 	if _, err := s.tenure(ctx, spec, machine.VM{}, request.TTL); err != nil {
 		return machine.Planned{}, err
@@ -138,24 +148,43 @@ func (s *step) plan(ctx context.Context, spec machine.Spec, destroy bool, reques
 	return machine.Planned{Action: machine.WouldCreate, Reason: "the provider has no VM of that name", NeedsApproval: spec.NeedsApproval()}, err
 }
 
-func planRemoval(found search) machine.Planned {
-	if len(found.ours) == 0 {
-		return machine.Planned{Action: machine.WouldLeave, Reason: "the provider has no VM of that name"}
+func (s *step) planRemoval(ctx context.Context, found search, spec machine.Spec, request machine.Request) (machine.Planned, error) {
+	plan, err := s.planDestroy(ctx, found, spec, request)
+	planned := machine.Planned{Action: machine.WouldLeave, Outcome: plan.Outcome, Reason: plan.Why}
+	if vms := slices.Concat(found.ours, found.strangers); len(vms) > 0 {
+		planned.ID = vms[0].ID
 	}
-	planned := machine.Planned{Action: machine.WouldDestroy, ID: found.ours[0].ID, Reason: "it is ours; its disks go with it"}
-	if slices.ContainsFunc(found.ours, func(vm machine.VM) bool { return vm.Marker.Key != "" }) {
-		planned.Reason = "it is ours; its disks and its key go with it"
+	if err != nil {
+		planned.Outcome = ""
 	}
-	if len(found.ours) > 1 {
-		planned.Reason += fmt.Sprintf(" (%d VMs carry its marker)", len(found.ours))
+	if err != nil || plan.Outcome != "" {
+		return planned, err
 	}
-	return planned
+	vm := plan.VMs[0]
+	planned.Action = machine.WouldDestroy
+	planned.VM = machine.VMRef{UUID: vm.Identity.UUID, Token: vm.Marker.Token}
+	planned.Reason = "it is ours"
+	switch {
+	case vm.Marker.Removal != nil:
+		planned.Reason = "its removal has begun"
+	case request.OnlyFrom != "":
+		planned.Reason = "it has left " + filepath.Base(request.OnlyFrom)
+	}
+	if vm.Marker.Key != "" {
+		planned.Reason += "; its disks and its key go with it"
+	} else {
+		planned.Reason += "; its disks go with it"
+	}
+	return planned, nil
 }
 
 // planFound is planRevisit, with the refusals of preflight and the VM's lease.
 func (s *step) planFound(ctx context.Context, vm machine.VM, spec machine.Spec, ttl string) (machine.Planned, error) {
 	planned := planRevisit(vm, spec)
-	if err := s.checkProfile(vm, spec); err != nil {
+	if err := s.checkFound(vm, spec); err != nil {
+		return planned, err
+	}
+	if err := s.checkWouldAnswer(ctx, vm, spec); err != nil {
 		return planned, err
 	}
 	tenure, err := s.tenure(ctx, spec, vm, ttl)
@@ -163,6 +192,18 @@ func (s *step) planFound(ctx context.Context, vm machine.VM, spec machine.Spec, 
 		planned.Reason += "; its lease has it destroyed at " + machine.Stamp(tenure.Lease.Ends)
 	}
 	return planned, err
+}
+
+// checkWouldAnswer finds, without a ping, what would make a finished machine fail its own.
+func (s *step) checkWouldAnswer(ctx context.Context, vm machine.VM, spec machine.Spec) error {
+	if !isFinished(vm, spec) || !spec.Deploy {
+		return nil
+	}
+	if err := cannotAnswer(vm, spec); err != nil {
+		return err
+	}
+	spec.Minion.ID = vm.Marker.MinionID
+	return s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error { return checkOwnKey(master.name, keys, vm.Marker) })
 }
 
 func planRevisit(vm machine.VM, spec machine.Spec) machine.Planned {
@@ -174,8 +215,6 @@ func planRevisit(vm machine.VM, spec machine.Spec) machine.Planned {
 		planned.Action, planned.Reason = machine.WouldFinish, "it is built as far as "+string(vm.Marker.Phase)
 	case !IsPinged(vm, spec):
 		planned.Reason = "it is finished, and has no minion of ours"
-	case !vm.Running:
-		planned.Reason = "it is finished, but powered off, so it will fail as not-answering"
 	case vm.Marker.JobsOwed:
 		planned.Action, planned.Reason = machine.WouldFinish, "its minion is up, but its start jobs have not succeeded"
 	default:

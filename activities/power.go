@@ -30,7 +30,9 @@ func (a *Activities) sight(ctx context.Context, phase machine.Phase, spec machin
 		case len(found.ours)+len(found.strangers) > 0:
 			sighting, err = judge(ctx, s, found)
 		default:
-			sighting, err = absent(spec)
+			if err = s.checkOtherProviders(ctx, spec); err == nil {
+				sighting, err = absent(spec)
+			}
 		}
 		sighting.Owner, sighting.Warnings = found.owner, s.warnings
 		return sighting, s.impatient(err)
@@ -53,7 +55,7 @@ func (a *Activities) FindToPower(ctx context.Context, spec machine.Spec, action 
 				return Sighting{}, machine.Fail(machine.NameTaken, "VM %s is called %s, but is not ours: Muster did not build it", vm.ID, vm.Name).
 					WithRemedy("If it is yours, say so with `starter adopt -m MAP %[1]s` or `starter adopt -p PROFILE %[1]s`, then run this again.", spec.Name)
 			}
-			return Sighting{Outcome: machine.Unmanaged}, s.leaveStranger(found, spec)
+			return Sighting{Outcome: machine.Unmanaged}, found.leaveUnmanaged(spec)
 		}
 		sighting := Sighting{VM: found.ours[0]}
 		switch vm := sighting.VM; {

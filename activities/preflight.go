@@ -33,8 +33,10 @@ type Survey struct {
 	// KnownIDs is what the masters held before the guest first booted.
 	KnownIDs IDFilter `json:"known_ids,omitempty"`
 	// OwesJobs is set for a finished machine whose start jobs the run would try again.
-	OwesJobs bool   `json:"owes_jobs,omitempty"`
-	Tenure   Tenure `json:"tenure,omitzero"`
+	OwesJobs bool `json:"owes_jobs,omitempty"`
+	// MarkerOutdated is set for a finished machine for which RecordFiles has something to write.
+	MarkerOutdated bool   `json:"marker_outdated,omitempty"`
+	Tenure         Tenure `json:"tenure,omitzero"`
 }
 
 // HasWork reports whether the run would change anything.
@@ -79,18 +81,25 @@ func (s *step) survey(ctx context.Context, spec machine.Spec, replaceKey bool) (
 		return survey, found.twins(spec.Name)
 	case len(found.ours) == 1:
 		survey.Job.VM = found.ours[0]
-		if err := s.checkProfile(found.ours[0], spec); err != nil {
+		if err := s.checkFound(found.ours[0], spec); err != nil {
 			return survey, err
 		}
 		if isFinished(found.ours[0], spec) {
 			survey.Finding, survey.OwesJobs = Finished, owesJobs(found.ours[0], spec)
 			s.warnOfFinished(found.ours[0], spec)
-			return survey, nil
+			survey.MarkerOutdated, err = s.markerOutdated(found.ours[0], spec)
+			return survey, err
 		}
 	case len(found.strangers) > 0:
 		survey.Finding = Stranger
-		return survey, s.leaveStranger(found, spec)
+		if err := s.checkOtherProviders(ctx, spec); err != nil {
+			return survey, err
+		}
+		return survey, found.leaveUnmanaged(spec)
 	default:
+		if err := s.checkOtherProviders(ctx, spec); err != nil {
+			return survey, err
+		}
 		warnings, err := found.hypervisor.Check(ctx, spec)
 		if err != nil {
 			return survey, err
@@ -120,6 +129,14 @@ func isFinished(vm machine.VM, spec machine.Spec) bool {
 
 func owesJobs(vm machine.VM, spec machine.Spec) bool { return vm.Marker.JobsOwed && IsPinged(vm, spec) }
 
+// checkFound fails if spec may not be used on the VM that the machine already has.
+func (s *step) checkFound(vm machine.VM, spec machine.Spec) error {
+	if vm.Marker.Removal != nil {
+		return beingRemoved(vm)
+	}
+	return s.checkProfile(vm, spec)
+}
+
 // checkProfile keeps the work on a guarded profile's VM under that profile's rule.
 func (s *step) checkProfile(vm machine.VM, spec machine.Spec) error {
 	begun := vm.Marker.Profile
@@ -134,11 +151,10 @@ func (s *step) checkProfile(vm machine.VM, spec machine.Spec) error {
 }
 
 func (s *step) warnOfFinished(vm machine.VM, spec machine.Spec) {
-	if built := vm.Marker.Profile; built != spec.Profile {
+	// A profile that is gone has probably been renamed, and RecordFiles puts that right.
+	profiles, _ := s.Config.Profiles()
+	if built := vm.Marker.Profile; built != spec.Profile && slices.Contains(profiles, built) {
 		s.warnf("%s was built from the profile %s, and is finished, so %s is not applied to it", spec.Name, built, spec.Profile)
-	}
-	if spec.Deploy && !IsPinged(vm, spec) {
-		s.warnf("%s was adopted with no accepted key, so it is not pinged; once it has one, adopt it again", spec.Name)
 	}
 }
 

@@ -48,6 +48,8 @@ type Progress struct {
 	DroppedSince time.Duration `json:"dropped_since,omitempty"`
 	// Seen is the boot, or the holder of an address, at the previous look.
 	Seen string `json:"seen,omitempty"`
+	// RemovalBegun is set once the marker has shown that.
+	RemovalBegun bool `json:"removal_begun,omitempty"`
 	// Deleting is set once a VM is off and its key is gone.
 	Deleting bool `json:"deleting,omitempty"`
 	// Copied is set once file_map is in the guest.

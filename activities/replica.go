@@ -30,7 +30,7 @@ func (s *step) requireOriginalGone(ctx context.Context, spec machine.Spec, vm ma
 	if err != nil {
 		return err
 	}
-	others, err := hypervisor.List(ctx, spec, vm.Marker.Owner)
+	others, err := hypervisor.List(ctx, spec)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,9 @@ func (a *Activities) advance(ctx context.Context, phase machine.Phase, job Job, 
 		if err != nil {
 			return Report{}, err
 		}
+		if t.marker().Removal != nil {
+			return Report{}, beingRemoved(t.VM)
+		}
 		skipped := t.marker().Ready()
 		if !skipped {
 			if err := act(ctx, t); err != nil && !errors.Is(err, errOvertaken) {

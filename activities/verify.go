@@ -55,10 +55,13 @@ func (a *Activities) ConfirmAnswer(ctx context.Context, job Job) (Report, error)
 // markReady and giveUp exclude each other, through the marker's atomic change.
 func (t *target) markReady(ctx context.Context) error {
 	err := t.mark(ctx, func(m *machine.Marker) {
-		if !m.Withdrawn && !m.Ready() {
+		if !m.Withdrawn && m.Removal == nil && !m.Ready() {
 			m.Phase, m.JobsOwed = machine.VerifyPing, len(t.startJobs()) > 0
 		}
 	})
+	if err == nil && t.marker().Removal != nil {
+		return beingRemoved(t.VM)
+	}
 	if err == nil && !t.marker().Ready() {
 		return machine.Fail(machine.Busy, "another run of %s has failed or was cancelled, and is withdrawing its key", t.Spec.Name).
 			WithRemedy("Run the same command again.")
@@ -71,21 +74,47 @@ func IsPinged(vm machine.VM, spec machine.Spec) bool {
 	return spec.Deploy && (!vm.Marker.Adopted || vm.Marker.Key != "")
 }
 
-// PingFinished asks whether a machine that was once ready still answers. It
-// changes nothing, whatever it finds.
+// cannotAnswer returns the failure of a finished machine that no ping would reach.
+func cannotAnswer(vm machine.VM, spec machine.Spec) error {
+	switch {
+	case vm.Marker.Key == "":
+		return machine.Fail(machine.NotAnswering, "%s was adopted with no accepted key, so it is no minion of this master", spec.Name).
+			WithRemedy("Make it one with `starter enroll -p %s %s --host ADDRESS`. If it has an accepted key by now, adopt it again.", spec.Profile, spec.Name)
+	case !vm.Running:
+		return machine.Fail(machine.NotAnswering, "%s was finished earlier, but VM %s is powered off", spec.Name, vm.ID).
+			WithRemedy("Power it on if it should be running. Muster changes no finished machine.")
+	}
+	return nil
+}
+
+// checkOwnKey fails if an answer under the finished machine's id would be another's.
+func checkOwnKey(master string, keys saltmaster.Keys, marker *machine.Marker) error {
+	if accepted := keys[saltmaster.Accepted]; accepted != "" && accepted != marker.Key {
+		return machine.Fail(machine.NotAnswering, "%s was built with the key %s, but the master %s now accepts another for %s (%s), so an answer would not be its own",
+			marker.Name, marker.Key, master, marker.MinionID, accepted).
+			WithRemedy("Run `starter doctor %s`. If you gave it that key yourself, `starter enroll` records it.", marker.Name)
+	}
+	return nil
+}
+
+// PingFinished asks whether a machine that was once ready still answers. The only
+// thing that it changes is to accept the machine's own key again, if that has been
+// deleted and is now pending.
 func (a *Activities) PingFinished(ctx context.Context, job Job) (Report, error) {
 	spec, marker := job.Spec, job.VM.Marker
 	spec.Minion.ID = marker.MinionID
 	return poll(ctx, a, machine.VerifyPing, spec.Policy, func(ctx context.Context, s *step) (Report, error) {
-		if !job.VM.Running {
-			return Report{}, machine.Fail(machine.NotAnswering, "%s was finished earlier, but VM %s is powered off", spec.Name, job.VM.ID).
-				WithRemedy("Power it on if it should be running. Muster changes no finished machine.")
+		if err := cannotAnswer(job.VM, spec); err != nil {
+			return Report{}, err
 		}
 		err := s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error {
-			if accepted := keys[saltmaster.Accepted]; accepted != "" && accepted != marker.Key {
-				return machine.Fail(machine.NotAnswering, "%s was built with the key %s, but the master %s now accepts another for %s (%s), so an answer would not be its own",
-					spec.Name, marker.Key, master.name, marker.MinionID, accepted).
-					WithRemedy("Run `starter doctor %s`. If you gave it that key yourself, put the new fingerprint in the key field of the VM's marker.", spec.Name)
+			if err := checkOwnKey(master.name, keys, marker); err != nil {
+				return err
+			}
+			if keys[saltmaster.Pending] == marker.Key && keys[saltmaster.Rejected] == "" {
+				if err := s.restoreKey(ctx, job, master); err != nil {
+					return err
+				}
 			}
 			if answers, err := master.Ping(ctx, marker.MinionID); answers || err != nil {
 				return err
@@ -98,6 +127,25 @@ func (a *Activities) PingFinished(ctx context.Context, job Job) (Report, error) 
 			}
 			return failure.Waiting("an answer to test.ping")
 		})
-		return Report{VM: job.VM}, err
+		return Report{VM: job.VM, Warnings: s.warnings}, err
 	})
+}
+
+// restoreKey reads the VM again first, since a removal may be why the key is gone.
+func (s *step) restoreKey(ctx context.Context, job Job, master namedMaster) error {
+	t, err := s.observe(ctx, job)
+	if err != nil {
+		return err
+	}
+	marker := t.marker()
+	if marker.Removal != nil {
+		return beingRemoved(t.VM)
+	}
+	if err := master.Accept(ctx, marker.MinionID, marker.Key); err != nil {
+		return err
+	}
+	s.warnf("the machine's own key was pending on the master %s, and has been accepted again", master.name)
+	// The minion needs time to notice, so the wait for its answer begins anew.
+	s.progress.SettlingSince = 0
+	return nil
 }

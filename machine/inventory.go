@@ -7,15 +7,21 @@ type Inventory struct {
 	Machines []Listed `json:"machines"`
 	// Failures has one entry for each provider that could not be asked.
 	Failures []Failure `json:"failures,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"`
 }
 
-// Unfinished is the status of a listed machine that no run has handed over.
-const Unfinished Outcome = "unfinished"
+// The statuses that only a listed machine has.
+const (
+	// Unfinished means that no run has handed the machine over.
+	Unfinished Outcome = "unfinished"
+	// Removing means that its removal has begun.
+	Removing Outcome = "removing"
+)
 
 // Listed is one machine, as its marker describes it.
 type Listed struct {
 	Name string `json:"name"`
-	// Status is Ready if the machine ever was, or Created, or Unfinished.
+	// Status is Ready if the machine ever was, or Created, Adopted, Unfinished or Removing.
 	Status Outcome `json:"status"`
 	// Phase is the last one finished.
 	Phase    Phase  `json:"phase"`
@@ -33,7 +39,15 @@ type Listed struct {
 	Template bool     `json:"template,omitempty"`
 	// ClonedBy is the run that made the VM, which tells it from a later one with its id.
 	ClonedBy string `json:"cloned_by,omitempty"`
+	UUID     string `json:"uuid,omitempty"`
+	// Key is the fingerprint of the minion's key.
+	Key       string   `json:"key,omitempty"`
+	Protected bool     `json:"protected,omitempty"`
+	Removal   *Removal `json:"removal,omitempty"`
 }
+
+// VM tells the listed VM from any later one.
+func (l Listed) VM() VMRef { return VMRef{UUID: l.UUID, Token: l.ClonedBy} }
 
 // ListedOf describes a VM that has a marker.
 func ListedOf(provider string, vm VM) Listed {
@@ -41,15 +55,21 @@ func ListedOf(provider string, vm VM) Listed {
 	listed := Listed{
 		Name: marker.Name, Status: Unfinished, Phase: marker.Phase, Address: marker.Address,
 		Provider: provider, ID: vm.ID, Profile: marker.Profile, Maps: marker.Maps, MinionID: marker.MinionID, Running: vm.Running, ClonedBy: marker.Token,
-		Template: vm.Template || marker.Template,
+		Template: vm.Template || marker.Template, UUID: vm.Identity.UUID, Key: marker.Key,
+		Protected: vm.Protected || marker.PreventDestroy, Removal: marker.Removal,
 	}
 	if claims := len(marker.Maps); claims > 0 {
 		listed.MapPath = marker.Maps[claims-1]
 		listed.Map = filepath.Base(listed.MapPath)
 	}
-	if marker.Ready() {
+	switch {
+	case marker.Removal != nil:
+		listed.Status = Removing
+	case marker.Adopted:
+		listed.Status = Adopted
+	case marker.Ready():
 		listed.Status = Ready
-	} else if marker.Created {
+	case marker.Created:
 		listed.Status = Created
 	}
 	return listed

@@ -21,8 +21,14 @@ type Planned struct {
 
 	Profile  string   `json:"profile,omitempty"`
 	Provider string   `json:"provider,omitempty"`
+	Driver   string   `json:"driver,omitempty"`
 	ID       string   `json:"id,omitempty"`
 	Requires []string `json:"requires,omitempty"`
+	// VM is the one that would be destroyed, if it can be told yet.
+	VM VMRef `json:"vm,omitzero"`
+	// Outcome is how a destroy would end that leaves the machine.
+	Outcome  Outcome  `json:"outcome,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
 	// NeedsApproval is set if the run would wait for one.
 	NeedsApproval bool `json:"needs_approval,omitempty"`
 	// Failure is set with WouldFail.

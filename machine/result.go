@@ -15,6 +15,7 @@ const (
 	Created Outcome = "created"
 	// Unmanaged means that a map's name belongs to a VM that is not ours.
 	Unmanaged Outcome = "unmanaged"
+	// Destroyed means that this run removed the VM.
 	Destroyed Outcome = "destroyed"
 	Failed    Outcome = "failed"
 )

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"strconv"
 	"time"
 )
 
@@ -104,6 +105,17 @@ func (m Master) IsLocal() bool { return m.Local != LocalMaster{} }
 // CustomizedOutside reports whether the hypervisor, rather than a script in the
 // guest, sets the name, network, time zone and domain.
 func (s Spec) CustomizedOutside() bool { return s.VSphere != nil && s.VSphere.Customization != nil }
+
+// Template is the template as the profile names it.
+func (s Spec) Template() string {
+	switch {
+	case s.Proxmox != nil:
+		return strconv.Itoa(s.Proxmox.TemplateID)
+	case s.VSphere != nil:
+		return s.VSphere.Template
+	}
+	return ""
+}
 
 // NeedsApproval reports whether somebody must approve before anything is changed.
 func (s Spec) NeedsApproval() bool { return s.ApprovalTimeout > 0 }

@@ -7,7 +7,7 @@ const (
 	Rebooted Outcome = "rebooted"
 	// Adopted means that a VM which Muster did not build now has its marker.
 	Adopted Outcome = "adopted"
-	// Absent means that a map's name has no VM.
+	// Absent means that the name has no VM, so nothing was done.
 	Absent Outcome = "absent"
 )
 

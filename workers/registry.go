@@ -18,6 +18,7 @@ func allWorkflows() map[string]any {
 		workflows.RebootName:    workflows.Reboot,
 		workflows.AdoptName:     workflows.Adopt,
 		workflows.ForgetKeyName: workflows.ForgetKey,
+		workflows.DropClaimName: workflows.DropClaim,
 
 		workflows.FleetName:      workflows.Fleet,
 		workflows.FleetPageName:  workflows.FleetPage,

@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/workflows"
 )
 
@@ -56,6 +57,7 @@ func NewFactory(c client.Client, options Options) *Factory {
 	steps := &activities.Activities{
 		Config:      files,
 		Adapters:    adapters,
+		Maps:        &cloudconfig.Maps{ConfigDir: options.ConfigDir, Remote: !options.LocalMaps},
 		Secrets:     files.secrets,
 		Temporal:    c,
 		SharedQueue: workflows.TaskQueue,

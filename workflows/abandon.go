@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/removal"
 	"example.com/muster/machine"
 )
 
@@ -71,20 +72,38 @@ func (r *run) undo(ctx workflow.Context) error {
 	if r.request.OnFailure != machine.DestroyOnFailure || r.job.Existing != nil {
 		return r.do(ctx, "Stop the minion and withdraw its key", r.steps.Withdraw)
 	}
-	r.announce(ctx, machine.DestroyingEvent)
-	spared, err := r.report(ctx, "Destroy the unfinished machine", r.steps.RemoveMachine, true)
-	if err == nil && spared.VM.Marker == nil {
-		r.removed = true
-		r.announce(ctx, machine.DestroyedEvent)
-		r.warn("the VM was destroyed, as --on-failure destroy asks")
+	gone, err := r.removeFailedBuild(ctx)
+	if gone {
 		return nil
-	}
-	if err == nil {
-		r.warn("the VM is kept in spite of --on-failure destroy, since another run has handed it over")
 	}
 	// The VM stays, so at least its key must go.
 	if withdrawErr := r.do(ctx, "Stop the minion and withdraw its key", r.steps.Withdraw); err == nil {
 		err = withdrawErr
 	}
 	return err
+}
+
+// removeFailedBuild does what --on-failure destroy asks, if it may, and says what came of it.
+func (r *run) removeFailedBuild(ctx workflow.Context) (gone bool, err error) {
+	const kept = "the VM is kept in spite of --on-failure destroy, since "
+	order := removal.Order{Reason: machine.FailedBuild, By: r.status.Requester, Run: r.job.Token}
+	// Remove checks this too, but only after the event has told of a destruction.
+	if err := order.CheckFailedBuild(*r.job.VM.Marker); err != nil {
+		r.warn(kept + err.Error())
+		return false, nil
+	}
+	if protection := removal.Protection(r.job.VM, r.job.Spec); protection != "" {
+		r.warn(kept + "it is protected by " + protection)
+		return false, nil
+	}
+	removed, err := r.remove(ctx, order)
+	switch {
+	case err != nil:
+		return false, err
+	case removed.Outcome == machine.Destroyed:
+		r.warn("the VM was destroyed, as --on-failure destroy asks")
+	case removed.Outcome == machine.Unchanged:
+		r.warn(kept + removed.Why)
+	}
+	return r.removed, nil
 }

@@ -1,16 +1,18 @@
 package workflows
 
 import (
-	"slices"
-
 	"go.temporal.io/sdk/workflow"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/removal"
 	"example.com/muster/machine"
 )
 
-// Destroy removes a machine's VM and its key, if they are ours. A machine that
-// does not exist counts as destroyed.
+// DropClaimName is the name of the workflow DropClaim.
+const DropClaimName = "DropClaim"
+
+// Destroy removes a machine's VM and its key, if they are ours and the reason for
+// it still holds. It ends as destroyed only if it removed the VM.
 func Destroy(ctx workflow.Context, request machine.Request) (machine.Result, error) {
 	if !isWriter(ctx, request) {
 		return delegate(ctx, request, "")
@@ -20,35 +22,100 @@ func Destroy(ctx workflow.Context, request machine.Request) (machine.Result, err
 		return machine.Result{}, err
 	}
 	if err := r.freeze(ctx, machine.ToFind); err != nil {
-		return r.fail(ctx, err)
-	}
-	var doomed activities.Doomed
-	if err := r.call(ctx, "Find the VM and check that it is ours", &doomed, r.steps.FindDoomed, r.job.Spec, request.OnlyFrom); err != nil {
-		return r.fail(ctx, err)
-	}
-	r.warn(doomed.Warnings...)
-	if doomed.Stranger {
-		return r.succeed(ctx, machine.Unmanaged)
-	}
-	if request.OnlyVM != (machine.VMRef{}) {
-		if doomed.VMs = slices.DeleteFunc(doomed.VMs, func(vm machine.VM) bool { return !request.OnlyVM.Is(vm) }); len(doomed.VMs) == 0 {
-			r.warn("nothing was destroyed: the VM with the UUID " + request.OnlyVM.UUID + " is no longer there")
-			return r.succeed(ctx, machine.Absent)
+		if failure := r.failureOf(ctx, err); failure.Code == machine.VMGone {
+			return r.leave(ctx, machine.Absent, failure.Message)
 		}
+		return r.fail(ctx, err)
 	}
+	var plan activities.DestroyPlan
+	if err := r.call(ctx, "Find the VM and check that it may be removed", &plan, r.steps.PlanDestroy, r.job.Spec, request); err != nil {
+		return r.fail(ctx, err)
+	}
+	r.warn(plan.Warnings...)
+	if plan.Outcome != "" {
+		return r.leave(ctx, plan.Outcome, plan.Why)
+	}
+
 	r.enter(ctx, machine.Destroy)
-	r.job.Owner = doomed.Owner
-	if len(doomed.VMs) == 0 {
-		return r.succeed(ctx, machine.Destroyed)
+	r.job.Owner = plan.Owner
+	r.job.VM = plan.VMs[0]
+	removed, err := r.remove(ctx, removal.OrderOf(request), plan.VMs[1:]...)
+	if err != nil {
+		return r.failRemoval(ctx, err)
 	}
-	r.announce(ctx, machine.DestroyingEvent)
-	for _, vm := range doomed.VMs {
-		r.job.VM = vm
-		if err := r.do(ctx, "Power off, withdraw the key and delete the VM", r.steps.RemoveMachine, false); err != nil {
-			return r.fail(ctx, err)
-		}
+	if removed.Outcome != machine.Destroyed {
+		return r.leave(ctx, removed.Outcome, removed.Why)
 	}
-	r.announce(ctx, machine.DestroyedEvent)
 	r.surveyMasters(ctx)
 	return r.succeed(ctx, machine.Destroyed)
+}
+
+// leave ends a destroy that has removed nothing.
+func (r *run) leave(ctx workflow.Context, outcome machine.Outcome, why string) (machine.Result, error) {
+	if why != "" && outcome != machine.Unmanaged {
+		r.warn("nothing was destroyed: " + why)
+	}
+	return r.succeed(ctx, outcome)
+}
+
+// remove removes the run's VM between the two events, and before it any clones of
+// the machine that were never used.
+func (r *run) remove(ctx workflow.Context, order removal.Order, unused ...machine.VM) (activities.Removed, error) {
+	var removed activities.Removed
+	r.announce(ctx, machine.DestroyingEvent)
+	for _, vm := range append(unused, r.job.VM) {
+		job := r.job
+		job.VM = vm
+		removed = activities.Removed{}
+		if err := r.call(ctx, "Power off, withdraw the key and delete the VM", &removed, r.steps.Remove, job, order); err != nil {
+			return removed, err
+		}
+		r.warn(removed.Warnings...)
+	}
+	r.removed = removed.Outcome != machine.Unchanged
+	if r.removed {
+		r.announce(ctx, machine.DestroyedEvent)
+	}
+	return removed, nil
+}
+
+// failRemoval ends a destroy that failed or was cancelled, and says what it has
+// already done to the machine.
+func (r *run) failRemoval(ctx workflow.Context, cause error) (machine.Result, error) {
+	failure := *r.failureOf(ctx, cause)
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	var remains activities.Remains
+	err := r.call(ctx, "See how far the removal got", &remains, r.steps.FindRemains, r.job)
+	switch {
+	case err != nil:
+		failure.Message += "; the VM could not be read afterwards, and may be powered off and without its key"
+	case remains.Gone && failure.Code == machine.Cancelled:
+		r.warn("the cancellation came too late: the VM was already being deleted")
+		r.removed = true
+		r.announce(ctx, machine.DestroyedEvent)
+		return r.succeed(ctx, machine.Destroyed)
+	case remains.Damage != "":
+		failure.Message += "; its removal had begun, and " + remains.Damage
+		if failure.Code == machine.Cancelled {
+			failure.Remedy = activities.RemovalRemedy(r.request.Name, r.job.VM.Marker.Profile)
+		}
+	}
+	return r.fail(ctx, &failure)
+}
+
+// DropClaim takes a hard map's claim off a machine that has moved to another map.
+// It only edits the marker, so it may run beside the machine's own run.
+func DropClaim(ctx workflow.Context, request machine.Request) error {
+	r, err := newRun(ctx, request)
+	if err != nil {
+		return err
+	}
+	err = r.freeze(ctx, machine.ToFind)
+	if err == nil {
+		err = r.call(ctx, "Take the map's claim out of the marker", nil, r.steps.DropClaim, r.job.Spec, request)
+	}
+	if err != nil {
+		_, err = r.fail(ctx, err)
+	}
+	return err
 }

@@ -27,7 +27,7 @@ func Provision(ctx workflow.Context, request machine.Request) (machine.Result, e
 	case survey.Finding == activities.Stranger:
 		return r.succeed(ctx, machine.Unmanaged)
 	case survey.Finding == activities.Finished:
-		return r.revisit(ctx)
+		return r.revisit(ctx, survey)
 	}
 	// Only now, so that a request which was never approved dooms nothing.
 	if vm := r.job.VM; r.tenure.Leasable {
@@ -69,14 +69,20 @@ func (r *run) survey(ctx workflow.Context) (survey activities.Survey, err error)
 func (r *run) adopt(ctx workflow.Context, survey activities.Survey) {
 	r.job, r.tenure = survey.Job, survey.Tenure
 	r.job.Token = workflow.GetInfo(ctx).OriginalRunID
+	r.job.Requester = r.status.Requester
 	r.see(r.job.VM)
 	r.warn(survey.Warnings...)
 }
 
-// revisit checks on a finished machine. Whatever it finds, it changes nothing,
-// beyond running the start jobs that have not yet succeeded.
-func (r *run) revisit(ctx workflow.Context) (machine.Result, error) {
-	if !activities.IsPinged(r.job.VM, r.job.Spec) {
+// revisit checks on a finished machine. It keeps the marker up to date and runs any
+// start jobs that have not yet succeeded, and changes nothing else of the machine's.
+func (r *run) revisit(ctx workflow.Context, survey activities.Survey) (machine.Result, error) {
+	if survey.MarkerOutdated {
+		if err := r.do(ctx, "Record the map and the protection in the marker", r.steps.RecordFiles); err != nil {
+			return r.fail(ctx, err)
+		}
+	}
+	if !r.job.Spec.Deploy {
 		return r.succeed(ctx, machine.Unchanged)
 	}
 	r.enter(ctx, machine.VerifyPing)

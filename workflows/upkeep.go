@@ -54,6 +54,7 @@ func Adopt(ctx workflow.Context, request machine.Request) (machine.Result, error
 		if outcome, err := r.sight(ctx, machine.Adopt, r.steps.FindToAdopt); outcome != "" || err != nil {
 			return outcome, err
 		}
+		r.job.Requester = r.status.Requester
 		return machine.Adopted, r.do(ctx, "Write the marker", r.steps.MarkAdopted)
 	})
 }
@@ -75,7 +76,7 @@ func ForgetKey(ctx workflow.Context, request machine.Request) (machine.Result, e
 		}
 		if len(keys) == 0 {
 			r.warn("no master holds a key for " + r.job.Spec.Minion.ID)
-			return machine.Destroyed, nil
+			return machine.Absent, nil
 		}
 		return machine.Destroyed, r.do(ctx, "Remove the keys", r.steps.RemoveKeys, keys)
 	})

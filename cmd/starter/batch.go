@@ -122,7 +122,11 @@ func afterBatch(ctx context.Context, c connection) {
 	var paused []string
 	for i, state := range statesOf(ctx, c, runs) {
 		if run := runs[i]; state == pausedState {
-			paused = append(paused, fmt.Sprintf("%s (%s)", run.Name, phaseOf(run)))
+			phase := phaseOf(run)
+			if isOpenDestroy(run) {
+				phase = "being destroyed"
+			}
+			paused = append(paused, fmt.Sprintf("%s (%s)", run.Name, phase))
 		}
 	}
 	if len(paused) > 0 {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"example.com/muster/internal/display"
-	"example.com/muster/workflows"
+	"example.com/muster/machine"
 )
 
 // requireTerminal refuses early where there is nobody to ask.
@@ -23,16 +23,12 @@ func requireTerminal(verb string, machines int) error {
 }
 
 // confirm asks, if the order says so. It shows the plan where there is one.
-func (o order) confirm(ctx context.Context, c connection, removal order) error {
+func (o order) confirm(ctx context.Context, plan []machine.Planned) error {
 	if o.ask == "" {
 		return nil
 	}
-	if o.workflow != workflows.ProvisionName && o.workflow != workflows.DestroyName {
+	if plan == nil {
 		return confirm(ctx, o.ask, namesOf(requestsOf(o.entries)))
-	}
-	plan, err := o.plan(ctx, c, removal)
-	if err != nil {
-		return err
 	}
 	if err := display.Text.Write(os.Stderr, nil, func(w io.Writer) { writePlan(w, plan) }); err != nil {
 		return err

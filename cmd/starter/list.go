@@ -40,6 +40,7 @@ func (a *app) list(ctx context.Context, c connection) error {
 	if err != nil {
 		return err
 	}
+	warn(inventory.Warnings...)
 	leases, err := c.OpenLeases(ctx)
 	if err != nil {
 		return err

@@ -25,6 +25,10 @@ type order struct {
 	// wholeMap is set when the entries are all that one map has, and hard when the
 	// machines that it no longer has are to be destroyed.
 	wholeMap, hard bool
+	// maxDestroy is --max-destroy, or nil for its default.
+	maxDestroy *int
+	// settled has, by workflows.Key, the results of entries that need no run.
+	settled map[string]machine.Result
 }
 
 func addParallel(command *cobra.Command, parallel *int) {
@@ -81,12 +85,15 @@ func (a *app) carryOut(ctx context.Context, o order) error {
 		}
 		warn(more...)
 		a.warnIfOutdated(ctx, c, o)
-		removal, err := o.removal(ctx, c)
+		surplus, err := a.findSurplus(ctx, c, o)
 		if err != nil {
 			return err
 		}
-		removal.sign(administrator())
-		if err := o.confirm(ctx, c, removal); err != nil {
+		plan, err := a.prepareOrder(ctx, c, &o)
+		if err != nil {
+			return err
+		}
+		if err := o.confirm(ctx, append(plan, surplus.plan...)); err != nil {
 			return err
 		}
 		warnings = append(warnings, more...)
@@ -94,7 +101,7 @@ func (a *app) carryOut(ctx context.Context, o order) error {
 		if err != nil {
 			return err
 		}
-		removed, err := removeSurplus(ctx, c, removal, results, warnings)
+		removed, err := a.removeSurplus(ctx, c, surplus, results, warnings)
 		if err != nil {
 			return err
 		}
@@ -103,6 +110,18 @@ func (a *app) carryOut(ctx context.Context, o order) error {
 		afterBatch(ctx, c)
 		return a.conclude(results)
 	})
+}
+
+// prepareOrder returns the plan that is to be shown. A destroy is always planned,
+// since that is what binds it to its VMs.
+func (a *app) prepareOrder(ctx context.Context, c connection, o *order) ([]machine.Planned, error) {
+	switch {
+	case o.workflow == workflows.DestroyName:
+		return a.planDestroy(ctx, c, o)
+	case o.workflow == workflows.ProvisionName && o.ask != "":
+		return o.planUp(ctx, c)
+	}
+	return nil, nil
 }
 
 func (o order) sign(requester machine.Person) {
@@ -128,6 +147,9 @@ func (o order) recognizeQueued(ctx context.Context, c connection) error {
 			request, _ = c.Request(ctx, run) // failing that, it is searched for by name
 		}
 		if request.Profile != "" {
+			// It is still destroyed by name, whichever maps claim it.
+			request.MapPath = ""
+			request.Unprotect = entry.Request.Unprotect
 			o.entries[i].Request = request
 		}
 	}
@@ -150,20 +172,47 @@ func (a *app) checkOrder(o order) (warnings []string, err error) {
 	return warnings, nil
 }
 
-// run takes each machine to its end: several through a fleet, one by itself.
+// run returns a result for each entry, in their order.
 func (o order) run(ctx context.Context, c connection, warned []string) ([]machine.Result, error) {
-	pages, err := o.pages()
-	if err != nil {
-		return nil, err
-	}
-	claim := control.Claim{Workflow: o.workflow, Names: namesOf(requestsOf(o.entries))}
+	open := o
+	open.entries = slices.DeleteFunc(slices.Clone(o.entries), func(entry cloudconfig.Entry) bool {
+		_, settled := o.settled[workflows.Key(entry.Request.Name)]
+		return settled
+	})
+	claim := control.Claim{Workflow: o.workflow, Names: namesOf(requestsOf(open.entries))}
 	if o.wholeMap {
 		claim.WholeMap = o.entries[0].Request.MapPath
 	}
 	if err := c.TakeOver(ctx, claim); err != nil {
 		return nil, err
 	}
-	return runBatch(ctx, c, batch{names: claim.Names, warned: warned, drives: []drive{func(ctx context.Context, watch control.Watcher) error {
+	driven, err := open.drive(ctx, c, warned)
+	if err != nil {
+		return nil, err
+	}
+	var results []machine.Result
+	for _, entry := range o.entries {
+		result, settled := o.settled[workflows.Key(entry.Request.Name)]
+		if settled {
+			warn(result.Warnings...)
+		} else {
+			result, driven = driven[0], driven[1:]
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+// drive takes each machine to its end: several through a fleet, one by itself.
+func (o order) drive(ctx context.Context, c connection, warned []string) ([]machine.Result, error) {
+	if len(o.entries) == 0 {
+		return nil, nil
+	}
+	pages, err := o.pages()
+	if err != nil {
+		return nil, err
+	}
+	return runBatch(ctx, c, batch{names: namesOf(requestsOf(o.entries)), warned: warned, drives: []drive{func(ctx context.Context, watch control.Watcher) error {
 		if len(o.entries) == 1 {
 			return c.Drive(ctx, o.workflow, o.entries[0].Request, watch)
 		}

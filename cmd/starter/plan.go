@@ -47,6 +47,7 @@ func (a *app) planCommand() *cobra.Command {
 	a.addSelection(command, &flags.selection)
 	command.Flags().BoolVarP(&destroy, "destroy", "d", false, "plan for destroy rather than up")
 	addHard(command, &flags.hard)
+	addMaxDestroy(command, &flags.maxDestroy)
 	addNoDeploy(command, &flags.noDeploy)
 	addReplaceKey(command, &flags.replaceKey)
 	addYes(command, new(bool)) // plan never asks, but scripts pass -y to every command
@@ -63,14 +64,21 @@ func (a *app) plan(ctx context.Context, o order) error {
 			return err
 		}
 		warn(warnings...)
-		removal, err := o.removal(ctx, c)
+		surplus, err := a.findSurplus(ctx, c, o)
 		if err != nil {
 			return err
 		}
-		plan, err := o.plan(ctx, c, removal)
+		var plan []machine.Planned
+		if o.workflow == workflows.DestroyName {
+			plan, err = a.planDestroy(ctx, c, &o)
+		} else {
+			plan, err = o.planUp(ctx, c)
+		}
 		if err != nil {
 			return err
 		}
+		plan = append(plan, surplus.plan...)
+		warnOfPlan(plan)
 		document := struct {
 			Machines []machine.Planned `json:"machines"`
 		}{plan}
@@ -84,25 +92,25 @@ func (a *app) plan(ctx context.Context, o order) error {
 	})
 }
 
-// plan is for an order to provision or to destroy, followed by removal.
-func (o order) plan(ctx context.Context, c connection, removal order) ([]machine.Planned, error) {
-	destroying := o.workflow == workflows.DestroyName
-	plan, err := c.Plan(ctx, activities.PlanInput{Requests: requestsOf(o.entries), Destroy: destroying})
+func (o order) planUp(ctx context.Context, c connection) ([]machine.Planned, error) {
+	plan, err := c.Plan(ctx, activities.PlanInput{Requests: requestsOf(o.entries)})
 	if err != nil {
 		return nil, err
 	}
-	if !destroying {
-		if err := o.holdBack(plan); err != nil {
-			return nil, err
+	return plan, o.holdBack(plan)
+}
+
+// warnOfPlan gives each warning once, however many machines have it.
+func warnOfPlan(plan []machine.Planned) {
+	given := map[string]bool{}
+	for _, planned := range plan {
+		for _, warning := range planned.Warnings {
+			if !given[warning] {
+				given[warning] = true
+				warn(warning)
+			}
 		}
 	}
-	for _, entry := range removal.entries {
-		plan = append(plan, machine.Planned{
-			Name: entry.Request.Name, Action: machine.WouldDestroy,
-			Reason: "it is ours and came from " + o.entries[0].Request.Map + ", which no longer has it",
-		})
-	}
-	return plan, nil
 }
 
 // holdBack adds the requirements to plan, and fails what a failure would hold back.

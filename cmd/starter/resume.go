@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -12,24 +13,27 @@ import (
 )
 
 func (a *app) resumeCommand() *cobra.Command {
+	var yes bool
 	command := &cobra.Command{
 		Use:   "resume [NAME...]",
 		Short: "Finish paused runs",
 		Long: `Without an external Temporal, a run pauses when the starter that works on it
 ends. This takes the named runs to their ends, or without names every open run
-and the machines that still wait for their turn.`,
+and the machines that still wait for their turn.
+
+A paused destroy is finished only if you say so, at the question or with -y.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, names []string) error {
 			return a.withRuns(command.Context(), names, true, func(ctx context.Context, c connection, runs []control.Run) error {
-				return a.resume(ctx, c, runs, len(names) == 0)
+				return a.resume(ctx, c, runs, len(names) == 0, yes)
 			})
 		},
 	}
-	addYes(command, new(bool)) // resume never asks, but scripts pass -y to every command
+	addYes(command, &yes)
 	return command
 }
 
-func (a *app) resume(ctx context.Context, c connection, runs []control.Run, whole bool) error {
+func (a *app) resume(ctx context.Context, c connection, runs []control.Run, whole, yes bool) error {
 	if len(runs) == 0 {
 		fmt.Fprintln(os.Stderr, "No run is paused.")
 		return a.conclude(nil)
@@ -42,6 +46,16 @@ func (a *app) resume(ctx context.Context, c connection, runs []control.Run, whol
 		var err error
 		if fleets, err = c.Fleets(ctx); err != nil {
 			return err
+		}
+	}
+	if !yes && c.server != nil {
+		finish, err := confirmDestroys(ctx, runs)
+		if err != nil {
+			return err
+		}
+		if !finish {
+			runs = slices.DeleteFunc(runs, isOpenDestroy)
+			fleets = slices.DeleteFunc(fleets, func(fleet control.Fleet) bool { return fleet.Workflow() == workflows.DestroyName })
 		}
 	}
 	// All go on at once, as they did before: one may be waiting for another.
@@ -76,4 +90,30 @@ func (a *app) resume(ctx context.Context, c connection, runs []control.Run, whol
 	}
 	afterBatch(ctx, c)
 	return a.conclude(results)
+}
+
+func isOpenDestroy(run control.Run) bool { return run.Open && run.Workflow == workflows.DestroyName }
+
+// confirmDestroys asks whether the destroys among runs are to be finished, since
+// whoever interrupted one may have meant to stop it. Without a yes the other runs
+// still go on, and if there are none the command is refused.
+func confirmDestroys(ctx context.Context, runs []control.Run) (finish bool, err error) {
+	var names []string
+	for _, run := range runs {
+		if isOpenDestroy(run) {
+			names = append(names, run.Name)
+		}
+	}
+	if len(names) == 0 {
+		return true, nil
+	}
+	err = confirm(ctx, "finish destroying", names)
+	if err == nil || ctx.Err() != nil {
+		return err == nil, err
+	}
+	warn("the paused destroy of " + some(names) + " is not finished. `starter resume -y` finishes it, and `starter cancel NAME` stops it")
+	if len(names) == len(runs) {
+		return false, err
+	}
+	return false, nil
 }

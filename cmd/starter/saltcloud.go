@@ -19,6 +19,7 @@ import (
 type cloudFlags struct {
 	selection
 	yes, parallel, hard, noDeploy, noColor bool
+	maxDestroy                             *int
 
 	// These say what is to be done. With none of them, -m or -p creates.
 	destroy, query, fullQuery, selectQuery, listProviders, versions bool
@@ -42,6 +43,7 @@ func (a *app) addCloudFlags(root *cobra.Command) {
 	flags.BoolVarP(&f.parallel, "parallel", "P", false, "work on pool_size machines at once, or on all, rather than on one")
 	flags.BoolVarP(&f.hard, "hard", "H", false, "with -m, also destroy our machines that have left the map")
 	flags.BoolVar(&f.noDeploy, "no-deploy", false, "create VMs without a minion")
+	addMaxDestroy(root, &f.maxDestroy)
 	addYes(root, &f.yes)
 	flags.BoolVarP(&f.destroy, "destroy", "d", false, "destroy the named machines, or those of -m")
 	flags.StringVarP(&f.action, "action", "a", "", "`start`, stop or reboot the named machines, or those of -m")
@@ -142,6 +144,8 @@ func (f cloudFlags) verb(flags *pflag.FlagSet) (string, error) {
 		return "", badInputf("give only one of --%s", strings.Join(given, " and --"))
 	case f.hard && (len(given) > 0 || f.mapFile == ""):
 		return "", badInputf("-H goes only with creating a map: -m MAP -H")
+	case f.maxDestroy != nil && !f.hard:
+		return "", badInputf("--max-destroy goes only with -H")
 	case len(given) == 0:
 		return "", nil
 	}
@@ -180,7 +184,7 @@ func (a *app) cloudCreate(ctx context.Context, names []string) error {
 	f := a.cloud
 	a.shape = creationShape
 	return a.up(ctx, upFlags{
-		selection: f.selection, yes: f.yes, parallel: parallel, noDeploy: f.noDeploy, hard: f.hard,
+		selection: f.selection, yes: f.yes, parallel: parallel, noDeploy: f.noDeploy, hard: f.hard, maxDestroy: f.maxDestroy,
 	}, names)
 }
 

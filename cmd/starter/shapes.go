@@ -32,7 +32,7 @@ func creationShape(results []machine.Result) any {
 	for _, result := range results {
 		entry := ownFields(result)
 		switch result.Status {
-		case machine.Destroyed: // by -H
+		case machine.Destroyed, machine.Absent: // by -H
 			document[result.Name] = actionShape([]machine.Result{result})
 			continue
 		case machine.Unchanged, machine.Unmanaged:

@@ -19,6 +19,7 @@ type upFlags struct {
 	maxFailures int
 	noDeploy    bool
 	hard        bool
+	maxDestroy  *int
 	ttl         string
 }
 
@@ -48,6 +49,7 @@ Where the profile has require_approval, it first waits for "starter approve".
 	addReplaceKey(command, &flags.replaceKey)
 	addNoDeploy(command, &flags.noDeploy)
 	addHard(command, &flags.hard)
+	addMaxDestroy(command, &flags.maxDestroy)
 	addTTL(command, &flags.ttl)
 	command.Flags().StringVar(&flags.onFailure, "on-failure", string(machine.KeepOnFailure), "`keep` a VM that fails, as evidence, or destroy it")
 	completeWords(command, "on-failure", string(machine.KeepOnFailure), string(machine.DestroyOnFailure))
@@ -77,7 +79,7 @@ func (a *app) up(ctx context.Context, flags upFlags, names []string) error {
 func (a *app) upOrder(flags upFlags, names []string) (order, error) {
 	o := order{
 		workflow: workflows.ProvisionName, purpose: machine.ToBuild, parallel: flags.parallel, maxFailures: flags.maxFailures,
-		wholeMap: flags.mapFile != "" && len(names) == 0, hard: flags.hard,
+		wholeMap: flags.mapFile != "" && len(names) == 0, hard: flags.hard, maxDestroy: flags.maxDestroy,
 	}
 	onFailure := cmp.Or(machine.OnFailure(flags.onFailure), machine.KeepOnFailure)
 	switch {
@@ -85,6 +87,8 @@ func (a *app) upOrder(flags upFlags, names []string) (order, error) {
 		return o, badInputf("--on-failure must be keep or destroy, not %q", onFailure)
 	case flags.replaceKey && len(names) == 0:
 		return o, badInputf("--replace-key needs the machines' names: it is never applied to a whole map")
+	case o.maxDestroy != nil && !o.hard:
+		return o, badInputf("--max-destroy goes only with -H")
 	case o.hard && !o.wholeMap:
 		return o, badInputf("-H needs a whole map: give -m MAP and no names")
 	}

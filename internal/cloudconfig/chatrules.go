@@ -95,7 +95,8 @@ func adminFields(request machine.Request) (refusals []string) {
 		name string
 		set  bool
 	}{
-		{"provider", request.Provider != ""}, {"map", request.Map != "" || request.MapPath != "" || request.OnlyFrom != ""},
+		{"provider", request.Provider != ""}, {"map", request.Map != "" || request.MapPath != "" || request.OnlyFrom != "" || len(request.MissingMaps) > 0},
+		{"unprotect", request.Unprotect},
 		{"replace_key", request.ReplaceKey}, {"host", request.Host != ""}, {"override_secrets", len(request.OverrideSecrets) > 0},
 	} {
 		if field.set {

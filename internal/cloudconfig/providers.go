@@ -10,7 +10,7 @@ import (
 )
 
 // ProviderSpecs returns, in order of name, a Spec for each usable provider, with
-// only Provider, Driver, the endpoint, Site, Masters, Policy and EventKeys set. Providers of
+// only Provider, Driver, the endpoint, the range of ids, Site, Masters, Policy and EventKeys set. Providers of
 // other drivers are skipped, and so are incomplete ones that others extend.
 // The error is Problems, of the other providers and the muster: block; the usable
 // providers are returned even then.
@@ -81,7 +81,7 @@ func (r *resolver) providerSpec(reference string, at saltyaml.Position) (machine
 	spec := r.baseSpec(p)
 	switch s := r.section(p.settings, p.at); p.driver {
 	case proxmoxDriver:
-		spec.Proxmox = &machine.Proxmox{Endpoint: readProxmoxEndpoint(s)}
+		spec.Proxmox = &machine.Proxmox{Endpoint: readProxmoxEndpoint(s), IDRange: r.muster.idRange}
 	case vmwareDriver:
 		spec.VSphere = &machine.VSphere{Endpoint: readVSphereEndpoint(s)}
 	default:

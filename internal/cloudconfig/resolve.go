@@ -130,6 +130,9 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	spec.Name, spec.Profile, spec.Map, spec.MapPath = request.Name, request.Profile, request.Map, request.MapPath
 	spec.Minion.ID = m.minionID()
 	spec.ApprovalTimeout = r.approvalTimeout(m)
+	if m.settings.has("prevent_destroy") {
+		spec.PreventDestroy = new(m.settings.boolean("prevent_destroy", false))
+	}
 
 	// A profile of an unsupported kind gets one refusal, not one for each key.
 	if r.purpose == Enroll || r.readHypervisor(m, &spec) {

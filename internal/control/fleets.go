@@ -92,6 +92,9 @@ func (c *Controller) Queued(ctx context.Context) ([]Run, error) {
 	return runs, err
 }
 
+// Workflow is the one that the fleet runs for each machine.
+func (f Fleet) Workflow() string { return f.roster.workflow }
+
 // Unfinished names the members that the fleet has still to see to their ends.
 func (f Fleet) Unfinished() []string {
 	var names []string

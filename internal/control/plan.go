@@ -42,3 +42,8 @@ func (c *Controller) Plan(ctx context.Context, in activities.PlanInput) ([]machi
 	}
 	return plan, nil
 }
+
+// DropClaim takes the claim of the hard map request.OnlyFrom off request.OnlyVM.
+func (c *Controller) DropClaim(ctx context.Context, request machine.Request) error {
+	return c.ask(ctx, workflows.DropClaimName, nil, request)
+}

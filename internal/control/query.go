@@ -25,7 +25,7 @@ func (c *Controller) Catalog(ctx context.Context) (catalog machine.Catalog, err 
 // Inventory asks the hypervisors, rather than Temporal, which machines there are.
 func (c *Controller) Inventory(ctx context.Context) (machine.Inventory, error) {
 	all, err := allPages[machine.Listed](ctx, c, workflows.ListName)
-	return machine.Inventory{Machines: all.Rows, Failures: all.Failures}, err
+	return machine.Inventory{Machines: all.Rows, Failures: all.Failures, Warnings: all.Warnings}, err
 }
 
 // Query returns the VMs on the providers, ours or not, as one page.

@@ -87,6 +87,8 @@ func (j *job) doomed(h holdings, name string, latest control.Run) (chat.Machine,
 		return m, &h.Failures[0]
 	case len(profiles) == 0:
 		return m, j.permit.Unknown(name)
+	case len(listed) == 1 && listed[0].Protected:
+		return m, machine.Fail(machine.Protected, "%s is protected", name).WithRemedy("An administrator can remove it, with `starter destroy --unprotect %s`.", name)
 	case len(listed) > 1:
 		return m, machine.Fail(machine.BadInput, "Muster built %d VMs as %s", len(listed), name).WithRemedy("An administrator can choose one, with `starter destroy -p PROFILE %s`.", name)
 	}
@@ -138,7 +140,9 @@ func (j *job) destroyOne(ctx context.Context, h holdings, m *chat.Machine) error
 	}
 	// By its name alone, a VM is also found where a map chose its id or provider.
 	request := machine.Request{Name: m.Name, Requester: j.From}
-	if now.VM == "" {
+	if listed := named(h.Inventory, m.Name); len(listed) > 0 {
+		request.OnlyVM = listed[0].VM()
+	} else {
 		request.Profile = m.Profile
 	}
 	return j.displace(ctx, m, request, shown)

@@ -14,14 +14,14 @@ import (
 // listReaders bounds a listing's requests, as a node serves its API with few workers.
 const listReaders = 8
 
-// List returns owner's VMs in order of id.
-func (c *Client) List(ctx context.Context, _ machine.Spec, owner string) ([]machine.VM, error) {
+// List returns the VMs that have a marker of their own, in order of id.
+func (c *Client) List(ctx context.Context, _ machine.Spec) ([]machine.VM, error) {
 	listed, err := c.resources(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return readAll(ctx, c, listed.rows, func(r *record) (machine.VM, bool) {
-		return r.VM, r.Marker != nil && r.OwnedBy(owner, r.Marker.Name)
+		return r.VM, r.Marker != nil && r.Marked(r.Marker.Name)
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 func (l *lab) list() ([]machine.VM, error) {
-	return l.client.List(l.t.Context(), machine.Spec{Proxmox: &machine.Proxmox{Endpoint: l.endpoint}}, owner)
+	return l.client.List(l.t.Context(), machine.Spec{Proxmox: &machine.Proxmox{Endpoint: l.endpoint}})
 }
 
 func wantOutage(t *testing.T, err error, mention string) {

@@ -21,7 +21,7 @@ func TestProtectionIsSetLastAndReported(t *testing.T) {
 		must(t, err)
 		found, err := l.client.Find(t.Context(), spec, owner)
 		must(t, err)
-		listed, err := l.client.List(t.Context(), spec, owner)
+		listed, err := l.client.List(t.Context(), spec)
 		must(t, err)
 		equal(t, "protected", []bool{true, true, true}, []bool{read.Protected, found[0].Protected, listed[0].Protected})
 	})

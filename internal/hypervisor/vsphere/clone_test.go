@@ -163,7 +163,7 @@ func TestCopyMadeBeforeTheUUIDIsRecorded(t *testing.T) {
 	if len(found) != 1 || found[0].Marker == nil || found[0].Marked("web1") {
 		t.Fatalf("found %+v, want the copy with a marker that is not its own", found)
 	}
-	listed, err := l.client.List(t.Context(), r.spec, owner)
+	listed, err := l.client.List(t.Context(), r.spec)
 	must(t, err)
 	equal(t, "listed", nil, listed)
 	r.vm = found[0]
@@ -265,7 +265,7 @@ func TestOurTemplate(t *testing.T) {
 	child := l.run("web1")
 	child.spec.VSphere.Template = "gold"
 	child.build()
-	listed, err := l.client.List(t.Context(), r.spec, owner)
+	listed, err := l.client.List(t.Context(), r.spec)
 	must(t, err)
 	equal(t, "listed", []string{r.vm.ID, child.vm.ID}, []string{listed[0].ID, listed[1].ID})
 

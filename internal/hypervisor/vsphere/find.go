@@ -47,10 +47,10 @@ func (c *Client) Find(ctx context.Context, spec machine.Spec, owner string) ([]m
 	return found, nil
 }
 
-// List returns every VM of owner's on the vCenter, in order of name.
-func (c *Client) List(ctx context.Context, _ machine.Spec, owner string) ([]machine.VM, error) {
+// List returns the VMs that have a marker of their own, in order of name.
+func (c *Client) List(ctx context.Context, _ machine.Spec) ([]machine.VM, error) {
 	owned, err := allVMs(ctx, c, brief.paths(), func(r *record) (machine.VM, bool) {
-		return r.VM, r.Marker != nil && r.OwnedBy(owner, r.Marker.Name)
+		return r.VM, r.Marker != nil && r.Marked(r.Marker.Name)
 	})
 	slices.SortFunc(owned, func(a, b machine.VM) int {
 		return cmp.Or(cmp.Compare(a.Marker.Name, b.Marker.Name), cmp.Compare(a.ID, b.ID))

@@ -26,6 +26,9 @@ func (c *Client) PowerOn(ctx context.Context, vm machine.VM) error {
 	return err
 }
 
+// Unprotect does nothing, as vCenter has no such guard on a VM.
+func (c *Client) Unprotect(context.Context, machine.VM) error { return nil }
+
 // Retire powers vm off ahead of Destroy, and returns nil once it is off.
 func (c *Client) Retire(ctx context.Context, vm machine.VM, _ machine.Spec) error {
 	r, err := c.own(ctx, vm, brief)

@@ -20,7 +20,7 @@ import (
 )
 
 func (l *lab) list() error {
-	_, err := l.client.List(l.t.Context(), machine.Spec{}, owner)
+	_, err := l.client.List(l.t.Context(), machine.Spec{})
 	return err
 }
 
@@ -114,7 +114,7 @@ func TestOutageAndCancellation(t *testing.T) {
 	must(t, l.list())
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := l.client.List(ctx, machine.Spec{}, owner); !errors.Is(err, context.Canceled) {
+	if _, err := l.client.List(ctx, machine.Spec{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want the cancellation", err)
 	}
 	l.FailLookups(1)

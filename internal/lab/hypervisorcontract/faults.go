@@ -46,7 +46,7 @@ func failedLookups(l *lab) {
 	for name, call := range map[string]func(*run) (right bool, err error){
 		"Find":               func(r *run) (bool, error) { return foundOne(r.client.Find(r.ctx, r.spec, owner)) },
 		"Find of a stranger": func(r *run) (bool, error) { return foundOne(r.client.Find(r.ctx, l.Spec("db1"), owner)) },
-		"List":               func(r *run) (bool, error) { return foundOne(r.client.List(r.ctx, l.provider(), owner)) },
+		"List":               func(r *run) (bool, error) { return foundOne(r.client.List(r.ctx, l.provider())) },
 		"Nodes": func(r *run) (bool, error) {
 			nodes, err := r.client.Nodes(r.ctx, l.provider(), false)
 			return len(nodes) == 3, err

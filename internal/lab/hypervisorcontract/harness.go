@@ -21,7 +21,7 @@ type Hypervisor interface {
 	PowerOn(ctx context.Context, vm machine.VM) error
 	Customized(ctx context.Context, vm machine.VM, spec machine.Spec) error
 	HandOver(ctx context.Context, vm machine.VM, spec machine.Spec) error
-	List(ctx context.Context, spec machine.Spec, owner string) ([]machine.VM, error)
+	List(ctx context.Context, spec machine.Spec) ([]machine.VM, error)
 	Address(ctx context.Context, vm machine.VM, spec machine.Spec) (string, error)
 	Retire(ctx context.Context, vm machine.VM, spec machine.Spec) error
 	Destroy(ctx context.Context, vm machine.VM, spec machine.Spec) error

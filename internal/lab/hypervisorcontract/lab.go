@@ -202,8 +202,9 @@ func (l *lab) provider() machine.Spec {
 // list returns owner's VMs by the name in their marker.
 func (l *lab) list(owner string) map[string]machine.VM {
 	l.t.Helper()
-	vms, err := l.client.List(l.t.Context(), l.provider(), owner)
+	vms, err := l.client.List(l.t.Context(), l.provider())
 	l.must(err)
+	vms = slices.DeleteFunc(vms, func(vm machine.VM) bool { return vm.Marker.Owner != owner })
 	byName := map[string]machine.VM{}
 	for _, vm := range vms {
 		byName[vm.Marker.Name] = vm

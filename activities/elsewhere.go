@@ -1,0 +1,127 @@
+package activities
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/muster/machine"
+)
+
+const (
+	// otherProviderTimeout bounds the look at providers that a run does not need.
+	otherProviderTimeout = 20 * time.Second
+	// otherProviderPause is how long one that could not be asked is not asked again, so
+	// that it does not hold up every machine of a fleet.
+	otherProviderPause = time.Minute
+	// inventoryLife is how long the machines of a fleet share one listing.
+	inventoryLife = 30 * time.Second
+)
+
+// checkOtherProviders fails if the machine, which has no VM on spec's provider, has
+// one on another. A provider that cannot be asked only gives a warning: otherwise
+// one site's outage would stop all building at the others.
+func (s *step) checkOtherProviders(ctx context.Context, spec machine.Spec) error {
+	limited, cancel := context.WithTimeout(ctx, otherProviderTimeout)
+	defer cancel()
+	inventory, err := s.listEverywhere(limited, spec, listing{name: spec.Name, except: spec, failures: &s.providerFailures})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		inventory.Failures = append(inventory.Failures, failureIn(err))
+	}
+	for _, listed := range inventory.Machines {
+		if listed.Provider != spec.Provider || spec.TaskQueue == "" {
+			return otherProvider(spec, listed)
+		}
+	}
+	for _, failure := range inventory.Failures {
+		s.warnf("it is not known whether another provider has a VM of this machine: %s", failure.Message)
+	}
+	return nil
+}
+
+func otherProvider(spec machine.Spec, listed machine.Listed) *machine.Failure {
+	return machine.Fail(machine.OtherProvider, "%s is VM %s on the provider %s, but the files now put it on %s", listed.Name, listed.ID, listed.Provider, spec.Provider).
+		WithRemedy("Nothing was changed. Give it a profile of %s again, or remove that VM with `starter destroy %s`.", listed.Provider, listed.Name)
+}
+
+// listEverywhere covers all providers, also from a worker that has only its own site's.
+func (s *step) listEverywhere(ctx context.Context, spec machine.Spec, wanted listing) (machine.Inventory, error) {
+	if spec.TaskQueue == "" {
+		return s.list(ctx, wanted)
+	}
+	all, err := pagesFrom[machine.Listed](ctx, s, s.SharedQueue, listWorkflow, machine.Cursor{Name: wanted.name})
+	return machine.Inventory{Machines: all.Rows, Failures: all.Failures}, err
+}
+
+// keyHolder returns a machine of ours, other than vm, whose marker has that key. It
+// fails if a provider cannot be asked.
+func (s *step) keyHolder(ctx context.Context, spec machine.Spec, vm machine.VM, key string) (*machine.Listed, error) {
+	if key == "" {
+		return nil, nil
+	}
+	// The shared listing may be some seconds old, so the likeliest holder is looked up afresh.
+	namesakes, err := s.listEverywhere(ctx, spec, listing{name: spec.Name})
+	if err != nil {
+		return nil, err
+	}
+	all, err := s.recentInventory.get(func() (machine.Inventory, error) { return s.listEverywhere(ctx, spec, listing{}) })
+	if err != nil {
+		return nil, err
+	}
+	for _, listed := range slices.Concat(namesakes.Machines, all.Machines) {
+		if listed.Key == key && (listed.ID != vm.ID || listed.UUID != vm.Identity.UUID) {
+			return &listed, nil
+		}
+	}
+	if failures := slices.Concat(namesakes.Failures, all.Failures); len(failures) > 0 {
+		return nil, failures[0].WithRemedy("%s Every provider is needed, to see that no other machine has the key of %s.", failures[0].Remedy, spec.Name)
+	}
+	return nil, nil
+}
+
+// inventoryCache keeps a complete listing for inventoryLife.
+type inventoryCache struct {
+	mu        sync.Mutex
+	inventory machine.Inventory
+	expires   time.Time
+}
+
+func (c *inventoryCache) get(list func() (machine.Inventory, error)) (machine.Inventory, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Now().Before(c.expires) {
+		return c.inventory, nil
+	}
+	inventory, err := list()
+	if err == nil && len(inventory.Failures) == 0 {
+		c.inventory = inventory
+		c.expires = time.Now().Add(inventoryLife)
+	}
+	return inventory, err
+}
+
+// failureCache remembers, for otherProviderPause, why a provider could not be asked.
+// A nil one remembers nothing.
+type failureCache struct {
+	byProvider sync.Map
+}
+
+func (c *failureCache) get(provider string) (machine.Failure, bool) {
+	if c == nil {
+		return machine.Failure{}, false
+	}
+	stored, _ := c.byProvider.Load(provider)
+	failure, found := stored.(machine.Failure)
+	return failure, found
+}
+
+func (c *failureCache) set(provider string, failure machine.Failure) {
+	if c != nil {
+		c.byProvider.Store(provider, failure)
+		time.AfterFunc(otherProviderPause, func() { c.byProvider.Delete(provider) })
+	}
+}

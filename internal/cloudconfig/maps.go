@@ -1,0 +1,131 @@
+package cloudconfig
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/muster/internal/filecache"
+	"example.com/muster/internal/mapfile"
+)
+
+// mostSearched bounds the text that is searched in a map that does not parse.
+const mostSearched = 32 << 20
+
+// backupName matches the copies that editors and package managers leave behind.
+var backupName = regexp.MustCompile(`^[.#]|~$|\.(bak|orig|swp|rpm[a-z]+|dpkg-[a-z]+)$`)
+
+// Maps says which map files exist and what they list, at the moment of each call.
+// It implements removal.Maps.
+type Maps struct {
+	ConfigDir string
+	// Remote is set on a worker whose clients may have maps that it lacks.
+	Remote bool
+
+	// names has, for each path, the machines' names in lower case.
+	names filecache.Cache[string, map[string]bool]
+}
+
+// Complete reports whether the user's maps are on this host.
+func (m *Maps) Complete() bool { return !m.Remote }
+
+// Exists errs towards yes, since a claim by a missing file protects nothing.
+func (m *Maps) Exists(path string) bool {
+	_, err := os.Stat(path)
+	return filepath.IsAbs(path) && !errors.Is(err, fs.ErrNotExist)
+}
+
+// Same reports whether two paths lead to one file, as through a link.
+func (m *Maps) Same(path, other string) bool {
+	if path == other {
+		return true
+	}
+	first, err := os.Stat(path)
+	second, otherErr := os.Stat(other)
+	return err == nil && otherErr == nil && os.SameFile(first, second)
+}
+
+// Lists reports whether the map at path has a machine of that name.
+func (m *Maps) Lists(path, name string) (bool, error) {
+	names, err := m.names.Get(path, func(sources *filecache.Sources) (map[string]bool, error) { return m.readNames(path, sources) })
+	return names[strings.ToLower(name)], err
+}
+
+func (m *Maps) readNames(path string, sources *filecache.Sources) (map[string]bool, error) {
+	dir, err := filepath.Abs(m.ConfigDir)
+	if err != nil {
+		return nil, err
+	}
+	root, err := mapfile.Read(dir, path, sources)
+	if err != nil {
+		return nil, err
+	}
+	reader := mapReader{path: path}
+	if config, err := Load(dir); err == nil {
+		reader.profiles = config.newResolver(Destroy)
+	}
+	reader.readProfiles(root)
+	if err := reader.err(); err != nil {
+		// The reader's own words may quote a secret, as nothing was concealed.
+		return nil, Problems{{File: path, Message: "it is no valid map; `starter validate -m` says why"}}
+	}
+	names := map[string]bool{}
+	for _, entry := range reader.entries {
+		names[strings.ToLower(entry.Request.Name)] = true
+	}
+	return names, nil
+}
+
+// OtherListing returns a map beside the one at path, or in cloud.maps.d, that
+// lists name. It returns "" if there is none.
+func (m *Maps) OtherListing(path, name string) (string, error) {
+	standard, err := filepath.Abs(filepath.Join(m.ConfigDir, "cloud.maps.d"))
+	if err != nil {
+		return "", err
+	}
+	for _, folder := range slices.Compact([]string{filepath.Dir(path), standard}) {
+		files, err := os.ReadDir(folder)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
+		for _, file := range files {
+			other := filepath.Join(folder, file.Name())
+			extension := filepath.Ext(other)
+			surelyMap := folder == standard || extension == ".map" || extension != "" && extension == filepath.Ext(path)
+			maybeMap := slices.Contains([]string{"", ".conf", ".sls", ".yaml", ".yml"}, extension)
+			if !surelyMap && !maybeMap || backupName.MatchString(file.Name()) || !isRegular(other) || m.Same(other, path) {
+				continue
+			}
+			// A map with a mistake in it still wants its machines. Any other file that
+			// does not parse is no map.
+			listed, err := m.Lists(other, name)
+			if listed || err != nil && surelyMap && mayMention(other, name) {
+				return other, nil
+			}
+		}
+	}
+	return "", nil
+}
+
+// isRegular keeps a pipe or a device from being opened.
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// mayMention reports whether name is a word in the file, or the file cannot be read.
+func mayMention(path, name string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return true
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, mostSearched))
+	word := regexp.MustCompile(`(?i)(^|[^\w.-])` + regexp.QuoteMeta(name) + `($|[^\w.-])`)
+	return err != nil || word.Match(text)
+}
