@@ -61,8 +61,12 @@ func addressInUse(ctx context.Context, spec machine.Spec, address string) *machi
 
 // ensureRunning powers the VM on, unless that would put two machines on one address.
 func (t *target) ensureRunning(ctx context.Context) error {
-	if t.hypervisor == nil || t.VM.Running {
+	if t.hypervisor == nil || t.VM.Running && !t.VM.Starting {
 		return nil
+	}
+	if t.VM.Starting {
+		// Whatever answers on the address now may be this VM.
+		return t.hypervisor.PowerOn(ctx, t.VM)
 	}
 	blocked := checkOwnAddress(ctx, t.Spec)
 	if blocked == nil && t.Readdresses() {

@@ -69,11 +69,15 @@ func (s *step) findBuilt(ctx context.Context, spec machine.Spec) (*target, error
 
 func (t *target) examine(ctx context.Context, d *diagnosis) {
 	if t.hypervisor != nil {
-		power := map[bool]string{true: "running", false: "powered off"}[t.VM.Running]
+		power := t.VM.PowerState()
 		d.addf("vm", t.VM.Running, "VM %s is %s; its last finished phase is %s", t.VM.ID, power, t.marker().Phase)
 		if !t.VM.Running {
 			d.silent = true
-			d.blame("The VM is powered off.", "Power it on.")
+			remedy := "Power it on."
+			if t.VM.Suspended != "" {
+				remedy = "Resume it."
+			}
+			d.blame("The VM is "+power+".", remedy)
 		}
 	}
 	if t.system().transport == "" {

@@ -10,3 +10,28 @@ type PowerProgress struct {
 	// Sent is the hypervisor's record of this reboot, once it has taken it on.
 	Sent string `json:"sent,omitempty"`
 }
+
+// Suspension is how a guest is halted with its memory kept.
+type Suspension string
+
+// The kinds of suspension.
+const (
+	// Paused is a VM that is powered on, with its CPUs halted.
+	Paused Suspension = "paused"
+	// Hibernated is a VM that is powered off, with its memory saved to disk.
+	Hibernated Suspension = "hibernated"
+)
+
+// PoweredOn reports whether there is anything for a stop to do.
+func (vm VM) PoweredOn() bool { return vm.Running || vm.Suspended == Paused }
+
+// PowerState completes the sentence "the VM is ...".
+func (vm VM) PowerState() string {
+	switch {
+	case vm.Running:
+		return "running"
+	case vm.Suspended != "":
+		return string(vm.Suspended)
+	}
+	return "powered off"
+}

@@ -11,8 +11,13 @@ type VM struct {
 	ID       string   `json:"id"`
 	Name     string   `json:"name"`
 	Identity Identity `json:"identity"`
-	Running  bool     `json:"running,omitempty"`
-	Template bool     `json:"template,omitempty"`
+	// Running is set while the guest executes, so not for a VM that is Suspended.
+	Running   bool       `json:"running,omitempty"`
+	Suspended Suspension `json:"suspended,omitempty"`
+	// Starting is set while the task that starts the VM may yet fail, though the
+	// VM may show as Running. PowerOn waits for that task's result.
+	Starting bool `json:"starting,omitempty"`
+	Template bool `json:"template,omitempty"`
 	// CloudInit is set when the VM has a cloud-init drive.
 	CloudInit bool `json:"cloud_init,omitempty"`
 	// Protected is the hypervisor's own guard against deletion.

@@ -30,6 +30,8 @@ type adapters struct {
 	secrets *secrets.Resolver
 	// gateways holds each SSH gateway to one host key for the worker's life.
 	gateways ssh.Pins
+	// agentQueues serves all Proxmox providers, as several may lead to one node.
+	agentQueues proxmox.AgentQueues
 }
 
 type closer interface{ Close() }
@@ -75,7 +77,9 @@ func (a *adapters) Hypervisor(spec machine.Spec) (activities.Hypervisor, error) 
 		return a.vCenter(spec)
 	}
 	endpoint := spec.Proxmox.Endpoint
-	return shared(a, endpoint, func() (*proxmox.Client, error) { return proxmox.New(endpoint, a.secrets) })
+	return shared(a, endpoint, func() (*proxmox.Client, error) {
+		return proxmox.New(endpoint, a.secrets, proxmox.WithAgentQueues(&a.agentQueues))
+	})
 }
 
 func (a *adapters) vCenter(spec machine.Spec) (*vsphere.Client, error) {

@@ -9,7 +9,8 @@ import (
 )
 
 // Power starts, stops or reboots vm, whoever owns it. As in salt-cloud, a stop
-// pulls the plug. A reboot asks the guest to shut down first.
+// pulls the plug. A reboot asks the guest to shut down first. A start resumes a
+// paused or hibernated VM, and a reboot a paused one.
 func (c *Client) Power(ctx context.Context, vm machine.VM, action machine.PowerAction, progress *machine.PowerProgress) error {
 	r, err := c.plainVM(ctx, vm)
 	if err != nil {
@@ -51,14 +52,18 @@ func (c *Client) reboot(ctx context.Context, r *record, progress *machine.PowerP
 		WithRemedy("Check that the guest answers to ACPI or runs the guest agent, or stop the VM and start it.")
 	waiting := fmt.Sprintf("VM %d to reboot", r.id)
 	if progress.Sent == "" {
-		last, err := c.lastReboot(ctx, r)
+		lastTask, err := c.lastTask(ctx, r.node, r.id, "qmreboot")
+		last := string(lastTask.UPID)
 		switch {
 		case err != nil:
 			return err
 		case progress.Prepared && last != "" && last != progress.Before:
 			progress.Sent = last
+		case r.Suspended == machine.Paused:
+			// A paused guest cannot shut down.
+			return c.pursue(ctx, r, goalResume)
 		case !r.Running:
-			return machine.Fail(machine.HypervisorRefused, "VM %d (%s) is not running, so it cannot be rebooted", r.id, r.Name).WithRemedy("Start it instead.")
+			return machine.Fail(machine.HypervisorRefused, "VM %d (%s) is %s, so it cannot be rebooted", r.id, r.Name, r.PowerState()).WithRemedy("Start it instead.")
 		case !progress.Prepared:
 			progress.Prepared, progress.Before = true, last
 		case r.unlocked() != nil:
@@ -80,17 +85,14 @@ func (c *Client) reboot(ctx context.Context, r *record, progress *machine.PowerP
 		return failure
 	}
 	// The task ends with the shutdown, and Proxmox starts the VM a moment later.
-	if err := c.readPower(ctx, r); err != nil || r.Running {
+	if err := c.readPower(ctx, r); err != nil {
+		return err
+	}
+	if err := c.readStart(ctx, r); err != nil {
+		return err
+	}
+	if err := c.awaitStart(ctx, r); err != nil || r.Running {
 		return err
 	}
 	return failure.Waiting(waiting)
-}
-
-func (c *Client) lastReboot(ctx context.Context, r *record) (string, error) {
-	var rows []activeTask
-	err := c.get(ctx, nodePath(r.node)+"/tasks", params{"source": "all", "typefilter": "qmreboot", "vmid": r.ID, "limit": "1"}, &rows)
-	if err != nil || len(rows) == 0 {
-		return "", err
-	}
-	return string(rows[0].UPID), nil
 }

@@ -2,7 +2,6 @@ package proxmox
 
 import (
 	"context"
-	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -46,26 +45,17 @@ func isUsable(address netip.Addr, guest machine.Guest) bool {
 }
 
 func (c *Client) agentAddresses(ctx context.Context, r *record) ([]netip.Addr, error) {
-	var reply struct {
-		Result []struct {
-			MAC       string `json:"hardware-address"`
-			Addresses []struct {
-				Address string `json:"ip-address"`
-			} `json:"ip-addresses"`
-		} `json:"result"`
+	var nics []struct {
+		MAC       string `json:"hardware-address"`
+		Addresses []struct {
+			Address string `json:"ip-address"`
+		} `json:"ip-addresses"`
 	}
-	err := c.get(ctx, r.path()+"/agent/network-get-interfaces", nil, &reply)
-	switch text := textOf(err); {
-	case strings.Contains(text, "No QEMU guest agent configured"):
-		return nil, machine.Fail(machine.NoAddress, "VM %d has no guest agent configured", r.id).WithRemedy(agentRemedy)
-	case statusOf(err) == http.StatusInternalServerError:
-		return nil, machine.Fail(machine.NoAddress, "the guest agent of VM %d does not answer: %s", r.id, text).
-			WithRemedy(addressRemedy).Waiting("the guest agent")
-	case err != nil:
+	if err := c.askAgent(ctx, r, "network-get-interfaces", &nics); err != nil {
 		return nil, err
 	}
 	var addresses []netip.Addr
-	for _, nic := range reply.Result {
+	for _, nic := range nics {
 		if !strings.EqualFold(strings.ReplaceAll(nic.MAC, "-", ":"), r.Identity.MACs[0]) {
 			continue
 		}

@@ -83,15 +83,7 @@ func (c *Client) checkTemplate(ctx context.Context, f *findings) (err error) {
 	if p.TemplateNode != "" && p.TemplateNode != f.template.node {
 		f.warnf("`clone_from` puts VM %d on node %s, but it is on %s, and is cloned from there", p.TemplateID, p.TemplateNode, f.template.node)
 	}
-	if p.Snapshot == "" {
-		return nil
-	}
-	err = c.get(ctx, f.template.path()+"/config", params{"snapshot": p.Snapshot}, nil)
-	if text := textOf(err); strings.Contains(text, "snapshot") && !contended(text) {
-		return machine.Fail(machine.TemplateMissing, "VM %d has no snapshot %q", p.TemplateID, p.Snapshot).
-			WithRemedy("Correct `clone_snapshot` in the profile, or leave it out.")
-	}
-	return err
+	return nil
 }
 
 func unknownPlace(what, name, setting string, known []string) error {
@@ -231,6 +223,9 @@ func (c *Client) checkProfile(_ context.Context, f *findings) error {
 		if size := growthTarget(key, p.Settings[key]); size > 0 && have.isDisk() && sizeOf(have) > size {
 			f.warnf("`%s` asks for less than the template's %s, and a disk cannot shrink: it keeps its size", key, have["size"])
 		}
+	}
+	if err := checkBalloon(f.template.config, p.Settings); err != nil {
+		return err
 	}
 	if parseProperties(p.Settings["smbios1"])["uuid"] != "" {
 		f.warnf("the uuid in `smbios1` is ignored: each VM keeps its own, by which Muster knows it")

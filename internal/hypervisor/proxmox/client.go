@@ -50,11 +50,22 @@ type Client struct {
 	api     *pve.Client
 	session session
 
+	agentQueues *AgentQueues
+
 	// What follows only saves calls and sharpens messages: a new process gets by
 	// without it.
 	listing share.Latest[*listing]
 	answers share.Answers[string, json.RawMessage]
-	errands share.Recent[errandKey, errand]
+	tasks   share.Recent[taskKey, trackedTask]
+	// started has, by UUID, the QEMU process whose start is known to be over.
+	started share.Recent[string, scalar]
+	// agents is by UUID too, and certificates has each node's fingerprint.
+	agents       share.Recent[string, agentHistory]
+	certificates share.Recent[string, string]
+	// blockedIDs has the leftover volume on which a clone to each id failed.
+	blockedIDs share.Recent[int, string]
+	// firstSeen is when the last task of a used id first came up.
+	firstSeen share.Recent[task, time.Time]
 	// names stand in for those that the list has yet to learn.
 	names share.Recent[int, string]
 	// ownClones has the name that each of this client's clones is to get.
@@ -62,7 +73,7 @@ type Client struct {
 	// Proxmox reads one VM at a time, so waiting machines take turns. Those that wait
 	// for a clone hold up others, and have turns of their own.
 	looks, surveys, logs share.Budget
-	activeTasks          share.Batches[task, []activeTask]
+	activeTasks          share.Batches[task, []listedTask]
 
 	mu sync.Mutex
 	// lastNode is where each id was last seen.
@@ -71,8 +82,11 @@ type Client struct {
 	idleLocks map[string]time.Time
 }
 
+// Option changes how New makes a client.
+type Option func(*Client)
+
 // New returns a client for endpoint. It makes no connection.
-func New(endpoint machine.ProxmoxEndpoint, secrets Secrets) (*Client, error) {
+func New(endpoint machine.ProxmoxEndpoint, secrets Secrets, options ...Option) (*Client, error) {
 	base, err := url.Parse(strings.TrimSuffix(endpoint.URL, "/"))
 	if err != nil || base.Scheme != "https" || base.Host == "" || base.Path != "" || base.User != nil || base.RawQuery != "" {
 		// The text is left out, as it may hold a password.
@@ -90,7 +104,18 @@ func New(endpoint machine.ProxmoxEndpoint, secrets Secrets) (*Client, error) {
 		address:  net.JoinHostPort(strings.ToLower(base.Hostname()), cmp.Or(base.Port(), "443")),
 		lastNode: map[int]string{}, idleLocks: map[string]time.Time{},
 	}
-	c.errands.Life, c.names.Life, c.ownClones.Life = errandMemory, statsLag, cloneMemory
+	c.tasks.Life = taskMemory
+	c.started.Life = taskMemory
+	c.agents.Life = taskMemory
+	c.certificates.Life = certificateMemory
+	c.blockedIDs.Life = taskMemory
+	c.firstSeen.Life = taskMemory
+	c.names.Life = statsLag
+	c.ownClones.Life = cloneMemory
+	c.agentQueues = &AgentQueues{}
+	for _, option := range options {
+		option(c)
+	}
 	c.http = &http.Client{
 		Timeout:       requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
+	"example.com/muster/internal/attempt"
 	"example.com/muster/machine"
 )
 
@@ -43,6 +43,11 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 	if len(own) == 0 {
 		return machine.VM{}, c.startClone(ctx, s, marker, progress)
 	}
+	for _, r := range own {
+		if err := c.checkWhole(ctx, s, r, progress); err != nil {
+			return machine.VM{}, err
+		}
+	}
 	for i, r := range own {
 		if r.discarded() || i > 0 && !r.confirmed() {
 			return machine.VM{}, c.discard(ctx, r)
@@ -56,6 +61,33 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 		return machine.VM{}, err
 	}
 	return c.confirm(ctx, keep, marker.Phase)
+}
+
+// checkWhole discards a clone that lacks one of its source's drives. Proxmox writes
+// the marker with the first drive, so a killed clone has it too once it is unlocked.
+func (c *Client) checkWhole(ctx context.Context, s *survey, r *record, progress *machine.CloneProgress) error {
+	if r.confirmed() || r.discarded() || sawSucceed(progress, r) {
+		return nil
+	}
+	if err := r.unlocked(); err != nil {
+		return err
+	}
+	source, err := c.template(ctx, s.spec.Proxmox, s.listed)
+	if err != nil {
+		return err
+	}
+	missing := r.missingDrives(source)
+	if len(missing) == 0 {
+		return nil
+	}
+	attempt.Warn(ctx, "VM %d was a clone that was killed before it got %s, so it was replaced; the storage may still hold a part of that disk, named vm-%[1]d-disk-N",
+		r.id, list(missing))
+	return c.discard(ctx, r)
+}
+
+// sawSucceed reports whether this run followed r's clone or migration to a good end.
+func sawSucceed(progress *machine.CloneProgress, r *record) bool {
+	return progress.Task != "" && progress.VMID == r.ID
 }
 
 // followTask returns nil if there is no task, or if it succeeded. Afterwards
@@ -83,7 +115,14 @@ func (c *Client) followTask(ctx context.Context, progress *machine.CloneProgress
 	if state == taskFailed {
 		progress.VMID = ""
 	}
-	if !contended(exit) {
+	if saysNoQuorum.MatchString(exit) {
+		return noQuorum(failure.Message)
+	}
+	if leftover := saysVolumeExists.FindStringSubmatch(exit); leftover != nil {
+		// A cloud-init volume has a fixed name, so no clone to this id can succeed.
+		c.blockedIDs.Set(id, leftover[1])
+		attempt.Warn(ctx, "id %d was passed over, because an earlier VM left the volume %s", id, leftover[1])
+	} else if !contended(exit) {
 		if progress.FailedTasks++; progress.FailedTasks >= maxFailedTasks {
 			return failure
 		}
@@ -96,11 +135,11 @@ func (c *Client) startClone(ctx context.Context, s *survey, marker machine.Marke
 	if err := s.nameFree(); err != nil {
 		return err
 	}
-	id, err := c.chooseID(s, progress)
+	template, err := c.template(ctx, s.spec.Proxmox, s.listed)
 	if err != nil {
 		return err
 	}
-	template, err := c.template(ctx, s.spec.Proxmox, s.listed)
+	id, err := c.chooseID(ctx, s, template.node, progress)
 	if err != nil {
 		return err
 	}
@@ -136,32 +175,6 @@ func (s *survey) nameFree() error {
 		}
 	}
 	return nil
-}
-
-func (c *Client) chooseID(s *survey, progress *machine.CloneProgress) (int, error) {
-	last := scalar(progress.VMID).number()
-	if progress.Task != "" && s.hidden[last] {
-		// Going on to the next id would fill the cluster with clones that nobody sees.
-		return 0, c.hidden(last)
-	}
-	// An unanswered request may yet take effect, and a repeat for its id is harmless.
-	if slices.Contains(s.ids, last) && s.isFree(last) {
-		return last, nil
-	}
-	if i := slices.IndexFunc(s.ids, s.isFree); i >= 0 {
-		return s.ids[i], nil
-	}
-	p := s.spec.Proxmox
-	if p.VMID == 0 {
-		return 0, machine.Fail(machine.IDTaken, "all %d ids that %s may take between %d and %d are in use", len(s.ids), s.spec.Name, p.IDRange.First, p.IDRange.Last).
-			WithRemedy("Widen `vmid_range` in the `muster:` block, or give the machine a `vmid`.")
-	}
-	holder := "a VM that the account cannot see"
-	if r := s.read[p.VMID]; r != nil {
-		holder = fmt.Sprintf("%q on node %s", r.Name, r.node)
-	}
-	return 0, machine.Fail(machine.IDTaken, "id %d belongs to %s", p.VMID, holder).
-		WithRemedy("Change `vmid`, or leave it out to have a free id chosen.")
 }
 
 func (c *Client) cloneRequest(ctx context.Context, spec machine.Spec, template *record) (params, error) {
@@ -203,7 +216,7 @@ func (c *Client) confirm(ctx context.Context, r *record, phase machine.Phase) (m
 	return r.VM, nil
 }
 
-// discard removes a surplus clone that no run has been given. It never returns nil.
+// discard removes a surplus or incomplete clone that no run has been given. It never returns nil.
 func (c *Client) discard(ctx context.Context, r *record) error {
 	if r.discarded() {
 		return c.unlessGone(ctx, r, c.remove(ctx, r))
@@ -217,8 +230,8 @@ func (c *Client) discard(ctx context.Context, r *record) error {
 	if err := c.write(ctx, r, params{"description": description, "protection": "0"}); err != nil {
 		return c.unlessGone(ctx, r, err)
 	}
-	return machine.Fail(machine.CloneFailed, "VM %d is a second clone of %s", r.id, r.Marker.Name).
-		WithRemedy("Run the command again to have it removed.").Waiting(fmt.Sprintf("the surplus clone %d to be removed", r.id))
+	return machine.Fail(machine.CloneFailed, "VM %d is a surplus or incomplete clone of %s", r.id, r.Marker.Name).
+		WithRemedy("Run the command again to have it removed.").Waiting(fmt.Sprintf("the unused clone %d to be removed", r.id))
 }
 
 // unlessGone keeps a 403 from being final where another run has just deleted r,

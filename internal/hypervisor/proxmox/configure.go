@@ -3,7 +3,6 @@ package proxmox
 import (
 	"context"
 	"maps"
-	"net/http"
 	"slices"
 
 	"example.com/muster/machine"
@@ -44,14 +43,26 @@ func (c *Client) applySettings(ctx context.Context, vm machine.VM, p *machine.Pr
 	if err != nil {
 		return err
 	}
+	// Deletions have a call of their own, as Proxmox checks new values against
+	// those that the same call deletes.
+	_, err = c.edit(ctx, vm, func(r *record) (params, error) {
+		deletions := differences(r.config, p.Settings)["delete"]
+		switch {
+		case deletions == "":
+			return nil, nil
+		case restoreProtection:
+			return params{"delete": deletions, "protection": "1"}, nil // Proxmox deletes before it sets
+		}
+		return params{"delete": deletions}, nil
+	})
+	if err != nil {
+		return err
+	}
 	// The digest is what keeps a second worker from allocating a disk again.
 	_, err = c.edit(ctx, vm, func(r *record) (params, error) {
 		changes := differences(r.config, p.Settings)
 		if truthy(changes["protection"]) {
 			delete(changes, "protection")
-		}
-		if restoreProtection {
-			changes["protection"] = "1" // Proxmox deletes before it sets
 		}
 		return changes, nil
 	})
@@ -66,29 +77,13 @@ func (c *Client) setPassword(ctx context.Context, vm machine.VM, p *machine.Prox
 	_, err := c.edit(ctx, vm, func(r *record) (params, error) {
 		// It cannot be read back to compare, and sent after the first boot it would
 		// make cloud-init take the guest for a new one.
-		if r.Running || r.Marker.Phase.Reached(machine.Customize) {
+		if r.Running || r.Suspended != "" || r.Marker.Phase.Reached(machine.Customize) {
 			return nil, nil
 		}
 		password, err := c.secrets.Resolve(ctx, p.CloudInitPassword)
 		return params{"cipassword": password}, err
 	})
 	return err
-}
-
-// grow returns nil once a disk has at least size bytes.
-func (c *Client) grow(ctx context.Context, vm machine.VM, key string, size int64) error {
-	goal := "grow " + key
-	bigEnough := func(r *record) bool { return sizeOf(parseDrive(r.config[key])) >= size }
-	r, err := c.own(ctx, vm)
-	if err != nil || bigEnough(r) {
-		return err
-	}
-	pending := c.pursue(ctx, r, goal, http.MethodPut, "/resize", params{"disk": key, "size": formatSize(size), "digest": r.config["digest"]})
-	// Version 7 has done it by now; later ones start a task.
-	if r, err := c.own(ctx, vm); err == nil && bigEnough(r) {
-		return nil
-	}
-	return pending
 }
 
 // Customized returns nil at once: Proxmox gives no verdict on cloud-init, so only

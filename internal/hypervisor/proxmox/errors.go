@@ -26,15 +26,28 @@ var (
 	saysIDTaken     = regexp.MustCompile(`(?i)config file already exists|VM \d+ already exists|\.conf\b.*File exists`)
 	saysLocked      = regexp.MustCompile(`(?i)VM is locked|can't lock file|got lock (request )?timeout`)
 	saysDoneAlready = regexp.MustCompile(`(?i)already running|already a pool member`)
-	saysPassing     = regexp.MustCompile(`(?i)time(d )?out|quorum|not ready|not online|temporar|connection|busy|hostname lookup`)
-	saysMisplaced   = regexp.MustCompile(`(?i)(storage|pool) '[^']*' (does not exist|is not available)|no such cluster node|linked clone|uses local storage`)
-	namesPrivilege  = regexp.MustCompile(`\((/[^,]*), ([^)]+)\)`)
+	// saysStateChanged is a refusal for a state that was not there when the VM was read.
+	saysStateChanged = regexp.MustCompile(`(?i)VM \d+ not running|VM is paused|is running - destroy failed|unexpected state change`)
+	// Without quorum /etc/pve is read-only, and most writes do not say why.
+	saysNoQuorum     = regexp.MustCompile(`(?i)no quorum|/etc/pve/.*Permission denied`)
+	saysVolumeExists = regexp.MustCompile(`(?i)(vm-\d+-cloudinit).*(already exists|File exists)`)
+	saysPassing      = regexp.MustCompile(`(?i)time(d )?out|not ready|not online|temporar|connection|busy|hostname lookup`)
+	saysMisplaced    = regexp.MustCompile(`(?i)(storage|pool) '[^']*' (does not exist|is not available)|no such cluster node|linked clone|uses local storage`)
+	namesPrivilege   = regexp.MustCompile(`\((/[^,]*), ([^)]+)\)`)
 )
 
 // contended reports whether text says only that somebody else got there first.
 func contended(text string) bool {
-	return slices.ContainsFunc([]*regexp.Regexp{saysNoConfig, saysStaleDigest, saysIDTaken, saysLocked, saysDoneAlready},
+	return slices.ContainsFunc([]*regexp.Regexp{saysNoConfig, saysStaleDigest, saysIDTaken, saysLocked, saysDoneAlready, saysStateChanged},
 		func(says *regexp.Regexp) bool { return says.MatchString(text) })
+}
+
+// transient reports whether a task's exit status gives no reason not to try again.
+func transient(exit string) bool { return contended(exit) || saysNoQuorum.MatchString(exit) }
+
+func noQuorum(seen string) *machine.Outage {
+	return machine.Fail(machine.HypervisorUnreachable, "the cluster has no quorum: %s", seen).
+		WithRemedy("Run `pvecm status` on a node, bring the missing nodes back, then run the command again.").Retry()
 }
 
 // refusal is an error reply. It unwraps to the kind of error it was sorted into,
@@ -115,6 +128,8 @@ func (c *Client) sortReply(method, path string, status int, text string) error {
 		}
 		return machine.Fail(machine.HypervisorLoginFailed, "%s refused the %s of %s: %s", c.endpoint.URL, secret, c.endpoint.Login.Username, text).
 			WithRemedy("Correct `user` (name@realm) and `%s` in the provider.", secret)
+	case status == http.StatusInternalServerError && saysNoQuorum.MatchString(text):
+		return noQuorum(seen)
 	case status == http.StatusInternalServerError && contended(text):
 		return machine.Fail(machine.VMLocked, "%s", seen).
 			WithRemedy("Let the other task on the VM finish, then run the command again.").Waiting("another Proxmox task to finish with the VM")

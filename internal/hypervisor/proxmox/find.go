@@ -53,7 +53,7 @@ func (c *Client) awaitClones(ctx context.Context, s *survey, progress *machine.C
 	}
 	var stuck *machine.Failure
 	for _, r := range s.locked() {
-		working, err := c.findActive(ctx, r.node, func(t activeTask) bool {
+		working, err := c.findActive(ctx, r.node, func(t listedTask) bool {
 			return t.ID.number() == r.id || t.Type == "qmclone" && r.lock() == "clone"
 		})
 		switch {
@@ -80,7 +80,7 @@ func (c *Client) awaitClones(ctx context.Context, s *survey, progress *machine.C
 
 // locked returns the locked VMs that the machine has to wait for.
 func (s *survey) locked() []*record {
-	locked := slices.DeleteFunc(s.own(), func(r *record) bool { return r.confirmed() || r.lock() == "" })
+	locked := slices.DeleteFunc(s.own(), func(r *record) bool { return r.confirmed() || r.lock() == "" || r.Suspended == machine.Hibernated })
 	wouldTake := len(locked) == 0 && len(s.own()) == 0
 	for _, id := range s.ids {
 		r := s.read[id]
@@ -111,8 +111,7 @@ func idleLock(stuck *machine.Failure, since time.Time, limit time.Duration, prog
 // it and adds it to its pool.
 func (c *Client) awaitLastSteps(ctx context.Context, s *survey, progress *machine.CloneProgress) error {
 	for _, r := range s.own() {
-		seenToEnd := progress.Task != "" && progress.VMID == r.ID
-		if r.confirmed() || seenToEnd || !s.offNode(r) && !s.poolUnseen(r) {
+		if r.confirmed() || sawSucceed(progress, r) || !s.offNode(r) && !s.poolUnseen(r) {
 			continue
 		}
 		cloning, err := c.templateCloning(ctx, s)

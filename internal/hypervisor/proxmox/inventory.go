@@ -40,12 +40,27 @@ type record struct {
 	// numeric has the keys whose values came as numbers.
 	numeric    map[string]bool
 	unreadable *unreadableMarker
+	// building is set if the marker, as it was read, is that of an unfinished machine.
+	building bool
+	// power is zero unless it was read too.
+	power powerStatus
 }
 
 func (r *record) path() string { return qemuPath(r.node, r.id) }
 func (r *record) lock() string { return r.config["lock"] }
 
 func (r *record) isContainer() bool { return r.config == nil }
+
+// missingDrives lists the drives of source that r lacks.
+func (r *record) missingDrives(source *record) []string {
+	var missing []string
+	for _, key := range slices.Sorted(maps.Keys(source.config)) {
+		if isDrive(key) && r.config[key] == "" {
+			missing = append(missing, key)
+		}
+	}
+	return missing
+}
 
 // storages lists where the volumes that a clone would copy are.
 func (r *record) storages() []string {
@@ -59,8 +74,12 @@ func (r *record) storages() []string {
 }
 
 func (c *Client) readConfig(ctx context.Context, node string, id int) (*record, error) {
+	return c.queryConfig(ctx, node, id, nil)
+}
+
+func (c *Client) queryConfig(ctx context.Context, node string, id int, query params) (*record, error) {
 	var raw map[string]json.RawMessage
-	if err := c.get(ctx, qemuPath(node, id)+"/config", nil, &raw); err != nil {
+	if err := c.get(ctx, qemuPath(node, id)+"/config", query, &raw); err != nil {
 		return nil, err
 	}
 	r := &record{id: id, node: node, config: map[string]string{}, numeric: map[string]bool{}}
@@ -86,24 +105,11 @@ func (c *Client) readConfig(ctx context.Context, node string, id int) (*record, 
 		}
 	}
 	r.Marker, r.unreadable = findMarker(r.config["description"], r.VM)
+	r.building = r.Marker != nil && !r.Marker.Ready() && !r.Marker.Created && !r.Marker.Adopted
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastNode[id] = node
 	return r, nil
-}
-
-func (c *Client) readPower(ctx context.Context, r *record) error {
-	var current struct {
-		Status string `json:"status"`
-	}
-	if err := c.get(ctx, r.path()+"/status/current", nil, &current); err != nil {
-		return err
-	}
-	if current.Status == "" {
-		return fmt.Errorf("the status of VM %d came back empty", r.id)
-	}
-	r.Running = current.Status != "stopped"
-	return nil
 }
 
 func (c *Client) readOn(ctx context.Context, node string, id int) (*record, error) {
@@ -184,8 +190,9 @@ func (c *Client) write(ctx context.Context, r *record, changes params) error {
 }
 
 type node struct {
-	Name   string `json:"node"`
-	Status string `json:"status"`
+	Name        string `json:"node"`
+	Status      string `json:"status"`
+	Fingerprint string `json:"ssl_fingerprint"`
 }
 
 func (c *Client) nodes(ctx context.Context) ([]node, error) {

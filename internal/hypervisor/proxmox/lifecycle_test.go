@@ -49,7 +49,7 @@ func TestAddressComesFromTheFirstNIC(t *testing.T) {
 	})
 }
 
-func TestPowerOnIsJudgedByStatus(t *testing.T) {
+func TestPowerOnSurvivesFailuresAndTwins(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, l *lab) {
 		vm := l.build(l.spec("web1"))
 		l.Inject(pvesim.Fault{Kind: pvesim.TaskFails, Task: "qmstart", Times: maxFailedTasks})

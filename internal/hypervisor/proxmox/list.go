@@ -29,7 +29,7 @@ func (c *Client) List(ctx context.Context, _ machine.Spec) ([]machine.VM, error)
 // configuration shows a marker, so it reads every VM's, and fails rather than
 // leave out a node.
 func readAll[T any](ctx context.Context, c *Client, listed map[int]resource, pick func(*record) (T, bool)) ([]T, error) {
-	running, err := c.runningVMs(ctx, listed)
+	power, err := c.powerOfAll(ctx, listed)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func readAll[T any](ctx context.Context, c *Client, listed map[int]resource, pic
 	group.SetLimit(listReaders)
 	for i, id := range ids {
 		group.Go(func() error {
-			r, err := c.readRow(ctx, listed[id], running)
+			r, err := c.readRow(ctx, listed[id], power)
 			if r != nil {
 				if value, ok := pick(r); ok {
 					picked[i] = &value
@@ -60,8 +60,8 @@ func readAll[T any](ctx context.Context, c *Client, listed map[int]resource, pic
 	return all, nil
 }
 
-// runningVMs asks each node that has a listed VM, since the list's own states lag.
-func (c *Client) runningVMs(ctx context.Context, listed map[int]resource) (map[int]bool, error) {
+// powerOfAll asks each node that has a listed VM, since the list's own states lag.
+func (c *Client) powerOfAll(ctx context.Context, listed map[int]resource) (map[int]powerStatus, error) {
 	offline, err := c.offlineNodes(ctx)
 	if err != nil {
 		return nil, err
@@ -72,33 +72,38 @@ func (c *Client) runningVMs(ctx context.Context, listed map[int]resource) (map[i
 			hosts[row.Node] = true
 		}
 	}
-	running := map[int]bool{}
+	power := map[int]powerStatus{}
 	for _, node := range slices.Sorted(maps.Keys(hosts)) {
 		if offline[node] {
 			return nil, machine.Fail(machine.HypervisorUnreachable, "node %s is offline, so its VMs cannot be listed", node).
 				WithRemedy(nodeDownRemedy).Retry()
 		}
-		var rows []resource
-		if err := c.get(ctx, nodePath(node)+"/qemu", nil, &rows); err != nil {
+		var rows []struct {
+			ID scalar `json:"vmid"`
+			powerStatus
+		}
+		// Only the full list tells a paused VM from a running one.
+		if err := c.get(ctx, nodePath(node)+"/qemu", params{"full": "1"}, &rows); err != nil {
 			return nil, err
 		}
 		for _, row := range rows {
-			running[row.ID.number()] = row.Status != "stopped"
+			power[row.ID.number()] = row.powerStatus
 		}
 	}
-	return running, nil
+	return power, nil
 }
 
 // readRow returns nil for a VM that has gone.
-func (c *Client) readRow(ctx context.Context, row resource, running map[int]bool) (*record, error) {
+func (c *Client) readRow(ctx context.Context, row resource, power map[int]powerStatus) (*record, error) {
 	if row.Type != "qemu" {
 		return container(row), nil
 	}
 	id := row.ID.number()
 	r, err := c.readConfig(ctx, row.Node, id)
 	if err == nil {
-		var known bool
-		if r.Running, known = running[id]; !known {
+		if status, known := power[id]; known {
+			r.setPower(status)
+		} else {
 			err = c.readPower(ctx, r)
 		}
 	}

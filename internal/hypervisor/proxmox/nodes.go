@@ -45,6 +45,8 @@ func (r *record) asNode(row resource) machine.Node {
 	}
 	if node.Running {
 		node.State = "running"
+	} else if node.Suspended != "" {
+		node.State = string(node.Suspended)
 	}
 	for n := range maxNICs {
 		prefix, err := netip.ParsePrefix(parseProperties(r.config["ipconfig"+strconv.Itoa(n)])["ip"])

@@ -16,10 +16,11 @@ import (
 // maxListed bounds how many names a message lists.
 const maxListed = 20
 
+// template reads what a clone would copy: the source or its snapshot.
 func (c *Client) template(ctx context.Context, p *machine.Proxmox, all *listing) (*record, error) {
 	listed := all.rows
 	if row, ok := listed[p.TemplateID]; ok && row.Type == "qemu" {
-		return c.readConfig(ctx, row.Node, p.TemplateID)
+		return c.readSource(ctx, p, row.Node)
 	} else if !ok && p.TemplateID >= minID && p.TemplateID <= maxID {
 		if taken, err := c.taken(ctx, p.TemplateID); err != nil {
 			return nil, err
@@ -35,6 +36,31 @@ func (c *Client) template(ctx context.Context, p *machine.Proxmox, all *listing)
 	}
 	return nil, machine.Fail(machine.TemplateMissing, "there is no VM %d to clone; the account sees these templates: %s", p.TemplateID, list(templates)).
 		WithRemedy("Set `clone_from` in the profile to a template's id.")
+}
+
+func (c *Client) readSource(ctx context.Context, p *machine.Proxmox, node string) (*record, error) {
+	// A clone does not get pending changes, which are otherwise shown as if applied.
+	source, err := c.queryConfig(ctx, node, p.TemplateID, params{"current": "1"})
+	switch {
+	case err != nil:
+		return nil, err
+	case source.lock() == "suspended":
+		return nil, hibernated(source)
+	case p.Snapshot == "":
+		return source, nil
+	}
+	snapshot, err := c.queryConfig(ctx, node, p.TemplateID, params{"snapshot": p.Snapshot})
+	if text := textOf(err); strings.Contains(text, "snapshot") && !contended(text) {
+		return nil, machine.Fail(machine.TemplateMissing, "VM %d has no snapshot %q", p.TemplateID, p.Snapshot).
+			WithRemedy("Correct `clone_snapshot` in the profile, or leave it out.")
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A snapshot's description is that of the snapshot, not the VM's notes.
+	snapshot.config["description"] = source.config["description"]
+	source.config = snapshot.config
+	return source, nil
 }
 
 func list(names []string) string {
@@ -77,6 +103,15 @@ func (c *Client) routeFor(ctx context.Context, p *machine.Proxmox, template *rec
 	available, err := c.storages(ctx, template.node)
 	if err != nil {
 		return route{}, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(template.config)) {
+		drive := parseDrive(template.config[key])
+		isISO := isDrive(key) && drive["media"] == "cdrom" && !drive.isCloudInitDrive() && drive.storage() != ""
+		// A storage that the account cannot list may well be shared.
+		if storage, visible := available[drive.storage()]; isISO && visible && !storage.Shared.truthy() {
+			return route{}, machine.Fail(machine.PlacementInvalid, "a clone cannot leave node %s for `host` %s, as %s has %s, on storage that is not shared",
+				template.node, p.Node, key, drive[""]).WithRemedy("Eject that image from the template, or leave out `host`.")
+		}
 	}
 	involved := template.storages()
 	if p.Storage != "" {

@@ -2,122 +2,173 @@ package proxmox
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
+	"time"
 
 	"example.com/muster/machine"
 )
 
-const (
-	goalStart  = "start"
-	goalStop   = "stop"
-	goalDelete = "be deleted"
-)
+// recentStart is for how long after a failed start a QEMU process is blamed on it.
+const recentStart = time.Minute
 
-// PowerOn returns nil once vm runs. A start task's own verdict is not trusted.
+// powerStatus is what a node says of a VM's QEMU process. Status is "running"
+// as soon as there is one, whatever it does.
+type powerStatus struct {
+	Status    string `json:"status"`
+	QMPStatus string `json:"qmpstatus"`
+	PID       scalar `json:"pid"`
+}
+
+func (r *record) setPower(status powerStatus) {
+	r.power = status
+	r.Running = false
+	r.Suspended = ""
+	switch {
+	case !r.hasProcess() && r.lock() == "suspended":
+		r.Suspended = machine.Hibernated
+	case !r.hasProcess():
+	case status.QMPStatus == "prelaunch" && r.lock() == "backup":
+		// To back up a stopped VM, Proxmox starts a process that never runs the guest.
+	case among(status.QMPStatus, "paused prelaunch suspended io-error"):
+		r.Suspended = machine.Paused
+	default:
+		r.Running = true
+	}
+}
+
+func (r *record) hasProcess() bool { return r.power.Status != "" && r.power.Status != "stopped" }
+
+// frozen reports whether the VM's own settings have it start with its CPUs halted.
+func (r *record) frozen() bool { return r.power.QMPStatus == "prelaunch" && truthy(r.config["freeze"]) }
+
+func (c *Client) readPower(ctx context.Context, r *record) error {
+	var status powerStatus
+	if err := c.get(ctx, r.path()+"/status/current", nil, &status); err != nil {
+		return err
+	}
+	if status.Status == "" {
+		return fmt.Errorf("the status of VM %d came back empty", r.id)
+	}
+	r.setPower(status)
+	if !r.hasProcess() {
+		c.tasks.Forget(keyOf(r.VM, goalStop))
+	}
+	if r.Suspended != machine.Paused {
+		c.tasks.Forget(keyOf(r.VM, goalResume))
+	}
+	return nil
+}
+
+// readStart sets r.Starting if a start task, whoever began it, may yet fail. It
+// asks about each QEMU process only once.
+func (c *Client) readStart(ctx context.Context, r *record) error {
+	key := keyOf(r.VM, goalStart)
+	for r.hasProcess() {
+		tracked, _ := c.tasks.Get(key)
+		if tracked.task != "" && !tracked.ended {
+			r.Starting = true
+			return nil
+		}
+		pid := r.power.PID
+		if started, ok := c.started.Get(r.Identity.UUID); ok && started == pid {
+			return nil
+		}
+		active, err := c.findActive(ctx, r.node, func(t listedTask) bool { return t.Type == "qmstart" && t.ID.number() == r.id })
+		if err != nil {
+			return err
+		}
+		if active != "" {
+			c.tasks.Set(key, trackedTask{task: active, lastSeen: time.Now(), failures: tracked.failures})
+			continue
+		}
+		// A task that has failed since the VM was read took its process with it.
+		if err := c.readPower(ctx, r); err != nil {
+			return err
+		}
+		if r.hasProcess() && r.power.PID == pid {
+			c.noteStarted(r)
+		}
+	}
+	return nil
+}
+
+func (c *Client) noteStarted(r *record) {
+	r.Starting = false
+	c.tasks.Forget(keyOf(r.VM, goalStart))
+	c.started.Set(r.Identity.UUID, r.power.PID)
+}
+
+// PowerOn starts or resumes vm, and returns nil once it runs and its start task
+// has succeeded.
 func (c *Client) PowerOn(ctx context.Context, vm machine.VM) error {
 	r, err := c.own(ctx, vm)
 	if err != nil {
+		return err
+	}
+	if err := c.awaitStart(ctx, r); err != nil || r.frozen() {
 		return err
 	}
 	return c.start(ctx, r)
 }
 
 func (c *Client) start(ctx context.Context, r *record) error {
-	if !r.Running {
-		err := c.pursue(ctx, r, goalStart, http.MethodPost, "/status/start", params{})
-		if c.readPower(ctx, r) != nil || !r.Running {
-			return err
-		}
+	if err := c.awaitStart(ctx, r); err != nil || r.Running {
+		return err
 	}
-	c.errands.Forget(errandKey{r.Identity.UUID, goalStart})
-	return nil
+	if r.Suspended == machine.Paused {
+		return c.pursue(ctx, r, goalResume)
+	}
+	return c.pursue(ctx, r, goalStart)
 }
 
-// Retire powers vm off ahead of Destroy, and returns nil once it is off. It first
-// refuses a VM that Destroy would refuse, so that such a one stays up.
-func (c *Client) Retire(ctx context.Context, vm machine.VM, _ machine.Spec) error {
-	r, err := c.own(ctx, vm)
+// awaitStart returns nil once no start task is under way, with r's power read anew.
+// It fails if the task failed and yet left a process, which no second start can mend.
+func (c *Client) awaitStart(ctx context.Context, r *record) error {
+	if !r.Starting {
+		return nil
+	}
+	key := keyOf(r.VM, goalStart)
+	tracked, _ := c.tasks.Get(key)
+	state, exit, err := c.taskStatus(ctx, tracked.task)
 	if err != nil {
 		return err
 	}
-	if err := r.deletable(); err != nil {
+	if state == taskRunning {
+		tracked.lastSeen = time.Now()
+		c.tasks.Set(key, tracked)
+		return goalStart.underWay(r.id)
+	}
+	r.Starting = false
+	if err := c.readPower(ctx, r); err != nil || !r.hasProcess() {
 		return err
 	}
-	return c.stop(ctx, r)
-}
-
-func (c *Client) stop(ctx context.Context, r *record) error {
-	if !r.Running {
-		return nil
-	}
-	return c.pursue(ctx, r, goalStop, http.MethodPost, "/status/stop", params{})
-}
-
-// Destroy stops vm, deletes it with its disks, and returns nil once it is gone.
-// It refuses a protected VM; see Unprotect.
-func (c *Client) Destroy(ctx context.Context, vm machine.VM, _ machine.Spec) error {
-	id, err := idOf(vm)
-	if err != nil {
-		return err
-	}
-	r, err := c.load(ctx, id)
-	switch {
-	case errors.Is(err, errFree):
-		return nil
-	case errors.Is(err, errHidden):
-		return c.awaitHiddenDeletion(ctx, vm, id)
-	case err != nil:
-		return err
-	case r.lock() == "destroyed":
-		return r.unlocked()
-	case !r.is(vm):
-		return nil
-	}
-	if err := r.stillOurs(vm); err != nil {
-		return err
-	}
-	if err := r.deletable(); err != nil {
-		return err
-	}
-	return c.unlessGone(ctx, r, c.remove(ctx, r))
-}
-
-// remove takes the next step towards deleting r. It never returns nil.
-func (c *Client) remove(ctx context.Context, r *record) error {
-	if r.Running {
-		return c.stop(ctx, r)
-	}
-	return c.pursue(ctx, r, goalDelete, http.MethodDelete, "", params{"purge": "1"})
-}
-
-// awaitHiddenDeletion is for an account confined to a pool, which loses sight of
-// a VM just before the id is freed, and never sees the id's next holder.
-func (c *Client) awaitHiddenDeletion(ctx context.Context, vm machine.VM, id int) error {
-	deletion, _ := c.errands.Get(errandKey{vm.Identity.UUID, goalDelete})
-	state, _, err := c.taskStatus(ctx, deletion.task)
-	if err != nil || state == taskSucceeded {
-		return err
-	}
-	nodes, err := c.nodes(ctx)
-	if err != nil {
-		return err
-	}
-	for _, n := range nodes {
-		if n.Status != "online" {
-			continue
-		}
-		deleting, err := c.findActive(ctx, n.Name, func(t activeTask) bool { return t.Type == "qmdestroy" && t.ID.number() == id })
+	if state == taskFailed && !transient(exit) && time.Since(tracked.lastSeen) < recentStart {
+		last, err := c.lastTask(ctx, r.node, r.id, "qmstart")
 		if err != nil {
 			return err
 		}
-		if deleting != "" {
-			return lockedFailure(id, "destroyed").Waiting(fmt.Sprintf("VM %d to %s", id, goalDelete))
+		if last.UPID != tracked.task {
+			// Another run has tried again, and the next reading follows that task.
+			c.tasks.Set(key, trackedTask{failures: tracked.failures + 1, reason: c.taskFailure(ctx, tracked.task, exit)})
+			return goalStart.underWay(r.id)
 		}
+		c.tasks.Forget(key)
+		return machine.Fail(machine.HypervisorRefused, "VM %d did not start, though it shows as running: %s", r.id, c.taskFailure(ctx, tracked.task, exit)).
+			WithRemedy("Stop the VM, put right what the task's log names, then run the command again.")
 	}
-	if taken, err := c.taken(ctx, id); err != nil || !taken {
-		return err
+	if state == taskFailed {
+		// The process is another task's, which may not have ended.
+		c.tasks.Forget(key)
+		return goalStart.underWay(r.id)
 	}
-	return c.hidden(id)
+	c.noteStarted(r)
+	return nil
+}
+
+// stop leaves a hibernated VM as it is: it is off, and its saved memory is kept.
+func (c *Client) stop(ctx context.Context, r *record) error {
+	if !r.hasProcess() {
+		return nil
+	}
+	return c.pursue(ctx, r, goalStop)
 }

@@ -32,8 +32,17 @@ type need struct {
 }
 
 func (c *Client) checkPrivileges(ctx context.Context, f *findings, via route) error {
+	p := f.spec.Proxmox
+	settings := rightsFor(f.version, f.template.config, p.Settings)
+	if !p.CloudInitPassword.IsZero() {
+		settings.addKey("cipassword")
+	}
+	if isRoot := c.endpoint.Login.Username == "root@pam" && c.endpoint.Token.IsZero(); !isRoot && len(settings.rootOnly) > 0 {
+		return machine.Fail(machine.PermissionDenied, "Proxmox allows %s only to root@pam with a password, and not to any other account or token", list(settings.rootOnly)).
+			WithRemedy("Leave a setting to the template rather than the profile. For a device of the host's, use a resource mapping.")
+	}
 	var lacking []string
-	for _, n := range f.needs(via) {
+	for _, n := range f.needs(via, settings) {
 		held := privileges{}
 		for _, path := range n.paths {
 			onPath, err := c.privileges(ctx, path)
@@ -43,17 +52,19 @@ func (c *Client) checkPrivileges(ctx context.Context, f *findings, via route) er
 			maps.Copy(held, onPath)
 		}
 		missing := slices.DeleteFunc(n.privileges, func(name string) bool { return slices.ContainsFunc(strings.Split(name, " or "), held.has) })
-		if slices.Sort(missing); len(missing) > 0 {
+		slices.Sort(missing)
+		if len(missing) > 0 {
 			lacking = append(lacking, strings.Join(slices.Compact(missing), ", ")+" on "+strings.Join(n.paths, " or "))
 		}
 	}
 	if len(lacking) > 0 {
-		return c.denied(strings.Join(lacking, "; "))
+		slices.Sort(lacking)
+		return c.denied(strings.Join(slices.Compact(lacking), "; "))
 	}
 	return c.checkBridges(ctx, f)
 }
 
-func (f *findings) needs(via route) []need {
+func (f *findings) needs(via route, settings rights) []need {
 	p := f.spec.Proxmox
 	onVM := need{[]string{"/vms"}, []string{"VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.Options"}}
 	if p.VMID != 0 {
@@ -62,14 +73,7 @@ func (f *findings) needs(via route) []need {
 	if p.Pool != "" {
 		onVM.paths = append(onVM.paths, "/pool/"+p.Pool)
 	}
-	for key, value := range differences(f.template.config, p.Settings) {
-		if name := privilegeFor(f.version, key, value); name != "" {
-			onVM.privileges = append(onVM.privileges, name)
-		}
-	}
-	if !p.CloudInitPassword.IsZero() {
-		onVM.privileges = append(onVM.privileges, privilegeFor(f.version, "cipassword", ""))
-	}
+	onVM.privileges = append(onVM.privileges, settings.onVM...)
 	if via.migrates {
 		onVM.privileges = append(onVM.privileges, "VM.Migrate")
 	}
@@ -89,28 +93,7 @@ func (f *findings) needs(via route) []need {
 	for _, id := range destinations {
 		needs = append(needs, need{[]string{"/storage/" + id}, []string{"Datastore.AllocateSpace"}})
 	}
-	return needs
-}
-
-// privilegeFor returns "" where Proxmox's rule is not a plain one.
-func privilegeFor(version int, key, value string) string {
-	switch kind := family(key); {
-	case isDrive(key) && parseDrive(value).isDisk() && !parseDrive(value).isCloudInitDrive(), among(kind, "boot bootdisk vmstatestorage"):
-		return "VM.Config.Disk"
-	case isDrive(key) && parseDrive(value)["media"] == "cdrom":
-		return "VM.Config.CDROM"
-	case among(kind, "cores cpu cpulimit cpuunits numa smp sockets vcpus"):
-		return "VM.Config.CPU"
-	case among(kind, "balloon memory shares"):
-		return "VM.Config.Memory"
-	case kind == "net", kind == "ipconfig" && version < 8:
-		return "VM.Config.Network"
-	case among(kind, "cicustom cipassword citype ciupgrade ciuser ipconfig nameserver searchdomain sshkeys"):
-		return "VM.Config.Cloudinit or VM.Config.Network"
-	case among(kind, "acpi audio hotplug kvm machine scsihw smbios tablet vga watchdog"):
-		return "VM.Config.HWType"
-	}
-	return ""
+	return append(needs, settings.elsewhere...)
 }
 
 // checkBridges only warns: a bridge may be a VNet, whose ACL is under its zone.

@@ -8,8 +8,15 @@ import (
 )
 
 // Unprotect lifts vm's protection, so that Destroy will take it. It changes
-// nothing on a VM that has none.
+// nothing on a VM that has none. A hibernated VM takes no change, so it is resumed.
 func (c *Client) Unprotect(ctx context.Context, vm machine.VM) error {
+	r, err := c.own(ctx, vm)
+	if err != nil {
+		return err
+	}
+	if r.Protected && r.Suspended == machine.Hibernated {
+		return c.pursue(ctx, r, goalStart)
+	}
 	return c.setProtection(ctx, vm, false)
 }
 

@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"regexp"
@@ -47,6 +48,29 @@ func checkSettings(settings map[string]string) error {
 		}
 	}
 	return nil
+}
+
+// checkBalloon refuses settings that would leave a clone of template with a balloon
+// above its memory.
+func checkBalloon(template, settings map[string]string) error {
+	changes := differences(template, settings)
+	resulting := func(key string) (value, origin string) {
+		switch {
+		case slices.Contains(words(changes["delete"]), key), changes[key] == "" && template[key] == "":
+			return "", "Proxmox's default"
+		case changes[key] != "":
+			return changes[key], "the profile"
+		}
+		return template[key], "the template"
+	}
+	balloon, balloonOrigin := resulting("balloon")
+	memory, memoryOrigin := resulting("memory")
+	memory = cmp.Or(parseProperties(memory).unname("current")[""], "512")
+	if limit := scalar(memory).number(); limit == 0 || scalar(balloon).number() <= limit {
+		return nil
+	}
+	return machine.Fail(machine.BadInput, "`balloon` (%s, from %s) is above `memory` (%s, from %s)", balloon, balloonOrigin, memory, memoryOrigin).
+		WithRemedy("Set `balloon` in the profile to no more than `memory`, or to 0.")
 }
 
 // differences returns what to send so that config comes to have settings.

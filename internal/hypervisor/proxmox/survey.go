@@ -129,7 +129,7 @@ func (c *Client) templateCloning(ctx context.Context, s *survey) (task, error) {
 	if !ok {
 		return "", nil
 	}
-	return c.findActive(ctx, template.Node, func(t activeTask) bool { return t.Type == "qmclone" && t.ID == template.ID })
+	return c.findActive(ctx, template.Node, func(t listedTask) bool { return t.Type == "qmclone" && t.ID == template.ID })
 }
 
 func (c *Client) readListed(ctx context.Context, s *survey, row resource) error {
@@ -202,7 +202,7 @@ func (s *survey) own() []*record {
 // confirmed reports whether one of our clones was settled on as the machine's VM.
 func (r *record) confirmed() bool { return r.Marker.UUID != "" }
 
-// discarded reports whether one of our clones lost to another and is to be deleted.
+// discarded reports whether one of our clones lost to another, or is incomplete, and is to be deleted.
 func (r *record) discarded() bool { return !r.confirmed() && r.Marker.Phase == machine.Destroy }
 
 // stub reports whether a clone is too young to show whose it is.

@@ -7,11 +7,11 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"example.com/muster/internal/attempt"
-	"example.com/muster/machine"
 )
 
 const (
@@ -20,9 +20,7 @@ const (
 	// logLimit is above the length of a clone's log, which has a line for each
 	// percent of each disk.
 	logLimit = "5000"
-	// errandMemory is how long an errand that nobody asks about is remembered.
-	errandMemory = time.Hour
-	// cloneMemory is the same for a clone.
+	// cloneMemory is how long a clone that nobody asks about is remembered.
 	cloneMemory = 5 * time.Minute
 )
 
@@ -78,17 +76,20 @@ func (c *Client) taskStatus(ctx context.Context, t task) (state taskState, exit 
 	return taskFailed, reply.Exit, nil
 }
 
-// taskLog only adds detail, so a log that cannot be read is empty.
-func (c *Client) taskLog(ctx context.Context, t task) []string {
+// taskLog is empty for a task that its node does not know, or will not show.
+func (c *Client) taskLog(ctx context.Context, t task) ([]string, error) {
 	var rows []struct {
 		Text scalar `json:"t"`
 	}
-	_ = c.get(ctx, t.path()+"/log", params{"limit": logLimit}, &rows)
+	err := c.get(ctx, t.path()+"/log", params{"limit": logLimit}, &rows)
+	if status := statusOf(err); status == http.StatusBadRequest || status == http.StatusForbidden {
+		return nil, nil
+	}
 	lines := make([]string, len(rows))
 	for i, row := range rows {
 		lines[i] = string(row.Text)
 	}
-	return lines
+	return lines, err
 }
 
 // taskProgress returns " (40%)" for the disk being copied, or "".
@@ -97,7 +98,8 @@ func (c *Client) taskProgress(ctx context.Context, t task) string {
 		return ""
 	}
 	attempt.Proceed(ctx)
-	for _, line := range slices.Backward(c.taskLog(ctx, t)) {
+	lines, _ := c.taskLog(ctx, t) // it only adds detail
+	for _, line := range slices.Backward(lines) {
 		if match := percentDone.FindStringSubmatch(line); match != nil {
 			return " (" + match[1] + "%)"
 		}
@@ -108,24 +110,37 @@ func (c *Client) taskProgress(ctx context.Context, t task) string {
 // taskFailure says how a task ended, with the end of its log.
 func (c *Client) taskFailure(ctx context.Context, t task, exit string) string {
 	text := fmt.Sprintf("task %s ended with %q", t, clip(exit, 500))
-	if lines := slices.DeleteFunc(c.taskLog(ctx, t), percentDone.MatchString); len(lines) > 0 {
+	lines, _ := c.taskLog(ctx, t) // it only adds detail
+	lines = slices.DeleteFunc(lines, percentDone.MatchString)
+	if len(lines) > 0 {
 		text += "; its log ends: " + clip(strings.Join(lines[max(0, len(lines)-5):], " | "), 1500)
 	}
 	return text
 }
 
-// activeTask is a running task. The ID of a clone is its source's.
-type activeTask struct {
+// listedTask is a row of a node's list of tasks. The ID of a clone is its source's.
+type listedTask struct {
 	UPID task   `json:"upid"`
 	Type string `json:"type"`
 	ID   scalar `json:"id"`
-	// End is set on a task that has only just ended.
-	End scalar `json:"endtime"`
+	// Start and End are in seconds, by the node's clock. End is empty while the task runs.
+	Start scalar `json:"starttime"`
+	End   scalar `json:"endtime"`
+	// Status is the exit status of a task that has ended.
+	Status string `json:"status"`
+}
+
+// endedAt rounds up, and is now for a task that still runs.
+func (t listedTask) endedAt() time.Time {
+	if t.End == "" {
+		return time.Now()
+	}
+	return time.Unix(int64(t.End.number())+1, 0)
 }
 
 // findActive returns a running task on node that matches, or "". Without
 // Sys.Audit, the account sees only its own.
-func (c *Client) findActive(ctx context.Context, node string, matches func(activeTask) bool) (task, error) {
+func (c *Client) findActive(ctx context.Context, node string, matches func(listedTask) bool) (task, error) {
 	rows, err := c.active(ctx, node)
 	if i := slices.IndexFunc(rows, matches); i >= 0 {
 		return rows[i].UPID, nil
@@ -133,23 +148,23 @@ func (c *Client) findActive(ctx context.Context, node string, matches func(activ
 	return "", err
 }
 
-func (c *Client) active(ctx context.Context, node string) ([]activeTask, error) {
-	var rows []activeTask
+func (c *Client) active(ctx context.Context, node string) ([]listedTask, error) {
+	var rows []listedTask
 	if err := c.get(ctx, nodePath(node)+"/tasks", params{"source": "active", "limit": "5000"}, &rows); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(rows, func(row activeTask) bool { return row.End != "" }), nil
+	return slices.DeleteFunc(rows, func(row listedTask) bool { return row.End != "" }), nil
 }
 
 // longTaskStatus is taskStatus for a task that many machines may wait for at once.
 // Their repeated looks share the node's list, and only the end is asked about.
 func (c *Client) longTaskStatus(ctx context.Context, t task) (state taskState, exit string, err error) {
 	if t.node() != "" && attempt.Interval(ctx) > 0 {
-		rows, err := c.activeTasks.Get(ctx, t.node(), t, func(ctx context.Context, _ []task) ([]activeTask, error) { return c.active(ctx, t.node()) })
+		rows, err := c.activeTasks.Get(ctx, t.node(), t, func(ctx context.Context, _ []task) ([]listedTask, error) { return c.active(ctx, t.node()) })
 		if err != nil {
 			return taskUnknown, "", err
 		}
-		if slices.ContainsFunc(rows, func(row activeTask) bool { return row.UPID == t }) {
+		if slices.ContainsFunc(rows, func(row listedTask) bool { return row.UPID == t }) {
 			return taskRunning, "", nil
 		}
 		attempt.Proceed(ctx)
@@ -157,52 +172,23 @@ func (c *Client) longTaskStatus(ctx context.Context, t task) (state taskState, e
 	return c.taskStatus(ctx, t)
 }
 
-// errand is a task whose effect is judged by looking at the VM. It is remembered
-// so as not to start it again while it runs, and to tell why it failed.
-type errand struct {
-	task     task
-	failures int
+// recentTasks returns a VM's newest tasks on node, running or not, of one kind or
+// of any. Without Sys.Audit, the account sees only its own.
+func (c *Client) recentTasks(ctx context.Context, node string, id int, kind string, limit int) ([]listedTask, error) {
+	query := params{"source": "all", "vmid": strconv.Itoa(id), "limit": strconv.Itoa(limit)}
+	if kind != "" {
+		query["typefilter"] = kind
+	}
+	var rows []listedTask
+	err := c.get(ctx, nodePath(node)+"/tasks", query, &rows)
+	return rows, err
 }
 
-type errandKey struct{ uuid, goal string }
-
-// pursue starts the task that brings r to a goal it has not reached, such as
-// "start", unless the last one is still at it. It never returns nil.
-func (c *Client) pursue(ctx context.Context, r *record, goal, method, subpath string, p params) error {
-	key := errandKey{r.Identity.UUID, goal}
-	waiting := fmt.Sprintf("VM %d to %s", r.id, goal)
-	failure := machine.Fail(machine.HypervisorRefused, "VM %d did not %s", r.id, goal).
-		WithRemedy("Put right what the task's log in Proxmox names, then run the command again.")
-
-	last, _ := c.errands.Get(key)
-	state, exit, err := c.taskStatus(ctx, last.task)
-	switch {
-	case err != nil:
-		return err
-	case state == taskRunning:
-		return failure.Waiting(waiting)
-	case state != taskUnknown:
-		// The task may have ended since r was read, so the next look decides.
-		if state != taskSucceeded {
-			failure.Message += ": " + c.taskFailure(ctx, last.task, exit)
-			if !contended(exit) {
-				last.failures++
-			}
-		}
-		if last.failures >= maxFailedTasks {
-			c.errands.Forget(key)
-			return failure
-		}
-		c.errands.Set(key, errand{failures: last.failures})
-		return failure.Waiting(waiting)
+// lastTask is the newest of recentTasks, or the zero value.
+func (c *Client) lastTask(ctx context.Context, node string, id int, kind string) (listedTask, error) {
+	rows, err := c.recentTasks(ctx, node, id, kind, 1)
+	if err != nil || len(rows) == 0 {
+		return listedTask{}, err
 	}
-	if err := r.unlocked(); err != nil {
-		return err
-	}
-	var started task
-	if err := c.call(ctx, method, r.path()+subpath, p, &started); err != nil {
-		return err
-	}
-	c.errands.Set(key, errand{task: started, failures: last.failures})
-	return failure.Waiting(waiting)
+	return rows[0], nil
 }

@@ -49,6 +49,9 @@ func (c *Client) reread(ctx context.Context, vm machine.VM) (*record, error) {
 	case r.unreadable != nil:
 		return nil, r.unreadable.failure
 	}
+	if err := c.readStart(ctx, r); err != nil {
+		return nil, c.unlessGone(ctx, r, err)
+	}
 	return r, nil
 }
 
@@ -70,12 +73,30 @@ func (r *record) stillOurs(vm machine.VM) error {
 	return nil
 }
 
-// unlocked returns a Wait while a task, such as a backup, holds the VM.
+// unlocked returns a Wait while a task, such as a backup, holds the VM. It fails
+// for a hibernated one, whose lock no waiting lifts.
 func (r *record) unlocked() error {
 	if r.lock() == "" {
 		return nil
 	}
+	if r.Suspended == machine.Hibernated {
+		return hibernated(r)
+	}
 	return lockedFailure(r.id, r.lock()).Waiting(fmt.Sprintf("the %s lock on VM %d to be lifted", r.lock(), r.id))
+}
+
+func hibernated(r *record) error {
+	return machine.Fail(machine.VMLocked, "VM %d (%s) is hibernated, and Proxmox lets nothing change or copy it", r.id, r.Name).
+		WithRemedy("Resume it with `qm resume %d`, then run the command again.", r.id)
+}
+
+// writable returns nil if r's configuration can be changed now. It resumes a
+// hibernated VM that is still being built, as the build would anyway.
+func (c *Client) writable(ctx context.Context, r *record) error {
+	if r.Suspended == machine.Hibernated && r.building {
+		return c.pursue(ctx, r, goalStart)
+	}
+	return r.unlocked()
 }
 
 func lockedFailure(id int, lock string) *machine.Failure {
@@ -107,7 +128,7 @@ func (c *Client) edit(ctx context.Context, vm machine.VM, plan func(*record) (pa
 		if err != nil || len(changes) == 0 {
 			return r, err
 		}
-		if err := r.unlocked(); err != nil {
+		if err := c.writable(ctx, r); err != nil {
 			return nil, err
 		}
 		err = c.write(ctx, r, changes)

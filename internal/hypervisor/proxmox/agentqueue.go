@@ -1,0 +1,107 @@
+package proxmox
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// AgentQueues lets one call at a time through to the guest agents of each node. A
+// call to a silent agent holds one of the node's three API workers for 3 s, so
+// several at once would stall every user of the cluster. The zero value is ready.
+type AgentQueues struct {
+	mu     sync.Mutex
+	byNode map[string]*agentQueue
+}
+
+// WithAgentQueues has a client share its queues with the other clients of its process.
+func WithAgentQueues(queues *AgentQueues) Option {
+	return func(c *Client) { c.agentQueues = queues }
+}
+
+func (q *AgentQueues) of(node string) *agentQueue {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.byNode == nil {
+		q.byNode = map[string]*agentQueue{}
+	}
+	if q.byNode[node] == nil {
+		q.byNode[node] = &agentQueue{}
+	}
+	return q.byNode[node]
+}
+
+// agentQueue is one node's. Agents that answered last time go first, as they cost
+// nothing and their machines are at work. Then comes the one asked longest ago.
+type agentQueue struct {
+	mu      sync.Mutex
+	busy    bool
+	waiting []*agentWaiter
+	// quietUntil keeps the node free for answering agents after a silent one.
+	quietUntil time.Time
+}
+
+type agentWaiter struct {
+	history agentHistory
+	granted chan struct{}
+}
+
+func compareWaiters(a, b *agentWaiter) int {
+	switch {
+	case a.history.answering == b.history.answering:
+		return a.history.asked.Compare(b.history.asked)
+	case a.history.answering:
+		return -1
+	}
+	return 1
+}
+
+// acquire waits for the node. Unless it fails, the caller must release it.
+func (q *agentQueue) acquire(ctx context.Context, history agentHistory) error {
+	waiter := &agentWaiter{history, make(chan struct{})}
+	q.mu.Lock()
+	q.waiting = append(q.waiting, waiter)
+	q.mu.Unlock()
+	q.dispatch()
+	select {
+	case <-waiter.granted:
+		return nil
+	case <-ctx.Done():
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	index := slices.Index(q.waiting, waiter)
+	if index < 0 {
+		return nil // granted at the last moment
+	}
+	q.waiting = slices.Delete(q.waiting, index, index+1)
+	return ctx.Err()
+}
+
+// release frees the node, for the given time only for agents that answer.
+func (q *agentQueue) release(quiet time.Duration) {
+	q.mu.Lock()
+	q.busy = false
+	if quiet > 0 {
+		q.quietUntil = time.Now().Add(quiet)
+		time.AfterFunc(quiet, q.dispatch)
+	}
+	q.mu.Unlock()
+	q.dispatch()
+}
+
+func (q *agentQueue) dispatch() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.busy || len(q.waiting) == 0 {
+		return
+	}
+	next := slices.MinFunc(q.waiting, compareWaiters)
+	if !next.history.answering && time.Now().Before(q.quietUntil) {
+		return
+	}
+	q.waiting = slices.DeleteFunc(q.waiting, func(w *agentWaiter) bool { return w == next })
+	q.busy = true
+	close(next.granted)
+}
