@@ -39,17 +39,22 @@ func (f files) write(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, layer := range []files{profileWith(""), {"cloud.providers": testProviders, "salt.exe": "MZ", "map": "win: [vm1]"}, f} {
-		for path, text := range layer {
-			path = filepath.Join(dir, path)
-			if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-				t.Fatal(err)
-			}
-			if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-				t.Fatal(err)
-			}
-		}
+		layer.writeTo(t, dir)
 	}
 	return dir
+}
+
+func (f files) writeTo(t testing.TB, dir string) {
+	t.Helper()
+	for path, text := range f {
+		path = filepath.Join(dir, path)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
 }
 
 // resolveMap does what a command does, and checks that no secret comes out.

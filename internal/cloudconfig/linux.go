@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/muster/internal/redact"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/machine"
 )
@@ -128,9 +129,8 @@ func readFileMap(s section) []machine.FileCopy {
 	for _, field := range s.fields() {
 		file := machine.FileCopy{Source: saltyaml.Absolute(s.dir, field.Key), Destination: s.line(field.Key)}
 		if err := checkCopyable(file.Source); err != nil {
-			s.report.fail(field.At, "file_map has %s, which cannot be read: %s", file.Source, cause(err))
-		}
-		if !path.IsAbs(file.Destination) {
+			s.report.fail(field.At, "file_map has %s, which cannot be read: %s", redact.Path(file.Source), cause(err))
+		} else if !path.IsAbs(file.Destination) {
 			s.report.fail(field.At, "file_map needs a full path in the guest for %s, as in \"%[1]s: /etc/%s\"", field.Key, path.Base(field.Key))
 		}
 		files = append(files, file)

@@ -107,7 +107,7 @@ func TestLinuxProblems(t *testing.T) {
 		"ostype: win10":                                           "win_installer is missing … ostype is for Windows",
 		"domain_join: {domain: example.com}":                      "win_installer is missing … domain_join is for Windows",
 		"private_key: hunter2":                                    "private_key must be the path of a key file",
-		"key_filename: gone":                                      "gone cannot be read",
+		"key_filename: /etc/gone":                                 "/etc/gone cannot be read",
 		"ssh_username: -oProxyCommand":                            "is not a user name",
 		"known_hosts_file: gone":                                  "so it must exist",
 		"script: gone":                                            "script gone is neither in … cloud.deploy.d … script: None",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"example.com/muster/internal/redact"
 	"example.com/muster/internal/saltyaml"
 )
 
@@ -50,6 +51,7 @@ func (r *report) warn(at saltyaml.Position, format string, args ...any) {
 }
 
 func (r *report) add(list *Problems, problem Problem) {
+	problem.Message = redact.Quoted(problem.Message)
 	if r.seen == nil {
 		r.seen = map[Problem]bool{}
 	}

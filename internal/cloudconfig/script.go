@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode"
 
+	"example.com/muster/internal/redact"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/machine"
 )
@@ -76,10 +77,10 @@ func readPackages(s section) []machine.InstallFile {
 		case strings.Contains(name, "://"):
 			s.fail(key, "takes paths on the worker, not URLs")
 		case kind != ".deb" && kind != ".rpm", kind != filepath.Ext(packages[0].Path):
-			s.fail(key, "must be all .deb or all .rpm files, and has %s", filepath.Base(path))
+			s.fail(key, "must be all .deb or all .rpm files, and has %s", filepath.Base(redact.Path(path)))
 		default:
 			if err := checkReadable(path); err != nil {
-				s.fail(key, "has %s, which cannot be read: %s", path, cause(err))
+				s.fail(key, "has %s, which cannot be read: %s", redact.Path(path), cause(err))
 			}
 		}
 	}
@@ -128,10 +129,10 @@ func (r *resolver) findScript(s section, key, name string) string {
 	case missing && !s.has(key) && r.purpose == Enroll:
 		s.warn(key, "is not set and there is no %s.sh, so the machine must have Salt already", name)
 	case missing && filepath.IsAbs(name):
-		s.fail(key, "%s cannot be read: there is no such file", name)
+		s.fail(key, "%s cannot be read: there is no such file", redact.Path(name))
 	case missing:
 		s.fail(key, "%s is neither in %s nor in a Salt installation on this host; put it there, "+
-			"or set script to a URL, salt_packages to .deb or .rpm files, or script: None if the template has Salt", name, strings.Join(folders, ", "))
+			"or set script to a URL, salt_packages to .deb or .rpm files, or script: None if the template has Salt", redact.Path(name), strings.Join(folders, ", "))
 	case found.err != nil:
 		s.fail(key, "%s cannot be used: %s", found.path, cause(found.err))
 	default:

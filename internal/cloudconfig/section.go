@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"example.com/muster/internal/redact"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/machine"
 )
@@ -129,8 +130,8 @@ func (s section) textOf(key string, value *saltyaml.Node) string {
 	switch value = s.setting(key, value); {
 	case value.IsNull():
 	case value.Kind == saltyaml.Secret:
-		s.fail(key, "must not hold a secret, such as a URL's user, password or query string, "+
-			"because it is stored in workflow history")
+		s.fail(key, "must not hold a secret, such as a private key, a token, or a URL's user, password or query string, "+
+			"because it may be shown or stored in workflow history")
 	case value.Kind != saltyaml.Scalar:
 		s.fail(key, "must be a single value; put it in quotes if it starts with [ or {")
 	default:
@@ -267,6 +268,8 @@ func (s section) readableFile(key string) string {
 	}
 	path = saltyaml.Absolute(s.dir, path)
 	if err := checkReadable(path); err != nil {
+		// A purpose that overlooks this problem still stores the result.
+		path = redact.Path(path)
 		s.fail(key, "%s cannot be read: %s", path, cause(err))
 	}
 	return path

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/muster/internal/redact"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/machine"
 )
@@ -53,6 +54,7 @@ func (m subject) ssh() machine.SSH {
 	if file := s.line("known_hosts_file"); file != "" && file != os.DevNull {
 		login.KnownHostsFile = saltyaml.Absolute(s.dir, file)
 		if err := checkCopyable(login.KnownHostsFile); err != nil {
+			login.KnownHostsFile = redact.Path(login.KnownHostsFile)
 			s.fail("known_hosts_file", "%s cannot be read: %s; Muster only reads it, so it must exist", login.KnownHostsFile, cause(err))
 		}
 	}
@@ -90,13 +92,27 @@ func (m subject) sshPassword() machine.SecretRef {
 func readKeyFile(s section, key string) string {
 	value := s.node.Get(key)
 	if !value.Is(saltyaml.Secret) {
-		return s.readableFile(key)
+		return s.credentialFile(key)
 	}
 	if path, ok := s.secretPath(key); ok {
 		return cmp.Or(path, key)
 	}
 	s.fail(key, "must be the path of a key file that can be read, not the key itself")
 	return key // so that it is not reported as missing too
+}
+
+// credentialFile is readableFile for a file that holds a key or a token.
+func (s section) credentialFile(key string) string {
+	given := s.text(key)
+	if given == "" {
+		return ""
+	}
+	path := saltyaml.Absolute(s.dir, given)
+	if err := checkReadable(path); err != nil {
+		path = redact.CredentialPath(given, path)
+		s.fail(key, "%s cannot be read: %s", path, cause(err))
+	}
+	return path
 }
 
 // readGateway takes its keys from the gateway block, or from beside it.
@@ -118,6 +134,7 @@ func readGateway(s section, guest machine.SSH) *machine.SSHGateway {
 	}
 	if !isHost(host) {
 		s.fail("ssh_gateway", "%q is not an IP address or host name", host)
+		return nil
 	}
 	gateway := &machine.SSHGateway{
 		Host: host, Port: s.port("ssh_gateway_port", port),

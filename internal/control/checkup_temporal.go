@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"example.com/muster/internal/netpath"
+	"example.com/muster/internal/redact"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -68,7 +69,7 @@ func temporalTarget() (netpath.Target, error) {
 	}
 	options, err := envconfig.LoadDefaultClientOptions()
 	if err != nil {
-		return target, fmt.Errorf("reading the TEMPORAL_* settings: %w", err)
+		return target, fmt.Errorf("reading the TEMPORAL_* settings: %w", redact.PathError(err))
 	}
 	address := strings.TrimPrefix(options.HostPort, "dns:///")
 	if strings.Contains(address, "/") {

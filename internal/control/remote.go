@@ -9,6 +9,8 @@ import (
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/log"
+
+	"example.com/muster/internal/redact"
 )
 
 // RemoteAddress is the address of an external Temporal, or "" for none.
@@ -18,7 +20,7 @@ func RemoteAddress() string { return os.Getenv("TEMPORAL_ADDRESS") }
 func DialRemote(ctx context.Context, logger log.Logger, interceptors ...interceptor.ClientInterceptor) (c client.Client, namespace string, err error) {
 	options, err := envconfig.LoadDefaultClientOptions()
 	if err != nil {
-		return nil, "", fmt.Errorf("reading the TEMPORAL_* settings: %w", err)
+		return nil, "", fmt.Errorf("reading the TEMPORAL_* settings: %w", redact.PathError(err))
 	}
 	if options.Namespace == "" {
 		options.Namespace = client.DefaultNamespace

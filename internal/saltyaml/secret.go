@@ -73,6 +73,9 @@ func holdsSecret(key string, n *Node, within bool) bool {
 func ShowsSecret(key string, n *Node) bool {
 	found := map[*Node]bool{}
 	findSecrets(n, key, false, 0, found)
+	if !isPassedOn(key) {
+		findCredentials(n, 0, found)
+	}
 	return len(found) > 0
 }
 
@@ -84,6 +87,7 @@ func Conceal(root *Node, source machine.SecretRef, nameLevels int) *Node {
 	// Finding comes first because an anchor may be a secret only where it is used.
 	found := map[*Node]bool{}
 	findSecrets(root, "", false, nameLevels, found)
+	findCredentials(root, nameLevels, found)
 	if len(found) == 0 {
 		return root
 	}
@@ -113,6 +117,21 @@ func findSecrets(n *Node, key string, within bool, nameLevels int, found map[*No
 			below = 1 // its keys are names, or paths such as /srv/secrets/ca.pem
 		}
 		findSecrets(field.Value, field.Key, within || nameLevels <= 0 && IsSecretKey(field.Key), below, found)
+	}
+}
+
+// findCredentials finds the keys and tokens that stand where Muster reads a setting.
+func findCredentials(n *Node, nameLevels int, found map[*Node]bool) {
+	if n.Kind == Scalar && HasCredential(n.Text) {
+		found[n] = true
+	}
+	for _, item := range n.Items {
+		findCredentials(item, nameLevels, found)
+	}
+	for _, field := range n.Fields {
+		if nameLevels > 0 || !isPassedOn(field.Key) {
+			findCredentials(field.Value, nameLevels-1, found)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/filecache"
+	"example.com/muster/internal/redact"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/machine"
 )
@@ -86,7 +87,7 @@ func (r *Resolver) fromFile(path string) (*saltyaml.Node, error) {
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err
 	}
-	failure := machine.Fail(machine.SecretMissing, "the file %s cannot be read: %v", path, err)
+	failure := machine.Fail(machine.SecretMissing, "the file %s cannot be read: %v", redact.Path(path), err)
 	if dir := filepath.Clean(cmp.Or(r.InjectedDir, injectedDir)); strings.HasPrefix(path, dir+"/") && !HasFiles(dir) {
 		return nil, failure.WithRemedy("%s", InjectorHint)
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"example.com/muster/internal/redact"
 )
 
 const otlpPrefix = "OTEL_EXPORTER_OTLP_"
@@ -94,7 +96,7 @@ func checkCertificates(prefix string) error {
 	if path := variable(prefix + "CERTIFICATE"); path != "" {
 		text, err := os.ReadFile(path)
 		if err != nil {
-			return fmt.Errorf("%sCERTIFICATE cannot be read: %w", prefix, err)
+			return fmt.Errorf("%sCERTIFICATE cannot be read: %w", prefix, redact.PathError(err))
 		}
 		if !x509.NewCertPool().AppendCertsFromPEM(text) {
 			return fmt.Errorf("%sCERTIFICATE names %s, which holds no PEM certificate", prefix, path)

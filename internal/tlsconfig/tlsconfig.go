@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 
+	"example.com/muster/internal/redact"
 	"example.com/muster/machine"
 )
 
@@ -18,7 +19,7 @@ func Client(settings machine.TLS) (*tls.Config, error) {
 	}
 	pem, err := os.ReadFile(settings.CAFile)
 	if err != nil {
-		return nil, machine.Fail(machine.TLSFailed, "the CA file cannot be read: %v", err).
+		return nil, machine.Fail(machine.TLSFailed, "the CA file cannot be read: %v", redact.PathError(err)).
 			WithRemedy("Correct the path, or make the file readable to the worker.")
 	}
 	config.RootCAs = x509.NewCertPool()

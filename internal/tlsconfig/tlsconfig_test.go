@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"example.com/muster/internal/tlsconfig"
@@ -60,5 +61,12 @@ func TestUnusableCAFile(t *testing.T) {
 		if _, err := tlsconfig.Client(machine.TLS{CAFile: path}); machine.CodeOf(err) != machine.TLSFailed {
 			t.Errorf("%s: got %v", path, err)
 		}
+	}
+}
+
+func TestPEMInPlaceOfItsPathIsNotQuoted(t *testing.T) {
+	_, err := tlsconfig.Client(machine.TLS{CAFile: "-----BEGIN PRIVATE KEY----- hunter2 -----END PRIVATE KEY-----"})
+	if machine.CodeOf(err) != machine.TLSFailed || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v, want tls-failed without the value", err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	gossh "golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"example.com/muster/internal/redact"
 	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
@@ -63,7 +64,7 @@ func (h hop) fileKeys() ([]gossh.Signer, error) {
 	}
 	content, err := os.ReadFile(h.KeyFile)
 	if err != nil {
-		return nil, machine.Fail(machine.BadInput, "the SSH key file cannot be read: %v", err).
+		return nil, machine.Fail(machine.BadInput, "the SSH key file cannot be read: %v", redact.PathError(err)).
 			WithRemedy("Put the private key at that path on every worker, or correct the path in the profile.")
 	}
 	signer, err := gossh.ParsePrivateKey(content)

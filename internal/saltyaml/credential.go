@@ -1,0 +1,40 @@
+package saltyaml
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	// pemLine allows for the dashes that a word processor or a slip has changed.
+	pemLine = regexp.MustCompile(`[-–—] ?(?:BEGIN|END) [A-Z0-9 ]*(?:KEY|CERTIFICATE)|(?:KEY|CERTIFICATE) ?[-–—]{2}`)
+
+	credential = regexp.MustCompile(strings.Join([]string{
+		`(?:BEGIN|END) [A-Z0-9 ]*PRIVATE KEY|PRIVATE KEY ?[-–—]{2}|PuTTY-User-Key-File`,
+		// A private key's first bytes in base64: OpenSSH, RSA, PKCS #8, Ed25519, P-256.
+		`(?:^|\s)(?:b3BlbnNzaC1rZXktdjE|MII[A-Za-z0-9+/]{2}[AQgw]IBA[AD]|MC4CAQAwBQYDK2V|MHcCAQEE|MIGHAgEA)`,
+		// The tokens of Vault, Slack and Proxmox.
+		`(?:^|\s)(?:hv[sb]\.[\w-]{20}|xox[bp]-\d|xapp-\d)|PVEAPIToken=|![\w.-]+=[0-9a-f]{8}-[0-9a-f]{4}-`,
+	}, "|"))
+)
+
+// shortestCredential spares most values the search.
+const shortestCredential = 20
+
+// HasPEM reports whether text has the first or last line of a PEM block, even a damaged one.
+func HasPEM(text string) bool { return pemLine.MatchString(text) }
+
+// HasCredential reports whether text has a private key or a token that its form gives away.
+func HasCredential(text string) bool {
+	return len(text) >= shortestCredential && credential.MatchString(text)
+}
+
+// isPassedOn reports whether Muster only hands what stands under key to a guest. A
+// key or a token is in the right place there, and is kept out of history anyway.
+func isPassedOn(key string) bool {
+	switch strings.TrimPrefix(key, "map_") {
+	case "minion", "grains", "script_env", "script_args", "preflight_cmds", "inline_script", "win_run_once":
+		return true
+	}
+	return false
+}
