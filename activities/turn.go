@@ -34,7 +34,7 @@ func (a *Activities) TakeTurn(ctx context.Context, job Job) (Execution, error) {
 	caller := activity.GetInfo(ctx).WorkflowExecution
 	self, address := Execution{caller.ID, caller.RunID}, job.Spec.Guest.Address
 	return poll(ctx, a, machine.Customize, job.Spec.Policy, func(ctx context.Context, s *step) (Execution, error) {
-		turn, holder, err := a.claim(ctx, "address/"+address, self)
+		turn, holder, err := a.claim(ctx, TurnID(address), self)
 		if err != nil || holder == self {
 			return turn, err
 		}
@@ -99,3 +99,6 @@ func notFound(err error) bool {
 	_, ok := errors.AsType[*serviceerror.NotFound](err)
 	return ok
 }
+
+// TurnID is the workflow ID of the turn at an address.
+func TurnID(address string) string { return "address/" + address }

@@ -1,8 +1,6 @@
 package workers
 
 import (
-	"go.temporal.io/sdk/workflow"
-
 	"example.com/muster/activities"
 	"example.com/muster/workflows"
 )
@@ -45,13 +43,4 @@ func dispatchingWorkflows() map[string]any {
 	return byName
 }
 
-// registry is a worker, or a replayer of histories.
-type registry interface {
-	RegisterWorkflowWithOptions(workflow any, options workflow.RegisterOptions)
-}
-
-func register(r registry, byName map[string]any) {
-	for name, function := range byName {
-		r.RegisterWorkflowWithOptions(function, workflow.RegisterOptions{Name: name})
-	}
-}
+func register(r workflows.Registry, byName map[string]any) { workflows.Register(r, byName) }

@@ -92,8 +92,9 @@ func (f *Factory) worker(queue string, byName map[string]any, options worker.Opt
 	options.StickyScheduleToStartTimeout = time.Second
 	// A busy machine must not be mistaken for a workflow that blocks.
 	options.DeadlockDetectionTimeout = 30 * time.Second
+	options.Interceptors = append(options.Interceptors, workflows.CheckSignals(workflows.SignalInputs()))
 	w := worker.New(f.temporal, queue, options)
-	register(w, byName)
+	workflows.Register(w, byName)
 	w.RegisterActivity(f.activities)
 	w.RegisterActivity(f.queries)
 	return w

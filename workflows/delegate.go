@@ -49,6 +49,7 @@ func delegate(ctx workflow.Context, request machine.Request, queue string) (mach
 	for {
 		decisions.child = workflow.ExecuteChildWorkflow(asParent(ctx, ID(request.Name), queue), kind, request)
 		err := decisions.child.Get(ctx, &result)
+		decisions.awaitAnswers(ctx)
 		if ended, ok := ResultOf(err); ok {
 			return ended, errorOf(ended)
 		}

@@ -1,8 +1,6 @@
 package workflows
 
 import (
-	"bytes"
-	"encoding/json"
 	"strings"
 
 	"go.temporal.io/sdk/converter"
@@ -32,7 +30,9 @@ func listen[In, Out any](ctx workflow.Context, m message[In, Out]) error {
 			var input converter.RawValue
 			signals.Receive(ctx, &input)
 			if _, err := m.take(ctx, input); err != nil {
-				m.ignored(ctx, "The last signal `"+m.name+"` was ignored:\n\n"+verbatim(activities.FailureOf(err).Message))
+				refused := RefusedSignal{Signal: m.name, Failure: activities.FailureOf(err)}
+				m.ignored(ctx, refused.remark())
+				refused.record(ctx)
 			}
 		}
 	})
@@ -56,11 +56,8 @@ func (m message[In, Out]) take(ctx workflow.Context, input converter.RawValue) (
 
 // admit reads the input itself, as the SDK would drop an empty or mistyped one unseen.
 func (m message[In, Out]) admit(ctx workflow.Context, input converter.RawValue) (in In, err error) {
-	if text := bytes.TrimSpace(input.Payload().GetData()); len(text) > 0 {
-		err = json.Unmarshal(text, &in) //workflowcheck:ignore
-	}
-	if err != nil {
-		return in, refusalOf(machine.Fail(machine.BadInput, "the input is not a JSON object with the expected fields").WithRemedy("%s.", m.description))
+	if failure := DecodeInput(input.Payload(), &in); failure != nil {
+		return in, refusalOf(failure)
 	}
 	return in, refusalOf(m.check(ctx, in))
 }

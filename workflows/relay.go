@@ -2,10 +2,19 @@ package workflows
 
 import (
 	"fmt"
+	"time"
 
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"example.com/muster/activities"
 	"example.com/muster/machine"
+)
+
+const (
+	// passAttempt is how soon a decision is sent again, and passPatience for how long.
+	passAttempt  = 10 * time.Second
+	passPatience = time.Minute
 )
 
 // relay passes decisions from a workflow that was started by hand, which is the
@@ -22,10 +31,13 @@ func newRelay(ctx workflow.Context, kind, name string) (*relay, error) {
 	}
 	r.show(ctx, "")
 	for _, verb := range []string{ApproveName, DenyName} {
-		err := listen(ctx, message[machine.Decision, string]{
-			name: verb, description: "Passed on to " + ID(name) + ", if it waits for approval", check: r.check, ignored: r.show,
-			apply: func(ctx workflow.Context, decision machine.Decision) (string, error) {
-				return "passed on to " + ID(name) + ", which shows what came of it", r.child.SignalChildWorkflow(ctx, verb, decision).Get(ctx, nil)
+		err := listen(ctx, message[machine.Decision, machine.Approval]{
+			name:        verb,
+			description: "Passed on to " + ID(name) + ", if it waits for approval",
+			check:       r.check,
+			ignored:     r.show,
+			apply: func(ctx workflow.Context, decision machine.Decision) (machine.Approval, error) {
+				return r.pass(ctx, verb, decision)
 			},
 		})
 		if err != nil {
@@ -42,6 +54,41 @@ func (r *relay) check(workflow.Context, machine.Decision) *machine.Failure {
 	}
 	return machine.Fail(machine.NotWaiting, "this workflow has no run of its own for %s at the moment", r.name).
 		WithRemedy("Send the decision to the workflow %s.", ID(r.name))
+}
+
+// pass gives the child's own answer, so that a refusal there is one here too.
+func (r *relay) pass(ctx workflow.Context, verb string, decision machine.Decision) (machine.Approval, error) {
+	var child workflow.Execution
+	if err := r.child.GetChildWorkflowExecution().Get(ctx, &child); err != nil {
+		return machine.Approval{}, err
+	}
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		Summary:                "Pass " + verb + " on to " + child.ID,
+		StartToCloseTimeout:    passAttempt,
+		ScheduleToCloseTimeout: passPatience,
+		RetryPolicy:            &temporal.RetryPolicy{MaximumInterval: time.Second},
+	})
+	var steps *activities.Activities
+	var answer activities.DecisionAnswer
+	err := workflow.ExecuteActivity(ctx, steps.PassDecision, activities.PassedDecision{
+		Name:     r.name,
+		Run:      activities.Execution{WorkflowID: child.ID, RunID: child.RunID},
+		Update:   verb,
+		Decision: decision,
+	}).Get(ctx, &answer)
+	if err != nil {
+		answer.Refusal = machine.Fail(machine.TimedOut, "%s did not answer within %s", child.ID, passPatience).
+			WithRemedy("Look at its status before you try again, since the decision may still take effect.")
+	}
+	return answer.Approval, refusalOf(answer.Refusal)
+}
+
+// awaitAnswers keeps the workflow open for the answer to a decision that has ended
+// the child, as a denial does.
+func (r *relay) awaitAnswers(ctx workflow.Context) {
+	steady, _ := workflow.NewDisconnectedContext(ctx)
+	_ = workflow.Await(steady, func() bool { return workflow.AllHandlersFinished(ctx) }) // steady never ends
 }
 
 func (r *relay) show(ctx workflow.Context, remark string) {

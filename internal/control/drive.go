@@ -87,6 +87,9 @@ func (c *Controller) Cancel(ctx context.Context, run Run, watch Watcher) error {
 		watch(run)
 		return nil
 	}
+	if ended, err := c.endMisdirected(ctx, run, watch); ended || err != nil {
+		return err
+	}
 	// The request comes before the worker, so that a paused run goes no further.
 	if err := c.Temporal.CancelWorkflow(ctx, workflows.ID(run.Name), run.RunID); err != nil && !notFound(err) {
 		return fmt.Errorf("cancelling the run for %s: %w", run.Name, err)

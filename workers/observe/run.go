@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
@@ -36,7 +37,7 @@ type run struct {
 func (r *run) begin(ctx workflow.Context, from origin, args []any) {
 	r.info = workflow.GetInfo(ctx)
 	for _, arg := range args {
-		if request, ok := arg.(machine.Request); ok && machine.CheckName(request.Name) == nil {
+		if request := requestIn(arg); machine.CheckName(request.Name) == nil {
 			r.Machine = request.Name
 		}
 	}
@@ -52,6 +53,15 @@ func (r *run) begin(ctx workflow.Context, from origin, args []any) {
 		r.unsent = nil
 	}
 	r.live(ctx)
+}
+
+// requestIn returns a workflow's argument if that is a request, decoded or not.
+func requestIn(arg any) machine.Request {
+	request, _ := arg.(machine.Request)
+	if encoded, ok := arg.(converter.EncodedValues); ok {
+		_ = encoded.Get(&request) // the workflow itself reports a bad input
+	}
+	return request
 }
 
 // live is false during a replay. Otherwise it sees to it that the collector has the

@@ -10,17 +10,19 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"sync"
 	"time"
 
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/worker"
-	"go.temporal.io/sdk/workflow"
 
 	"example.com/muster/internal/chat"
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/control"
 	"example.com/muster/machine"
+	"example.com/muster/workflows"
 )
 
 // What Temporal knows the requests by. The queue is no machine's, which are all
@@ -118,8 +120,11 @@ func (g *Gateway) connect(ctx context.Context, fatal chan<- error) (stop func(),
 		// Each open request keeps one activity, which mostly sleeps.
 		MaxConcurrentActivityExecutionSize: 10_000,
 		OnFatalError:                       func(err error) { fatal <- err },
+		Interceptors: []interceptor.WorkerInterceptor{
+			workflows.CheckSignals(map[string]reflect.Type{answerSignal: reflect.TypeFor[answer]()}),
+		},
 	})
-	w.RegisterWorkflowWithOptions(Workflow, workflow.RegisterOptions{Name: WorkflowName})
+	workflows.Register(w, map[string]any{WorkflowName: Workflow})
 	w.RegisterActivity(&steps{options: g.Options, temporal: temporal})
 	if err := w.Start(); err != nil {
 		c.Close()
