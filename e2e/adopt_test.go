@@ -53,10 +53,10 @@ func TestAMapThatSaltCloudBuiltIsExtendedAdoptedAndDestroyed(t *testing.T) {
 	s.hasVMs(62)
 
 	s.start("adopt", "-m", "site.map", "-y").ends(append(slices.Repeat([]machine.Outcome{machine.Adopted}, 60), machine.Unchanged)...)
-	// The one with no key is left alone, and the other is only pinged.
+	// The one with no key is no minion, and the other is pinged in vain.
 	s.changesNothing(func() {
 		revisited := s.start("-Pym", "site.map", "old00", "old01").exits(1).says(`"Error": "not-answering`)
-		equal(t, "statuses", map[machine.Outcome]int{machine.Unchanged: 1, machine.Failed: 1}, revisited.creations())
+		equal(t, "statuses", map[machine.Outcome]int{machine.Failed: 2}, revisited.creations())
 		revisited.says("old00 was adopted with no accepted key")
 	})
 	s.Master.PutKey(saltmaster.Accepted, "old00", key)

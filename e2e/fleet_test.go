@@ -145,7 +145,7 @@ func TestAKilledFleetGoesOnWithoutWhatWasDestroyedMeanwhile(t *testing.T) {
 	hold.Release()
 	equal(t, "status", []runStatus{{"a", "paused", "clone"}, {"b", "paused", "preflight"}, {"c", "paused", "preflight"}, {"d", "paused", "preflight"}}, s.status())
 
-	s.start("destroy", "b", "-y").ends(machine.Destroyed).says("paused: a (clone), c (not started), d (not started)")
+	s.start("destroy", "b", "-y").ends(machine.Absent).says("paused: a (clone), c (not started), d (not started)")
 	s.start("cancel", "c").exits(0).says(string(machine.NotStarted))
 	s.start("resume").ends(machine.Created, machine.Created)
 	equal(t, "VMs", []string{"a", "d"}, s.vmNames())
@@ -227,7 +227,7 @@ func TestMaxFailuresAndHardMaps(t *testing.T) {
 	equal(t, "VMs", []string{"keep", "moved", "namesake"}, s.vmNames())
 	b, _ := s.browse("serve")
 	b.startWorkflow("machine/namesake", "Destroy", fmt.Sprintf(`{"name": "namesake", "only_from": %q}`, fleet))
-	eventually(t, "a removal for another map has ended", func() bool { return s.status("namesake")[0].Status == string(machine.Unmanaged) })
+	eventually(t, "a removal for another map has ended", func() bool { return s.status("namesake")[0].Status == string(machine.Unchanged) })
 	equal(t, "the template", true, s.onVCenter("golden").Template)
 }
 

@@ -122,7 +122,7 @@ func TestDestroyLeavesAKeyThatIsNotOurs(t *testing.T) {
 	s.start("destroy", "web", "-y").ends(machine.Destroyed).says("left alone")
 	s.hasVMs(0)
 	equal(t, "the accepted key", strings.TrimSpace(other), s.keyIn(saltmaster.Accepted, "web"))
-	s.changesNothing(func() { s.start("destroy", "-p", dhcp, "web", "-y").ends(machine.Destroyed) })
+	s.changesNothing(func() { s.start("destroy", "-p", dhcp, "web", "-y").ends(machine.Absent) })
 }
 
 func TestAnInstallerTooOldForTheMaster(t *testing.T) {
