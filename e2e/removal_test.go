@@ -132,14 +132,13 @@ func TestMachinesOutliveTheirProfilesNameAndTheirMastersOrderAndKey(t *testing.T
 func TestUpAcceptsAFinishedMachinesOwnKeyAgainAndNoOther(t *testing.T) {
 	s := newSite(t, lab.Options{})
 	s.up(dhcp, "web").ends(machine.Ready)
-	own := s.keyIn(saltmaster.Accepted, "web")
 	s.Master.DeleteKey(saltmaster.Accepted, "web")
-	s.Master.PutKey(saltmaster.Pending, "web", own)
+	eventually(t, "the minion presents its key again", func() bool { return len(s.State().Keys.Pending) == 1 })
 	s.up(dhcp, "web").ends(machine.Unchanged).says("accepted again")
 	s.hasBuilt("web")
 
-	s.Master.DeleteKey(saltmaster.Accepted, "web")
 	s.Master.PutKey(saltmaster.Pending, "web", saltsim.NewPublicKey())
+	s.Master.DeleteKey(saltmaster.Accepted, "web")
 	s.up(dhcp, "web").fails(machine.VerifyPing, machine.NotAnswering)
 	equal(t, "accepted keys", nil, s.State().Keys.Accepted)
 }

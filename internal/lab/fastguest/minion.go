@@ -199,6 +199,16 @@ func (g *Guest) signIn(m *minion) {
 	}
 }
 
+// signInAgain follows the deletion of the minion's key on a master.
+func (g *Guest) signInAgain(m *minion, host string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.boot != nil && g.boot.minion == m {
+		delete(m.subscribed, host)
+		g.after(acceptanceWait, func() { g.signIn(m) })
+	}
+}
+
 func (g *Guest) signInTo(m *minion, host string) (crash string) {
 	master := g.config.Network.Master(host)
 	if master == nil {
@@ -220,7 +230,9 @@ func (g *Guest) signInTo(m *minion, host string) (crash string) {
 		if crash := g.checkMasterKey(m, host); crash != "" {
 			return crash
 		}
-		m.subscribed[host] = master.Subscribe(m.identity)
+		identity := m.identity
+		identity.Dropped = func() { g.signInAgain(m, host) }
+		m.subscribed[host] = master.Subscribe(identity)
 	}
 	return ""
 }

@@ -208,6 +208,16 @@ func (g *Guest) signIn(m *minion) {
 	}
 }
 
+// signInAgain follows the deletion of the minion's key on a master.
+func (g *Guest) signInAgain(m *minion, host string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.boot != nil && g.boot.minion == m {
+		delete(m.subscribed, host)
+		g.after(acceptanceWait, func() { g.signIn(m) })
+	}
+}
+
 func (g *Guest) signInTo(m *minion, host string) (crash string) {
 	master := g.config.Network.Master(host)
 	if master == nil {
@@ -231,7 +241,9 @@ func (g *Guest) signInTo(m *minion, host string) (crash string) {
 		if g.files[cache] = cmp.Or(g.files[cache], masterKey); g.files[cache] == staleMasterKey {
 			return "[salt.crypt][ERROR   ] The master key has changed, the salt master could have been subverted, verify salt master's public key"
 		}
-		m.subscribed[host] = master.Subscribe(m.identity)
+		identity := m.identity
+		identity.Dropped = func() { g.signInAgain(m, host) }
+		m.subscribed[host] = master.Subscribe(identity)
 	}
 	return ""
 }

@@ -172,7 +172,11 @@ func (m *Master) Subscribe(minion sim.Minion) (leave func()) {
 func (m *Master) dropStaleSubscribers(id string) {
 	accepted, ok := m.keys.get(saltmaster.Accepted, id)
 	m.subscribers[id] = slices.DeleteFunc(m.subscribers[id], func(s *sim.Minion) bool {
-		return !ok || cleanKey(s.PublicKey) != cleanKey(accepted)
+		stale := !ok || cleanKey(s.PublicKey) != cleanKey(accepted)
+		if stale && s.Dropped != nil {
+			go s.Dropped()
+		}
+		return stale
 	})
 }
 

@@ -104,6 +104,10 @@ type Master interface {
 
 // Minion is what a running minion process tells a master.
 type Minion struct {
+	// Dropped, if set on a subscription, is called on a goroutine of its own once the
+	// master no longer accepts the key. A real minion then presents it again.
+	Dropped func()
+
 	ID string
 	// PublicKey is the text of minion.pub, byte for byte.
 	PublicKey string
