@@ -99,10 +99,7 @@ func (a *Activities) FindRemains(ctx context.Context, job Job) (Remains, error) 
 		if err != nil || t.marker().Removal == nil {
 			return Remains{}, err
 		}
-		damage := "VM " + t.VM.ID + " is powered off"
-		if t.VM.Running {
-			damage = "VM " + t.VM.ID + " is still running"
-		}
+		damage := "VM " + t.VM.ID + " is " + t.VM.PowerState()
 		if marker := t.marker(); marker.Key != "" {
 			spec := t.Spec
 			spec.Minion.ID = cmp.Or(marker.MinionID, spec.Minion.ID)

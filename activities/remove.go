@@ -101,8 +101,7 @@ func (t *target) beginRemoval(ctx context.Context, order removal.Order) error {
 	}
 	spec := t.presentSpec()
 	verdict := order.Check(t.VM, spec, t.Maps, time.Now())
-	// A template's marker cannot be written to.
-	if verdict == nil && t.marker().Removal == nil && !t.VM.Template {
+	if verdict == nil && t.marker().Removal == nil && takesChanges(t.VM) {
 		vm := t.VM
 		err := t.mark(ctx, func(m *machine.Marker) {
 			vm.Marker = m
@@ -125,6 +124,9 @@ func (t *target) beginRemoval(ctx context.Context, order removal.Order) error {
 	}
 	return verdict
 }
+
+// takesChanges is false for a VM whose marker cannot be written, but which can be deleted.
+func takesChanges(vm machine.VM) bool { return !vm.Template && vm.Suspended != machine.Hibernated }
 
 // presentSpec is the run's spec, unless the profile has been given protection since
 // the run began.
