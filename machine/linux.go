@@ -38,6 +38,8 @@ type SSHGateway struct {
 	Port    int    `json:"port"`
 	Login   Login  `json:"login"`
 	KeyFile string `json:"key_file,omitempty"`
+	// HostKey, if set, is the type and fingerprint of the key that it must show.
+	HostKey string `json:"host_key,omitempty"`
 }
 
 // LinuxInstall is a script or packages. With neither, the template has Salt.

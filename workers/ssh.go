@@ -55,6 +55,7 @@ func (a *adapters) wayTo(ctx context.Context, settings machine.SSH, route activi
 	}
 	if gateway := settings.Gateway; gateway != nil {
 		config.Gateway = &ssh.Endpoint{Host: gateway.Host, Port: gateway.Port, Username: gateway.Login.Username, KeyFile: gateway.KeyFile}
+		config.GatewayKey = gateway.HostKey
 		config.Gateway.Password, err = optionalSecret(ctx, a.secrets, gateway.Login.Password)
 	}
 	return config, err

@@ -18,7 +18,7 @@ import (
 const (
 	linuxKeys = `ssh_username ssh_password ssh_port ssh_agent ssh_keyfile key_filename private_key sudo sudo_password
 		known_hosts_file gateway ssh_gateway ssh_gateway_port ssh_gateway_user ssh_gateway_username ssh_gateway_key
-		ssh_gateway_private_key ssh_gateway_password ssh_gateway_command script os script_sha256 script_args script_env
+		ssh_gateway_private_key ssh_gateway_password ssh_gateway_command ssh_gateway_host_key script os script_sha256 script_args script_env
 		deploy_scripts_search_path salt_packages deploy_command tmp_dir file_map preflight_cmds inline_script`
 	windowsKeys = `win_username win_password win_installer_sha256 win_installer_signature win_install_dir win_delay_start
 		win_service_account use_winrm winrm_port winrm_use_ssl winrm_verify_ssl winrm_ca_file winrm_auth smb_port use_smb`

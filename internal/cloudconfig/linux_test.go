@@ -100,6 +100,17 @@ func TestWhereSaltComesFrom(t *testing.T) {
 	}
 }
 
+func TestNoPasswordGoesToOrThroughAGatewayThatNothingVouchesFor(t *testing.T) {
+	const refusal = "ssh_gateway needs ssh_gateway_host_key or known_hosts_file"
+	const withPassword = "ssh_agent: True\nssh_gateway: jump\nssh_gateway_password: hunter2"
+	oneProblem(t, linuxWith(withPassword), refusal)
+	oneProblem(t, linuxWith("ssh_password: hunter2\nssh_gateway: jump\nssh_gateway_key: id"), refusal)
+	oneProblem(t, linuxWith(withPassword+"\nssh_gateway_host_key: SHA256:abc"), "must be a public key")
+
+	key := "\nssh_gateway_host_key: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + strings.Repeat("A", 43) + " root@jump"
+	mentions(t, linuxWith(withPassword+key).machine(t, Build).Spec.Guest.Linux.SSH.Gateway.HostKey, "ssh-ed25519 SHA256:")
+}
+
 func TestLinuxProblems(t *testing.T) {
 	for lines, want := range map[string]string{
 		"ssh_agent: False": "key_filename is missing … the provider's password is never used",

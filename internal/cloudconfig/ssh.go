@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/muster/internal/hostkey"
 	"example.com/muster/internal/redact"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/machine"
@@ -147,8 +148,24 @@ func readGateway(s section, guest machine.SSH) *machine.SSHGateway {
 	if gateway.KeyFile == "" && gateway.Login.Password.IsZero() && !guest.Agent {
 		s.fail("ssh_gateway", "needs ssh_gateway_key, ssh_gateway_password or ssh_agent: True, as Muster reads nothing in ~/.ssh")
 	}
+	gateway.HostKey = readGatewayHostKey(s)
+	// No hypervisor vouches for a gateway, and whoever is taken for it can pose as the guest.
+	sendsPassword := !gateway.Login.Password.IsZero() || !guest.Password.IsZero() || !guest.SudoPassword.IsZero()
+	if sendsPassword && !s.has("ssh_gateway_host_key") && guest.KnownHostsFile == "" {
+		s.fail("ssh_gateway", "needs ssh_gateway_host_key or known_hosts_file, or whoever answers there would get a password; "+
+			"set the first to the text of the gateway's /etc/ssh/ssh_host_ed25519_key.pub")
+	}
 	if command := strings.TrimSpace(s.line("ssh_gateway_command")); command != "" && !plainRelay.MatchString(command) {
 		s.fail("ssh_gateway_command", "is refused: Muster has the gateway's sshd connect to the guest, as ssh -J does, and runs nothing there; remove it")
 	}
 	return gateway
+}
+
+func readGatewayHostKey(s section) string {
+	text := s.text("ssh_gateway_host_key")
+	key, ok := hostkey.Parse(text)
+	if !ok && s.has("ssh_gateway_host_key") {
+		s.fail("ssh_gateway_host_key", "must be a public key, as in the gateway's /etc/ssh/ssh_host_ed25519_key.pub")
+	}
+	return key
 }

@@ -176,7 +176,7 @@ func TestEachSSHGatewayIsTriedOnce(t *testing.T) {
 	dropped, _ := blackhole.At(t, "127.0.0.1:0")
 	var profiles string
 	for name, gateway := range map[string]any{"open": open.Listener.Addr(), "dropped": dropped, "twin": dropped, "closed": "127.0.0.1:1"} {
-		profiles += fmt.Sprintf("%s: {extends: proxmox-linux, ssh_gateway: '%s', ssh_gateway_password: lab-secret}\n", name, gateway)
+		profiles += fmt.Sprintf("%s: {extends: proxmox-linux, ssh_gateway: '%s', ssh_agent: True}\n", name, gateway)
 	}
 	s.write("cloud.profiles.d/gateways.conf", "%s", profiles)
 	pathTo := func(gateway any) string { return fmt.Sprintf("ssh gateway %s path", gateway) }

@@ -25,6 +25,8 @@ type Config struct {
 	// keys are taken on first use.
 	KnownHostsFile string
 	Gateway        *Endpoint
+	// GatewayKey, if set, is the only host key that the gateway may show.
+	GatewayKey string
 	// GatewayPins is shared by all connections that are to agree on a gateway's key.
 	GatewayPins *Pins
 }

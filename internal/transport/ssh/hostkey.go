@@ -68,6 +68,10 @@ func (p hostPolicy) verify(key gossh.PublicKey) error {
 		return machine.Fail(machine.GuestLoginFailed, "%s has the host key %s, but had %s before; it was sent no credentials", p.hop, seen, first).
 			WithRemedy("Find out why its key has changed. If that is in order, restart the worker, or list its keys in known_hosts_file.")
 	}
+	if p.gateway && p.pinned != "" && seen != p.pinned {
+		return machine.Fail(machine.GuestLoginFailed, "%s has the host key %s, but ssh_gateway_host_key is %s; it was sent no credentials", p.hop, seen, p.pinned).
+			WithRemedy("Find out why its key differs. If that is in order, correct ssh_gateway_host_key.")
+	}
 	if p.pinned != "" && seen != p.pinned {
 		return machine.Fail(machine.WrongGuest, "%s has the host key %s, but this VM had %s; it was sent no credentials", p.hop, seen, p.pinned).
 			WithRemedy("Check that no other machine has this address. If the guest's host keys were replaced on purpose, run the command again: the pin lasts for one run.")

@@ -14,6 +14,7 @@ import (
 
 	gossh "golang.org/x/crypto/ssh"
 
+	"example.com/muster/internal/hostkey"
 	"example.com/muster/machine"
 )
 
@@ -72,6 +73,17 @@ func TestAGatewayIsHeldToItsFirstKey(t *testing.T) {
 	d.key.Store(new(newSigner(t)))
 	d.checkShunned(t, Probe(t.Context(), config), "but had")
 	d.checkShunned(t, run(t.Context(), config, time.Hour, nil), "but had")
+}
+
+func TestAGatewayMustShowTheKeyThatIsConfigured(t *testing.T) {
+	key := newSigner(t)
+	d := newDoorman(t, newSigner(t))
+	config := d.Config
+	config.Gateway = &d.Endpoint
+	config.GatewayKey = hostkey.Describe(key.PublicKey())
+	d.checkShunned(t, Probe(t.Context(), config), "but ssh_gateway_host_key is")
+	d.key.Store(&key)
+	d.checkTrusted(t, Probe(t.Context(), config))
 }
 
 func TestKnownHostsMustVouchForEveryServer(t *testing.T) {

@@ -33,8 +33,8 @@ func (c Config) hops() []hop {
 	if c.Gateway == nil {
 		return []hop{c.guest()}
 	}
-	gateway := hop{Endpoint: *c.Gateway, gateway: true, agentSocket: c.AgentSocket, knownHostsFile: c.KnownHostsFile}
-	if c.KnownHostsFile == "" {
+	gateway := hop{Endpoint: *c.Gateway, gateway: true, agentSocket: c.AgentSocket, knownHostsFile: c.KnownHostsFile, pinned: c.GatewayKey}
+	if c.KnownHostsFile == "" && c.GatewayKey == "" {
 		gateway.pins = c.GatewayPins
 	}
 	return []hop{gateway, c.guest()}
