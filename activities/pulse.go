@@ -85,6 +85,8 @@ type pulse struct {
 	progress Progress
 	// origin is when the step would have begun had it never been paused.
 	origin time.Time
+	// liveUntil is how long the last heartbeat keeps a retry away.
+	liveUntil time.Time
 }
 
 func (a *Activities) startPulse(ctx context.Context, progress Progress) *pulse {
@@ -167,6 +169,7 @@ func (p *pulse) Check(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, beatTimeout)
 	defer cancel()
+	sent := time.Now()
 	err := p.temporal.RecordActivityHeartbeat(ctx, activity.GetInfo(p.activityCtx).TaskToken, p.snapshot())
 	if notFound(err) || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset) {
 		// The SDK must hear it too, to end the activity's context for that reason.
@@ -176,5 +179,6 @@ func (p *pulse) Check(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("asking Temporal whether this attempt may go on: %w", err)
 	}
+	p.noteLive(sent)
 	return nil
 }

@@ -52,7 +52,7 @@ func (s *site) require(want verdict) {
 
 func (s *site) judge(want verdict) objections {
 	state := s.State()
-	found := objections(slices.DeleteFunc(state.Violations, func(violation string) bool { return violation == s.foreseen }))
+	found := objections(state.Violations)
 	minions := slices.Concat(want.built, want.working)
 	vms := map[string][]lab.VMState{}
 	for _, vm := range state.VMs {

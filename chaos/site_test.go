@@ -46,8 +46,6 @@ type site struct {
 	hits tally
 	// uncounted keeps them out of the run's.
 	uncounted bool
-	// foreseen is the one violation that the test has brought about and checked.
-	foreseen string
 
 	mu        sync.Mutex
 	routes    map[string]route

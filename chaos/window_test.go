@@ -3,12 +3,13 @@
 package chaos
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"example.com/muster/internal/lab"
 )
 
 // thawedFor is how long a thawed worker is watched. Less would only make the test weaker.
@@ -17,6 +18,7 @@ const thawedFor = 5 * time.Second
 // TestTheThawedWorkersWindow is the worst that a freeze can do. One worker takes a
 // machine to each point of a command, and is stopped with all those calls on their
 // way. Another does what is asked meanwhile, and only then do the calls arrive.
+// They have been written already, so the attempt's deadline cannot hold them back.
 func TestTheThawedWorkersWindow(t *testing.T) {
 	t.Parallel()
 	for _, r := range []route{proxmoxDHCP, vcenterWinRM} {
@@ -58,7 +60,7 @@ func TestTheThawedWorkersWindow(t *testing.T) {
 
 				w.thaw(frozen)
 				if name == "rebuilt" {
-					w.expectARefusedDelete()
+					w.requireRunning()
 				}
 				t.Logf("the late calls left: %q", w.judge(before))
 				w.carryOut(c.repair)
@@ -138,17 +140,14 @@ func (w *window) thaw(worker *process) {
 	w.meddle(leaveAlone)
 }
 
-// expectARefusedDelete is the part of the window that nothing can close: Proxmox
-// deletes by id alone, and the new VM has the old one's. It is saved by running.
-func (w *window) expectARefusedDelete() {
-	for name, c := range w.held {
-		if c.name != "Proxmox DELETE VM" {
-			continue
-		}
-		vm, _ := w.VM(name)
-		w.foreseen = fmt.Sprintf("proxmox: VM %d was to be deleted while it ran", vm.ID)
-		if !slices.Contains(w.State().Violations, w.foreseen) {
-			w.t.Errorf("want the violation %q", w.foreseen)
+// requireRunning holds because a rebuilt VM has another id than its predecessor,
+// which is all that a late stop or delete goes by.
+func (w *window) requireRunning() {
+	w.t.Helper()
+	vms := w.State().VMs
+	for _, name := range w.names {
+		if !slices.ContainsFunc(vms, func(vm lab.VMState) bool { return vm.Name == name && vm.Running }) {
+			w.t.Errorf("a late call stopped or deleted the new VM of %s: %s", name, w.held[name])
 		}
 	}
 }

@@ -120,14 +120,14 @@ func New(endpoint machine.ProxmoxEndpoint, secrets Secrets, options ...Option) (
 		Timeout:       requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		// This transport speaks HTTP/1.1 only, which keeps the reason phrase.
-		Transport: &http.Transport{
+		Transport: attempt.NewTransport(&http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSClientConfig:     tlsConfig,
 			TLSHandshakeTimeout: connectTimeout,
 			IdleConnTimeout:     idleTimeout,
 			MaxIdleConnsPerHost: 64,
-		},
+		}),
 	}
 	// The library's own login fails under concurrency, and its retries replay
 	// POSTs, so it is given neither.

@@ -47,7 +47,7 @@ func TestSuspendedVMIsReportedAsSuch(t *testing.T) {
 		must(t, err)
 		found, err := l.client.Find(t.Context(), spec, owner)
 		must(t, err)
-		listed, err := l.client.List(t.Context(), spec, owner)
+		listed, err := l.client.List(t.Context(), spec)
 		must(t, err)
 		for _, got := range []machine.VM{read, found[0], listed[0]} {
 			equal(t, "suspension", how, got.Suspended)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"example.com/muster/internal/attempt"
 	"example.com/muster/internal/lab/saltsim"
@@ -139,6 +141,28 @@ func TestBadInputIsNeverSent(t *testing.T) {
 		expect(t, s.client.Accept(t.Context(), "m", saltmaster.Unparsable), "bad-input")
 		if s.master.Logins() > 0 {
 			t.Error("the master was contacted")
+		}
+	})
+}
+
+// thawed is an attempt that passes its Check, and is then frozen past its deadline.
+type thawed struct{ checked atomic.Bool }
+
+func (a *thawed) Check(context.Context) error { a.checked.Store(true); return nil }
+func (*thawed) Report(string)                 {}
+
+func (a *thawed) LiveUntil() time.Time {
+	if a.checked.Load() {
+		return time.Now().Add(-time.Second)
+	}
+	return time.Time{}
+}
+
+func TestALapsedAttemptDeletesNoKey(t *testing.T) {
+	onEachRelease(t, func(t *testing.T, s scene) {
+		_, err := s.client.Remove(attempt.With(t.Context(), &thawed{}), "m", s.ours.fingerprint)
+		if err == nil || s.master.KeyChanges() > 0 {
+			t.Errorf("got %v and %d changes", err, s.master.KeyChanges())
 		}
 	})
 }

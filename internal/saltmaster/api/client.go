@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/muster/internal/attempt"
 	"example.com/muster/internal/saltmaster"
 	"example.com/muster/internal/secrets/rotation"
 	"example.com/muster/internal/telemetry/outcall"
@@ -82,12 +83,12 @@ func connect(master machine.Master, secrets Secrets, timeout time.Duration) (*sa
 		host:    address.Host,
 		secrets: secrets,
 		http: &http.Client{
-			Transport: &http.Transport{
+			Transport: attempt.NewTransport(&http.Transport{
 				TLSClientConfig:     tlsConfig,
 				TLSHandshakeTimeout: requestTimeout,
 				MaxIdleConnsPerHost: maxRequests,
 				IdleConnTimeout:     idleTimeout,
-			},
+			}),
 			// Following one would hand the password or the token to another host.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},

@@ -179,3 +179,13 @@ func (r *Round[K, V]) Admit() []K {
 	})
 	return r.Keys()
 }
+
+// StillLive returns an error if the attempt of any caller has lapsed since Admit.
+func (r *Round[K, V]) StillLive() error {
+	for _, c := range r.calls {
+		if err := attempt.StillLive(c.ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

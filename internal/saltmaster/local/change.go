@@ -32,7 +32,7 @@ func (r *route) Accept(ctx context.Context, id, fingerprint string) error {
 // acceptAll tells which keys salt-key says that it has moved.
 func (r *route) acceptAll(ctx context.Context, round *batch.Round[heldKey, acceptance]) (map[heldKey]acceptance, error) {
 	var named []heldKey
-	said, err := r.run(ctx, command{program: saltKey, arguments: func() ([]string, error) {
+	said, err := r.run(ctx, command{program: saltKey, guard: round.StillLive, arguments: func() ([]string, error) {
 		// The callers looked before they queued, which may be a while ago.
 		wanted := round.Admit()
 		held, err := r.Keys(ctx, idsOf(wanted))
@@ -68,7 +68,7 @@ func (r *route) Delete(ctx context.Context, id, fingerprint string, _ []saltmast
 // every bucket of an id, whoever's key is there.
 func (r *route) deleteAll(ctx context.Context, round *batch.Round[heldKey, struct{}]) (map[heldKey]struct{}, error) {
 	match := saltmaster.Entries{}
-	said, err := r.run(ctx, command{program: saltRun, arguments: func() ([]string, error) {
+	said, err := r.run(ctx, command{program: saltRun, guard: round.StillLive, arguments: func() ([]string, error) {
 		wanted := round.Admit()
 		held, err := r.Keys(ctx, idsOf(wanted))
 		for _, key := range wanted {

@@ -36,6 +36,8 @@ type command struct {
 	// arguments is asked once a process may start, which can be long in coming. If
 	// it gives none, nothing is run.
 	arguments func() ([]string, error)
+	// guard, if set, has the last word just before the process starts.
+	guard func() error
 	// quiet, if set, ends the command once it has printed something, and then
 	// nothing for that long.
 	quiet time.Duration
@@ -93,6 +95,11 @@ func (r *route) run(ctx context.Context, c command) (_ output, err error) {
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	process.Cancel = func() error { return syscall.Kill(-process.Process.Pid, syscall.SIGKILL) }
 	process.WaitDelay = 5 * time.Second
+	if c.guard != nil {
+		if err := c.guard(); err != nil {
+			return output{}, err
+		}
+	}
 	err = process.Run()
 
 	switch {

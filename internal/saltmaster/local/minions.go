@@ -53,7 +53,7 @@ func (r *route) startAll(ctx context.Context, round *batch.Round[start, string])
 	jids := map[start]string{}
 	for _, call := range callsOf(round.Keys()) {
 		var ids []string
-		said, err := r.run(ctx, command{program: salt, arguments: func() (_ []string, err error) {
+		said, err := r.run(ctx, command{program: salt, guard: round.StillLive, arguments: func() (_ []string, err error) {
 			if ids, err = r.known(ctx, round.Admit(), call); err != nil || len(ids) == 0 {
 				return nil, err
 			}

@@ -53,7 +53,7 @@ func isBatchFailure(err error) bool { return errors.Is(err, errBatch) }
 
 func (r *route) runAll(ctx context.Context, round *batch.Round[runnerCall, json.RawMessage]) (map[runnerCall]json.RawMessage, error) {
 	var calls []runnerCall
-	said, err := r.run(ctx, command{program: saltRun, arguments: func() ([]string, error) {
+	said, err := r.run(ctx, command{program: saltRun, guard: round.StillLive, arguments: func() ([]string, error) {
 		if calls = round.Keys(); calls[0].function == eventSend {
 			calls = round.Admit()
 		}

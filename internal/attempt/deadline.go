@@ -1,0 +1,38 @@
+package attempt
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrLapsed means that a call was not made, as the attempt's retry may have begun.
+var ErrLapsed = errors.New("not sent, because this attempt has been silent for so long that another may have taken over")
+
+// Deadline is a Monitor that knows for how long its last answer holds.
+type Deadline interface {
+	// LiveUntil is the time before which no retry can take over from the attempt.
+	// The zero time sets no limit.
+	LiveUntil() time.Time
+}
+
+// StillLive returns ErrLapsed once the time that the last Check vouched for has
+// passed. It asks nobody, so it can come at the last moment before a call leaves
+// the process. That catches a worker that was frozen after its Check.
+func StillLive(ctx context.Context) error {
+	deadline, ok := ctx.Value(contextKey{}).(Deadline)
+	if !ok {
+		return nil
+	}
+	until := deadline.LiveUntil()
+	if until.IsZero() {
+		return nil
+	}
+	// The monotonic clock stands still while the host is suspended, and the wall
+	// clock can be set back, so both must agree.
+	now := time.Now()
+	if now.Before(until) && now.Round(0).Before(until.Round(0)) {
+		return nil
+	}
+	return ErrLapsed
+}
