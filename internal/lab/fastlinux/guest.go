@@ -44,9 +44,12 @@ type system struct {
 	address            netip.Prefix
 	users              map[string]User
 	hostKey            ssh.Signer
-	// bootedAs and cloudInitFor are the UUIDs of the last boot and of the last one
-	// that cloud-init set up.
-	bootedAs, cloudInitFor string
+	// offline is set if cloud-init has left the first NIC down.
+	offline bool
+	// bootedAs is the UUID of the last boot.
+	bootedAs string
+	// cloudInitFor is the id of the last instance that cloud-init set up.
+	cloudInitFor string
 	// salt is the installed version, or empty.
 	salt    string
 	enabled bool
@@ -137,6 +140,9 @@ func (g *Guest) Report() sim.Report {
 			{Name: "lo", MAC: "00:00:00:00:00:00", Addresses: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/8")}},
 			{Name: "eth0", MAC: g.hardware.MACs[0], Addresses: []netip.Prefix{netip.MustParsePrefix("fe80::1/64"), g.address()}},
 		}
+		if g.system.offline {
+			report.Interfaces[1].Addresses = nil
+		}
 	}
 	return report
 }
@@ -217,7 +223,7 @@ func (g *Guest) finishBoot() {
 			g.system.hostKey = newHostKey()
 		}
 	}
-	if drive := g.hardware.CloudInit; g.config.CloudInit && drive != nil && g.system.cloudInitFor != g.hardware.UUID {
+	if drive := g.hardware.CloudInit; g.config.CloudInit && drive != nil && g.system.cloudInitFor != g.instanceID() {
 		g.runCloudInit(*drive)
 	}
 	if !g.system.address.IsValid() && !g.lease.IsValid() {

@@ -2,6 +2,7 @@ package fastlinux
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -24,12 +25,27 @@ var (
 	zoneForm     = regexp.MustCompile(`^(UTC|(Africa|America|Asia|Australia|Etc|Europe|Pacific)/\w+)$`)
 )
 
+// instanceID changes with the drive's contents, as Proxmox's does. cloud-init then
+// sets the guest up again, with new host keys.
+func (g *Guest) instanceID() string {
+	return fmt.Sprint(g.hardware.UUID, g.hardware.CloudInit)
+}
+
+func (g *Guest) rename(name string) {
+	g.system.hostname = name
+	g.files["/etc/hosts"] = "127.0.0.1\tlocalhost\n127.0.1.1\t" + name + "\n"
+}
+
 func (g *Guest) runCloudInit(drive sim.CloudInit) {
-	g.system.hostname, g.system.address = cmp.Or(drive.Hostname, g.system.hostname), drive.Address
+	g.rename(cmp.Or(drive.Hostname, g.system.hostname))
+	g.system.address = drive.Address
+	g.system.offline = drive.NoNetwork
 	g.boot.busy = cloudInit
 	finish := func() {
 		g.after(g.config.Delays.Customize, func() {
-			g.system.hostKey, g.system.cloudInitFor, g.boot.busy = newHostKey(), g.hardware.UUID, ""
+			g.system.hostKey = newHostKey()
+			g.system.cloudInitFor = g.instanceID()
+			g.boot.busy = ""
 		})
 	}
 	makeUser := func() {
@@ -68,7 +84,7 @@ func (g *Guest) inspect(request) (object, *refusal) {
 		"boot_id":  g.boot.id, "busy": g.boot.busy, "computer_name": name, "domain": domain, "time_zone": g.system.timeZone,
 		"addresses": []netip.Addr{g.address().Addr()}, "install_begun": g.installs > 0, "install_done": g.installDone(),
 	}
-	if g.system.cloudInitFor == g.hardware.UUID {
+	if g.system.cloudInitFor == g.instanceID() {
 		state["setup_error"] = g.config.CloudInitError
 	}
 	if g.boot.rebootWanted && !g.record.begun {
@@ -109,7 +125,7 @@ func (g *Guest) customize(r request) (object, *refusal) {
 		if !hostnameForm.MatchString(name) {
 			return nil, &refusal{Code: "rename-failed", Message: "Invalid static hostname: " + name}
 		}
-		g.system.hostname = name
+		g.rename(name)
 	}
 	if zone != "" && !zoneForm.MatchString(zone) {
 		return nil, &refusal{Code: "time-zone-unknown", Message: "there is no time zone " + zone}

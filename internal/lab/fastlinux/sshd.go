@@ -33,7 +33,7 @@ func newHostKey() ssh.Signer {
 }
 
 func (g *Guest) startSSHD() {
-	if len(g.hardware.MACs) == 0 || slices.Contains(g.hardware.Unplugged, g.hardware.MACs[0]) {
+	if g.system.offline || len(g.hardware.MACs) == 0 || slices.Contains(g.hardware.Unplugged, g.hardware.MACs[0]) {
 		return
 	}
 	address := netip.AddrPortFrom(g.address().Addr(), uint16(g.config.Port))

@@ -282,6 +282,7 @@ func (v *vm) cloudInit() *sim.CloudInit {
 	if v.hashedPassword && v.isWindows() {
 		data.Password = fmt.Sprintf("$5$%x", sha1.Sum([]byte(data.Password)))
 	}
+	data.NoNetwork = v.config["ipconfig0"] == ""
 	// "dhcp" and an absent key both leave the zero value.
 	data.Address, _ = netip.ParsePrefix(property(v.config["ipconfig0"], "ip"))
 	data.Gateway, _ = netip.ParseAddr(property(v.config["ipconfig0"], "gw"))

@@ -52,6 +52,8 @@ type CloudInit struct {
 	// User is empty for the image's default, and SSHKeys is an authorized_keys file.
 	User, SSHKeys string
 	Password      string
+	// NoNetwork is set if the drive leaves out the first NIC, which then stays down.
+	NoNetwork bool
 	// Address is the first NIC's; the zero value means DHCP.
 	Address    netip.Prefix
 	Gateway    netip.Addr
