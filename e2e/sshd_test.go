@@ -9,6 +9,7 @@ import (
 	"example.com/muster/internal/lab"
 	"example.com/muster/internal/lab/needs"
 	"example.com/muster/internal/lab/sshguest"
+	"example.com/muster/internal/lab/standin"
 	"example.com/muster/machine"
 )
 
@@ -46,5 +47,5 @@ func TestTheWholeWorkflowBehindARealSSHServer(t *testing.T) {
 		[]any{web.Report().Hostname, read("/root/order"), read("/lab/script-arguments"), s.Master.Grains("web.example.com")["role"]})
 	contains(t, read("/lab/script-variable"), fmt.Sprintf("%x", sha256.Sum256([]byte("lab-secret $x 'y'"))))
 	contains(t, strings.Join(up.result("db").Warnings, "\n"), "machine-id")
-	s.start("doctor", "db").exits(0).says("root /etc/salt", sshguest.SaltVersion+" is running")
+	s.start("doctor", "db").exits(0).says("root /etc/salt", standin.SaltVersion+" is running")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/muster/internal/lab"
+	"example.com/muster/internal/lab/qemuguest"
 	"example.com/muster/internal/lab/slacksim"
 )
 
@@ -19,7 +20,7 @@ func (a *app) labCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(a.labServeCommand(), a.labStateCommand(), a.labChatCommand())
+	command.AddCommand(a.labServeCommand(), a.labImageCommand(), a.labStateCommand(), a.labChatCommand())
 	return command
 }
 
@@ -56,6 +57,8 @@ Faults:
 	flags.IntVar(&options.Masters, "masters", 1, "the `number` of masters that each minion connects to: 1 or 2")
 	flags.StringVar(&options.SchemaFile, "pve-schema", os.Getenv("MUSTER_PVE_SCHEMA"), "check each Proxmox request against this API schema `file` (MUSTER_PVE_SCHEMA)")
 	flags.BoolVar(&options.RealLinux, "real-linux", false, "run the Linux guests on Proxmox behind this host's OpenSSH; it needs root")
+	flags.StringVar(&options.VMImage, "qemu", "", "run each Linux VM on Proxmox in QEMU, from the `folder` that \"lab image\" made")
+	flags.IntSliceVar(&options.VMHostPorts, "qemu-host-port", nil, "let those VMs reach this `port` of 127.0.0.1, at "+qemuguest.HostAddress+"; may be repeated")
 	flags.StringVar(&options.WineDir, "wine", "", "run the Windows guests on Proxmox in Wine, from the `folder` that setup-windows-lab.sh made")
 	completeWords(command, "installer", lab.Installers()...)
 	completeWords(command, "master", string(lab.APIRoute), string(lab.LocalRoute))
@@ -73,11 +76,20 @@ func serveLab(ctx context.Context, options lab.Options) error {
 	if err := options.Check(); err != nil {
 		return badInput{err}
 	}
+	summary := "everything in it is simulated"
+	example := "proxmox-windows win01"
+	if options.VMImage != "" {
+		if err := qemuguest.Available(options.VMImage); err != nil {
+			return badInput{err}
+		}
+		summary = "its Linux VMs on Proxmox are real, and the rest is simulated"
+		example = "proxmox-linux web01"
+	}
 	l, err := lab.Start(options)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "The lab is ready; everything in it is simulated. Try:\n  starter -c %s up -p proxmox-windows win01\n", l.ConfigDir())
+	fmt.Fprintf(os.Stderr, "The lab is ready; %s. Try:\n  starter -c %s up -p %s\n", summary, l.ConfigDir(), example)
 	<-ctx.Done()
 	return l.Close()
 }

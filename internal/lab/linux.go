@@ -13,8 +13,10 @@ import (
 
 	"example.com/muster/internal/lab/fastlinux"
 	"example.com/muster/internal/lab/pvesim"
+	"example.com/muster/internal/lab/qemuguest"
 	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/sshguest"
+	"example.com/muster/internal/lab/standin"
 )
 
 // The Linux guests' users.
@@ -22,7 +24,7 @@ const (
 	// CloudInitUser is made by cloud-init on Proxmox, with a key and free sudo.
 	CloudInitUser = "deploy"
 	// LinuxUser is in the templates, and needs Lab.Password to log on and for sudo.
-	LinuxUser = "admin"
+	LinuxUser = qemuguest.User
 )
 
 // linuxSalt is the version that the Linux profiles install.
@@ -50,7 +52,7 @@ func (l *Lab) prepareLinux() error {
 		Package: l.path("salt-minion_" + linuxSalt + "_amd64.deb"),
 	}
 	script := fastlinux.Script(linuxSalt)
-	if l.options.RealLinux {
+	if l.options.RealLinux || l.options.VMImage != "" {
 		if script, err = l.buildRealInstallers(); err != nil {
 			return err
 		}
@@ -62,10 +64,7 @@ func (l *Lab) prepareLinux() error {
 }
 
 func (l *Lab) buildRealInstallers() (script []byte, err error) {
-	if err := sshguest.Available(); err != nil {
-		return nil, err
-	}
-	installers, err := sshguest.BuildInstallers(l.path("installers"))
+	installers, err := standin.BuildInstallers(l.path("installers"))
 	if err != nil {
 		return nil, err
 	}
@@ -74,11 +73,11 @@ func (l *Lab) buildRealInstallers() (script []byte, err error) {
 }
 
 func (l *Lab) addLinuxTemplate() error {
-	if err := l.prepareLinux(); err != nil {
-		return err
-	}
 	guest, err := l.cloudImage()
 	if err != nil {
+		return err
+	}
+	if err := l.prepareLinux(); err != nil {
 		return err
 	}
 	return l.Cluster.AddVM(pvesim.VM{
@@ -92,15 +91,47 @@ func (l *Lab) addLinuxTemplate() error {
 }
 
 func (l *Lab) cloudImage() (sim.Guest, error) {
-	options := l.options
-	if !options.RealLinux {
-		return l.fastLinux(true), nil
+	switch {
+	case l.options.VMImage != "":
+		return l.qemuLinux()
+	case l.options.RealLinux:
+		return l.sshLinux()
 	}
+	return l.fastLinux(true), nil
+}
+
+func (l *Lab) qemuLinux() (sim.Guest, error) {
+	options := l.options
+	// A lab that was killed has left its disks here.
+	disks := l.path("vm-disks")
+	if err := os.RemoveAll(disks); err != nil {
+		return nil, err
+	}
+	template, err := qemuguest.NewTemplate(disks, qemuguest.Config{
+		Image: options.VMImage, Network: l.network, Violations: l.violations, Port: l.Ports.SSH,
+		HostPorts: options.VMHostPorts, Password: l.Password,
+
+		WantsReboot: options.has(PendingReboot), Ungeneralized: options.has(Ungeneralized),
+		StaleMinion: options.has(StaleMinion), StaleMaster: MasterHost,
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.onClose(template.Close)
+	return template, nil
+}
+
+func (l *Lab) sshLinux() (sim.Guest, error) {
+	if err := sshguest.Available(); err != nil {
+		return nil, err
+	}
+	options := l.options
 	template, err := sshguest.NewTemplate(l.path("guests"), sshguest.Config{
 		Network: l.network, Violations: l.violations, Port: l.Ports.SSH,
 		Users: map[string]sshguest.User{LinuxUser: {Password: l.Password, Sudo: sshguest.SudoWithPassword}},
 
 		CloudInit: true, Ungeneralized: options.has(Ungeneralized), StaleMinion: options.has(StaleMinion), StaleMaster: MasterHost,
+		WantsReboot: options.has(PendingReboot),
 	})
 	if err != nil {
 		return nil, err
@@ -120,7 +151,7 @@ func (l *Lab) fastLinux(cloudInit bool) sim.Guest {
 		Delays:           fastlinux.Delays{Boot: options.Delays.Boot, Customize: options.Delays.Customize, Install: options.Delays.Install},
 
 		CloudInit: cloudInit, CustomizationFails: options.has(CustomizationFails), Ungeneralized: options.has(Ungeneralized),
-		StaleMinion: options.has(StaleMinion), StaleMaster: MasterHost,
+		StaleMinion: options.has(StaleMinion), StaleMaster: MasterHost, WantsReboot: options.has(PendingReboot),
 	}
 	if options.has(LateUser) {
 		config.LateUser = 3

@@ -32,6 +32,10 @@ type Options struct {
 	WineDir string
 	// RealLinux selects the real Linux guest on Proxmox, which needs root.
 	RealLinux bool
+	// VMImage makes each Linux VM on Proxmox a real one in QEMU, and names the image's folder.
+	VMImage string
+	// VMHostPorts are as qemuguest.Config.HostPorts.
+	VMHostPorts []int
 	// Password replaces the guests' administrator and domain passwords.
 	Password string
 	// AckPatience is as in slacksim.Config.
@@ -52,6 +56,12 @@ func (o Options) Check() error {
 	switch {
 	case o.Dir == "":
 		return errors.New("the lab needs a folder")
+	case o.RealLinux && o.VMImage != "":
+		return errors.New("the Linux guests cannot be both behind this host's OpenSSH and in QEMU")
+	case len(o.VMHostPorts) > 0 && o.VMImage == "":
+		return errors.New("host ports can be opened only to guests in QEMU")
+	case slices.ContainsFunc(o.VMHostPorts, func(port int) bool { return port < 1 || port > 65535 }):
+		return fmt.Errorf("a host port must be from 1 to 65535, but these are %v", o.VMHostPorts)
 	case o.Installer != "" && !slices.Contains(Installers(), o.Installer):
 		return fmt.Errorf("there is no installer %q: use one of %s", o.Installer, strings.Join(Installers(), ", "))
 	case o.ProxmoxVersion != 0 && (o.ProxmoxVersion < 7 || o.ProxmoxVersion > 9):
@@ -90,6 +100,7 @@ const (
 	LateReboot         Fault = "late-reboot"
 	CustomizationFails Fault = "customization-fails"
 	LateUser           Fault = "late-user"
+	PendingReboot      Fault = "pending-reboot"
 	LostReply          Fault = "lost-reply"
 	StateFails         Fault = "state-fails"
 	StartFails         Fault = "start-fails"
@@ -116,6 +127,7 @@ func faultHelp() map[Fault]string {
 		LateReboot:         "a guest on vCenter restarts once more, well after its customization has succeeded",
 		CustomizationFails: "vCenter's customization fails in the guest",
 		LateUser:           "sshd refuses three logons before cloud-init has made the user",
+		PendingReboot:      "a Linux guest's first boot upgrades a package that asks for a restart",
 		StateFails:         "a state fails in every minion's highstate",
 		LostReply:          "each kind of changing call takes effect once with no answer, on both hypervisors and the master",
 	}

@@ -32,7 +32,7 @@ func bootForContract(t *testing.T, template guestcontract.LinuxTemplate) guestco
 
 		StaleMinion: template.StaleMinion, StaleMaster: guestcontract.MasterHost, MinionWorks: template.MinionWorks,
 		Ungeneralized: template.Ungeneralized, WantsReboot: template.WantsReboot,
-		InstallerExits: template.InstallerExits, MinionCrash: template.MinionCrash,
+		InstallerExits: template.InstallerExits, MinionCrash: template.MinionCrash, CloudInit: template.CloudInit,
 	}).Clone().(*fastlinux.Guest)
 	t.Cleanup(func() {
 		clone.Discard()
@@ -41,7 +41,11 @@ func bootForContract(t *testing.T, template guestcontract.LinuxTemplate) guestco
 		}
 	})
 	identity := machine.Identity{UUID: "5c1e0a52-7b3d-4e6f-9a10-0123456789ab", MACs: []string{"bc:24:11:00:00:02", "bc:24:11:00:00:01"}}
-	clone.PowerOn(sim.Hardware{UUID: identity.UUID, MACs: identity.MACs})
+	hardware := sim.Hardware{UUID: identity.UUID, MACs: identity.MACs}
+	if template.CloudInit {
+		hardware.CloudInit = &sim.CloudInit{Hostname: guestcontract.CloudInitName}
+	}
+	clone.PowerOn(hardware)
 	eventually(t, "the guest is up", func() bool { return clone.Report().AgentUp })
 
 	host := clone.Report().Interfaces[1].Addresses[1].Addr().String()
@@ -50,6 +54,10 @@ func bootForContract(t *testing.T, template guestcontract.LinuxTemplate) guestco
 	t.Cleanup(client.Close)
 	return guestcontract.Machine{
 		Identity: identity, Linux: true, Runner: client, Master: &lan.Master,
+		PowerCut: func() {
+			clone.PowerOff()
+			clone.PowerOn(hardware)
+		},
 		Installs: func() int { return clone.Report().Installs },
 		Files:    func() []string { return slices.Collect(maps.Keys(clone.Facts().Files)) },
 		ReadFile: func(path string) ([]byte, bool) {

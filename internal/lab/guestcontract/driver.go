@@ -25,7 +25,7 @@ const (
 	// MinionID is the id that a Driver gives its minion.
 	MinionID = "web01.example.com"
 	// patience is generous, since a loaded machine may take long over anything.
-	patience = 5 * time.Minute
+	patience = 15 * time.Minute
 	// maxErrors in a row mean that a guest is broken rather than restarting.
 	maxErrors = 20
 )
@@ -165,14 +165,24 @@ func (d Driver) Install(i guest.Installation) guest.Installed {
 // serve runs a web server that the guest can reach, until the test ends.
 func (d Driver) serve(handler http.Handler) *httptest.Server {
 	d.T.Helper()
+	listener, address := d.listen()
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	server.Start()
+	server.URL = "http://" + address
+	d.T.Cleanup(server.Close)
+	return server
+}
+
+func (d Driver) listen() (listener net.Listener, address string) {
+	d.T.Helper()
+	if d.Listen != nil {
+		return d.Listen()
+	}
 	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(d.Callback, "127.0.0.1"), "0"))
 	if err != nil {
 		d.T.Fatal(err)
 	}
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
-	server.Start()
-	d.T.Cleanup(server.Close)
-	return server
+	return listener, listener.Addr().String()
 }
 
 // InstallStep is one poll of an installation, for Try and Refused.

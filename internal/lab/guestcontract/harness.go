@@ -1,10 +1,11 @@
 // Package guestcontract has the suite that every Windows guest must pass (the Go
 // model, PowerShell under Wine, and a real host) and the one for every Linux guest
-// (the Go model, and sh behind a real sshd). It drives them through the product's
+// (the Go model, sh behind a real sshd, and a real VM). It drives them through the product's
 // own guest operations. Only tests import it.
 package guestcontract
 
 import (
+	"net"
 	"net/netip"
 	"testing"
 	"time"
@@ -68,6 +69,11 @@ type Machine struct {
 	SpareAddress netip.Prefix
 	// Callback is where the guest can reach this process; 127.0.0.1 by default.
 	Callback string
+	// Listen, if set, replaces Callback. It returns a listener, and the host and
+	// port at which the guest reaches it.
+	Listen func() (listener net.Listener, address string)
+	// PowerCut turns a Linux guest off without warning, and on again.
+	PowerCut func()
 
 	// Master is the one that MasterHost names.
 	Master *Master

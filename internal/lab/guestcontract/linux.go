@@ -19,7 +19,10 @@ import (
 
 const linuxRoot = "/etc/salt"
 
-// LinuxHarness is one kind of Linux guest. Its scenarios run side by side.
+// CloudInitName is the host name on a cloud-init drive.
+const CloudInitName = "from-cloud-init"
+
+// LinuxHarness is one kind of Linux guest.
 type LinuxHarness struct {
 	// Boot starts a fresh clone of such a template, and discards it when the test
 	// ends. Its Runner runs commands as root, and takes any host key.
@@ -29,6 +32,8 @@ type LinuxHarness struct {
 	Installers func(t *testing.T) (script, deb string)
 	// Poll is the pause between two looks; 10 ms by default.
 	Poll time.Duration
+	// Serial runs the scenarios one at a time.
+	Serial bool
 }
 
 // LinuxTemplate is what a scenario needs of its guest. The host name is "template".
@@ -41,6 +46,8 @@ type LinuxTemplate struct {
 	MinionCrash string
 	// BusyBox asks for its shell and tools, where the guest has real ones.
 	BusyBox bool
+	// CloudInit asks for a cloud-init drive that gives the host name CloudInitName.
+	CloudInit bool
 }
 
 // RunLinux runs the suite for Linux guests.
@@ -55,12 +62,15 @@ func RunLinux(t *testing.T, h LinuxHarness) {
 		{"stale minion, a script by URL and BusyBox", LinuxTemplate{StaleMinion: true, Ungeneralized: true, BusyBox: true}, staleLinux},
 		{"the template's Salt with the user's files and commands", LinuxTemplate{StaleMinion: true}, usersWork},
 		{"failed install and a minion that dies", LinuxTemplate{InstallerExits: []int{42}, MinionCrash: crash}, failingLinux},
+		{"a power cut, and a name that is not cloud-init's", LinuxTemplate{CloudInit: true}, powerCut},
 		{"a reinstall that fails", LinuxTemplate{StaleMinion: true, MinionWorks: true}, failedReinstall},
 		{"enrolling a working minion", LinuxTemplate{StaleMinion: true, MinionWorks: true},
 			func(d Driver, _, _ machine.InstallFile) { enroll(d, guest.Installation{}) }},
 	} {
 		t.Run(scenario.name, func(t *testing.T) {
-			t.Parallel()
+			if !h.Serial {
+				t.Parallel()
+			}
 			script, deb := h.Installers(t)
 			d := Driver{T: t, Poll: h.Poll, Machine: h.Boot(t, scenario.template)}
 			d.Linux = true

@@ -12,14 +12,17 @@ import (
 	"strings"
 )
 
-// maxNICs is how many netN keys a VM can have.
-const maxNICs = 32
+const (
+	// maxNICs is how many netN keys a VM can have.
+	maxNICs = 32
+	// nodeNameserver is the node's own DNS server, which a VM without one inherits.
+	nodeNameserver = "127.0.0.53"
+)
 
 var cryptHash = regexp.MustCompile(`^\$(?:[156]|2[ay])(\$.+){2}`)
 
 // noCloudFiles returns the files that Proxmox puts on a Linux VM's cloud-init
 // drive at each start. Like Proxmox, it does not quote the values in user-data.
-// The simulated node has no DNS settings of its own to pass on.
 func (v *vm) noCloudFiles() (map[string]string, error) {
 	user, err := v.userData()
 	if err != nil {
@@ -109,7 +112,7 @@ func (v *vm) networkData() string {
 		lines = append(lines, ipv6Subnet(ipconfig)...)
 	}
 	lines = append(lines, "    - type: nameserver")
-	lines = append(lines, quotedList("address", v.config["nameserver"])...)
+	lines = append(lines, quotedList("address", cmp.Or(v.config["nameserver"], nodeNameserver))...)
 	lines = append(lines, quotedList("search", v.config["searchdomain"])...)
 	return strings.Join(lines, "\n") + "\n"
 }

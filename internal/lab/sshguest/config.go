@@ -41,7 +41,7 @@ type Config struct {
 	Ungeneralized bool
 
 	// StaleMinion leaves Salt installed and starting by itself, with a key, a cached
-	// id and master key, and StaleID and StaleMaster in minion.d.
+	// id and master key, and standin.StaleID and StaleMaster in minion.d.
 	StaleMinion bool
 	StaleMaster string
 	// MinionWorks makes that cached key the master's own, so that it stays connected.
@@ -70,11 +70,5 @@ const (
 	SudoWithoutPassword
 )
 
-const (
-	// StaleID is the id of the minion that StaleMinion leaves.
-	StaleID = "template-linux-minion"
-	// SaltVersion is that of the stand-in package.
-	SaltVersion = "3006.27"
-	// cloudUser is the image's default user.
-	cloudUser = "debian"
-)
+// cloudUser is the image's default user.
+const cloudUser = "debian"

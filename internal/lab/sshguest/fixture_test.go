@@ -13,6 +13,7 @@ import (
 	"example.com/muster/internal/lab/needs"
 	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/sshguest"
+	"example.com/muster/internal/lab/standin"
 	"example.com/muster/internal/transport"
 	"example.com/muster/internal/transport/ssh"
 	"example.com/muster/machine"
@@ -76,6 +77,10 @@ func boot(t *testing.T, config sshguest.Config, drive *sim.CloudInit) fixture {
 	f.Driver = guestcontract.Driver{T: t, Poll: poll, Machine: guestcontract.Machine{
 		Identity: machine.Identity{UUID: f.hardware.UUID, MACs: f.hardware.MACs},
 		Linux:    true, Runner: client, Master: &lan.Master, Files: clone.Files,
+		PowerCut: func() {
+			clone.PowerOff()
+			clone.PowerOn(f.hardware)
+		},
 		Installs: func() int { return clone.Report().Installs },
 		ReadFile: func(path string) ([]byte, bool) {
 			content, err := clone.ReadFile(path)
@@ -133,7 +138,7 @@ func reservePort(t *testing.T) int {
 func installers(t *testing.T) (script, deb string) {
 	t.Helper()
 	needs.Program(t, "dpkg-deb")
-	built, err := sshguest.BuildInstallers(t.TempDir())
+	built, err := standin.BuildInstallers(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 	"time"
-)
 
-const labMasterKey = "the key of the lab's master\n"
+	"example.com/muster/internal/lab/standin"
+)
 
 // family is a template and all that was cloned from it.
 type family struct {
@@ -111,7 +111,7 @@ func (g *Guest) layOut() {
 		"/etc/apt/apt.conf":     `DPkg::Path "/usr/local/bin:/usr/sbin:/usr/bin"; DPkg::Use-Pty "false";`,
 		"/etc/apt/sources.list": "",
 		"/var/lib/dpkg/status":  "",
-		"/lab/master.pub":       labMasterKey,
+		"/lab/master.pub":       standin.MasterKey,
 		"/lab/minion-crash":     g.family.config.MinionCrash,
 		"/lab/cloud-init-error": g.family.config.CloudInitError,
 		"/lab/installer-exits":  strings.ReplaceAll(strings.Trim(fmt.Sprint(g.family.config.InstallerExits), "[]"), " ", "\n"),
@@ -122,13 +122,14 @@ func (g *Guest) layOut() {
 
 // equip puts the models in what the guest sees as /usr/local.
 func (g *Guest) equip() {
-	models := []string{"boot", "systemctl", "systemd-run", "journalctl", "ip", "lab-unmodelled", "lab-install"}
+	models := []string{"boot", "systemctl", "systemd-run", "systemd-notify", "journalctl", "ip", "lab-unmodelled", "lab-report"}
 	if g.family.config.CloudInit {
 		models = append(models, "cloud-init")
 	}
 	for _, name := range models {
 		g.disk.write("/local/bin/"+name, source(name), 0o755)
 	}
+	g.disk.write("/local/bin/lab-install", standin.CountInstall(), 0o755)
 	if !g.family.config.BusyBox {
 		return
 	}
@@ -142,16 +143,16 @@ func (g *Guest) equip() {
 // soil installs a minion and leaves it as a careless template does.
 func (g *Guest) soil() {
 	d, config := &g.disk, g.family.config
-	installers, err := BuildInstallers(filepath.Join(d.root, "tmp"))
+	installers, err := standin.BuildInstallers(filepath.Join(d.root, "tmp"))
 	d.err = cmp.Or(d.err, err)
 	g.clearRun()
 	d.run(g.command("LAB_COUNTED=1 dpkg -i /tmp/" + filepath.Base(installers.Package)))
 	cached := "the key of another master\n"
 	if config.MinionWorks {
-		cached = labMasterKey
+		cached = standin.MasterKey
 	}
-	d.write("/etc/salt/minion.d/template.conf", "id: "+StaleID+"\nmaster: "+cmp.Or(config.StaleMaster, "salt")+"\n", 0o644)
-	d.write("/etc/salt/minion_id", StaleID, 0o644)
+	d.write("/etc/salt/minion.d/template.conf", "id: "+standin.StaleID+"\nmaster: "+cmp.Or(config.StaleMaster, "salt")+"\n", 0o644)
+	d.write("/etc/salt/minion_id", standin.StaleID, 0o644)
 	d.write("/etc/salt/grains", "from_template: true\n", 0o644)
 	d.write("/etc/salt/pki/minion/minion_master.pub", cached, 0o644)
 }

@@ -1,0 +1,45 @@
+package guestcontract
+
+import (
+	"slices"
+	"strings"
+
+	"example.com/muster/internal/guest"
+	"example.com/muster/machine"
+)
+
+// powerCut checks that all that an operation has reported as done survives the loss
+// of power straight afterwards, and survives cloud-init's work at the next boot.
+func powerCut(d Driver, _, deb machine.InstallFile) {
+	t := d.T
+	first := d.Settled(nil)
+	if first.ComputerName != CloudInitName {
+		t.Errorf("cloud-init has left the guest as %+v", first)
+	}
+	d.StopInherited()
+	d.Do("Customize", func() error {
+		return d.Guest().Customize(t.Context(), guest.Customization{ComputerName: "web01", TimeZone: "Europe/Zurich"})
+	})
+	key := d.SeedKey("")
+	d.Install(guest.Installation{Linux: guest.LinuxInstallation{Packages: []machine.InstallFile{deb}}})
+	d.Finish(Configuration(key))
+
+	d.PowerCut()
+	second := d.Settled(func(s guest.State) bool { return s.BootID != first.BootID })
+	if second.ComputerName != "web01" || second.TimeZone != "Europe/Zurich" || !second.InstallDone {
+		t.Errorf("after a power cut the guest is %+v", second)
+	}
+	if second.Salt == nil || second.Salt.Service.State != guest.ServiceRunning {
+		t.Fatalf("after a power cut the minion is %+v", second.Salt)
+	}
+	d.Connected(MinionID, key)
+	d.CheckNoStaging()
+	d.CheckOnlyKeys(key)
+	d.CheckInstalls(1)
+
+	// Without this, sudo and Salt's fqdn grain wait for DNS to fail.
+	hosts, _ := d.ReadFile("/etc/hosts")
+	if !slices.Contains(strings.Fields(string(hosts)), "web01") {
+		t.Errorf("after a restart, /etc/hosts lacks the host name:\n%s", hosts)
+	}
+}
