@@ -81,8 +81,8 @@ func cannotAnswer(vm machine.VM, spec machine.Spec) error {
 		return machine.Fail(machine.NotAnswering, "%s was adopted with no accepted key, so it is no minion of this master", spec.Name).
 			WithRemedy("Make it one with `starter enroll -p %s %s --host ADDRESS`. If it has an accepted key by now, adopt it again.", spec.Profile, spec.Name)
 	case !vm.Running:
-		return machine.Fail(machine.NotAnswering, "%s was finished earlier, but VM %s is powered off", spec.Name, vm.ID).
-			WithRemedy("Power it on if it should be running. Muster changes no finished machine.")
+		return machine.Fail(machine.NotAnswering, "%s was finished earlier, but VM %s is %s", spec.Name, vm.ID, vm.PowerState()).
+			WithRemedy("If it should be running, run `starter -a start %s`. `up` changes no finished machine.", spec.Name)
 	}
 	return nil
 }

@@ -3,9 +3,7 @@ package proxmox
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"example.com/muster/internal/attempt"
 	"example.com/muster/internal/lab/pvesim"
@@ -182,27 +180,4 @@ func TestSupersededAttemptChangesNothing(t *testing.T) {
 		}
 	}
 	equal(t, "changing calls", calls, len(l.Calls()))
-}
-
-// thawed is an attempt that passes its Check, and is then frozen past its deadline.
-type thawed struct{ checked atomic.Bool }
-
-func (a *thawed) Check(context.Context) error { a.checked.Store(true); return nil }
-func (*thawed) Report(string)                 {}
-
-func (a *thawed) LiveUntil() time.Time {
-	if a.checked.Load() {
-		return time.Now().Add(-time.Second)
-	}
-	return time.Time{}
-}
-
-func TestLapsedAttemptSendsNoStop(t *testing.T) {
-	t.Parallel()
-	l := newLab(t, pvesim.Config{Version: 8})
-	vm := l.booting("web1")
-	if err := l.client.Destroy(attempt.With(t.Context(), &thawed{}), vm, l.spec("web1")); err == nil || machine.CodeOf(err) != "" {
-		t.Errorf("got %v, want an error to retry", err)
-	}
-	equal(t, "stops", 0, len(l.callsTo("/stop")))
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"example.com/muster/internal/attempt"
 	"example.com/muster/internal/hypervisor/share"
 	"example.com/muster/internal/telemetry/outcall"
 	"example.com/muster/internal/tlsconfig"
@@ -50,7 +51,7 @@ type Client struct {
 	sdk      *url.URL
 	// hostTLS is for ESXi hosts, to which vCenter's thumbprint does not apply.
 	hostTLS   *tls.Config
-	transport *http.Transport
+	transport *attempt.Transport
 	session   session
 
 	// What follows only saves calls and sharpens messages: a new process gets by
@@ -97,14 +98,14 @@ func New(endpoint machine.VSphereEndpoint, secrets Secrets) (*Client, error) {
 	c := &Client{
 		endpoint: endpoint, secrets: secrets, sdk: base, hostTLS: hostTLS,
 		session: session{turn: make(chan struct{}, 1)},
-		transport: &http.Transport{
+		transport: attempt.NewTransport(&http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSClientConfig:     vCenterTLS,
 			TLSHandshakeTimeout: connectTimeout,
 			IdleConnTimeout:     idleTimeout,
 			MaxIdleConnsPerHost: 128,
-		},
+		}),
 	}
 	c.ended.Life, c.othersClones.Life, c.eventsDue.Life = taskMemory, taskMemory, time.Hour
 	return c, nil

@@ -118,6 +118,7 @@ func supersededAttempts(l *lab) {
 		}
 		if err == nil {
 			l.checkCovered(checks + 1)
+			lapsedAttempt(l)
 			return
 		}
 		if !errors.Is(err, errSuperseded) {
