@@ -19,7 +19,8 @@ import (
 const (
 	TurnWorkflow  = "Turn"
 	EndTurnSignal = "end-turn"
-	holderMemo    = "holder"
+	// HolderKey names the memo with the Execution that holds the turn.
+	HolderKey = "holder"
 )
 
 // Execution names one run of a workflow.
@@ -67,7 +68,7 @@ func (a *Activities) claim(ctx context.Context, id string, self Execution) (turn
 	run, err := a.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: id, TaskQueue: a.SharedQueue,
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
-		Memo:                     map[string]any{holderMemo: self},
+		Memo:                     map[string]any{HolderKey: self},
 		StaticSummary:            "Held by " + self.WorkflowID,
 	}, TurnWorkflow)
 	if err != nil {
@@ -78,7 +79,7 @@ func (a *Activities) claim(ctx context.Context, id string, self Execution) (turn
 	if err != nil {
 		return turn, holder, fmt.Errorf("reading the turn at %s: %w", id, err)
 	}
-	memo := description.GetWorkflowExecutionInfo().GetMemo().GetFields()[holderMemo]
+	memo := description.GetWorkflowExecutionInfo().GetMemo().GetFields()[HolderKey]
 	err = converter.GetDefaultDataConverter().FromPayload(memo, &holder)
 	return turn, holder, err
 }

@@ -5,6 +5,7 @@ import (
 
 	"example.com/muster/activities"
 	"example.com/muster/internal/doctor"
+	"example.com/muster/internal/upgrade"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -14,7 +15,11 @@ import (
 // the process is not ready for work.
 func (f *Factory) Examiner(queue string) worker.Worker {
 	// Its activities are local, so that the worker which is asked is the one that looks.
-	w := worker.New(f.temporal, workflows.ExaminerQueue(queue), worker.Options{LocalActivityWorkerOnly: true, DeadlockDetectionTimeout: workflows.LongestCheckup})
+	w := worker.New(f.temporal, workflows.ExaminerQueue(queue), worker.Options{
+		Identity:                 upgrade.ExaminerIdentity(),
+		LocalActivityWorkerOnly:  true,
+		DeadlockDetectionTimeout: workflows.LongestCheckup,
+	})
 	register(w, map[string]any{workflows.RollCallName: workflows.RollCall, workflows.CheckupName: workflows.Checkup})
 	w.RegisterActivity(&activities.Checkups{Site: f.doctor(), Queue: queue})
 	return w

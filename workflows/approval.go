@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -18,8 +19,21 @@ import (
 // from the same spec.
 func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context) (activities.Survey, error)) (activities.Survey, error) {
 	approved, err := survey(ctx)
-	if err != nil || !approved.HasWork() || !r.job.Spec.NeedsApproval() {
+	if err != nil || !approved.HasWork() {
 		return approved, err
+	}
+	if err := r.checkInheritedApproval(ctx, approved); err != nil {
+		return approved, err
+	}
+	switch approval := r.status.Approval; {
+	case approval != nil && approval.State == machine.ApprovalGranted:
+		return approved, nil
+	case approval == nil && !r.job.Spec.NeedsApproval():
+		return approved, nil
+	case approval == nil:
+		if err := r.askForApproval(ctx); err != nil {
+			return approved, err
+		}
 	}
 	if err := r.awaitApproval(ctx); err != nil {
 		return approved, err
@@ -54,23 +68,92 @@ func changeSince(before, after activities.Survey) string {
 	return ""
 }
 
-// awaitApproval returns nil only once somebody has approved the plan.
-func (r *run) awaitApproval(ctx workflow.Context) error {
-	// History keeps the plan as it was shown, however a later release would word it.
+// inheritApproval takes over the predecessor's approval at once, so that a decision
+// on the plan that people have read need not wait for preflight.
+func (r *run) inheritApproval(ctx workflow.Context) error {
+	inherited := r.predecessor.Approval
+	if inherited == nil {
+		return nil
+	}
+	approval := inherited.Approval
+	r.status.Approval = &approval
+	return r.takeDecisions(ctx)
+}
+
+// checkInheritedApproval drops an inherited approval unless the run would still do
+// what its plan said. A restarted run has read the configuration again.
+func (r *run) checkInheritedApproval(ctx workflow.Context, now activities.Survey) error {
+	inherited := r.predecessor.Approval
+	if inherited == nil {
+		return nil
+	}
+	var same bool
+	askedIn := activities.Execution{WorkflowID: self(ctx).WorkflowID, RunID: inherited.AskedIn}
+	if err := r.call(ctx, "Compare the settings with those of the plan", &same, r.steps.HasSameSettings, r.job.Spec, askedIn); err != nil {
+		return err
+	}
+	if failure := r.status.Approval.Refusal(r.request.Name); failure != nil {
+		return failure
+	}
+	change := "its settings have changed"
+	if same {
+		change = changeSince(r.plannedFor(ctx, now), now)
+	}
+	if change != "" {
+		r.status.Approval = nil
+		r.warn("the plan from before the upgrade no longer holds, and neither does any approval of it: " + change)
+	}
+	return nil
+}
+
+// plannedFor is what the inherited plan was made for, together with what the
+// predecessor has itself done since.
+func (r *run) plannedFor(ctx workflow.Context, now activities.Survey) activities.Survey {
+	planned := r.predecessor.Approval.Survey
+	ownClone := r.isOwnClone(ctx, now.Job.VM)
+	if r.predecessor.Job == nil && !ownClone {
+		return planned
+	}
+	worked := now
+	worked.Job.Replace = planned.Job.Replace
+	if !ownClone {
+		worked.Job.VM = planned.Job.VM
+		worked.Job.HostKey = planned.Job.HostKey
+	}
+	return worked
+}
+
+// askForApproval makes the plan, and begins to take decisions on it.
+func (r *run) askForApproval(ctx workflow.Context) error {
+	// History keeps the plan as it was shown.
 	var approval machine.Approval
 	if err := workflow.SideEffect(ctx, func(ctx workflow.Context) any { return r.propose(ctx) }).Get(&approval); err != nil {
 		return err
+	}
+	// Whoever sent a signal before now cannot have seen the plan.
+	for _, name := range []string{ApproveName, DenyName} {
+		early := workflow.GetSignalChannel(ctx, name)
+		for early.Len() > 0 {
+			early.ReceiveAsync(nil)
+		}
 	}
 	if err := r.takeDecisions(ctx); err != nil {
 		return err
 	}
 	r.status.Approval = &approval
+	return nil
+}
+
+// awaitApproval returns nil only once somebody has approved the plan.
+func (r *run) awaitApproval(ctx workflow.Context) error {
+	approval := r.status.Approval
 	r.status.WaitingFor = fmt.Sprintf("approval, until %s: `starter approve %s` or `starter deny %[2]s`", machine.Stamp(approval.Expires), r.request.Name)
 	r.enter(ctx, machine.AwaitApproval)
 	r.showApproval(ctx, "")
 
 	decided, err := workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{
-		Timeout: r.job.Spec.ApprovalTimeout, TimerOptions: workflow.TimerOptions{Summary: "The request for approval expires"},
+		Timeout:      max(approval.Expires.Sub(workflow.Now(ctx)), time.Millisecond),
+		TimerOptions: workflow.TimerOptions{Summary: "The request for approval expires"},
 	}, func() bool { return approval.State != machine.ApprovalPending })
 	r.status.WaitingFor = ""
 	switch {
@@ -100,6 +183,10 @@ func (r *run) propose(ctx workflow.Context) machine.Approval {
 }
 
 func (r *run) takeDecisions(ctx workflow.Context) error {
+	if r.takesDecisions {
+		return nil
+	}
+	r.takesDecisions = true
 	if err := r.takeDecision(ctx, ApproveName, machine.ApprovalGranted, "Approve the plan. The input may be empty"); err != nil {
 		return err
 	}
@@ -107,11 +194,6 @@ func (r *run) takeDecisions(ctx workflow.Context) error {
 }
 
 func (r *run) takeDecision(ctx workflow.Context, name string, verdict machine.ApprovalState, description string) error {
-	// Whoever sent a signal before now cannot have seen the plan.
-	early := workflow.GetSignalChannel(ctx, name)
-	for early.Len() > 0 {
-		early.ReceiveAsync(nil)
-	}
 	return listen(ctx, message[machine.Decision, machine.Approval]{
 		name: name, description: description,
 		check: func(ctx workflow.Context, decision machine.Decision) *machine.Failure {
@@ -122,6 +204,10 @@ func (r *run) takeDecision(ctx workflow.Context, name string, verdict machine.Ap
 			if a.State == machine.ApprovalPending {
 				a.State, a.At, a.Reason = verdict, workflow.Now(ctx), decision.Reason
 				a.By, a.Verified = decision.By.Placed(), decision.By.Origin.IsChat()
+			}
+			if r.status.Phase() != machine.AwaitApproval {
+				// An inherited approval is decided, and no change of phase is about to show it.
+				r.publish(ctx, r.status.Phase())
 			}
 			return *a, nil
 		},

@@ -46,6 +46,9 @@ func delegate(ctx workflow.Context, request machine.Request, queue string) (mach
 	if err != nil {
 		return result, err
 	}
+	if child := predecessorOf(ctx).Child; child != nil {
+		return awaitRestartedChild(ctx, *child, decisions)
+	}
 	for {
 		decisions.child = workflow.ExecuteChildWorkflow(asParent(ctx, ID(request.Name), queue), kind, request)
 		err := decisions.child.Get(ctx, &result)

@@ -47,6 +47,8 @@ type Member struct {
 	Requires []string `json:"requires,omitempty"`
 	// Awaited is set by Paginate if a member of a later page requires this one.
 	Awaited bool `json:"awaited,omitempty"`
+	// Earlier is set by an upgrade for a member that is not to be started again.
+	Earlier *Earlier `json:"earlier,omitempty"`
 }
 
 // Key is what tells members apart, as names ignore case.

@@ -57,6 +57,7 @@ func FleetPage(ctx workflow.Context, in PageInput) (FleetResult, error) {
 			p.lanes = append(p.lanes, lane)
 		}
 	}
+	p.takeUpEarlier(ctx)
 	drops, handovers := workflow.GetSignalChannel(ctx, DropSignal), workflow.GetSignalChannel(ctx, handoverSignal)
 	// After a cancellation the children must still be seen to their ends.
 	steady, _ := workflow.NewDisconnectedContext(ctx)

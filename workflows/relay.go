@@ -22,6 +22,8 @@ const (
 type relay struct {
 	name  string
 	child workflow.ChildWorkflowFuture
+	// restarted is the run that stands in for child after an upgrade.
+	restarted *workflow.Execution
 }
 
 func newRelay(ctx workflow.Context, kind, name string) (*relay, error) {
@@ -49,7 +51,7 @@ func newRelay(ctx workflow.Context, kind, name string) (*relay, error) {
 
 // check keeps a decision from reaching a run that somebody else asked for.
 func (r *relay) check(workflow.Context, machine.Decision) *machine.Failure {
-	if r.child != nil && r.child.GetChildWorkflowExecution().IsReady() && !r.child.IsReady() {
+	if r.restarted != nil || r.child != nil && r.child.GetChildWorkflowExecution().IsReady() && !r.child.IsReady() {
 		return nil
 	}
 	return machine.Fail(machine.NotWaiting, "this workflow has no run of its own for %s at the moment", r.name).
@@ -59,7 +61,9 @@ func (r *relay) check(workflow.Context, machine.Decision) *machine.Failure {
 // pass gives the child's own answer, so that a refusal there is one here too.
 func (r *relay) pass(ctx workflow.Context, verb string, decision machine.Decision) (machine.Approval, error) {
 	var child workflow.Execution
-	if err := r.child.GetChildWorkflowExecution().Get(ctx, &child); err != nil {
+	if r.restarted != nil {
+		child = *r.restarted
+	} else if err := r.child.GetChildWorkflowExecution().Get(ctx, &child); err != nil {
 		return machine.Approval{}, err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)

@@ -39,11 +39,19 @@ type run struct {
 	tenure activities.Tenure
 	// takenOver is the half-built VM that this run builds on, and is to put a lease on.
 	takenOver machine.VMRef
+	// predecessor is zero unless an upgrade started the run.
+	predecessor Predecessor
+	// takesDecisions is set once the run listens for approve and deny.
+	takesDecisions bool
 }
 
 func newRun(ctx workflow.Context, request machine.Request) (*run, error) {
 	r := &run{request: request, status: machine.Status{Name: request.Name, Profile: request.Profile, Requester: request.Requester.Placed()}}
 	r.job.Spec.Policy = machine.DefaultPolicy()
+	r.predecessor = predecessorOf(ctx)
+	if err := r.inheritApproval(ctx); err != nil {
+		return nil, err
+	}
 	err := workflow.SetQueryHandlerWithOptions(ctx, StatusKey, func() (machine.Status, error) { return r.status, nil },
 		workflow.QueryHandlerOptions{Description: "The phase, the step in progress, warnings and, at the end, the result"})
 	return r, err
@@ -52,6 +60,13 @@ func newRun(ctx workflow.Context, request machine.Request) (*run, error) {
 // freeze begins preflight by turning the request into a spec.
 func (r *run) freeze(ctx workflow.Context, purpose machine.Purpose) error {
 	r.enter(ctx, machine.Preflight)
+	if r.predecessor.Ending != nil {
+		return r.predecessor.Ending
+	}
+	return r.resolveSpec(ctx, purpose)
+}
+
+func (r *run) resolveSpec(ctx workflow.Context, purpose machine.Purpose) error {
 	var frozen activities.Frozen
 	if err := r.callBriefly(ctx, "Read the configuration", &frozen, r.steps.Freeze, r.request, purpose); err != nil {
 		return err
@@ -183,8 +198,15 @@ func (r *run) succeed(ctx workflow.Context, outcome machine.Outcome) (machine.Re
 	return r.end(ctx, machine.Result{Status: outcome, Phase: r.status.Phase()})
 }
 
-// fail ends a run that has nothing to undo.
+// fail ends a run that has nothing of its own to undo.
 func (r *run) fail(ctx workflow.Context, err error) (machine.Result, error) {
+	switch {
+	case !r.inPreflight():
+	case r.predecessor.Job != nil:
+		return r.abandonPredecessor(ctx, err)
+	case r.predecessor.Phase == machine.Destroy:
+		r.warn("its removal had begun before the upgrade, so the VM may be powered off and without its key")
+	}
 	result := machine.FailedResult(r.request.Name, r.status.Phase(), r.failureOf(ctx, err))
 	r.surveyMasters(ctx)
 	return r.end(ctx, result)

@@ -86,7 +86,12 @@ func (a *app) withTemporal(ctx context.Context, work func(context.Context, conne
 		case <-ctx.Done():
 		}
 	}()
-	err = work(ctx, connection{Controller: &control.Controller{Temporal: server.Client(), Local: pool, Dead: server.Dead}, server: server})
+	c := connection{Controller: &control.Controller{Temporal: server.Client(), Local: pool, Dead: server.Dead}, server: server}
+	stopUpgrading, err := upgradeRuns(ctx, c)
+	if err == nil {
+		defer stopUpgrading()
+		err = work(ctx, c)
+	}
 	if failure, ok := errors.AsType[serverFailure](context.Cause(ctx)); ok {
 		return fmt.Errorf("the embedded Temporal stopped, and its runs are paused (see %s): %w", server.LogPath(), failure.error)
 	}

@@ -25,11 +25,13 @@ type fleetFollower struct {
 	watch  Watcher
 	roster roster
 	// turns are the members at work, the one looked at longest ago first.
-	turns   []*seat
-	atWork  map[*seat]*effort
-	told    map[*seat]bool
-	lanes   map[string]bool
-	crew    *crew
+	turns  []*seat
+	atWork map[*seat]*effort
+	told   map[*seat]bool
+	lanes  map[string]bool
+	crew   *crew
+	// runID and closing are the fleet's run, and its latest event.
+	runID   string
 	closing *historypb.HistoryEvent
 }
 
@@ -82,6 +84,7 @@ func (c *Controller) FollowFleet(ctx context.Context, fleet Fleet, watch Watcher
 			}
 			if item.page == fleet.ID {
 				f.closing = item.event
+				f.runID = cmp.Or(f.runID, item.event.GetWorkflowExecutionStartedEventAttributes().GetOriginalExecutionRunId())
 			}
 			for _, s := range f.roster.apply(item.event) {
 				f.react(ctx, s)
@@ -90,6 +93,13 @@ func (c *Controller) FollowFleet(ctx context.Context, fleet Fleet, watch Watcher
 				follow(f.roster.pages[followed])
 			}
 		}
+	}
+	restarted, err := f.wasRestarted(ctx)
+	if err != nil {
+		return err
+	}
+	if restarted {
+		return c.FollowFleet(ctx, fleet, watch)
 	}
 	return f.seeOut(ctx)
 }

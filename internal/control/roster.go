@@ -44,14 +44,24 @@ type roster struct {
 	pages []string
 }
 
-func (r *roster) enlist(members []workflows.Member) {
+// enlist returns the members that were begun before an upgrade restarted the fleet.
+func (r *roster) enlist(members []workflows.Member) (begun []*seat) {
 	if r.seats == nil {
 		r.seats = map[string]*seat{}
 	}
 	for _, member := range members {
 		s := &seat{request: member.Request}
+		if earlier := member.Earlier; earlier != nil {
+			s.lane = earlier.Queue
+			s.runID = earlier.RunID
+			s.failure = earlier.Failure
+			s.ended = earlier.Queue == ""
+			s.started = time.Now()
+			begun = append(begun, s)
+		}
 		r.seats[workflows.Key(member.Name)], r.order = s, append(r.order, s)
 	}
+	return begun
 }
 
 // apply takes in one event of any page, and returns the seats that it changed.
@@ -75,14 +85,14 @@ func (r *roster) apply(event *historypb.HistoryEvent) (changed []*seat) {
 			if r.workflow = in.Workflow; r.workflow == "" {
 				r.workflow = workflows.ProvisionName
 			}
-			r.enlist(in.Machines)
+			changed = r.enlist(in.Machines)
 		}
 	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
 		var page []workflows.Member
 		var names []string
 		switch signal := event.GetWorkflowExecutionSignaledEventAttributes(); {
 		case signal.GetSignalName() == workflows.PageSignal && decodeFirst(signal.GetInput(), &page) == nil:
-			r.enlist(page)
+			changed = r.enlist(page)
 		case signal.GetSignalName() == workflows.DropSignal && decodeFirst(signal.GetInput(), &names) == nil:
 			for _, name := range names {
 				change(name, func(s *seat) { s.dropped = true })

@@ -60,6 +60,13 @@ func (c *Controller) describe(ctx context.Context, name, runID string) (Run, err
 	if err != nil {
 		return Run{}, fmt.Errorf("asking Temporal about %s: %w", name, err)
 	}
+	successor, err := c.restartedAs(ctx, description.GetWorkflowExecutionInfo())
+	if err != nil {
+		return Run{}, err
+	}
+	if successor != "" {
+		return c.describe(ctx, name, successor)
+	}
 	run := runOf(description.GetWorkflowExecutionInfo())
 	run.cancelling = description.GetWorkflowExtendedInfo().GetCancelRequested()
 	if idle := len(description.GetPendingActivities()) == 0 && description.GetPendingWorkflowTask() == nil; idle && run.Open && run.WaitingFor != "" {

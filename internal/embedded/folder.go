@@ -96,8 +96,13 @@ func (f *folder) prepare(ctx context.Context, keywords []string) error {
 	if err := f.installDatabase(); err != nil {
 		return err
 	}
-	f.stampFile, err = f.root.OpenFile(stampName, os.O_RDWR, 0)
-	return err
+	if f.stampFile, err = f.root.OpenFile(stampName, os.O_RDWR, 0); err != nil {
+		return err
+	}
+	if err := f.raiseFormat(); err != nil {
+		return errors.Join(err, f.stampFile.Close())
+	}
+	return nil
 }
 
 func (f *folder) makePrivate() error {

@@ -76,7 +76,7 @@ func TestRefusedFolderIsLeftAsItWas(t *testing.T) {
 		spoil func(dir string) error
 		want  string
 	}{
-		{"newer format", replace(stampName, `"format": 1`, `"format": 2`), "a newer Muster"},
+		{"newer format", replace(stampName, `"format": 2`, `"format": 3`), "a newer Muster"},
 		{"other schema", replace(stampName, `"temporal_schema": "`, `"temporal_schema": "9`), "Temporal schema"},
 		{"other visibility", replace(stampName, `visibility_schema": "`, `visibility_schema": "9`), "Temporal schema"},
 		{"not JSON", replace(stampName, `{`, `<`), "unknown format"},

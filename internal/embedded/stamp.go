@@ -9,14 +9,17 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	sqliteschema "go.temporal.io/server/schema/sqlite"
+
+	"example.com/muster/internal/embedded/join"
 )
 
 // folderFormat must rise with any change that another version could misread.
 // That includes a server upgrade that alters the visibility tables, which
-// Temporal does without raising their version.
-const folderFormat = 1
+// Temporal does without raising their version, and each rise of workflows.Format.
+const folderFormat = join.Format
 
 const startAfresh = "restore the folder from a backup, or move it aside to start afresh (machines are kept; run history is lost)"
 
@@ -28,6 +31,8 @@ type stamp struct {
 	VisibilitySchema string `json:"temporal_visibility_schema"`
 	// ID tells this folder from any other that has had the same path.
 	ID string `json:"id"`
+	// Upgraded is when the folder was raised to this format, if it began in another.
+	Upgraded time.Time `json:"upgraded,omitzero"`
 }
 
 func newStamp() stamp {
@@ -50,7 +55,7 @@ func readStamp(root *os.Root) (stamp, error) {
 	switch {
 	case s.Format > ours.Format:
 		return s, fmt.Errorf("a newer Muster wrote it (format %d, and this one reads %d); upgrade Muster, or choose another with --state-dir", s.Format, ours.Format)
-	case err != nil || s.Format != ours.Format || !isID(s.ID):
+	case err != nil || s.Format < 1 || !isID(s.ID):
 		return s, fmt.Errorf("%s is damaged or of an unknown format; %s", stampName, startAfresh)
 	case s.Schema != ours.Schema || s.VisibilitySchema != ours.VisibilitySchema:
 		return s, fmt.Errorf("it has Temporal schema %q with visibility %q, and this Muster needs %q with %q; use the Muster that wrote it, or choose another with --state-dir",

@@ -110,6 +110,13 @@ func (g *Gateway) connect(ctx context.Context, fatal chan<- error) (stop func(),
 		return nil, err
 	}
 	temporal := &connection{Controller: &control.Controller{Temporal: c}, namespace: namespace}
+	migration := newMigration(temporal)
+	report, err := migration.RunIfDue(ctx)
+	g.logUpgrade(report, nil)
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
 	w := worker.New(c, TaskQueue, worker.Options{
 		// A task waits this long for a replica that has died with it in its cache.
 		StickyScheduleToStartTimeout: time.Second,
@@ -121,6 +128,7 @@ func (g *Gateway) connect(ctx context.Context, fatal chan<- error) (stop func(),
 		MaxConcurrentActivityExecutionSize: 10_000,
 		OnFatalError:                       func(err error) { fatal <- err },
 		Interceptors: []interceptor.WorkerInterceptor{
+			workflows.FormatInterceptor(),
 			workflows.CheckSignals(map[string]reflect.Type{answerSignal: reflect.TypeFor[answer]()}),
 		},
 	})
@@ -132,7 +140,13 @@ func (g *Gateway) connect(ctx context.Context, fatal chan<- error) (stop func(),
 	}
 	g.temporal = temporal
 	close(g.connected)
+	// An older replica may go on beginning requests until it is replaced.
+	watchCtx, stopWatching := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { migration.Watch(watchCtx, g.logUpgrade) })
 	return func() {
+		stopWatching()
+		watching.Wait()
 		w.Stop()
 		c.Close()
 	}, nil

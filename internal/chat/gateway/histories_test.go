@@ -7,9 +7,12 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
+
+	"example.com/muster/workflows"
 )
 
 // histories returns those of the site's requests. Each must replay, as it does
@@ -33,7 +36,10 @@ func (s *site) histories() (all []*historypb.History) {
 }
 
 func replay(history *historypb.History) error {
-	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{DisableDeadlockDetection: true})
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{
+		DisableDeadlockDetection: true,
+		Interceptors:             []interceptor.WorkerInterceptor{workflows.FormatInterceptor()},
+	})
 	if err != nil {
 		return err
 	}

@@ -28,16 +28,7 @@ func restFor(machines []chat.Machine, now time.Time) time.Duration {
 // noteLeases queues what the holder has not been told yet.
 func (c *conversation) noteLeases(now time.Time) {
 	for _, m := range c.Machines {
-		var news string
-		switch lease := m.Lease; {
-		case lease == nil:
-		case lease.State == machine.LeaseEnded:
-			news = "ended"
-		case lease.Trouble != "":
-			news = "trouble"
-		case !now.Before(lease.WarnAt):
-			news = "warned for " + lease.WarnAt.UTC().Format(time.RFC3339Nano)
-		}
+		news := newsOf(m.Lease, now)
 		if m.Lease == nil || news == c.Told[m.Name] {
 			continue
 		}
@@ -51,4 +42,18 @@ func (c *conversation) noteLeases(now time.Time) {
 			c.Outbox.Notices = append(c.Outbox.Notices, next)
 		}
 	}
+}
+
+// newsOf is what there is to tell of a lease, or "".
+func newsOf(lease *machine.Lease, now time.Time) string {
+	switch {
+	case lease == nil:
+	case lease.State == machine.LeaseEnded:
+		return "ended"
+	case lease.Trouble != "":
+		return "trouble"
+	case !now.Before(lease.WarnAt):
+		return "warned for " + lease.WarnAt.UTC().Format(time.RFC3339Nano)
+	}
+	return ""
 }

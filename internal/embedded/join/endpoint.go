@@ -17,6 +17,9 @@ import (
 // EndpointFile is where in a state folder its owner publishes an Endpoint.
 const EndpointFile = "server.json"
 
+// Format is that of the state folders that this release writes.
+const Format = 2
+
 const (
 	serverName = "localhost"
 	// maxEndpointSize is far more than an endpoint takes.
@@ -26,9 +29,12 @@ const (
 // Endpoint is what an owner publishes so that others can join it. The server
 // and its clients all present the one certificate, and trust no other.
 type Endpoint struct {
-	Folder      string `json:"folder"`
-	PID         int    `json:"pid"`
-	Address     string `json:"address"`
+	Format int    `json:"format"`
+	Folder string `json:"folder"`
+	PID    int    `json:"pid"`
+	// Address had another name in format 1, whose chatops checks no format, and so
+	// cannot connect to a later owner.
+	Address     string `json:"frontend"`
 	Certificate []byte `json:"certificate"` // DER
 	Key         []byte `json:"key"`         // DER
 }
@@ -60,6 +66,7 @@ func NewEndpoint(folderID string) (*Endpoint, error) {
 		return nil, fmt.Errorf("encode the server's key: %w", err)
 	}
 	return &Endpoint{
+		Format:      Format,
 		Folder:      folderID,
 		PID:         os.Getpid(),
 		Certificate: certDER,

@@ -69,7 +69,11 @@ func published(stateDir string) (*Endpoint, error) {
 	if err := CheckTrusted(info, os.Geteuid()); err != nil {
 		return nil, err
 	}
-	return ReadEndpoint(root)
+	e, err := ReadEndpoint(root)
+	if err == nil && e.Format != Format {
+		return nil, fmt.Errorf("its last `starter serve` was of another release (format %d, and this one needs %d); run the same release of both", max(e.Format, 1), Format)
+	}
+	return e, err
 }
 
 // DialOptions connect to the endpoint that find gives, asking again every retry

@@ -1,0 +1,123 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"example.com/muster/activities"
+)
+
+// A journal is a workflow that no worker runs. Its input lists the runs that are
+// being moved, and it is open until all have been.
+const (
+	journalWorkflow = "Upgrade"
+	journalQueue    = "muster-upgrade"
+	journalPrefix   = "upgrade/"
+)
+
+// endReason is why Temporal shows a run as terminated. Successor goes by it.
+const endReason = "An upgrade of Muster ended this run, to start it again if it has work left."
+
+type journal struct {
+	activities.Execution
+	entries []entry
+}
+
+// entry is one run in a journal.
+type entry struct {
+	activities.Execution
+	Type string `json:"type"`
+	// Cancelled is set if the run, or one above it, had been asked to stop.
+	Cancelled bool `json:"cancelled,omitempty"`
+}
+
+// openJournal returns the scope's open journal, or begins one, or returns nil if
+// there is nothing to move.
+func (m *Migration) openJournal(ctx context.Context) (*journal, error) {
+	// The list comes first, so that a run which it no longer shows is in a journal
+	// that is then found open, or has been moved.
+	entries, err := m.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	run := activities.Execution{WorkflowID: journalPrefix + m.Scope.Name}
+	if len(entries) == 0 {
+		description, err := describe(ctx, m.Temporal, run)
+		if err != nil || !isOpen(description.GetWorkflowExecutionInfo()) {
+			return nil, err
+		}
+		return m.readJournal(ctx, executionOf(description.GetWorkflowExecutionInfo()))
+	}
+	started, err := m.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID:                       run.WorkflowID,
+		TaskQueue:                journalQueue,
+		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
+		StaticSummary:            "The runs that an upgrade is restarting. No worker runs this.",
+	}, journalWorkflow, entries)
+	if err != nil {
+		return nil, fmt.Errorf("starting %s: %w", run.WorkflowID, err)
+	}
+	run.RunID = started.GetRunID()
+	return m.readJournal(ctx, run)
+}
+
+func (m *Migration) readJournal(ctx context.Context, run activities.Execution) (*journal, error) {
+	events, err := readHistory(ctx, m.Temporal, run, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{Execution: run}
+	if len(events) == 0 {
+		return j, nil
+	}
+	started := events[0].GetWorkflowExecutionStartedEventAttributes()
+	if started.GetWorkflowType().GetName() != journalWorkflow || converter.GetDefaultDataConverter().FromPayloads(started.GetInput(), &j.entries) != nil {
+		return nil, fmt.Errorf("the workflow %s is not Muster's, and has an ID that Muster needs; terminate it", run.WorkflowID)
+	}
+	return j, nil
+}
+
+// work ends all of a journal's runs before it restarts any, so that each restart
+// reads histories that can no longer change.
+func (m *Migration) work(ctx context.Context, j *journal, report *Report) error {
+	for _, e := range j.entries {
+		if err := m.terminate(ctx, e.Execution, endReason); err != nil {
+			return err
+		}
+	}
+	slices.SortStableFunc(j.entries, func(a, b entry) int { return cmp.Compare(m.Scope.Kinds[a.Type].Order, m.Scope.Kinds[b.Type].Order) })
+	var started []activities.Execution
+	for _, e := range j.entries {
+		successor, err := m.restart(ctx, e)
+		if unfit, ok := errors.AsType[unfitError](err); ok {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("%s was ended, and could not be started again (%v); ask for it again", e.WorkflowID, unfit))
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if successor.RunID != "" {
+			started = append(started, successor)
+			report.Restarted = append(report.Restarted, e.WorkflowID)
+		}
+	}
+	if err := m.awaitListed(ctx, started); err != nil {
+		return err
+	}
+	return m.terminate(ctx, j.Execution, "All of its runs have been moved.")
+}
+
+// terminate takes a run that has ended already as done.
+func (m *Migration) terminate(ctx context.Context, run activities.Execution, reason string) error {
+	if err := m.Temporal.TerminateWorkflow(ctx, run.WorkflowID, run.RunID, reason); err != nil && !notFound(err) {
+		return fmt.Errorf("ending %s: %w", run.WorkflowID, err)
+	}
+	return nil
+}

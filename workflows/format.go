@@ -1,0 +1,82 @@
+package workflows
+
+import (
+	"fmt"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/workflow"
+)
+
+// Format numbers the histories that this code writes. A release raises it if the
+// release before has a run whose history, or activity arguments, it could misread.
+// See "Changing a workflow" in docs/design.md.
+const Format = 2
+
+// FirstFormat is that of a run which has begun and recorded none.
+const FirstFormat = 1
+
+// FormatKey names the memo that holds a run's FormatStamp.
+const FormatKey = "format"
+
+// FormatStamp records the format that a run began under.
+type FormatStamp struct {
+	Number int `json:"number"`
+	// RunID tells a run's own stamp from one that it inherited by continuing as new.
+	RunID string `json:"run_id"`
+}
+
+// FormatStampIn returns the zero stamp if memo has none.
+func FormatStampIn(memo *commonpb.Memo) FormatStamp {
+	var stamp FormatStamp
+	if converter.GetDefaultDataConverter().FromPayload(memo.GetFields()[FormatKey], &stamp) != nil {
+		return FormatStamp{}
+	}
+	return stamp
+}
+
+// FormatInterceptor belongs on every worker whose runs may outlive it. It records
+// the format in each run's first task, whoever started the run, and keeps the
+// worker from advancing a run of another format.
+func FormatInterceptor() interceptor.WorkerInterceptor { return &formatInterceptor{} }
+
+type formatInterceptor struct {
+	interceptor.WorkerInterceptorBase
+}
+
+func (*formatInterceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &formatGuard{interceptor.WorkflowInboundInterceptorBase{Next: next}}
+}
+
+type formatGuard struct {
+	interceptor.WorkflowInboundInterceptorBase
+}
+
+func (g *formatGuard) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
+	// A panic fails only the task. The run stays as it is, for the migration or for
+	// a worker of its own format.
+	if format := recordedFormat(ctx); format != Format {
+		panic(fmt.Sprintf("the run is of workflow format %d, and this Muster works on format %d", format, Format))
+	}
+	stamp := FormatStamp{Number: Format, RunID: workflow.GetInfo(ctx).WorkflowExecution.RunID}
+	if err := workflow.UpsertMemo(ctx, map[string]any{FormatKey: stamp}); err != nil {
+		return nil, err
+	}
+	return g.Next.ExecuteWorkflow(ctx, in)
+}
+
+// recordedFormat uses a side effect, since a replay cannot read back a memo.
+func recordedFormat(ctx workflow.Context) (format int) {
+	defer func() {
+		// The SDK panics where the history has no such side effect.
+		if recover() != nil {
+			format = FirstFormat
+		}
+	}()
+	recorded := workflow.SideEffect(ctx, func(workflow.Context) any { return Format })
+	if recorded.Get(&format) != nil {
+		return FirstFormat
+	}
+	return format
+}

@@ -1,0 +1,133 @@
+package workflows
+
+import (
+	"cmp"
+	"time"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"example.com/muster/activities"
+	"example.com/muster/machine"
+)
+
+// PredecessorKey names the memo that holds a restarted run's Predecessor. Only a
+// client of the namespace can set a memo, and such a client can approve anyway.
+const PredecessorKey = "predecessor"
+
+// Predecessor is what a run keeps of the one that an upgrade ended and started
+// again. A later format reads it too, so its JSON is a stored format.
+type Predecessor struct {
+	RunID string `json:"run_id"`
+	// Token is what the predecessor wrote in the marker of a VM that it cloned.
+	Token string `json:"token,omitempty"`
+	// Phase is the last one that it worked in, not counting a clean-up.
+	Phase machine.Phase `json:"phase,omitempty"`
+	// Job, which has no spec, is set if it had begun to build. A failure must then
+	// be cleaned up after, however early it comes.
+	Job *activities.Job `json:"job,omitempty"`
+	// Ending is set if it had failed or was cancelled, and had only to clean up.
+	Ending *machine.Failure `json:"ending,omitempty"`
+	// Approval is set if one was pending or granted.
+	Approval *InheritedApproval `json:"approval,omitempty"`
+	// Child is the machine's own run, for a workflow that was started under another ID.
+	Child *activities.Execution `json:"child,omitempty"`
+}
+
+// InheritedApproval is a predecessor's approval, and what it was asked for.
+type InheritedApproval struct {
+	machine.Approval
+	// AskedIn is the run whose history has the spec that the plan was made from.
+	AskedIn string `json:"asked_in"`
+	// Survey, which has no spec, is what preflight had found for the plan.
+	Survey activities.Survey `json:"survey"`
+}
+
+// PredecessorIn returns the zero Predecessor for a run that no upgrade started.
+func PredecessorIn(memo *commonpb.Memo) Predecessor {
+	var predecessor Predecessor
+	if converter.GetDefaultDataConverter().FromPayload(memo.GetFields()[PredecessorKey], &predecessor) != nil { //workflowcheck:ignore
+		return Predecessor{}
+	}
+	return predecessor
+}
+
+func predecessorOf(ctx workflow.Context) Predecessor {
+	return PredecessorIn(workflow.GetInfo(ctx).Memo)
+}
+
+// token identifies the run in the marker of its clone, also after a restart.
+func (r *run) token(ctx workflow.Context) string {
+	return cmp.Or(r.predecessor.Token, workflow.GetInfo(ctx).OriginalRunID)
+}
+
+// isOwnClone reports whether this run, or its predecessor, cloned vm.
+func (r *run) isOwnClone(ctx workflow.Context, vm machine.VM) bool {
+	return vm.Marker != nil && vm.Marker.Token == r.token(ctx)
+}
+
+// inPreflight reports whether the run has yet to change anything itself.
+func (r *run) inPreflight() bool {
+	phase := r.status.Phase()
+	return phase == machine.Preflight || phase == machine.AwaitApproval
+}
+
+// abandonPredecessor ends a run that fails before it has taken up its predecessor's
+// build, and cleans up as the predecessor would have.
+func (r *run) abandonPredecessor(ctx workflow.Context, cause error) (machine.Result, error) {
+	phase := r.status.Phase()
+	if r.predecessor.Ending != nil || ctx.Err() != nil {
+		phase = r.predecessor.Phase
+	}
+	if r.job.Spec.Name == "" || r.job.Spec.IsReferral() {
+		purpose := machine.ToBuild
+		if r.predecessor.Job.Existing != nil {
+			purpose = machine.ToEnroll
+		}
+		steady, _ := workflow.NewDisconnectedContext(ctx)
+		if err := r.resolveSpec(steady, purpose); err != nil {
+			r.warn("what the run had built before the upgrade could not be cleaned up: " + activities.FailureOf(err).Message)
+			return r.end(ctx, machine.FailedResult(r.request.Name, phase, r.failureOf(ctx, cause)))
+		}
+	}
+	spec := r.job.Spec
+	r.job = *r.predecessor.Job
+	r.job.Spec = spec
+	r.job.Token = r.token(ctx)
+	r.see(r.job.VM)
+	r.enter(ctx, phase)
+	return r.abandon(ctx, cause)
+}
+
+// awaitRun sees a restarted run to its end in place of a child, which it was
+// before the upgrade. Like a child, it is cancelled with this workflow.
+func awaitRun(ctx workflow.Context, run activities.Execution) (result machine.Result, err error) {
+	steady, _ := workflow.NewDisconnectedContext(ctx)
+	steady = workflow.WithActivityOptions(steady, workflow.ActivityOptions{
+		Summary:             "Wait for " + run.WorkflowID,
+		StartToCloseTimeout: holderAttempt,
+		HeartbeatTimeout:    heartbeatTimeout,
+		RetryPolicy:         &temporal.RetryPolicy{MaximumInterval: time.Minute},
+	})
+	var steps *activities.Activities
+	waiting := workflow.ExecuteActivity(steady, steps.AwaitRun, run)
+	if workflow.Await(ctx, waiting.IsReady) != nil {
+		// This fails only if the run has ended meanwhile.
+		_ = workflow.RequestCancelExternalWorkflow(steady, run.WorkflowID, run.RunID).Get(steady, nil)
+	}
+	err = waiting.Get(steady, &result)
+	return result, err
+}
+
+// awaitRestartedChild ends as the run that this workflow had delegated to before the upgrade.
+func awaitRestartedChild(ctx workflow.Context, child activities.Execution, decisions *relay) (machine.Result, error) {
+	decisions.restarted = &workflow.Execution{ID: child.WorkflowID, RunID: child.RunID}
+	result, err := awaitRun(ctx, child)
+	decisions.awaitAnswers(ctx)
+	if err != nil {
+		return result, err
+	}
+	return result, errorOf(result)
+}
