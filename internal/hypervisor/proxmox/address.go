@@ -23,6 +23,12 @@ func (c *Client) Address(ctx context.Context, vm machine.VM, spec machine.Spec) 
 	if len(r.Identity.MACs) == 0 {
 		return "", machine.Fail(machine.NoAddress, "VM %d has no network device", r.id).WithRemedy("Set `net0` in the profile.")
 	}
+	if r.CloudInit && spec.Guest.Network.Address.IsValid() {
+		// The guest is due on that address anyway, so a long queue is not worth the wait.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 2*minQueueWait)
+		defer cancel()
+	}
 	reported, err := c.agentAddresses(ctx, r)
 	if err != nil {
 		return "", err

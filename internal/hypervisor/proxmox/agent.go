@@ -9,13 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"example.com/muster/internal/attempt"
 	"example.com/muster/machine"
 )
 
 const (
-	// agentQueueWait is how long one poll queues for an agent that is not known to
-	// answer. Leaving the queue does not cost a VM its place.
-	agentQueueWait = 5 * time.Second
 	// maxAgentBackoff bounds the pause between calls to one silent agent.
 	maxAgentBackoff = 10 * time.Second
 	// certificateMemory is how soon a node's new certificate is noticed.
@@ -97,8 +95,9 @@ func (c *Client) callAgent(ctx context.Context, r *record, method, command strin
 	}
 	queueing := ctx
 	if !history.answering {
+		attempt.Report(ctx, "waiting for the guest agent")
 		var cancel context.CancelFunc
-		queueing, cancel = context.WithTimeout(ctx, agentQueueWait)
+		queueing, cancel = context.WithTimeout(ctx, queue.patience(ctx))
 		defer cancel()
 	}
 	if queue.acquire(queueing, history) != nil {

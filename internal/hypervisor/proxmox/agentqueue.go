@@ -7,6 +7,13 @@ import (
 	"time"
 )
 
+const (
+	minQueueWait = 5 * time.Second
+	maxQueueWait = time.Minute
+	// queueWaitEach is what each caller in the queue adds to the wait of the next.
+	queueWaitEach = 100 * time.Millisecond
+)
+
 // AgentQueues lets one call at a time through to the guest agents of each node. A
 // call to a silent agent holds one of the node's three API workers for 3 s, so
 // several at once would stall every user of the cluster. The zero value is ready.
@@ -55,6 +62,19 @@ func compareWaiters(a, b *agentWaiter) int {
 		return -1
 	}
 	return 1
+}
+
+// patience is how long one poll queues for an agent that is not known to answer.
+// It grows with the queue, as each new poll costs the node a few reads. Leaving
+// the queue does not cost a VM its place.
+func (q *agentQueue) patience(ctx context.Context) time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	wait := min(max(time.Duration(len(q.waiting))*queueWaitEach, minQueueWait), maxQueueWait)
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(wait, time.Until(deadline)/2)
+	}
+	return wait
 }
 
 // acquire waits for the node. Unless it fails, the caller must release it.

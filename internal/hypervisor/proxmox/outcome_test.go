@@ -140,7 +140,7 @@ func TestKilledDeletionFails(t *testing.T) {
 func TestLostQuorumIsAnOutage(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, l *lab) {
 		loseQuorumAt := func(method, suffix string) {
-			l.Inject(pvesim.Fault{Kind: pvesim.NoQuorum, Lasts: 400 * time.Millisecond, Method: method, PathSuffix: suffix})
+			l.Inject(pvesim.Fault{Kind: pvesim.NoQuorum, Lasts: 250 * time.Millisecond, Method: method, PathSuffix: suffix})
 		}
 		spec := l.spec("web1")
 		loseQuorumAt(http.MethodPost, "/clone")
