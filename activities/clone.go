@@ -24,6 +24,7 @@ func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
 		marker.Built = machine.Built{By: job.Requester, At: time.Now().UTC().Truncate(time.Second), Template: spec.Template()}
 		marker.PreventDestroy = spec.PreventDestroy != nil && *spec.PreventDestroy
 		marker.Claim(spec.MapPath)
+		marker.Lease = job.newLease()
 		t := &target{step: s, Job: job, hypervisor: hypervisor}
 		if t.VM, err = hypervisor.Clone(ctx, spec, marker, &s.progress.Clone); err != nil {
 			return Report{}, err
@@ -34,6 +35,7 @@ func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
 		}
 		err = t.mark(ctx, func(m *machine.Marker) {
 			recordFiles(m)
+			t.leaseClone(m)
 			if !m.Ready() {
 				m.Profile = spec.Profile // a half-built machine may be finished under another
 			}

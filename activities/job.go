@@ -21,6 +21,8 @@ type Job struct {
 	Replace []string `json:"replace,omitempty"`
 	// IDWasFree goes into the marker of a new clone.
 	IDWasFree bool `json:"id_was_free,omitempty"`
+	// Lease goes into the marker of a new clone.
+	Lease LeaseOrder `json:"lease,omitzero"`
 	// LocalSystem is set once the profile's service account has been given up.
 	LocalSystem bool `json:"local_system,omitempty"`
 	// HostKey pins the guest's SSH host key for the rest of the run.

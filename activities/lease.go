@@ -6,45 +6,16 @@ import (
 	"strings"
 	"time"
 
-	enumspb "go.temporal.io/api/enums/v1"
-	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 
+	"example.com/muster/internal/removal"
 	"example.com/muster/machine"
 )
 
-// A lease is a workflow whose memo, which can be read while no worker runs, holds
-// its machine.Lease.
-const (
-	LeaseWorkflow = "Lease"
-	LeaseKey      = "lease"
-)
+// This file has what a build does about its lease.
 
 // keeperLooks is how often a worker is looked for, over the time of a secondLook.
 const keeperLooks = 4
-
-// LeaseID is the workflow ID of a machine's lease.
-func LeaseID(name string) string { return "lease/" + strings.ToLower(name) }
-
-// LeaseInput is a lease, with all that its workflow must remember.
-type LeaseInput struct {
-	Lease machine.Lease `json:"lease"`
-	// Destroy is what is asked for at the end.
-	Destroy machine.Request `json:"destroy"`
-	// Extensions has the ids of the latest ones.
-	Extensions []string `json:"extensions,omitempty"`
-	// Failures counts the destroys that failed, and Pause comes before the next.
-	Failures int           `json:"failures,omitempty"`
-	Pause    time.Duration `json:"pause,omitempty"`
-}
-
-// LeaseOf reads a lease from its workflow's memo.
-func LeaseOf(info *workflowpb.WorkflowExecutionInfo) (lease machine.Lease, found bool) {
-	memo := info.GetMemo().GetFields()[LeaseKey]
-	found = memo != nil && converter.GetDefaultDataConverter().FromPayload(memo, &lease) == nil
-	return lease, found
-}
 
 // RequireKeeper returns a *machine.Failure unless a worker is on queue, which has
 // a state folder's leases. It gives one that is only just starting a moment.
@@ -71,80 +42,124 @@ func (a *Activities) CheckKeeper(ctx context.Context, queue string) error {
 	return err
 }
 
-// Tenure is how a machine stands with leases before its run.
-type Tenure struct {
-	// Lease is the open one of the VM that is there.
-	Lease *machine.Lease `json:"lease,omitempty"`
-	// Leasable is set if a ttl is asked for, and the VM is half-built and has no lease.
-	Leasable bool `json:"leasable,omitempty"`
+// LeaseOrder is the lease that a run is to put on the VM that it clones.
+type LeaseOrder struct {
+	// TTL is 0 if the run is to put none.
+	TTL time.Duration `json:"ttl,omitempty"`
+	// Onto is a half-built VM from an earlier run, which is to get the lease instead.
+	Onto machine.VMRef `json:"onto,omitzero"`
 }
 
-// tenure looks for the lease of vm, which has no marker if it is still to be cloned.
-// A name has only one lease, so it refuses a ttl that would end another provider's.
-func (s *step) tenure(ctx context.Context, spec machine.Spec, vm machine.VM, ttl string) (Tenure, error) {
-	if vm.Marker == nil && ttl == "" {
-		return Tenure{}, nil
+// isLeasable reports whether ttl would put a lease on vm, which an earlier
+// run cloned. It refuses a lease that could destroy what its requester may not.
+func (s *step) isLeasable(ctx context.Context, vm machine.VM, spec machine.Spec, ttl string, requester machine.Person) (bool, error) {
+	if ttl == "" || vm.Marker == nil || vm.Template || !takesLease(*vm.Marker) {
+		return false, nil
 	}
-	description, err := s.Temporal.DescribeWorkflowExecution(ctx, LeaseID(spec.Name), "")
+	if protection := removal.Protection(vm, spec); protection != "" {
+		return false, machine.Fail(machine.BadInput, "%s cannot have a ttl: VM %s is protected by %s", spec.Name, vm.ID, protection).
+			WithRemedy("Ask for it without a ttl. Nothing was changed.")
+	}
+	requester = requester.Placed()
+	if requester.Origin == machine.CLIOrigin || requester.Origin == machine.TemporalOrigin {
+		return true, nil
+	}
+	builder, err := s.builderOf(ctx, vm)
+	if err != nil {
+		return false, err
+	}
+	if !requester.Origin.IsChat() || !builder.Origin.IsChat() || builder.ID != requester.ID {
+		return false, machine.Fail(machine.BadInput, "%s cannot have a ttl: somebody else began to build it, and a lease would destroy their VM", spec.Name).
+			WithRemedy("Ask for it without a ttl, or choose another name. Nothing was changed.")
+	}
+	return true, nil
+}
+
+// planLease adds to the plan for vm the lease that it has, or would get.
+func (s *step) planLease(ctx context.Context, planned machine.Planned, vm machine.VM, spec machine.Spec, request machine.Request) (machine.Planned, error) {
+	if lease := machine.LeaseOn(spec.Provider, vm, time.Now()); lease != nil {
+		planned.Reason += "; its lease has it destroyed " + lease.When()
+	}
+	leasable, err := s.isLeasable(ctx, vm, spec, request.TTL, request.Requester)
+	if leasable {
+		planned.Reason += "; it gets a lease, and is destroyed " + request.TTL + " after the build"
+	}
+	return planned, err
+}
+
+// takesLease is false for a VM that has a lease, and for one that may be in use.
+func takesLease(marker machine.Marker) bool {
+	handedOver := marker.Ready() || marker.Created || marker.Adopted
+	return marker.Lease == nil && marker.Removal == nil && !handedOver
+}
+
+// builderOf is who asked for the clone, or nobody if that is not known. A marker that
+// began as format 1 has only the run, whose history may still be there.
+func (s *step) builderOf(ctx context.Context, vm machine.VM) (machine.Person, error) {
+	marker := vm.Marker
+	if marker.Built.By != (machine.Person{}) || marker.Token == "" {
+		return marker.Built.By, nil
+	}
+	request, err := RequestOf(ctx, s.Temporal, Execution{WorkflowID: "machine/" + strings.ToLower(marker.Name), RunID: marker.Token})
 	if err != nil && !notFound(err) {
-		return Tenure{}, fmt.Errorf("asking Temporal about the lease of %s: %w", spec.Name, err)
+		return machine.Person{}, fmt.Errorf("asking Temporal who began %s: %w", marker.Name, err)
 	}
-	info := description.GetWorkflowExecutionInfo()
-	lease, found := LeaseOf(info)
-	open := found && !isOver(info) && lease.State != machine.LeaseEnded
+	return request.Requester, nil
+}
+
+// newLease is the lease for the marker of the job's clone, or nil.
+func (j Job) newLease() *machine.LeaseTerm {
+	if j.Lease.TTL == 0 {
+		return nil
+	}
+	return machine.NewLeaseTerm(j.Lease.TTL, j.Requester, j.Token, time.Now())
+}
+
+// leaseClone is part of the marker's change once the clone is there. It renews the
+// lease, since cloning may have taken long, or gives a half-built VM its new one.
+func (t *target) leaseClone(m *machine.Marker) {
 	switch {
-	case open && lease.VM().Is(vm):
-		return Tenure{Lease: &lease}, nil
-	// A VM that was handed over without a minion may be in use.
-	case ttl == "", vm.Marker != nil && (vm.Marker.Created || isFinished(vm, spec)):
-		return Tenure{}, nil
-	case open && lease.Provider != "" && lease.Provider != spec.Provider:
-		return Tenure{}, machine.Fail(machine.BadInput, "%s on the provider %s has a lease until %s, and a name can have only one",
-			lease.Name, lease.Provider, machine.Stamp(lease.Ends)).
-			WithRemedy("Choose another name, destroy that machine, or lift its lease with `starter extend %s forever`. Nothing was changed.", lease.Name)
+	case m.Lease != nil:
+		renewLease(m)
+	case t.Lease.Onto.Is(t.VM) && takesLease(*m):
+		m.Lease = t.newLease()
 	}
-	return Tenure{Leasable: vm.Marker != nil}, nil
 }
 
-func isOver(info *workflowpb.WorkflowExecutionInfo) bool {
-	return info.GetCloseTime() != nil && info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
+func renewLease(m *machine.Marker) {
+	if m.Lease != nil && m.Removal == nil {
+		m.Lease = m.Lease.Renewed(time.Now())
+	}
 }
 
-// BeginLease starts a lease on queue, unless an earlier attempt has. It replaces one
-// that an earlier VM of the name has left behind.
-func (a *Activities) BeginLease(ctx context.Context, in LeaseInput, queue string) error {
-	id := LeaseID(in.Lease.Name)
-	_, err := poll(ctx, a, machine.Destroy, machine.DefaultPolicy(), func(ctx context.Context, _ *step) (none struct{}, err error) {
-		latest, err := a.Temporal.DescribeWorkflowExecution(ctx, id, "")
-		info := latest.GetWorkflowExecutionInfo()
-		lease, _ := LeaseOf(info)
-		// This run's own lease stays lifted, if it was lifted between two attempts.
-		begun := lease.VM() == in.Lease.VM() && (lease.Run == in.Lease.Run || !isOver(info))
-		if notFound(err) || err == nil && !begun {
-			_, err = a.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-				ID: id, TaskQueue: queue, StaticSummary: "The lease of " + in.Lease.Name, Memo: map[string]any{LeaseKey: in.Lease},
-				WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING,
-			}, LeaseWorkflow, in)
-		}
+// keepLease puts the lease's end off while the build goes on, so that a worker which
+// cannot see this run does not destroy the VM under it.
+func (t *target) keepLease(ctx context.Context) {
+	if t.marker().Lease.NeedsRenewal(time.Now()) {
+		// The next poll tries again, and the step itself reports a hypervisor in trouble.
+		_ = t.mark(ctx, renewLease)
+	}
+}
+
+// BeginLease counts the lease in the VM's marker from now, as the build has ended, and
+// sets its alarm on queue. It is safe to repeat because a lease is begun only once.
+func (a *Activities) BeginLease(ctx context.Context, job Job, queue string) (Report, error) {
+	return poll(ctx, a, machine.Preflight, job.Spec.Policy, func(ctx context.Context, s *step) (Report, error) {
+		t, err := s.observe(ctx, job)
 		if err != nil {
-			return none, fmt.Errorf("starting %s: %w", id, err)
+			return Report{}, err
 		}
-		return none, nil
+		if t.VM.Template {
+			return Report{VM: t.VM}, nil
+		}
+		err = t.mark(ctx, func(m *machine.Marker) {
+			if m.Lease != nil && m.Removal == nil {
+				m.Lease = m.Lease.Begun(time.Now())
+			}
+		})
+		if lease := machine.LeaseOn(job.Spec.Provider, t.VM, time.Now()); err == nil && lease != nil {
+			err = s.setAlarm(ctx, *lease, queue)
+		}
+		return Report{VM: t.VM}, err
 	})
-	return err
-}
-
-// endLease ends the lease of a VM that has been destroyed. It terminates the workflow,
-// which takes no worker. A lease that is missed finds its VM gone, and does no harm.
-func (s *step) endLease(ctx context.Context, job Job) {
-	id := LeaseID(job.Spec.Name)
-	description, err := s.Temporal.DescribeWorkflowExecution(ctx, id, "")
-	info := description.GetWorkflowExecutionInfo()
-	// A lease with a child is the one that asked for this, and ends by itself.
-	if lease, _ := LeaseOf(info); err == nil && lease.VM().Is(job.VM) && len(description.GetPendingChildren()) == 0 {
-		err = s.Temporal.TerminateWorkflow(ctx, id, "", "the machine was destroyed before its time was up")
-	}
-	if err != nil && !notFound(err) {
-		s.warnf("if the machine had a lease, that is still shown, though it can destroy nothing: %v", err)
-	}
 }

@@ -45,6 +45,9 @@ func (s *step) searchAs(ctx context.Context, spec machine.Spec, owner string) (s
 			}
 		}
 		if ours {
+			if vm, err = s.writeCarriedLease(ctx, hypervisor, vm); err != nil {
+				return found, err
+			}
 			found.ours = append(found.ours, vm)
 		} else {
 			found.strangers = append(found.strangers, vm)

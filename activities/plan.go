@@ -126,16 +126,13 @@ func (s *step) plan(ctx context.Context, spec machine.Spec, destroy bool, reques
 	case len(found.ours) > 1:
 		return machine.Planned{}, found.twins(spec.Name)
 	case len(found.ours) == 1:
-		return s.planFound(ctx, found.ours[0], spec, request.TTL)
+		return s.planFound(ctx, found.ours[0], spec, request)
 	}
 	if err := s.checkOtherProviders(ctx, spec); err != nil {
 		return machine.Planned{}, err
 	}
 	if len(found.strangers) > 0 {
 		return machine.Planned{Action: machine.WouldLeave, Reason: found.nameTaken(spec.Name).Message, ID: found.strangers[0].ID}, found.leaveUnmanaged(spec)
-	}
-	if _, err := s.tenure(ctx, spec, machine.VM{}, request.TTL); err != nil {
-		return machine.Planned{}, err
 	}
 	if _, err := found.hypervisor.Check(ctx, spec); err != nil {
 		return machine.Planned{}, err
@@ -179,7 +176,7 @@ func (s *step) planRemoval(ctx context.Context, found search, spec machine.Spec,
 }
 
 // planFound is planRevisit, with the refusals of preflight and the VM's lease.
-func (s *step) planFound(ctx context.Context, vm machine.VM, spec machine.Spec, ttl string) (machine.Planned, error) {
+func (s *step) planFound(ctx context.Context, vm machine.VM, spec machine.Spec, request machine.Request) (machine.Planned, error) {
 	planned := planRevisit(vm, spec)
 	if err := s.checkFound(vm, spec); err != nil {
 		return planned, err
@@ -187,11 +184,7 @@ func (s *step) planFound(ctx context.Context, vm machine.VM, spec machine.Spec, 
 	if err := s.checkWouldAnswer(ctx, vm, spec); err != nil {
 		return planned, err
 	}
-	tenure, err := s.tenure(ctx, spec, vm, ttl)
-	if tenure.Lease != nil {
-		planned.Reason += "; its lease has it destroyed at " + machine.Stamp(tenure.Lease.Ends)
-	}
-	return planned, err
+	return s.planLease(ctx, planned, vm, spec, request)
 }
 
 // checkWouldAnswer finds, without a ping, what would make a finished machine fail its own.

@@ -35,19 +35,20 @@ type Survey struct {
 	// OwesJobs is set for a finished machine whose start jobs the run would try again.
 	OwesJobs bool `json:"owes_jobs,omitempty"`
 	// MarkerOutdated is set for a finished machine for which RecordFiles has something to write.
-	MarkerOutdated bool   `json:"marker_outdated,omitempty"`
-	Tenure         Tenure `json:"tenure,omitzero"`
+	MarkerOutdated bool `json:"marker_outdated,omitempty"`
+	// Leasable is set if the request's ttl would put a lease on a half-built VM.
+	Leasable bool `json:"leasable,omitempty"`
 }
 
 // HasWork reports whether the run would change anything.
 func (s Survey) HasWork() bool { return s.Finding == Unfinished || s.OwesJobs }
 
 // Preflight finds out, without changing anything, whether the machine can be built.
-func (a *Activities) Preflight(ctx context.Context, spec machine.Spec, replaceKey bool, ttl string) (Survey, error) {
+func (a *Activities) Preflight(ctx context.Context, spec machine.Spec, replaceKey bool, ttl string, requester machine.Person) (Survey, error) {
 	return poll(ctx, a, machine.Preflight, spec.Policy, func(ctx context.Context, s *step) (Survey, error) {
 		survey, err := s.survey(ctx, spec, replaceKey)
-		if err == nil && (survey.Finding == Unfinished || survey.Finding == Finished) {
-			survey.Tenure, err = s.tenure(ctx, spec, survey.Job.VM, ttl)
+		if err == nil && survey.Finding == Unfinished {
+			survey.Leasable, err = s.isLeasable(ctx, survey.Job.VM, spec, ttl, requester)
 		}
 		survey.Warnings = s.warnings
 		return survey, err

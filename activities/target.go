@@ -35,6 +35,7 @@ func (a *Activities) advance(ctx context.Context, phase machine.Phase, job Job, 
 		}
 		skipped := t.marker().Ready()
 		if !skipped {
+			t.keepLease(ctx)
 			if err := act(ctx, t); err != nil && !errors.Is(err, errOvertaken) {
 				return Report{}, err
 			}

@@ -1,6 +1,9 @@
 package machine
 
-import "path/filepath"
+import (
+	"path/filepath"
+	"time"
+)
 
 // Inventory is what the hypervisors hold of ours.
 type Inventory struct {
@@ -44,6 +47,7 @@ type Listed struct {
 	Key       string   `json:"key,omitempty"`
 	Protected bool     `json:"protected,omitempty"`
 	Removal   *Removal `json:"removal,omitempty"`
+	Lease     *Lease   `json:"lease,omitempty"`
 }
 
 // VM tells the listed VM from any later one.
@@ -56,7 +60,7 @@ func ListedOf(provider string, vm VM) Listed {
 		Name: marker.Name, Status: Unfinished, Phase: marker.Phase, Address: marker.Address,
 		Provider: provider, ID: vm.ID, Profile: marker.Profile, Maps: marker.Maps, MinionID: marker.MinionID, Running: vm.Running, ClonedBy: marker.Token,
 		Template: vm.Template || marker.Template, UUID: vm.Identity.UUID, Key: marker.Key,
-		Protected: vm.Protected || marker.PreventDestroy, Removal: marker.Removal,
+		Protected: vm.Protected || marker.PreventDestroy, Removal: marker.Removal, Lease: LeaseOn(provider, vm, time.Now()),
 	}
 	if claims := len(marker.Maps); claims > 0 {
 		listed.MapPath = marker.Maps[claims-1]

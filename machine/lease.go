@@ -19,7 +19,8 @@ const (
 	LeaseEnded  LeaseState = "ended"
 )
 
-// Lease is the time for which one VM is kept.
+// Lease is the time for which one VM is kept, as commands show it. The record is
+// the LeaseTerm in the VM's marker.
 type Lease struct {
 	Name    string `json:"name"`
 	Profile string `json:"profile"`
@@ -33,12 +34,53 @@ type Lease struct {
 	State  LeaseState `json:"state"`
 	WarnAt time.Time  `json:"warn_at"`
 	Ends   time.Time  `json:"ends"`
+	// AfterBuild is set while the VM is being built. The lease ends that long after
+	// the build, and at Ends only if the build goes no further.
+	AfterBuild string `json:"after_build,omitempty"`
 	// Outcome says what became of the VM, once the lease has ended.
 	Outcome string `json:"outcome,omitempty"`
 	// Trouble says why the VM is still there although the time is up.
 	Trouble string `json:"trouble,omitempty"`
 	// Closed is when the lease came to its outcome.
 	Closed time.Time `json:"closed,omitzero"`
+}
+
+// LeaseOn returns the lease in vm's marker, or nil. A template has none, since its
+// marker could not be changed to extend or lift one.
+func LeaseOn(provider string, vm VM, now time.Time) *Lease {
+	marker := vm.Marker
+	if marker == nil || marker.Lease == nil || vm.Template {
+		return nil
+	}
+	term := marker.Lease
+	lease := &Lease{
+		Name: marker.Name, Profile: marker.Profile, Provider: provider, UUID: vm.Identity.UUID, Token: marker.Token,
+		Run: term.Run, Holder: term.Holder, State: LeaseRunning, WarnAt: term.WarnAt, Ends: term.Ends,
+	}
+	if !now.Before(term.WarnAt) {
+		lease.State = LeaseEnding
+	}
+	handedOver := marker.Ready() || marker.Created
+	if term.AfterBuild > 0 && (!handedOver || marker.JobsOwed) {
+		lease.AfterBuild = term.AfterBuild.String()
+	}
+	return lease
+}
+
+// When completes the phrase "the VM is destroyed".
+func (l Lease) When() string {
+	if l.AfterBuild == "" {
+		return "at " + Stamp(l.Ends)
+	}
+	return fmt.Sprintf("at %s, or %s after the build if that goes on", Stamp(l.Ends), l.AfterBuild)
+}
+
+// Ended returns the lease as it is once it has come to outcome.
+func (l Lease) Ended(outcome string) Lease {
+	l.State = LeaseEnded
+	l.Outcome = outcome
+	l.Trouble = ""
+	return l
 }
 
 // Extension moves the end of a lease.
@@ -48,6 +90,20 @@ type Extension struct {
 	TTL string `json:"ttl"`
 	// ID makes a repeated delivery count once.
 	ID string `json:"id,omitempty"`
+}
+
+// Check returns the failure of an extension that no lease could take.
+func (e Extension) Check() *Failure {
+	if failure := e.By.Check(); failure != nil {
+		return failure
+	}
+	if _, err := ParseTTL(e.TTL); err != nil {
+		return Fail(BadInput, "%v", err).WithRemedy("Give the time to add to the lease, such as 4h.")
+	}
+	if len(e.ID) > MaxIDLength {
+		return Fail(BadInput, "the extension's id is longer than the limit of %d bytes", MaxIDLength).WithRemedy("Give a shorter one.")
+	}
+	return nil
 }
 
 // The bounds on a lease's length, and on the time that it may have left.
@@ -77,33 +133,6 @@ func ParseTTL(text string) (time.Duration, error) {
 		return 0, refusal
 	}
 	return ttl, nil
-}
-
-// Until returns the lease as it runs from now until ends. Its warning comes with a
-// quarter of that time left, but no more than a day.
-func (l Lease) Until(ends, now time.Time) Lease {
-	l.State, l.Ends, l.WarnAt, l.Trouble = LeaseRunning, ends, ends.Add(-min(ends.Sub(now)/4, day)), ""
-	return l
-}
-
-// Extended returns the lease with extension added to its end, or to now if that is later.
-func (l Lease) Extended(extension Extension, now time.Time) (Lease, *Failure) {
-	if failure := extension.By.Check(); failure != nil {
-		return l, failure
-	}
-	ttl, err := ParseTTL(extension.TTL)
-	left := max(l.Ends.Sub(now), 0)
-	switch {
-	case err != nil:
-		return l, Fail(BadInput, "%v", err).WithRemedy("Give the time to add to the lease, such as 4h.")
-	case len(extension.ID) > MaxIDLength:
-		return l, Fail(BadInput, "the extension's id is longer than the limit of %d bytes", MaxIDLength).WithRemedy("Give a shorter one.")
-	case l.State == LeaseEnded:
-		return l, Fail(NoLease, "the lease of %s has ended: %s", l.Name, l.Outcome).WithRemedy("Only a machine that is still to be built can be given a new one.")
-	case left+ttl > MaxTTL:
-		return l, Fail(BadInput, "the lease of %s would have more than the limit of 90 days left", l.Name).WithRemedy("Add less, or extend it later.")
-	}
-	return l.Until(now.Add(left+ttl), now), nil
 }
 
 // VMRef tells one VM from any other that has, or will have, its name.

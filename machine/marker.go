@@ -81,11 +81,6 @@ type Built struct {
 	Template string `json:"template,omitempty"`
 }
 
-// LeaseTerm is a lease as the marker records it.
-type LeaseTerm struct {
-	Ends time.Time `json:"ends"`
-}
-
 // Refusals counts the guest logons refused since the last one that worked.
 type Refusals struct {
 	Count int       `json:"count"`

@@ -155,7 +155,7 @@ func (f *facts) addTerms(p Proposal) {
 	request := p.Request
 	switch {
 	case p.Lease != nil:
-		f.add("lease", "VM and key are destroyed at "+Stamp(p.Lease.Ends)+", under the lease that the VM already has")
+		f.add("lease", "VM and key are destroyed "+p.Lease.When()+", under the lease that the VM already has")
 	case request.TTL == "":
 		f.add("lease", "none")
 	case p.VM.Marker != nil && !p.Leasable:

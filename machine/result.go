@@ -37,6 +37,8 @@ type Result struct {
 	Provider string `json:"provider,omitempty"`
 	Driver   string `json:"driver,omitempty"`
 	ID       string `json:"id,omitempty"`
+	// Lease is the one that the VM has when the run ends.
+	Lease *Lease `json:"lease,omitempty"`
 	// Masters is set where there are several.
 	Masters []MasterResult `json:"masters,omitempty"`
 }

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -43,13 +44,20 @@ func (b leaseBook) DescribeWorkflowExecution(_ context.Context, id, _ string) (*
 	if id != activities.LeaseID("web") || len(*b.begun) == 0 {
 		return nil, serviceerror.NewNotFound("no such workflow")
 	}
-	memo, err := converter.GetDefaultDataConverter().ToPayload((*b.begun)[len(*b.begun)-1].Lease)
+	latest := (*b.begun)[len(*b.begun)-1]
+	memo, err := converter.GetDefaultDataConverter().ToPayload(latest.Lease)
 	info := &workflowpb.WorkflowExecutionInfo{Memo: &commonpb.Memo{Fields: map[string]*commonpb.Payload{activities.LeaseKey: memo}}}
+	// Only an alarm that an upgrade has carried over begins by reading the marker.
+	if latest.Reread {
+		info.Memo.Fields["carried"] = memo
+	}
 	if *b.closed {
 		info.CloseTime = timestamppb.Now()
 	}
 	return &workflowservice.DescribeWorkflowExecutionResponse{WorkflowExecutionInfo: info}, err
 }
+
+func (leaseBook) SignalWorkflow(context.Context, string, string, string, any) error { return nil }
 
 func (b leaseBook) TerminateWorkflow(context.Context, string, string, string, ...any) error {
 	*b.closed = true
@@ -69,6 +77,8 @@ type desk struct {
 	env    *testsuite.TestWorkflowEnvironment
 	leases []activities.LeaseInput
 	lifted bool
+	// runID, if set, is that of every run.
+	runID string
 }
 
 func newDesk(t *testing.T, options lab.Options) *desk {
@@ -154,7 +164,7 @@ func (d *desk) run(writer func(workflow.Context, machine.Request) (machine.Resul
 	d.t.Helper()
 	defer d.renew()
 	request.Name = "web"
-	id := uuid.NewString()
+	id := cmp.Or(d.runID, uuid.NewString())
 	d.env.ExecuteWorkflow(func(ctx workflow.Context) (machine.Result, error) {
 		workflow.GetInfo(ctx).OriginalRunID = id // which the test environment leaves empty
 		return writer(ctx, request)
@@ -310,8 +320,10 @@ func TestALeaseDestroysItsOwnVMAndNoLaterOne(t *testing.T) {
 	if len(d.leases) != 2 {
 		t.Fatalf("got the leases %+v", d.leases)
 	}
-	d.run(workflows.Destroy, d.leases[0].Destroy, "absent", 1)
-	d.run(workflows.Destroy, d.leases[1].Destroy, "destroyed", 0)
+	d.run(workflows.Destroy, d.leaseEnd(1), "unchanged", 1)
+	d.editMarker("proxmox-windows", runOut)
+	d.run(workflows.Destroy, d.leaseEnd(0), "absent", 1)
+	d.run(workflows.Destroy, d.leaseEnd(1), "destroyed", 0)
 }
 
 func TestAFailedBuildHasALeaseIfItsVMIsKept(t *testing.T) {

@@ -46,7 +46,7 @@ func TestWhoeverGoesOnWithALeasedVMIsToldOfItsEnd(t *testing.T) {
 	request := machine.Request{Profile: "guarded", TTL: "1h"}
 	d.finds(end, d.plan(request).Reason)
 	d.after(10, func() {
-		d.lifted = true
+		d.lift("vcenter-windows")
 		d.update("approve", "")
 	})
 	d.finds(end, d.run(workflows.Provision, request, "plan-changed", 1).Approval.Plan...)
@@ -68,11 +68,12 @@ func TestATTLLeasesAHalfBuiltVMThatHasNoLease(t *testing.T) {
 	if d.halfBuild("1h"); len(d.leases) != 1 {
 		t.Fatalf("got the leases %+v", d.leases)
 	}
-	d.lifted = true
+	d.lift("vcenter-windows")
 	if d.halfBuild("1h"); len(d.leases) != 2 {
 		t.Fatalf("got the leases %+v", d.leases)
 	}
-	d.run(workflows.Destroy, d.leases[1].Destroy, "destroyed", 0)
+	d.editMarker("vcenter-windows", runOut)
+	d.run(workflows.Destroy, d.leaseEnd(1), "destroyed", 0)
 }
 
 func TestATTLSparesAVMThatWasHandedOver(t *testing.T) {
@@ -80,18 +81,6 @@ func TestATTLSparesAVMThatWasHandedOver(t *testing.T) {
 	d.run(workflows.Provision, machine.Request{Profile: "proxmox-windows", NoDeploy: true}, "created", 1)
 	d.finds("already there", d.run(workflows.Provision, machine.Request{Profile: "proxmox-windows", TTL: "8h"}, "ready", 1).Warnings...)
 	if len(d.leases) != 0 {
-		t.Errorf("got the leases %+v", d.leases)
-	}
-}
-
-func TestATTLEndsNoLeaseOnAnotherProvider(t *testing.T) {
-	d := newDesk(t, lab.Options{Faults: []lab.Fault{lab.CustomizationFails}})
-	d.halfBuild("8h")
-	second := machine.Request{Profile: "proxmox-windows", NoDeploy: true, TTL: "1h"}
-	d.finds("a name can have only one", d.plan(second).Reason)
-	d.finds("on the provider "+d.leases[0].Lease.Provider, d.run(workflows.Provision, second, "bad-input", 1).Result.Failure.Message)
-	d.lifted = true
-	if d.run(workflows.Provision, second, "created", 2); len(d.leases) != 2 {
 		t.Errorf("got the leases %+v", d.leases)
 	}
 }

@@ -24,6 +24,9 @@ func allWorkflows() map[string]any {
 		activities.TurnWorkflow:  workflows.Turn,
 		activities.LeaseWorkflow: workflows.Lease,
 
+		activities.EditLeaseWorkflow: workflows.EditLease,
+		workflows.LeaseSweepName:     workflows.LeaseSweep,
+
 		workflows.DoctorName:   workflows.Doctor,
 		workflows.ValidateName: workflows.Validate,
 		workflows.PlanName:     workflows.Plan,

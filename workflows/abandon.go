@@ -28,9 +28,6 @@ func (r *run) abandon(ctx workflow.Context, cause error) (machine.Result, error)
 	if err := r.undo(ctx); err != nil {
 		undone := activities.FailureOf(err)
 		r.warn(fmt.Sprintf("cleaning up failed too (%s): %s. %s", undone.Code, undone.Message, undone.Remedy))
-		if r.request.TTL != "" && r.job.VM.Marker == nil {
-			r.warn("if a VM was cloned, it has no lease; the same command again finishes it and begins one")
-		}
 	}
 	return r.end(ctx, machine.FailedResult(r.request.Name, phase, failure))
 }

@@ -62,8 +62,10 @@ func changeSince(before, after activities.Survey) string {
 		return "Salt has been installed or removed since"
 	case before.OwesJobs && !after.OwesJobs:
 		return "it would build the machine, rather than only run its start jobs"
-	case after.Tenure.Leasable && !before.Tenure.Leasable:
+	case after.Leasable && !before.Leasable:
 		return "the machine's lease has ended since, and it would begin another"
+	case hasLease(now.VM) && !hasLease(approved.VM):
+		return "the machine has been given a lease since"
 	}
 	return ""
 }
@@ -171,7 +173,8 @@ func (r *run) awaitApproval(ctx workflow.Context) error {
 // propose is called only as a side effect.
 func (r *run) propose(ctx workflow.Context) machine.Approval {
 	proposal := machine.Proposal{
-		Request: r.request, Spec: r.job.Spec, VM: r.job.VM, Replace: r.job.Replace, Lease: r.tenure.Lease, Leasable: r.tenure.Leasable,
+		Request: r.request, Spec: r.job.Spec, VM: r.job.VM, Replace: r.job.Replace,
+		Lease: machine.LeaseOn(r.job.Spec.Provider, r.job.VM, workflow.Now(ctx)), Leasable: r.leasable,
 	}
 	plan := proposal.Lines() //workflowcheck:ignore
 	// With the run's ID in it, no decision on an earlier request fits this one.

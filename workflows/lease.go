@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -13,196 +12,229 @@ import (
 	"example.com/muster/machine"
 )
 
+// What has failed, or has to wait, is tried again at intervals between these two.
 const (
-	// longestGrace is the most time that is owed after a warning which came late.
-	longestGrace = 15 * time.Minute
-	// A destroy that has to wait, or failed, is tried again at intervals between these two.
-	firstReturn   = 15 * time.Second
-	slowestReturn = time.Hour
-	// mostFailedDestroys takes about two days.
-	mostFailedDestroys = 56
-	// rememberedExtensions bounds the ids that are kept to tell a repeated delivery.
-	rememberedExtensions = 200
+	firstLeaseRetry   = 15 * time.Second
+	slowestLeaseRetry = time.Hour
 )
 
-// tenancy is the state of one Lease.
-type tenancy struct {
+// alarm is the state of one Lease.
+type alarm struct {
 	activities.LeaseInput
-	// extended is set by an extension, which cuts a wait short.
-	extended   bool
-	destroying bool
+	// steps is nil: it only names activities.
+	steps *activities.Activities
+	// woken is set by a message, which cuts a wait short.
+	woken bool
+	// received counts the extensions, to give an id to each that has none.
+	received int
+	// answers has, by an extension's id, the updates that wait for it to be written.
+	answers map[string][]workflow.Settable
+	// remark says, as Markdown, why the last signal was ignored.
+	remark string
 }
 
-// Lease keeps one VM until its time is up, warns before that, and then destroys it
-// with its key. Cancelling the workflow keeps the VM for good.
+// Lease is the alarm clock of the lease in one VM's marker. It wakes for the warning
+// and for the end, reads the marker, and has the VM destroyed if its time is up.
+// It writes each extension into the marker. Cancelling it lifts the lease there.
 func Lease(ctx workflow.Context, in activities.LeaseInput) (machine.Lease, error) {
-	if self(ctx).WorkflowID != activities.LeaseID(in.Destroy.Name) || in.Destroy.OnlyVM.UUID == "" {
+	if self(ctx).WorkflowID != activities.LeaseID(in.Lease.Name) || in.Lease.UUID == "" {
 		return in.Lease, refusalOf(machine.Fail(machine.BadInput, "a lease is begun only by the run that builds its VM").
 			WithRemedy(`Give Provision a "ttl".`))
 	}
-	t := &tenancy{LeaseInput: in}
-	err := listen(ctx, message[machine.Extension, machine.Lease]{
-		name: ExtendName, description: `Add to the lease, as with {"ttl": "4h"}`, check: t.check, apply: t.extend, ignored: t.show,
-	})
-	extensions := workflow.GetSignalChannel(ctx, ExtendName)
-	for err == nil && t.Lease.State != machine.LeaseEnded {
-		// An extension that was sent while no worker ran comes before an end that is overdue.
-		if err = workflow.Await(ctx, func() bool { return extensions.Len() == 0 && workflow.AllHandlersFinished(ctx) }); err != nil {
-			break
-		}
-		t.publish(ctx)
-		if workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
-			return t.Lease, workflow.NewContinueAsNewError(ctx, activities.LeaseWorkflow, t.LeaseInput)
-		}
-		err = t.advance(ctx)
-	}
-	if err != nil {
-		t.end("it was cancelled, and the machine is kept")
-	}
-	t.publish(ctx)
-	if t.Failures >= mostFailedDestroys {
-		err = temporal.NewNonRetryableApplicationError(t.Lease.Outcome, "destroy-failed", nil)
-	}
-	return t.Lease, err
-}
-
-// advance takes the lease to its next state, or as far as an extension.
-func (t *tenancy) advance(ctx workflow.Context) error {
-	if t.Lease.State == machine.LeaseRunning {
-		due, err := t.sleepUntil(ctx, t.Lease.WarnAt, "The warning is due")
-		if due {
-			t.warn(workflow.Now(ctx))
-		}
-		return err
-	}
-	at, what := t.Lease.Ends, "The lease ends"
-	if t.Pause > 0 {
-		at, what = workflow.Now(ctx).Add(t.Pause), "The destroy is tried again"
-	}
-	if due, err := t.sleepUntil(ctx, at, what); !due {
-		return err
-	}
-	return t.destroy(ctx)
-}
-
-// warn moves the end if no worker ran when the warning was due, so that nothing is
-// destroyed unannounced.
-func (t *tenancy) warn(now time.Time) {
-	lease := &t.Lease
-	lease.State = machine.LeaseEnding
-	if grace := min(lease.Ends.Sub(lease.WarnAt)/2, longestGrace); lease.Ends.Sub(now) < grace {
-		lease.Ends = now.Add(grace)
-	}
-}
-
-// sleepUntil reports whether at came with no extension meanwhile.
-func (t *tenancy) sleepUntil(ctx workflow.Context, at time.Time, summary string) (due bool, err error) {
-	t.extended = false
-	timed, stop := workflow.WithCancel(ctx)
-	defer stop()
-	timer := workflow.NewTimerWithOptions(timed, max(at.Sub(workflow.Now(ctx)), time.Millisecond), workflow.TimerOptions{Summary: summary})
-	extensions := workflow.GetSignalChannel(ctx, ExtendName)
-	err = workflow.Await(ctx, func() bool { return t.extended || timer.IsReady() && extensions.Len() == 0 })
-	if err == nil {
-		// A signal that went straight to its receiver shows in no channel, so let that run.
-		err = yield(ctx)
-	}
-	return err == nil && !t.extended, err
-}
-
-// yield lets every other coroutine run once.
-func yield(ctx workflow.Context) error {
-	turn, give := workflow.NewFuture(ctx)
-	workflow.Go(ctx, func(workflow.Context) { give.Set(nil, ctx.Err()) })
-	return turn.Get(ctx, nil)
-}
-
-// destroy waits for the machine's writer rather than displace it, since that one
-// may be building a later machine of the name.
-func (t *tenancy) destroy(ctx workflow.Context) error {
-	name, queue := t.Destroy.Name, ""
-	if inStateFolder(ctx) {
-		queue = OwnQueue(name)
-	}
-	t.destroying = true
-	defer func() { t.destroying = false }()
-	// Once begun, a destroy is seen through whatever becomes of the lease.
+	a := &alarm{LeaseInput: in, answers: map[string][]workflow.Settable{}}
+	// A cancellation is one more message, and cuts no step short.
 	steady, _ := workflow.NewDisconnectedContext(ctx)
+	if err := a.listen(steady, ctx.Done()); err != nil {
+		return in.Lease, err
+	}
+	for a.Lease.State != machine.LeaseEnded {
+		a.takeMessages(steady)
+		a.publish(steady)
+		if workflow.GetInfo(ctx).GetContinueAsNewSuggested() && len(a.answers) == 0 {
+			return a.Lease, workflow.NewContinueAsNewError(steady, activities.LeaseWorkflow, a.LeaseInput)
+		}
+		a.advance(steady)
+	}
+	a.refusePending(steady)
+	a.publish(steady)
+	if a.Lift {
+		return a.Lease, temporal.NewCanceledError()
+	}
+	return a.Lease, nil
+}
+
+// advance does the one thing that is due, or waits until something is. Messages come
+// first, so that one which was sent while no worker ran comes before an overdue end.
+func (a *alarm) advance(ctx workflow.Context) {
+	now := workflow.Now(ctx)
+	woken := a.woken
+	a.woken = false
+	warned := a.Warned.Equal(a.Lease.WarnAt)
+	switch {
+	case now.Before(a.RetryAt) && !woken:
+		a.sleepUntil(ctx, a.RetryAt, "It is tried again")
+	case a.Lift || len(a.Pending) > 0:
+		a.writeMessage(ctx)
+	case a.Reread:
+		a.reread(ctx)
+	case !warned && now.Before(a.Lease.WarnAt):
+		a.sleepUntil(ctx, a.Lease.WarnAt, "The warning is due")
+	case !warned:
+		a.warn(ctx)
+	case now.Before(a.Lease.Ends):
+		a.sleepUntil(ctx, a.Lease.Ends, "The lease ends")
+	default:
+		a.expire(ctx)
+	}
+}
+
+// sleepUntil returns early for a message.
+func (a *alarm) sleepUntil(ctx workflow.Context, at time.Time, summary string) {
+	options := workflow.AwaitOptions{Timeout: max(at.Sub(workflow.Now(ctx)), time.Millisecond), TimerOptions: workflow.TimerOptions{Summary: summary}}
+	_, _ = workflow.AwaitWithOptions(ctx, options, func() bool { return a.woken }) // ctx never ends
+}
+
+// edit reads or changes the marker, and takes in the lease that is there afterwards.
+// After an error the alarm backs off.
+func (a *alarm) edit(ctx workflow.Context, summary string, edit activities.LeaseEdit) (refusal *machine.Failure, err error) {
+	edit.Lease = a.Lease
+	var edited activities.EditedLease
+	if err := workflow.ExecuteActivity(withLeaseOptions(ctx, summary, machine.Preflight), a.steps.EditLease, edit).Get(ctx, &edited); err != nil {
+		failure := activities.FailureOf(err)
+		a.backOff(ctx, fmt.Sprintf("its marker cannot be read or written (%s): %s", failure.Code, failure.Message))
+		return nil, err
+	}
+	if edited.Lease.Ends.Equal(a.Lease.Ends) && a.isOverdue(ctx) {
+		edited.Lease.Trouble = a.Lease.Trouble
+	} else {
+		a.RetryAt = time.Time{}
+		a.Pause = 0
+	}
+	a.Lease = edited.Lease
+	return edited.Refusal, nil
+}
+
+func (a *alarm) isOverdue(ctx workflow.Context) bool { return !workflow.Now(ctx).Before(a.Lease.Ends) }
+
+func (a *alarm) backOff(ctx workflow.Context, trouble string) {
+	a.Lease.Trouble = trouble
+	a.Pause = min(max(2*a.Pause, firstLeaseRetry), slowestLeaseRetry)
+	a.RetryAt = workflow.Now(ctx).Add(a.Pause)
+}
+
+func (a *alarm) reread(ctx workflow.Context) {
+	// Cleared first, so that a signal which comes meanwhile has it read once more.
+	a.Reread = false
+	if _, err := a.edit(ctx, "Read the lease in the marker", activities.LeaseEdit{}); err != nil {
+		a.Reread = true
+	}
+}
+
+func (a *alarm) warn(ctx workflow.Context) {
+	due := a.Lease.WarnAt
+	_, err := a.edit(ctx, "Give the warning", activities.LeaseEdit{Warn: true})
+	if err == nil && a.Lease.State != machine.LeaseEnded && a.Lease.WarnAt.Equal(due) {
+		a.Warned = due
+		a.Lease.State = machine.LeaseEnding
+	}
+}
+
+// expire reads the marker first, so that a lease which was extended elsewhere leaves no
+// Destroy run behind. It is Destroy's own reading that decides.
+func (a *alarm) expire(ctx workflow.Context) {
+	a.reread(ctx)
+	a.takeMessages(ctx)
+	if a.Reread || a.woken || a.Lease.State == machine.LeaseEnded || !a.isOverdue(ctx) || !a.Warned.Equal(a.Lease.WarnAt) {
+		return
+	}
+	destroy := a.startDestroy(ctx)
+	// Until the removal has begun, a message can still save the machine.
+	for !destroy.IsReady() {
+		_ = workflow.Await(ctx, func() bool { return destroy.IsReady() || a.woken }) // ctx never ends
+		a.woken = false
+		for (a.Lift || len(a.Pending) > 0) && a.Lease.State != machine.LeaseEnded && a.writeMessage(ctx) {
+			a.woken = false
+		}
+	}
 	var result machine.Result
-	err := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(steady, workflow.ChildWorkflowOptions{
-		WorkflowID: ID(name), TaskQueue: queue, ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_ABANDON,
-		StaticSummary: "Destroy " + name + " at the end of its lease",
-	}), DestroyName, t.Destroy).Get(steady, &result)
+	err := destroy.Get(ctx, &result)
+	if err == nil && result.Status == machine.Destroyed {
+		a.Lease = a.Lease.Ended("the VM and its key were destroyed")
+		a.Lift = false
+		return
+	}
+	// The VM may be gone, or have more time. Only if it has neither does the trouble stand.
+	a.reread(ctx)
+	if a.Lease.State != machine.LeaseEnded && a.isOverdue(ctx) {
+		a.backOff(ctx, whyNotDestroyed(result, err))
+	}
+}
+
+// startDestroy waits for the machine's writer rather than displace it, since that one
+// may be building this machine, or a later one of the name.
+func (a *alarm) startDestroy(ctx workflow.Context) workflow.Future {
+	lease := a.Lease
+	options := workflow.ChildWorkflowOptions{
+		WorkflowID: ID(lease.Name), ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_ABANDON,
+		StaticSummary: "Destroy " + lease.Name + " at the end of its lease",
+	}
+	if inStateFolder(ctx) {
+		options.TaskQueue = OwnQueue(lease.Name)
+	}
+	request := machine.Request{Name: lease.Name, Provider: lease.Provider, OnlyVM: lease.VM(), Requester: machine.Person{Origin: machine.LeaseOrigin}}
+	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), DestroyName, request)
+}
+
+func whyNotDestroyed(result machine.Result, err error) string {
+	if err == nil {
+		return fmt.Sprintf("its destroy ended as %s", result.Status)
+	}
+	if isHeld(err) {
+		return "another run is open for the machine, and must end first"
+	}
 	failure := activities.FailureOf(err)
 	if ended, ok := ResultOf(err); ok {
 		failure = ended.Failure
 	}
-	t.Pause = min(max(2*t.Pause, firstReturn), slowestReturn)
-	switch {
-	case err == nil && result.Status == machine.Destroyed:
-		t.end("the VM and its key were destroyed")
-	case err == nil:
-		t.end("its VM was no longer there, so nothing was destroyed")
-	case isHeld(err):
-		t.Lease.Trouble = "another run is open for the machine, and must end first"
-	case failure.Code == machine.NameTaken:
-		t.end("nothing was destroyed: " + failure.Message)
-	default:
-		t.Lease.Trouble = fmt.Sprintf("destroying it failed (%s): %s", failure.Code, failure.Message)
-		if t.Failures++; t.Failures >= mostFailedDestroys {
-			t.end("the VM is still there, since " + t.Lease.Trouble)
-		}
-	}
-	return nil
+	return fmt.Sprintf("destroying it failed (%s): %s", failure.Code, failure.Message)
 }
 
-func (t *tenancy) end(outcome string) {
-	t.Lease.State, t.Lease.Outcome, t.Lease.Trouble = machine.LeaseEnded, outcome, ""
-}
-
-func (t *tenancy) repeats(extension machine.Extension) bool {
-	return slices.Contains(t.Extensions, extension.ID)
-}
-
-func (t *tenancy) check(ctx workflow.Context, extension machine.Extension) *machine.Failure {
-	if t.repeats(extension) {
-		return nil
-	}
-	if t.destroying {
-		return machine.Fail(machine.NoLease, "the lease of %s is over, and the machine is being destroyed", t.Lease.Name).
-			WithRemedy("Build it again once that is done.")
-	}
-	_, failure := t.Lease.Extended(extension, workflow.Now(ctx))
-	return failure
-}
-
-func (t *tenancy) extend(ctx workflow.Context, extension machine.Extension) (machine.Lease, error) {
-	if t.repeats(extension) {
-		return t.Lease, nil
-	}
-	if extension.ID != "" {
-		t.Extensions = append(t.Extensions[max(len(t.Extensions)-rememberedExtensions+1, 0):], extension.ID)
-	}
-	t.Lease, _ = t.Lease.Extended(extension, workflow.Now(ctx)) // check has found no fault
-	t.extended, t.Pause, t.Failures = true, 0, 0
-	return t.Lease, nil
+// withLeaseOptions is for an activity that keeps the default deadline of phase itself.
+func withLeaseOptions(ctx workflow.Context, summary string, phase machine.Phase) workflow.Context {
+	policy := machine.DefaultPolicy().Phases[phase]
+	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		Summary: summary, StartToCloseTimeout: policy.Timeout + attemptSlack, HeartbeatTimeout: heartbeatTimeout,
+		RetryPolicy: &temporal.RetryPolicy{InitialInterval: policy.RetryInterval, MaximumInterval: policy.MaxRetryInterval},
+	})
 }
 
 // publish only informs, so its failure is logged and stops nothing.
-func (t *tenancy) publish(ctx workflow.Context) {
-	t.show(ctx, "")
-	if err := workflow.UpsertMemo(ctx, map[string]any{activities.LeaseKey: t.Lease}); err != nil {
+func (a *alarm) publish(ctx workflow.Context) {
+	a.show(ctx)
+	lease := a.Lease
+	if !a.isOverdue(ctx) {
+		lease.Trouble = "" // readers take any for a reason why the VM has outlived its lease
+	}
+	if err := workflow.UpsertMemo(ctx, map[string]any{activities.LeaseKey: lease}); err != nil {
 		workflow.GetLogger(ctx).Warn("The lease could not be published.", "error", err)
 	}
 }
 
-func (t *tenancy) show(ctx workflow.Context, remark string) {
-	lease := t.Lease
+func (a *alarm) show(ctx workflow.Context) {
+	lease := a.Lease
 	if lease.State == machine.LeaseEnded {
 		workflow.SetCurrentDetails(ctx, "**ended**\n\n"+verbatim(lease.Outcome))
 		return
 	}
-	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s**: `%s` and its key are destroyed at %s\n\n%s\n\n"+
-		"To add time, send the update or signal `%s` with `{\"ttl\": \"4h\"}`. To keep the machine for good, cancel this workflow.\n\n%s",
-		lease.State, lease.Name, machine.Stamp(lease.Ends), verbatim(lease.Trouble), ExtendName, remark))
+	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s**: `%s` and its key are destroyed %s\n\n%s\n\n"+
+		"To add time, send the update or signal `%s` with `{\"ttl\": \"4h\"}`. To keep the machine for good, cancel this workflow. "+
+		"Terminating it lifts nothing.\n\n%s",
+		lease.State, lease.Name, lease.When(), verbatim(lease.Trouble), ExtendName, a.remark))
+}
+
+// EditLease reads or changes the lease in a machine's marker. It only edits the marker,
+// so it may run beside the machine's own run.
+func EditLease(ctx workflow.Context, edit activities.LeaseEdit) (activities.EditedLease, error) {
+	var steps *activities.Activities
+	return read[activities.EditedLease](ctx, "Change the lease in the marker", steps.EditLease, edit)
 }

@@ -1,13 +1,16 @@
 package workflows_test
 
 import (
+	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
@@ -27,8 +30,13 @@ type let struct {
 	t     *testing.T
 	env   *testsuite.TestWorkflowEnvironment
 	began time.Time
-	// late is how long no worker ran before the lease is first worked on.
-	late time.Duration
+	// term is the lease in the VM's marker, and removing is set while its removal has begun.
+	term     *machine.LeaseTerm
+	removing bool
+	// down is the time until which the marker cannot be reached.
+	down time.Duration
+	// checkAfter is how long a destroy takes to come to its reading of the marker.
+	checkAfter time.Duration
 	// carried, if set, is what an earlier run of the lease continued with.
 	carried *activities.LeaseInput
 	// failures is how many destroys fail.
@@ -45,16 +53,59 @@ func newLet(t *testing.T) *let {
 	l.env.SetTestTimeout(2 * time.Minute)
 	l.env.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: activities.LeaseID("web")})
 	l.env.RegisterWorkflowWithOptions(l.destroy, workflow.RegisterOptions{Name: workflows.DestroyName})
+	l.env.RegisterActivityWithOptions(l.edit, activity.RegisterOptions{Name: "EditLease"})
+	l.begin(0)
 	return l
+}
+
+// begin puts a lease into the marker, as a build that ended at that time did.
+func (l *let) begin(at time.Duration) {
+	l.term = machine.NewLeaseTerm(8*time.Hour, machine.Person{}, "run", l.began).Begun(l.began.Add(at))
+}
+
+func (l *let) lease() machine.Lease {
+	vm := machine.VM{Identity: machine.Identity{UUID: "uuid"}, Marker: &machine.Marker{Name: "web", Lease: l.term}}
+	if lease := machine.LeaseOn("proxmox", vm, l.env.Now()); lease != nil {
+		return *lease
+	}
+	return machine.Lease{Name: "web", UUID: "uuid"}.Ended("it was lifted, and the machine is kept")
+}
+
+func (l *let) edit(_ context.Context, edit activities.LeaseEdit) (edited activities.EditedLease, err error) {
+	now := l.env.Now()
+	if l.since(now) < l.down {
+		return edited, temporal.NewNonRetryableApplicationError("it is down", "", nil, machine.Fail(machine.HypervisorUnreachable, "it is down"))
+	}
+	switch {
+	case l.term == nil:
+	case l.removing:
+		edited.Refusal = machine.Fail(machine.NoLease, "it is being destroyed")
+	case edit.Extend != nil:
+		l.term, edited.Refusal = l.term.Extended(*edit.Extend, now)
+	case edit.LiftedBy != nil:
+		l.term = nil
+	case edit.Warn && edit.Lease.WarnAt.Equal(l.term.WarnAt):
+		l.term = l.term.Warned(now)
+	}
+	edited.Lease = l.lease()
+	return edited, nil
+}
+
+func (l *let) signalAt(at time.Duration, extension machine.Extension) {
+	l.env.RegisterDelayedCallback(func() { l.env.SignalWorkflow(workflows.ExtendName, extension) }, at)
 }
 
 func (l *let) since(now time.Time) time.Duration { return now.Sub(l.began).Round(time.Minute) }
 
 func (l *let) destroy(ctx workflow.Context, request machine.Request) (machine.Result, error) {
-	if id := workflow.GetInfo(ctx).WorkflowExecution.ID; id != workflows.ID("web") || request.OnlyVM.UUID != "uuid" {
+	if id := workflow.GetInfo(ctx).WorkflowExecution.ID; id != workflows.ID("web") || request.OnlyVM.UUID != "uuid" || request.Reason() != machine.LeaseOver {
 		return machine.Result{}, errors.New("it is not bound to the VM, or not the machine's one writer")
 	}
 	l.destroys = append(l.destroys, l.since(workflow.Now(ctx)))
+	if err := workflow.Sleep(ctx, l.checkAfter); err != nil || l.term == nil || workflow.Now(ctx).Before(l.term.Ends) {
+		return machine.Result{Status: machine.Unchanged}, err
+	}
+	l.removing = true
 	if err := workflow.Sleep(ctx, time.Minute); err != nil || len(l.destroys) > l.failures {
 		return machine.Result{Status: machine.Destroyed}, err
 	}
@@ -119,11 +170,7 @@ func (l *let) run() (last machine.Lease) {
 		last = lease
 	}}
 	l.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute, Interceptors: []interceptor.WorkerInterceptor{reader}})
-	from := l.began.Add(-l.late)
-	in := activities.LeaseInput{
-		Lease:   machine.Lease{Name: "web"}.Until(from.Add(8*time.Hour), from),
-		Destroy: machine.Request{Name: "web", OnlyVM: machine.VMRef{UUID: "uuid"}},
-	}
+	in := activities.LeaseInput{Lease: l.lease()}
 	if l.carried != nil {
 		in = *l.carried
 	}
@@ -142,6 +189,7 @@ func (l *let) continueAt(at time.Duration) *let {
 	}
 	next := newLet(l.t)
 	next.env.SetStartTime(l.env.Now())
+	next.term = l.term
 	if err := converter.GetDefaultDataConverter().FromPayloads(continued.Input, &next.carried); err != nil {
 		l.t.Fatal(err)
 	}
@@ -170,7 +218,7 @@ func TestAnExtensionCountsOnceAndWarnsAgain(t *testing.T) {
 	l.extendAt(time.Hour, machine.Extension{TTL: "-4h"}, machine.BadInput)
 	l.extendAt(7*time.Hour, machine.Extension{TTL: "3h", ID: "click"}, "")
 	l.extendAt(9*time.Hour, machine.Extension{TTL: "3h", ID: "click"}, "")
-	l.env.RegisterDelayedCallback(func() { l.env.SignalWorkflow(workflows.ExtendName, machine.Extension{TTL: "3h", ID: "click"}) }, 9*time.Hour)
+	l.signalAt(9*time.Hour, machine.Extension{TTL: "3h", ID: "click"})
 	l.run()
 	l.saw([]time.Duration{6 * time.Hour, 10 * time.Hour}, []time.Duration{11 * time.Hour})
 }
@@ -187,48 +235,93 @@ func TestAContinuedLeaseKeepsItsEndAndItsExtensions(t *testing.T) {
 	next.saw([]time.Duration{10 * time.Hour}, []time.Duration{12 * time.Hour})
 }
 
-func TestAContinuedLeaseKeepsCountOfItsFailedDestroys(t *testing.T) {
-	whole, first := newLet(t), newLet(t)
-	whole.failures, first.failures = 1000, 1000
-	whole.run()
-	next := first.continueAt(20 * time.Hour)
-	next.failures = 1000
-	next.run()
-	if diff := cmp.Diff(whole.destroys, append(first.destroys, next.destroys...)); diff != "" || next.env.GetWorkflowError() == nil {
-		t.Errorf("it ended with %v, after the destroys (-uninterrupted +continued):\n%s", next.env.GetWorkflowError(), diff)
-	}
-}
-
 func TestAnOverdueLeaseStillWarnsFirst(t *testing.T) {
 	l := newLet(t)
-	l.late = 72 * time.Hour
+	l.begin(-72 * time.Hour)
 	l.run()
 	l.saw([]time.Duration{0}, []time.Duration{15 * time.Minute})
 }
 
-func TestACancelledLeaseKeepsTheMachine(t *testing.T) {
+func TestACancelledLeaseIsLiftedOnceItsMarkerCanBeReached(t *testing.T) {
 	l := newLet(t)
+	l.down = 20 * time.Hour
 	l.env.RegisterDelayedCallback(l.env.CancelWorkflow, time.Hour)
-	if lease := l.run(); lease.State != machine.LeaseEnded || !strings.Contains(lease.Outcome, "kept") {
-		t.Errorf("got %+v", lease)
+	if lease := l.run(); !strings.Contains(lease.Outcome, "kept") || l.term != nil || !temporal.IsCanceledError(l.env.GetWorkflowError()) {
+		t.Errorf("got %+v and %v, and the marker has %+v", lease, l.env.GetWorkflowError(), l.term)
 	}
 	l.saw(nil, nil)
 }
 
-func TestADestroyThatFailsIsTriedAgainForAWhile(t *testing.T) {
+func TestASignalWaitsForTheMarkerAndAnUpdateDoesNot(t *testing.T) {
 	l := newLet(t)
-	l.failures = 3
-	if lease := l.run(); len(l.destroys) != 4 || !strings.Contains(lease.Outcome, "were destroyed") {
-		t.Errorf("got %+v after %v", lease, l.destroys)
+	l.down = 7 * time.Hour
+	l.extendAt(time.Hour, machine.Extension{TTL: "1h"}, machine.HypervisorUnreachable)
+	l.signalAt(2*time.Hour, machine.Extension{TTL: "1d"})
+	l.extendAt(3*time.Hour, machine.Extension{TTL: "1h"}, machine.HypervisorUnreachable)
+	l.run()
+	if !slices.Equal(l.destroys, []time.Duration{32 * time.Hour}) {
+		t.Errorf("it was destroyed after %v", l.destroys)
 	}
+}
 
-	l = newLet(t)
-	l.failures = 1000
-	lease := l.run()
-	if tried := l.destroys[len(l.destroys)-1] - l.destroys[0]; tried < 36*time.Hour || tried > 60*time.Hour || l.env.GetWorkflowError() == nil {
-		t.Errorf("it tried for %s, and ended with %v", tried, l.env.GetWorkflowError())
+func TestALeaseFollowsChangesThatItIsNotToldOf(t *testing.T) {
+	extended := newLet(t)
+	extended.env.RegisterDelayedCallback(func() { extended.begin(4 * time.Hour) }, 7*time.Hour)
+	extended.run()
+	extended.saw([]time.Duration{6 * time.Hour, 10 * time.Hour}, []time.Duration{12 * time.Hour})
+
+	lifted := newLet(t)
+	lifted.env.RegisterDelayedCallback(func() { lifted.term = nil }, 7*time.Hour)
+	lifted.run()
+	lifted.saw([]time.Duration{6 * time.Hour}, nil)
+}
+
+func TestAnExtensionOvertakesADestroyThatHasNotBegunTheRemoval(t *testing.T) {
+	l := newLet(t)
+	l.checkAfter = 2 * time.Minute
+	l.extendAt(8*time.Hour+time.Minute, machine.Extension{TTL: "4h"}, "")
+	l.run()
+	l.saw([]time.Duration{6 * time.Hour, 11*time.Hour + time.Minute}, []time.Duration{8 * time.Hour, 12*time.Hour + time.Minute})
+}
+
+func TestADestroyThatFailsIsTriedAgainAtLeastHourly(t *testing.T) {
+	first := newLet(t)
+	first.failures = 1000
+	next := first.continueAt(20 * time.Hour)
+	if !strings.Contains(next.carried.Lease.Trouble, "it is down") {
+		t.Errorf("got %+v", next.carried.Lease)
 	}
-	if !strings.Contains(lease.Outcome, "still there") || !strings.Contains(lease.Outcome, "it is down") {
-		t.Errorf("got %+v", lease)
+	next.failures = 60
+	lease := next.run()
+	if !strings.Contains(lease.Outcome, "were destroyed") || len(next.destroys) != 61 {
+		t.Errorf("got %+v after %v", lease, next.destroys)
+	}
+	tries := slices.Concat(first.destroys[len(first.destroys)-1:], next.destroys)
+	for i := 1; i < len(tries); i++ {
+		if pause := tries[i] - tries[i-1]; pause < time.Hour || pause > time.Hour+2*time.Minute {
+			t.Fatalf("it tried at %v", tries)
+		}
+	}
+}
+
+func TestTheSweepPausesLongerAfterASlowOrFailedListing(t *testing.T) {
+	down := activities.Swept{Failure: machine.Fail(machine.HypervisorLoginFailed, "it refuses the login")}
+	results := []activities.Swept{{}, {Took: 3 * time.Second}, {Took: time.Minute}, down, down, down, down, down, down, {}, {}}
+	want := []time.Duration{1, 10, 60, 1, 2, 4, 8, 15, 15, 1}
+
+	env := newLet(t).env
+	var pauses []time.Duration
+	last := env.Now()
+	env.RegisterActivityWithOptions(func(context.Context, string) (activities.Swept, error) {
+		pauses = append(pauses, env.Now().Sub(last).Round(time.Minute)/time.Minute)
+		last = env.Now()
+		return results[min(len(pauses), len(results))-1], nil
+	}, activity.RegisterOptions{Name: "SweepLeases"})
+	env.ExecuteWorkflow(workflows.LeaseSweep)
+	if !workflow.IsContinueAsNewError(env.GetWorkflowError()) {
+		t.Fatalf("it ended with %v", env.GetWorkflowError())
+	}
+	if diff := cmp.Diff(append([]time.Duration{0}, want...), pauses[:len(results)]); diff != "" {
+		t.Errorf("the pauses in minutes (-want +got):\n%s", diff)
 	}
 }

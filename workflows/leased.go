@@ -25,48 +25,69 @@ func (r *run) checkLease(ctx workflow.Context) error {
 	return r.call(ctx, "Check that a standing worker would see the lease end", nil, r.steps.CheckKeeper, LeaseQueue)
 }
 
-// warnOfLease tells of one that an earlier run put on the VM, since whoever asks now
-// may mean to keep the machine.
-func (r *run) warnOfLease() {
-	if lease := r.tenure.Lease; lease != nil && !r.removed && lease.VM().Is(r.job.VM) {
-		r.warn(fmt.Sprintf("the VM has a lease from an earlier run, so it and its key are destroyed at %s; `starter extend %s forever` keeps them",
-			machine.Stamp(lease.Ends), r.request.Name))
+// orderLease has the clone phase write the lease that was asked for. It is called
+// after approval, so that a denied request cannot start a lease on the VM.
+func (r *run) orderLease(ctx workflow.Context, survey activities.Survey) error {
+	r.building = survey.HasWork()
+	// Preflight has refused any ttl that is not valid.
+	ttl, _ := machine.ParseTTL(r.request.TTL)
+	if ttl == 0 {
+		return nil
 	}
+	r.job.Lease.TTL = ttl
+	vm := r.job.VM
+	if vm.Marker != nil && vm.Marker.Version == 1 && vm.Marker.Token == r.job.Token {
+		// An upgrade has restarted this run, which cloned the VM when markers had no lease.
+		r.building = true
+		return r.do(ctx, "Write the lease into the marker", r.steps.LeaseOwnClone)
+	}
+	if survey.Leasable {
+		r.job.Lease.Onto = machine.VMRef{UUID: vm.Identity.UUID, Token: vm.Marker.Token}
+	}
+	return nil
 }
 
-// beginLease puts the lease that was asked for on the VM that this run cloned or
-// took over half-built, however the run ends.
-func (r *run) beginLease(ctx workflow.Context) {
-	vm := r.job.VM
-	ttl, invalid := machine.ParseTTL(r.request.TTL)
+// closeLease is called however a run ends. It returns the VM's lease, if it has one.
+func (r *run) closeLease(ctx workflow.Context) *machine.Lease {
+	if r.job.VM.Marker == nil || r.removed || workflow.GetInfo(ctx).WorkflowType.Name == DestroyName {
+		return nil
+	}
+	if r.building && hasLease(r.job.VM) {
+		r.beginLease(ctx)
+	}
+	lease := machine.LeaseOn(r.job.Spec.Provider, r.job.VM, workflow.Now(ctx))
+	if lease != nil && lease.Run == r.job.Token {
+		return lease
+	}
 	// Of the runs that find a VM, only those that may build have a token.
-	if invalid != nil || vm.Marker == nil || r.job.Token == "" || r.removed {
-		return
-	}
-	only := machine.VMRef{UUID: vm.Identity.UUID, Token: vm.Marker.Token}
-	switch {
-	case only.Token != r.job.Token && !r.takenOver.Is(vm):
+	foundVM := r.job.Token != "" && r.job.VM.Marker.Token != r.job.Token
+	if r.request.TTL != "" && foundVM && !r.job.Lease.Onto.Is(r.job.VM) {
 		r.warn("the machine was already there, so this run puts no lease on it, and changes none that it has")
-		return
-	case only.UUID == "":
-		r.warn("the VM has no UUID to bind a lease to, so it has none and is kept")
-		return
 	}
-	now, spec := workflow.Now(ctx), r.job.Spec
-	lease := machine.Lease{
-		Name: spec.Name, Profile: spec.Profile, Provider: spec.Provider, UUID: only.UUID, Token: only.Token, Run: r.job.Token, Holder: r.status.Requester,
+	if lease != nil {
+		// Whoever asks now may mean to keep the machine.
+		r.warn(fmt.Sprintf("the VM has a lease from an earlier run, so it and its key are destroyed %s; `starter extend %s forever` keeps them",
+			lease.When(), r.request.Name))
 	}
-	in := activities.LeaseInput{Lease: lease.Until(now.Add(ttl), now), Destroy: machine.Request{
-		Name: spec.Name, Profile: spec.Profile, Provider: spec.Provider + ":" + spec.Driver, Map: spec.Map, MapPath: spec.MapPath,
-		Overrides: r.request.Overrides, OverrideSecrets: r.request.OverrideSecrets,
-		OnlyVM: only, Requester: machine.Person{Origin: machine.LeaseOrigin},
-	}}
+	return lease
+}
+
+func (r *run) beginLease(ctx workflow.Context) {
 	queue := workflow.GetInfo(ctx).TaskQueueName
 	if inStateFolder(ctx) {
 		queue = LeaseQueue
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if err := r.call(ctx, "Begin the lease", nil, r.steps.BeginLease, in, queue); err != nil {
-		r.warn(fmt.Sprintf("the lease could not be begun, so the VM is kept until it is destroyed: %s", activities.FailureOf(err).Message))
+	err := r.do(ctx, "Count the lease from now", r.steps.BeginLease, queue)
+	if err == nil {
+		return
 	}
+	failure := activities.FailureOf(err)
+	if failure.Code == machine.VMGone {
+		r.job.VM.Marker.Lease = nil
+		return
+	}
+	r.warn("the lease could not be counted from the end of the build, so it may end some minutes early: " + failure.Message)
 }
+
+func hasLease(vm machine.VM) bool { return vm.Marker != nil && vm.Marker.Lease != nil }

@@ -21,6 +21,9 @@ func Provision(ctx workflow.Context, request machine.Request) (machine.Result, e
 		return machine.Result{}, err
 	}
 	survey, err := r.preflight(ctx)
+	if err == nil {
+		err = r.orderLease(ctx, survey)
+	}
 	switch {
 	case err != nil:
 		return r.fail(ctx, err)
@@ -28,10 +31,6 @@ func Provision(ctx workflow.Context, request machine.Request) (machine.Result, e
 		return r.succeed(ctx, machine.Unmanaged)
 	case survey.Finding == activities.Finished:
 		return r.revisit(ctx, survey)
-	}
-	// Only now, so that a request which was never approved dooms nothing.
-	if vm := r.job.VM; r.tenure.Leasable {
-		r.takenOver = machine.VMRef{UUID: vm.Identity.UUID, Token: vm.Marker.Token}
 	}
 	outcome, err := r.build(ctx, survey.KnownIDs)
 	if err != nil {
@@ -53,7 +52,7 @@ func (r *run) survey(ctx workflow.Context) (survey activities.Survey, err error)
 	}
 	for {
 		survey = activities.Survey{}
-		if err := r.call(ctx, "Check the hypervisor, the installer and the master", &survey, r.steps.Preflight, r.job.Spec, r.request.ReplaceKey, r.request.TTL); err != nil {
+		if err := r.call(ctx, "Check the hypervisor, the installer and the master", &survey, r.steps.Preflight, r.job.Spec, r.request.ReplaceKey, r.request.TTL, r.request.Requester); err != nil {
 			return survey, err
 		}
 		r.adopt(ctx, survey)
@@ -67,7 +66,8 @@ func (r *run) survey(ctx workflow.Context) (survey activities.Survey, err error)
 }
 
 func (r *run) adopt(ctx workflow.Context, survey activities.Survey) {
-	r.job, r.tenure = survey.Job, survey.Tenure
+	r.job = survey.Job
+	r.leasable = survey.Leasable
 	r.job.Token = workflow.GetInfo(ctx).OriginalRunID
 	r.job.Requester = r.status.Requester
 	r.see(r.job.VM)

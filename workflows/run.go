@@ -35,14 +35,14 @@ type run struct {
 	atGate bool
 	// removed is set once the clean-up has destroyed the VM.
 	removed bool
-	// tenure is what preflight last found of leases.
-	tenure activities.Tenure
-	// takenOver is the half-built VM that this run builds on, and is to put a lease on.
-	takenOver machine.VMRef
 	// predecessor is zero unless an upgrade started the run.
 	predecessor Predecessor
 	// takesDecisions is set once the run listens for approve and deny.
 	takesDecisions bool
+	// leasable is set if the request's ttl would put a lease on a half-built VM.
+	leasable bool
+	// building is set once the run may change the machine. Its end then starts the lease's time.
+	building bool
 }
 
 func newRun(ctx workflow.Context, request machine.Request) (*run, error) {
@@ -214,8 +214,7 @@ func (r *run) fail(ctx workflow.Context, err error) (machine.Result, error) {
 
 // end closes the run so that Temporal's own status agrees with the result.
 func (r *run) end(ctx workflow.Context, result machine.Result) (machine.Result, error) {
-	r.beginLease(ctx)
-	r.warnOfLease()
+	result.Lease = r.closeLease(ctx)
 	result.Name, result.Warnings = r.request.Name, r.status.Warnings
 	result.Address, result.Transport = r.status.Address, r.status.Transport
 	result.Profile, result.Provider, result.Driver, result.ID = r.status.Profile, r.status.Provider, r.job.Spec.Driver, r.job.VM.ID

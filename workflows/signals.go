@@ -36,6 +36,7 @@ func SignalInputs() map[string]reflect.Type {
 		placeSignal:              reflect.TypeFor[bool](),
 		activities.GateSignal:    reflect.TypeFor[activities.GateRequest](),
 		activities.EndTurnSignal: reflect.TypeFor[struct{}](),
+		activities.RereadSignal:  reflect.TypeFor[struct{}](),
 	}
 }
 

@@ -9,19 +9,7 @@ import (
 
 	"example.com/muster/internal/display"
 	"example.com/muster/machine"
-	"example.com/muster/workflows"
 )
-
-// leasedInventory is the hypervisors' inventory, with the leases that Temporal has.
-type leasedInventory struct {
-	Machines []leasedMachine   `json:"machines"`
-	Failures []machine.Failure `json:"failures,omitempty"`
-}
-
-type leasedMachine struct {
-	machine.Listed
-	Lease *machine.Lease `json:"lease,omitempty"`
-}
 
 func (a *app) listCommand() *cobra.Command {
 	return &cobra.Command{
@@ -41,19 +29,9 @@ func (a *app) list(ctx context.Context, c connection) error {
 		return err
 	}
 	warn(inventory.Warnings...)
-	leases, err := c.OpenLeases(ctx)
-	if err != nil {
-		return err
-	}
-	document := leasedInventory{Machines: make([]leasedMachine, len(inventory.Machines)), Failures: inventory.Failures}
-	var shown []machine.Lease
-	for i, listed := range inventory.Machines {
-		document.Machines[i].Listed = listed
-		if lease, found := leases[workflows.Key(listed.Name)]; found {
-			document.Machines[i].Lease, shown = &lease, append(shown, lease)
-		}
-	}
-	warnOfLeases(ctx, c, shown)
+	c.AddLeaseTroubles(ctx, inventory.Machines)
+	warnOfLeases(ctx, c, leasesIn(inventory.Machines))
+	document := machine.Inventory{Machines: inventory.Machines, Failures: inventory.Failures}
 	if err := a.write(document, func(w io.Writer) { writeInventory(w, document) }); err != nil {
 		return err
 	}
@@ -63,7 +41,7 @@ func (a *app) list(ctx context.Context, c connection) error {
 	return nil
 }
 
-func writeInventory(w io.Writer, inventory leasedInventory) {
+func writeInventory(w io.Writer, inventory machine.Inventory) {
 	fmt.Fprintln(w, "NAME\tSTATUS\tPOWER\tPROVIDER\tID\tPROFILE\tADDRESS\tLEASE ENDS")
 	for _, m := range inventory.Machines {
 		power, ends := "off", ""

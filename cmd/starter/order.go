@@ -106,7 +106,7 @@ func (a *app) carryOut(ctx context.Context, o order) error {
 			return err
 		}
 		results = append(results, removed...)
-		o.remindOfLeases(ctx, c)
+		remindOfLeases(results)
 		afterBatch(ctx, c)
 		return a.conclude(results)
 	})

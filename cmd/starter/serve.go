@@ -14,8 +14,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Serve the Temporal UI and advance every run, as a daemon",
 		Long: `Advances every run in the state folder until interrupted: paused ones, those of
-other starter commands, and those begun in the UI. It also sees leases to their
-ends, so "up --ttl" needs it.
+other starter commands, and those begun in the UI. It also sees the leases in the
+VMs' markers to their ends, so "up --ttl" needs it.
 
 To begin one there, choose Start Workflow, with the task queue "muster", the type
 "Provision" and the input {"profile": "...", "name": "..."}.`,

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"example.com/muster/internal/control"
 	"example.com/muster/workers"
+	"example.com/muster/workflows"
 )
 
 // How often a worker checks itself while it is ready, and while it is not.
@@ -23,6 +25,8 @@ type supervisor struct {
 
 	// shift is nil while no work is taken.
 	shift *workers.Shift
+	// stopSweep is set while shift is.
+	stopSweep func()
 }
 
 // run returns once ctx has ended and the work is drained.
@@ -66,6 +70,8 @@ func (s *supervisor) review(ctx context.Context) bool {
 		var err error
 		if s.shift, err = s.factory.StartShift(s.drainTimeout); err != nil {
 			lacks = append(lacks, workers.Lack{Text: err.Error()})
+		} else {
+			s.stopSweep = control.StartLeaseSweep(s.temporal.client, workflows.TaskQueue)
 		}
 	}
 	var reasons []string
@@ -81,6 +87,7 @@ func (s *supervisor) review(ctx context.Context) bool {
 
 func (s *supervisor) endShift() {
 	if s.shift != nil {
+		s.stopSweep()
 		s.shift.Drain()
 		s.shift = nil
 	}

@@ -202,6 +202,9 @@ func leaseOf(lease *machine.Lease) string {
 	case lease.Trouble != "":
 		return "its lease is over, but " + lease.Trouble
 	}
+	if lease.AfterBuild != "" {
+		return "leased until " + lease.AfterBuild + " after the build"
+	}
 	return "leased until " + machine.Stamp(lease.Ends)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"example.com/muster/internal/removal"
 	"example.com/muster/machine"
 )
 
@@ -59,6 +60,19 @@ func (r *resolver) checkTerms(entry Entry) {
 		r.fail(entry.at, "the ttl %v", err)
 	} else if r.purpose == Enroll {
 		r.fail(entry.at, "%s cannot have a ttl: Muster destroys only the VMs that it has cloned", request.Name)
+	}
+}
+
+// checkLeasable refuses a ttl for a VM whose lease could never end, or never be lifted.
+func (r *resolver) checkLeasable(entry Entry, spec machine.Spec) {
+	if entry.Request.TTL == "" {
+		return
+	}
+	if protection := removal.Protection(machine.VM{}, spec); protection != "" {
+		r.fail(entry.at, "%s cannot have a ttl: it is protected by %s, so no lease could destroy it", spec.Name, protection)
+	}
+	if spec.VSphere != nil && spec.VSphere.MakeTemplate {
+		r.fail(entry.at, "%s cannot have a ttl: it becomes a template, whose marker cannot be changed to extend or lift a lease", spec.Name)
 	}
 }
 

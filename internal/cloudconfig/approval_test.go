@@ -60,6 +60,8 @@ func TestBadTerms(t *testing.T) {
 		"approval_timeout must be a duration":    {settings: "approval_timeout: 0"},
 		"chat_overrides must list keys":          {settings: `chat_overrides: ["*"]`},
 		"no duration from 1s to 90d":             {request: machine.Request{TTL: "8"}},
+		"protected by prevent_destroy":           {"prevent_destroy: True", machine.Request{TTL: "8h"}},
+		"protected by protection":                {"protection: True", machine.Request{TTL: "8h"}},
 		"must say who sent it":                   {request: machine.Request{Requester: machine.Person{Origin: machine.SlackOrigin}}},
 		"limit of 8 KiB": {"require_approval: True",
 			machine.Request{Overrides: []byte(`{"description": "` + strings.Repeat("x", maxReviewed) + `"}`)}},

@@ -144,6 +144,7 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 			linux.SSH = m.ssh()
 		}
 	}
+	r.checkLeasable(entry, spec)
 	if m.named && r.claimed.name(entry, &r.report) {
 		r.claimed.rest(m, spec, r.purpose, &r.report)
 	}

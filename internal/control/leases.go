@@ -3,21 +3,22 @@ package control
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/google/uuid"
 	enumspb "go.temporal.io/api/enums/v1"
 	workflowpb "go.temporal.io/api/workflow/v1"
-	"go.temporal.io/sdk/client"
 
 	"example.com/muster/activities"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
 
-// Lease returns the latest lease under a machine's name, which may have ended. It
-// needs no worker.
-func (c *Controller) Lease(ctx context.Context, name string) (lease machine.Lease, found bool, err error) {
+// KnownLease returns the lease under a machine's name as its workflow last read it,
+// or how that ended. It needs no worker, but only the marker is sure to be right.
+func (c *Controller) KnownLease(ctx context.Context, name string) (lease machine.Lease, found bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	description, err := c.Temporal.DescribeWorkflowExecution(ctx, activities.LeaseID(name), "")
@@ -28,12 +29,13 @@ func (c *Controller) Lease(ctx context.Context, name string) (lease machine.Leas
 		return lease, false, fmt.Errorf("asking Temporal about the lease of %s: %w", name, err)
 	}
 	info := description.GetWorkflowExecutionInfo()
-	if lease, found = activities.LeaseOf(info); info.GetCloseTime() == nil || info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+	lease, found = activities.LeaseOf(info)
+	if info.GetCloseTime() == nil || info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
 		return lease, found, nil
 	}
-	if lease.Closed = info.GetCloseTime().AsTime(); lease.State != machine.LeaseEnded {
-		lease.State, lease.Trouble = machine.LeaseEnded, ""
-		lease.Outcome = cmp.Or(c.terminationReason(ctx, info), "it was terminated in Temporal")
+	lease.Closed = info.GetCloseTime().AsTime()
+	if lease.State != machine.LeaseEnded {
+		lease = lease.Ended(cmp.Or(c.terminationReason(ctx, info), "its workflow was terminated in Temporal"))
 	}
 	return lease, found, nil
 }
@@ -49,9 +51,9 @@ func (c *Controller) terminationReason(ctx context.Context, info *workflowpb.Wor
 	return event.GetWorkflowExecutionTerminatedEventAttributes().GetReason()
 }
 
-// OpenLeases returns those that have not ended, by workflows.Key of the machine's
-// name. Temporal's list may lag by a moment.
-func (c *Controller) OpenLeases(ctx context.Context) (map[string]machine.Lease, error) {
+// KnownLeases is KnownLease for all that have not ended, by workflows.Key of the
+// machine's name. Temporal's list may lag by a moment.
+func (c *Controller) KnownLeases(ctx context.Context) (map[string]machine.Lease, error) {
 	leases := map[string]machine.Lease{}
 	return leases, c.each(ctx, fmt.Sprintf("WorkflowType = %q AND %s", activities.LeaseWorkflow, isOpen), func(info *workflowpb.WorkflowExecutionInfo) {
 		if lease, found := activities.LeaseOf(info); found {
@@ -77,56 +79,66 @@ func (c *Controller) LeasesPaused(ctx context.Context) bool {
 	return err == nil && !attended
 }
 
-// Extend adds to a lease, and returns it. A refusal is a *machine.Failure.
-//
-// While leases are paused the extension is stored, to be applied before anything
-// is destroyed, and the lease that is returned is a forecast.
-func (c *Controller) Extend(ctx context.Context, name string, extension machine.Extension) (lease machine.Lease, err error) {
-	err = untilAnswered(ctx, name, func(updateID string) error {
-		current, err := c.openLease(ctx, name)
-		if err != nil {
-			return err
-		}
-		if extension.ID = cmp.Or(extension.ID, updateID); !c.LeasesPaused(ctx) {
-			return c.update(ctx, client.UpdateWorkflowOptions{
-				UpdateID: updateID, WorkflowID: activities.LeaseID(name), UpdateName: workflows.ExtendName, Args: []any{extension},
-			}, &lease)
-		}
-		var failure *machine.Failure
-		if lease, failure = current.Extended(extension, time.Now()); failure != nil {
-			return failure
-		}
-		return c.Temporal.SignalWorkflow(ctx, activities.LeaseID(name), "", workflows.ExtendName, extension)
-	})
-	return lease, err
+// Extend adds to the lease in a machine's marker, and returns it. The name is all that
+// lease must have; with a UUID it means that VM alone. A refusal is a *machine.Failure.
+func (c *Controller) Extend(ctx context.Context, lease machine.Lease, extension machine.Extension) (machine.Lease, error) {
+	extension.ID = cmp.Or(extension.ID, uuid.NewString())
+	extended, err := c.editLease(ctx, activities.LeaseEdit{Lease: lease, Extend: &extension})
+	if err == nil {
+		// An alarm that is not told still reads the marker before it acts.
+		_ = activities.WakeAlarm(ctx, c.Temporal, lease.Name)
+	}
+	return extended, err
 }
 
-// Keep ends a lease without destroying its machine, and returns it. It needs no worker.
+// Keep takes the lease out of a machine's marker, and returns it. If the marker is out
+// of reach, it leaves that to the lease's workflow and still fails.
 func (c *Controller) Keep(ctx context.Context, name string, by machine.Person) (machine.Lease, error) {
-	lease, err := c.openLease(ctx, name)
-	if err != nil {
+	lease, err := c.editLease(ctx, activities.LeaseEdit{Lease: machine.Lease{Name: name}, LiftedBy: &by})
+	if err == nil {
+		// An alarm that is missed finds no lease in the marker, and does no harm.
+		_ = c.Temporal.TerminateWorkflow(ctx, activities.LeaseID(name), "", lease.Outcome)
+		lease.Closed = time.Now().UTC()
+		return lease, nil
+	}
+	if code := machine.CodeOf(err); code == machine.NoLease || code == machine.NameTaken || ctx.Err() != nil {
 		return lease, err
 	}
-	if run, err := c.Describe(ctx, name); err == nil && run.Open && run.Workflow == workflows.DestroyName {
-		return lease, machine.Fail(machine.NoLease, "%s is already being destroyed", name).WithRemedy("`starter cancel %s` stops that, if it is not too late.", name)
+	known, found, _ := c.KnownLease(ctx, name)
+	if !found || known.State == machine.LeaseEnded || c.Temporal.CancelWorkflow(ctx, activities.LeaseID(name), "") != nil {
+		return lease, err
 	}
-	if err := c.Temporal.TerminateWorkflow(ctx, activities.LeaseID(name), "", by.String()+" lifted it, and the machine is kept"); err != nil {
-		return lease, fmt.Errorf("ending the lease of %s: %w", name, err)
-	}
-	lease, _, err = c.Lease(ctx, name)
-	return lease, err
+	return lease, fmt.Errorf("the lease of %s is still in its marker, and its workflow has been told to lift it as soon as it can: %w", name, err)
 }
 
-func (c *Controller) openLease(ctx context.Context, name string) (machine.Lease, error) {
-	lease, found, err := c.Lease(ctx, name)
-	const remedy = "Only a machine that is built with a ttl has one."
-	switch {
-	case err != nil:
-		return lease, err
-	case !found:
-		return lease, machine.Fail(machine.NoLease, "%s has no lease", name).WithRemedy(remedy)
-	case lease.State == machine.LeaseEnded:
-		return lease, machine.Fail(machine.NoLease, "the lease of %s has ended: %s", name, lease.Outcome).WithRemedy(remedy)
+func (c *Controller) editLease(ctx context.Context, edit activities.LeaseEdit) (machine.Lease, error) {
+	var edited activities.EditedLease
+	if err := c.ask(ctx, activities.EditLeaseWorkflow, &edited, edit); err != nil {
+		return edited.Lease, err
 	}
-	return lease, nil
+	if edited.Refusal != nil {
+		return edited.Lease, edited.Refusal
+	}
+	return edited.Lease, nil
+}
+
+// WriteCarriedLeases has the leases that an upgrade has carried over written into their
+// markers now, rather than when `starter serve` next runs.
+func (c *Controller) WriteCarriedLeases(ctx context.Context, names []string) error {
+	var failures []error
+	for _, name := range names {
+		lease, found, err := c.KnownLease(ctx, name)
+		if found && lease.State != machine.LeaseEnded {
+			// Finding the VM is what writes it.
+			_, err = c.editLease(ctx, activities.LeaseEdit{Lease: lease})
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("writing the lease of %s into its marker: %w", name, err))
+		}
+		// The rest would each wait as long, or cost another refused login.
+		if code := machine.CodeOf(err); code == machine.HypervisorUnreachable || code == machine.HypervisorLoginFailed {
+			break
+		}
+	}
+	return errors.Join(failures...)
 }

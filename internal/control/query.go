@@ -33,13 +33,17 @@ func (c *Controller) Query(ctx context.Context, query machine.Query) (machine.Pa
 	return allPages[machine.QueriedNode](ctx, c, workflows.QueryName, query)
 }
 
-// allPages runs a workflow for each page, so that no history grows with the number
-// of VMs. The cursor is the workflow's last argument.
 func allPages[Row any](ctx context.Context, c *Controller, workflow string, input ...any) (machine.Page[Row], error) {
-	all := machine.Page[Row]{Rows: []Row{}}
 	if err := c.RequireWorker(ctx); err != nil {
-		return all, err
+		return machine.Page[Row]{}, err
 	}
+	return readPages[Row](ctx, c, workflow, "", input...)
+}
+
+// readPages runs a workflow for each page, so that no history grows with the number
+// of VMs. The cursor, which has name, is the workflow's last argument.
+func readPages[Row any](ctx context.Context, c *Controller, workflow, name string, input ...any) (machine.Page[Row], error) {
+	all := machine.Page[Row]{Rows: []Row{}}
 	id := workflow + "/" + uuid.NewString()
 	if c.Local != nil {
 		// One worker serves all pages, as it is the worker that keeps the listing.
@@ -49,7 +53,7 @@ func allPages[Row any](ctx context.Context, c *Controller, workflow string, inpu
 		}
 		defer stop()
 	}
-	for cursor := (machine.Cursor{Listing: id}); ; {
+	for cursor := (machine.Cursor{Listing: id, Name: name}); ; {
 		var page machine.Page[Row]
 		if err := c.readPage(ctx, id, workflow, &page, append(slices.Clip(input), cursor)); err != nil {
 			return all, err

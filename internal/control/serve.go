@@ -27,6 +27,7 @@ func (c *Controller) Serve(ctx context.Context, taken func(Run)) error {
 		return err
 	}
 	defer release()
+	defer StartLeaseSweep(c.Temporal, workflows.LeaseQueue)()
 	stops := map[post]func(){}
 	defer func() {
 		for _, stop := range stops {

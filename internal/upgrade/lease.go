@@ -6,11 +6,11 @@ import (
 	"example.com/muster/activities"
 )
 
-func restartLease(_ context.Context, old OldRun) (Restart, error) {
-	var in activities.LeaseInput
-	if err := old.Input(&in); err != nil {
-		return Restart{}, err
+// restartLease sends no signal again, as those that were stored are in the carried lease.
+func restartLease(ctx context.Context, old OldRun) (Restart, error) {
+	if _, found := activities.LeaseOf(old.Info); !found {
+		return Restart{Skip: true}, nil
 	}
-	old.Memo(activities.LeaseKey, &in.Lease)
-	return Restart{Input: in, Memo: map[string]any{activities.LeaseKey: in.Lease}, Signals: old.UnseenSignals("extend")}, nil
+	options, in, err := activities.CarryLease(ctx, old.Temporal, old.Info)
+	return Restart{Input: in, Memo: options.Memo}, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.com/muster/activities"
 	"example.com/muster/internal/chat"
+	"example.com/muster/internal/chat/access"
 	"example.com/muster/internal/control"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
@@ -70,9 +71,25 @@ func (j *job) checkedPlan(ctx context.Context) ([]machine.Planned, error) {
 			if failure := j.permit.Machine(vm.Profile, planned.Name); failure != nil {
 				return nil, failure
 			}
+			if failure := j.checkTTL(vm); failure != nil {
+				return nil, failure
+			}
 		}
 	}
 	return plan, nil
+}
+
+// checkTTL refuses a ttl that would put a lease on a VM which is already there, unless
+// the sender may destroy that VM. The worker requires, besides, that the sender began it.
+func (j *job) checkTTL(vm machine.Listed) *machine.Failure {
+	if j.Command.TTL == "" || vm.Lease != nil || vm.Status != machine.Unfinished {
+		return nil
+	}
+	if j.rules.Grant(j.From.ID, access.Destroy).Cap(vm.Profile, vm.Name) >= len(j.Command.Names) {
+		return nil
+	}
+	return machine.Fail(chat.NotAllowed, "%s is already there, and --ttl would destroy it, which the user %s is not allowed to do", vm.Name, j.From.ID).
+		WithRemedy("Ask for it without --ttl, or choose another name. Nothing was changed.")
 }
 
 func mayExist(planned machine.Planned) bool { return planned.Action != machine.WouldCreate }

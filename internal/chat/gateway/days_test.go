@@ -136,9 +136,10 @@ func TestALeaseOfDaysIsFollowedThroughAnOutageInShortHistories(t *testing.T) {
 	c := newCalendar()
 	at := func(hour time.Duration) time.Time { return c.start.Add(hour * time.Hour) }
 	c.lease = func(now time.Duration) machine.Lease {
-		lease := machine.Lease{Name: "a"}.Until(at(96), at(0))
+		lease := machine.Lease{Name: "a", State: machine.LeaseRunning, WarnAt: at(72), Ends: at(96)}
 		if now >= 80*time.Hour {
-			lease = lease.Until(at(120), at(80))
+			lease.WarnAt = at(110)
+			lease.Ends = at(120)
 		}
 		if now >= 120*time.Hour {
 			lease.State = machine.LeaseEnded

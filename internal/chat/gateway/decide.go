@@ -130,25 +130,3 @@ func (j *job) decide(ctx context.Context) error {
 	j.Note = fmt.Sprintf("%s is %s (plan %s).", name, approval.State, approval.Digest)
 	return err
 }
-
-func (j *job) prepareExtension(ctx context.Context) error {
-	name := j.Command.Names[0]
-	lease, found, err := j.Lease(ctx, name)
-	if err != nil {
-		return err
-	}
-	if !found || !j.permit.Allows(lease.Profile, name) {
-		return machine.Fail(machine.NoLease, "%s has no lease that you may extend", name).WithRemedy("Only a machine that is built with --ttl has one.")
-	}
-	j.Stage = chat.Working
-	return nil
-}
-
-func (j *job) extend(ctx context.Context) error {
-	if j.late() {
-		return tooLate()
-	}
-	lease, err := j.Extend(ctx, j.Command.Names[0], machine.Extension{By: j.From, TTL: j.Command.TTL, ID: j.ID})
-	j.Machines = []chat.Machine{{Name: lease.Name, Profile: lease.Profile, Status: "extended", Lease: &lease}}
-	return err
-}

@@ -157,7 +157,7 @@ func TestALeaseIsWarnedOfExtendedAndReported(t *testing.T) {
 	long := s.say(requester, "up proxmox-linux long --ttl 1h")
 	short := s.say(requester, "up proxmox-linux short --ttl 8s")
 	s.answer(long, "long: ready", "leased until")
-	before, _, err := s.admin.Lease(t.Context(), "long")
+	before, _, err := s.admin.KnownLease(t.Context(), "long")
 	must(t, err)
 	extend := s.say(requester, "extend long 2h")
 	_, err = s.Slack.Redeliver(t.Context(), extend)
@@ -166,7 +166,7 @@ func TestALeaseIsWarnedOfExtendedAndReported(t *testing.T) {
 
 	s.answer(short, "The lease of short has ended", "the VM and its key were destroyed")
 	s.answer(short, "short: was ready")
-	if after, _, err := s.admin.Lease(t.Context(), "long"); err != nil || after.Ends.Sub(before.Ends) != 2*time.Hour {
+	if after, _, err := s.admin.KnownLease(t.Context(), "long"); err != nil || after.Ends.Sub(before.Ends) != 2*time.Hour {
 		t.Errorf("the lease went from %v to %v, %v", before.Ends, after.Ends, err)
 	}
 	s.wantVMs("long")

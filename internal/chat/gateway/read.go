@@ -10,7 +10,6 @@ import (
 	"example.com/muster/internal/chat/access"
 	"example.com/muster/internal/control"
 	"example.com/muster/machine"
-	"example.com/muster/workflows"
 )
 
 // mostListed bounds the machines or profiles in one answer.
@@ -19,6 +18,13 @@ const mostListed = 100
 func (j *job) status(ctx context.Context) error {
 	if len(j.Command.Names) == 0 {
 		return j.openRuns(ctx)
+	}
+	markers, err := j.ReadLeases(ctx, j.Command.Names)
+	if err != nil {
+		return err
+	}
+	if markers.Unread != nil {
+		j.Note = "A lease may be missing or out of date, as a provider could not be asked."
 	}
 	var inventory *machine.Inventory
 	for _, name := range j.Command.Names {
@@ -39,12 +45,12 @@ func (j *job) status(ctx context.Context) error {
 				return err
 			}
 		}
-		lease, found, err := j.Lease(ctx, name)
+		known, _, err := j.KnownLease(ctx, name)
 		if err != nil {
 			return err
 		}
-		if found && lease.State != machine.LeaseEnded && j.permit.Allows(lease.Profile, name) {
-			m.Lease = &lease
+		if lease := markers.LeaseOf(name, known); lease != nil && lease.State != machine.LeaseEnded && j.permit.Allows(lease.Profile, name) {
+			m.Lease = lease
 		}
 		j.Machines = append(j.Machines, m)
 	}
@@ -92,20 +98,13 @@ func (j *job) list(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	leases, err := j.OpenLeases(ctx)
-	if err != nil {
-		return err
-	}
 	vms := slices.DeleteFunc(inventory.Machines, func(vm machine.Listed) bool {
 		return !j.permit.Allows(vm.Profile, vm.Name) || !access.MatchesName(cmp.Or(j.Command.Pattern, "*"), vm.Name)
 	})
 	vms, j.Omitted = shorten(vms)
+	j.AddLeaseTroubles(ctx, vms)
 	for _, vm := range vms {
-		m := listedOf(vm)
-		if lease, found := leases[workflows.Key(vm.Name)]; found && lease.Profile == vm.Profile {
-			m.Lease = &lease
-		}
-		j.Machines = append(j.Machines, m)
+		j.Machines = append(j.Machines, listedOf(vm))
 	}
 	if len(vms) == 0 {
 		j.Note = "There is no machine that you may see."
@@ -117,7 +116,7 @@ func (j *job) list(ctx context.Context) error {
 }
 
 func listedOf(vm machine.Listed) chat.Machine {
-	m := chat.Machine{Name: vm.Name, Profile: vm.Profile, Status: string(vm.Status), Phase: vm.Phase, Address: vm.Address, VM: vmOf(vm)}
+	m := chat.Machine{Name: vm.Name, Profile: vm.Profile, Status: string(vm.Status), Phase: vm.Phase, Address: vm.Address, VM: vmOf(vm), Lease: vm.Lease}
 	if !vm.Running {
 		m.Detail = "powered off"
 	}

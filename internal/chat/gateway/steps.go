@@ -31,6 +31,8 @@ type job struct {
 	*connection
 	chat.Report
 	permit chat.Permit
+	// rules are asked about a verb other than the command's own.
+	rules access.Rules
 	// since is when the command was sent, or confirmed.
 	since time.Time
 }
@@ -64,7 +66,7 @@ func (s *steps) work(ctx context.Context, report chat.Report, since time.Time, b
 		s.options.Log.Error("the configuration cannot be read", "error", err)
 		return report, errors.New(unreadableSettings().Message)
 	}
-	j := &job{connection: s.temporal, Report: report, since: since, permit: chat.PermitFor(settings.Rules, report.From.ID, report.Command)}
+	j := &job{connection: s.temporal, Report: report, since: since, rules: settings.Rules, permit: chat.PermitFor(settings.Rules, report.From.ID, report.Command)}
 	j.Stage = chat.Done
 	if failure := j.permit.Admit(); failure != nil {
 		err = failure

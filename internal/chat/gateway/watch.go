@@ -68,24 +68,34 @@ func (c *connection) refresh(ctx context.Context, m *chat.Machine, leased bool) 
 	if err != nil {
 		return err
 	}
-	if *m = machineOf(run); run.Open || !leased || run.Result.Status == machine.Unchanged {
-		return nil
+	*m = machineOf(run)
+	// A lease from an earlier run is among the warnings, and is its own holder's to follow.
+	if !run.Open && leased && run.Result.Status != machine.Unchanged {
+		if lease := run.Result.Lease; lease != nil && lease.Holder == run.Requester {
+			setLease(m, *lease)
+		}
 	}
-	lease, found, err := c.Lease(ctx, m.Name)
-	if found && lease.Holder == run.Requester && (lease.Closed.IsZero() || lease.Closed.After(run.Ended)) {
-		setLease(m, lease)
-	}
-	return err
+	return nil
 }
 
+// refreshLease follows the lease's workflow, which is cheap to ask. Only when that has
+// ended does it read the marker, as the lease may outlive it.
 func (c *connection) refreshLease(ctx context.Context, m *chat.Machine) error {
-	lease, found, err := c.Lease(ctx, m.Name)
+	lease, found, err := c.KnownLease(ctx, m.Name)
 	if err != nil {
 		return err
 	}
 	if !found || lease.VM() != m.Lease.VM() {
-		lease = *m.Lease
-		lease.State, lease.Trouble, lease.Outcome = machine.LeaseEnded, "", "Temporal has its outcome no longer, or that of a later machine of the name"
+		lease = m.Lease.Ended("Temporal has its outcome no longer, or that of a later machine of the name")
+	}
+	if lease.State == machine.LeaseEnded {
+		markers, err := c.ReadLeases(ctx, []string{m.Name})
+		if err != nil || markers.Unread != nil {
+			return err // it is asked again at the next refresh
+		}
+		if marked := markers.LeaseOf(m.Name, machine.Lease{}); marked != nil && marked.VM() == lease.VM() {
+			lease = *marked
+		}
 	}
 	setLease(m, lease)
 	return nil

@@ -175,6 +175,7 @@ components:
         state: {type: string, enum: [running, ending, ended]}
         warn_at: {type: string, format: date-time}
         ends: {type: string, format: date-time}
+        after_build: {type: string, description: "While the VM is being built, how long after the build the lease ends."}
         outcome: {type: string}
         trouble: {type: string}
         closed: {type: string, format: date-time}

@@ -1,0 +1,114 @@
+package activities
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"example.com/muster/machine"
+)
+
+// A lease is recorded in the VM's marker. Its alarm is a workflow that wakes for the
+// warning and the end, and that can be made again from the marker at any time.
+const (
+	LeaseWorkflow = "Lease"
+	// LeaseKey names the alarm's memo, which holds the machine.Lease as it was last read.
+	LeaseKey = "lease"
+	// RereadSignal tells an alarm that the marker has changed.
+	RereadSignal = "reread"
+)
+
+// LeaseID is the workflow ID of the alarm for a machine's lease.
+func LeaseID(name string) string { return "lease/" + strings.ToLower(name) }
+
+// LeaseInput is all that an alarm must remember.
+type LeaseInput struct {
+	// Lease is the marker's, as it was last read.
+	Lease machine.Lease `json:"lease"`
+	// Reread is set while Lease is known to be out of date.
+	Reread bool `json:"reread,omitempty"`
+	// Warned is the WarnAt for which the warning has been given.
+	Warned time.Time `json:"warned,omitzero"`
+	// Pending extensions, and with Lift a cancellation, have yet to reach the marker.
+	Pending []machine.Extension `json:"pending,omitempty"`
+	Lift    bool                `json:"lift,omitempty"`
+	// After a failure nothing is tried before RetryAt. Pause is how long that wait is.
+	RetryAt time.Time     `json:"retry_at,omitzero"`
+	Pause   time.Duration `json:"pause,omitempty"`
+}
+
+// LeaseOf reads a lease from its alarm's memo.
+func LeaseOf(info *workflowpb.WorkflowExecutionInfo) (lease machine.Lease, found bool) {
+	memo := info.GetMemo().GetFields()[LeaseKey]
+	found = memo != nil && converter.GetDefaultDataConverter().FromPayload(memo, &lease) == nil
+	return lease, found
+}
+
+// alarmInfo returns the latest alarm under a machine's name if it is open, and else nil.
+func (s *step) alarmInfo(ctx context.Context, name string) (*workflowpb.WorkflowExecutionInfo, error) {
+	description, err := s.Temporal.DescribeWorkflowExecution(ctx, LeaseID(name), "")
+	if notFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("asking Temporal about %s: %w", LeaseID(name), err)
+	}
+	info := description.GetWorkflowExecutionInfo()
+	if info.GetCloseTime() != nil && info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+		return nil, nil
+	}
+	return info, nil
+}
+
+// setAlarm starts the lease's alarm on queue, or has the one that it already has read
+// the marker again. It replaces one that an earlier VM of the name has left behind.
+func (s *step) setAlarm(ctx context.Context, lease machine.Lease, queue string) error {
+	info, err := s.alarmInfo(ctx, lease.Name)
+	if err != nil {
+		return err
+	}
+	options := alarmOptions(lease, queue)
+	if known, found := LeaseOf(info); found {
+		if known.VM() == lease.VM() && known.State != machine.LeaseEnded {
+			return WakeAlarm(ctx, s.Temporal, lease.Name)
+		}
+		options.WorkflowIDConflictPolicy = enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING
+	}
+	if _, err := s.Temporal.ExecuteWorkflow(ctx, options, LeaseWorkflow, LeaseInput{Lease: lease}); err != nil {
+		return fmt.Errorf("starting %s: %w", options.ID, err)
+	}
+	return nil
+}
+
+func alarmOptions(lease machine.Lease, queue string) client.StartWorkflowOptions {
+	return client.StartWorkflowOptions{
+		ID: LeaseID(lease.Name), TaskQueue: queue, StaticSummary: "The lease of " + lease.Name, Memo: map[string]any{LeaseKey: lease},
+		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
+	}
+}
+
+// WakeAlarm has a machine's alarm read the marker again, if it has an alarm.
+func WakeAlarm(ctx context.Context, c client.Client, name string) error {
+	if err := c.SignalWorkflow(ctx, LeaseID(name), "", RereadSignal, nil); err != nil && !notFound(err) {
+		return fmt.Errorf("signalling %s: %w", LeaseID(name), err)
+	}
+	return nil
+}
+
+// endLease ends the alarm of a VM that has been destroyed. It terminates the workflow,
+// which takes no worker. An alarm that is missed finds its VM gone, and does no harm.
+func (s *step) endLease(ctx context.Context, job Job) {
+	id := LeaseID(job.Spec.Name)
+	description, err := s.Temporal.DescribeWorkflowExecution(ctx, id, "")
+	lease, _ := LeaseOf(description.GetWorkflowExecutionInfo())
+	// An alarm with a child is the one that asked for this, and ends by itself.
+	if err == nil && lease.VM().Is(job.VM) && len(description.GetPendingChildren()) == 0 {
+		_ = s.Temporal.TerminateWorkflow(ctx, id, "", "the machine was destroyed before its time was up")
+	}
+}

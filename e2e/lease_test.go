@@ -1,0 +1,301 @@
+package e2e
+
+import (
+	"log/slog"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
+
+	"example.com/muster/activities"
+	"example.com/muster/internal/control"
+	"example.com/muster/internal/embedded/join"
+	"example.com/muster/internal/lab"
+	"example.com/muster/internal/lab/pvesim"
+	"example.com/muster/internal/lab/slacksim"
+	"example.com/muster/machine"
+	"example.com/muster/workflows"
+)
+
+// leaseSite is a site on either kind of Temporal.
+type leaseSite struct {
+	*site
+	// remote is nil where Temporal is embedded.
+	remote *workerSite
+}
+
+func onEachTemporal(t *testing.T, test func(*testing.T, leaseSite)) {
+	t.Parallel()
+	t.Run("embedded", func(t *testing.T) { test(t, leaseSite{site: newSite(t, lab.Options{})}) })
+	t.Run("remote", func(t *testing.T) {
+		s := newWorkerSite(t)
+		test(t, leaseSite{site: s.site, remote: s})
+	})
+}
+
+// startKeeper starts what sees leases to their ends.
+func (s leaseSite) startKeeper() *process {
+	s.t.Helper()
+	if s.remote != nil {
+		return s.remote.startWorker(s.configDir).getsReady().process
+	}
+	_, serve := s.browse("serve")
+	return serve
+}
+
+// apart is the same site with a new state folder, whose Temporal shares nothing with s's.
+func (s leaseSite) apart() leaseSite {
+	other := s.elsewhere()
+	other.env = nil
+	return leaseSite{site: other}
+}
+
+// controller needs a keeper that is running.
+func (s leaseSite) controller() *control.Controller {
+	s.t.Helper()
+	if s.remote != nil {
+		return &control.Controller{Temporal: s.remote.temporal}
+	}
+	c, err := join.Dial(s.t.Context(), s.stateDir, client.Options{Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
+	must(s.t, err)
+	s.t.Cleanup(c.Close)
+	return &control.Controller{Temporal: c}
+}
+
+// listedLeases is what the markers say, by name.
+func (s *site) listedLeases() map[string]machine.Lease {
+	s.t.Helper()
+	var inventory machine.Inventory
+	s.start("list").exits(0).decode(&inventory)
+	leases := map[string]machine.Lease{}
+	for _, listed := range inventory.Machines {
+		if listed.Lease != nil {
+			leases[listed.Name] = *listed.Lease
+		}
+	}
+	return leases
+}
+
+func (s *site) isGone(name string) func() bool {
+	return func() bool { return s.Guest(name) == nil }
+}
+
+// alarm waits until the lease's workflow shows what holds asks for.
+func alarm(t *testing.T, c *control.Controller, name string, holds func(machine.Lease) bool) (lease machine.Lease) {
+	t.Helper()
+	eventually(t, "the workflow lease/"+name, func() bool {
+		var found bool
+		lease, found, _ = c.KnownLease(t.Context(), name) // Temporal may be starting
+		return found && holds(lease)
+	})
+	return lease
+}
+
+func isOpen(lease machine.Lease) bool   { return lease.State != machine.LeaseEnded }
+func isClosed(lease machine.Lease) bool { return !lease.Closed.IsZero() }
+
+func TestYesterdaysStateDestroysNoMachineThatWasKeptSince(t *testing.T) {
+	onEachTemporal(t, func(t *testing.T, s leaseSite) {
+		keeper := s.startKeeper()
+		s.up(dhcp, "kept", "longer", "lapsed", "--ttl", "20s", "--parallel", "3").ends(machine.Ready, machine.Ready, machine.Ready)
+		keeper.kill()
+		leases := s.apart().listedLeases()
+
+		// A remote Temporal that is not told of the extensions is as good as a restored one.
+		today := s.apart()
+		backup := s.stateDir + ".backup"
+		if s.remote == nil {
+			today = s
+			must(t, exec.CommandContext(t.Context(), "cp", "-a", s.stateDir, backup).Run())
+		}
+		today.start("extend", "kept", "forever").exits(0).says("lifted it")
+		today.start("extend", "longer", "1h").exits(0)
+		if s.remote == nil {
+			must(t, os.RemoveAll(s.stateDir))
+			must(t, os.Rename(backup, s.stateDir))
+			equal(t, "the lease in status", machine.Lease{}, s.termsOf("kept").Lease)
+		}
+		for _, lease := range leases {
+			time.Sleep(time.Until(lease.Ends))
+		}
+
+		keeper = s.startKeeper()
+		c := s.controller()
+		contains(t, alarm(t, c, "kept", isClosed).Outcome, "the machine is kept")
+		alarm(t, c, "longer", func(lease machine.Lease) bool { return time.Until(lease.Ends) > 50*time.Minute })
+		contains(t, alarm(t, c, "lapsed", isClosed).Outcome, "were destroyed")
+		s.hasBuilt("kept", "longer")
+		keeper.signal(syscall.SIGTERM)
+	})
+}
+
+func TestEveryCommandSeesALeaseThatBeganElsewhere(t *testing.T) {
+	onEachTemporal(t, func(t *testing.T, s leaseSite) {
+		origin := s.apart()
+		serve := origin.startKeeper()
+		began := origin.up(dhcp, "web", "--ttl", "8h").ends(machine.Ready).results()[0].Lease
+		serve.kill()
+		must(t, os.RemoveAll(origin.stateDir))
+		if s.remote != nil {
+			s.startKeeper()
+		}
+
+		end := "destroyed at " + machine.Stamp(began.Ends)
+		equal(t, "the lease in status", *began, s.termsOf("web").Lease)
+		equal(t, "status", []runStatus{{"web", "ready", "verify-ping"}}, s.status())
+		if _, err := os.Stat(s.stateDir); err == nil {
+			t.Error("status has made a state folder")
+		}
+		equal(t, "the lease in list", *began, s.listedLeases()["web"])
+		s.start("plan", "-p", dhcp, "web").exits(0).says(end)
+		s.up(dhcp, "web").ends(machine.Unchanged).says(end, "To be destroyed when the lease ends: web")
+		s.start("adopt", "-m", s.write("keep.map", "%s:\n  - web\n", dhcp), "-y").exits(0).says(end)
+		equal(t, "the lease in status", *began, s.termsOf("web").Lease)
+
+		s.start("extend", "WEB", "1d").exits(0)
+		equal(t, "the time added", 24*time.Hour, s.listedLeases()["web"].Ends.Sub(began.Ends))
+		s.start("extend", "web", "90d").says("limit of 90 days")
+		s.start("extend", "web", "forever").exits(0)
+		s.changesNothing(func() {
+			s.start("extend", "web", "1s").exits(1).says("has no lease")
+			s.start("extend", "wbe", "forever").exits(1).says("has no lease")
+		})
+		equal(t, "the leases", map[string]machine.Lease{}, s.listedLeases())
+	})
+}
+
+func TestALeaseOutlivesAKilledCloneAndItsStateFolder(t *testing.T) {
+	onEachTemporal(t, func(t *testing.T, s leaseSite) {
+		origin := s.apart()
+		serve := origin.startKeeper()
+		up, hold := origin.stoppedInClone(pvesim.Stub, dhcp, "web", "--ttl", "2s")
+		serve.kill()
+		up.kill()
+		must(t, os.RemoveAll(origin.stateDir))
+		hold.Release()
+
+		// No keeper runs yet, so the lease cannot end before it has been looked at.
+		finisher := s.apart()
+		finished := finisher.up(dhcp, "web").ends(machine.Ready).says("a lease from an earlier run").results()[0]
+		if lease := finished.Lease; lease.AfterBuild != "" || lease.Ends.Sub(lease.WarnAt) != 500*time.Millisecond {
+			t.Errorf("the lease was not counted from the end of the build: %+v", lease)
+		}
+		s.startKeeper().until("the lease has been picked up and has ended", s.isGone("web"))
+		contains(t, alarm(t, s.controller(), "web", isClosed).Outcome, "were destroyed")
+		s.hasBuilt()
+	})
+}
+
+func TestALeasesWorkflowChangesTheMarker(t *testing.T) {
+	onEachTemporal(t, func(t *testing.T, s leaseSite) {
+		keeper := s.startKeeper()
+		began := s.up(dhcp, "web", "--ttl", "8h").ends(machine.Ready).results()[0].Lease
+		c, id := s.controller(), activities.LeaseID("web")
+		update := func(extension machine.Extension) error {
+			handle, err := c.Temporal.UpdateWorkflow(t.Context(), client.UpdateWorkflowOptions{
+				WorkflowID: id, UpdateName: workflows.ExtendName, Args: []any{extension}, WaitForStage: client.WorkflowUpdateStageCompleted,
+			})
+			if err != nil {
+				return err
+			}
+			return handle.Get(t.Context(), nil)
+		}
+		must(t, update(machine.Extension{TTL: "1h", ID: "click"}))
+		equal(t, "the refusal", machine.BadInput, activities.FailureOf(update(machine.Extension{TTL: "90d"})).Code)
+
+		// Terminating the workflow lifts nothing, and its successor still knows the id.
+		must(t, c.Temporal.TerminateWorkflow(t.Context(), id, "", "by hand"))
+		keeper.kill()
+		s.startKeeper()
+		c = s.controller()
+		alarm(t, c, "web", isOpen)
+		must(t, update(machine.Extension{TTL: "1h", ID: "click"}))
+		must(t, c.Temporal.SignalWorkflow(t.Context(), id, "", workflows.ExtendName, machine.Extension{TTL: "2h"}))
+		alarm(t, c, "web", func(lease machine.Lease) bool { return lease.Ends.Sub(began.Ends) > 2*time.Hour })
+		equal(t, "the time added", 3*time.Hour, s.apart().listedLeases()["web"].Ends.Sub(began.Ends))
+
+		must(t, c.Temporal.CancelWorkflow(t.Context(), id, ""))
+		contains(t, alarm(t, c, "web", isClosed).Outcome, "the machine is kept")
+		description, err := c.Temporal.DescribeWorkflowExecution(t.Context(), id, "")
+		must(t, err)
+		equal(t, "the workflow's status", enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED, description.GetWorkflowExecutionInfo().GetStatus())
+		equal(t, "the leases", map[string]machine.Lease{}, s.apart().listedLeases())
+		s.hasBuilt("web")
+	})
+}
+
+func TestALeaseFromChatGivesNoMoreThanDestroyWould(t *testing.T) {
+	onEachTemporal(t, func(t *testing.T, s leaseSite) {
+		s.edit("cloud", "    access:\n", "    access:\n      - {users: [dev], verbs: [up, cancel, extend, status, list], profiles: ['*'], names: ['*']}\n")
+		s.startKeeper()
+		s.startGateway()
+		chat := slackRoute{s.site, slacksim.Socket}
+		halfBuild := func(user, name string, meanwhile func()) {
+			hold := s.Cluster.HoldClone(pvesim.Stub)
+			request := chat.ask(user, "up "+dhcp+" "+name)
+			eventually(t, "the clone is under way", closed(hold.Reached()))
+			meanwhile()
+			c := s.controller()
+			must(t, c.Temporal.CancelWorkflow(t.Context(), workflows.ID(name), ""))
+			eventually(t, "the run cleans up", func() bool {
+				run, _ := c.Describe(t.Context(), name) // the zero run is in no such phase
+				return run.Phase() == machine.CleanUp
+			})
+			hold.Release()
+			request.shows(name + ": cancelled")
+		}
+		halfBuild(slacksim.Requester, "theirs", func() {
+			chat.ask(slacksim.Approver, "up "+dhcp+" theirs --ttl 3s").shows("another ttl")
+		})
+		halfBuild("dev", "own", func() {})
+
+		s.changesNothing(func() {
+			chat.refuses("dev", "up "+dhcp+" theirs --ttl 1s", "theirs is already there, and --ttl would destroy it")
+			chat.refuses("dev", "up "+dhcp+" own --ttl 1s", "own is already there, and --ttl would destroy it")
+			chat.refuses("dev", "extend theirs 1s", "no lease that you may extend")
+			chat.ask(slacksim.Approver, "up "+dhcp+" theirs --ttl 2s").shows("somebody else began to build it")
+		})
+
+		// Whoever began it, and may destroy it, may lease it. Chat then sees that in the marker.
+		chat.ask(slacksim.Requester, "up "+dhcp+" theirs --ttl 1h").shows("leased until")
+		s.apart().start("extend", "theirs", "1d").exits(0)
+		ends := s.listedLeases()["theirs"].Ends
+		chat.whispers(chat.send("dev", "status theirs"), machine.Stamp(ends))
+		chat.whispers(chat.send("dev", "list"), machine.Stamp(ends))
+		chat.ask("dev", "extend theirs 1h").shows(machine.Stamp(ends.Add(time.Hour)))
+		s.hasVMs(2)
+	})
+}
+
+func TestALeaseIsKeptThroughItsProvidersOwnWorkers(t *testing.T) {
+	s := newWorkerSite(t)
+	origin := leaseSite{site: s.site}.apart()
+	serve := origin.startKeeper()
+	origin.up(dhcp, "kept", "--ttl", "8h").ends(machine.Ready)
+	up, hold := origin.stoppedInClone(pvesim.Stub, dhcp, "brief", "--ttl", "1s")
+	serve.kill()
+	hold.Release()
+	up.ends(machine.Ready)
+
+	s.tune("task_queues: {proxmox: branch}")
+	s.startWorker(s.configDir, "--task-queue", "branch").getsReady()
+	s.startWorker(s.configDir).getsReady().until("the lease has been picked up and has ended", s.isGone("brief"))
+	s.start("extend", "kept", "1d").exits(0)
+	if left := time.Until(s.termsOf("kept").Lease.Ends); left < 31*time.Hour {
+		t.Errorf("the lease has %s left", left)
+	}
+}
+
+func TestAProtectedMachineTakesNoLease(t *testing.T) {
+	s := newSite(t, lab.Options{})
+	s.changesNothing(func() {
+		for _, setting := range []string{"prevent_destroy: True", "protection: 1"} {
+			s.up(s.profile(dhcp, setting), "web", "--ttl", "8h").exits(2).says("cannot have a ttl", setting)
+		}
+	})
+}

@@ -1,0 +1,55 @@
+package workflows
+
+import (
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"example.com/muster/activities"
+	"example.com/muster/machine"
+)
+
+// A namespace has one LeaseSweep, however many workers it has.
+const (
+	LeaseSweepName = "LeaseSweep"
+	LeaseSweepID   = "lease-sweep"
+)
+
+const (
+	shortestSweepPause = time.Minute
+	longestSweepPause  = time.Hour
+	// sweepShare keeps the time spent listing to one part in that many.
+	sweepShare = 200
+	// longestSweepBackOff bounds the pause while a provider cannot be asked.
+	longestSweepBackOff = 15 * time.Minute
+	sweepsPerRun        = 200
+)
+
+// LeaseSweep gives each lease in the markers its alarm, at once and then from time to
+// time. So a lease ends even if the Temporal in which it began is lost.
+func LeaseSweep(ctx workflow.Context) error {
+	var steps *activities.Activities
+	var backOff time.Duration
+	for range sweepsPerRun {
+		var swept activities.Swept
+		listing := withLeaseOptions(ctx, "Look for leases in the markers", machine.Destroy)
+		if err := workflow.ExecuteActivity(listing, steps.SweepLeases, workflow.GetInfo(ctx).TaskQueueName).Get(ctx, &swept); err != nil {
+			swept.Failure = activities.FailureOf(err)
+		}
+		details := fmt.Sprintf("The markers had %d leases at %s.", swept.Leases, machine.Stamp(workflow.Now(ctx)))
+		if swept.Failure == nil {
+			backOff = 0
+		} else {
+			backOff = min(max(2*backOff, shortestSweepPause), longestSweepBackOff)
+			details += " Some may be missing:\n\n" + verbatim(swept.Failure.Message)
+			workflow.GetLogger(ctx).Warn("Some leases may not have been picked up.", "error", swept.Failure.Message)
+		}
+		workflow.SetCurrentDetails(ctx, details)
+		pause := min(max(swept.Took*sweepShare, shortestSweepPause, backOff), longestSweepPause)
+		if err := workflow.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	return workflow.NewContinueAsNewError(ctx, LeaseSweepName)
+}
