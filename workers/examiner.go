@@ -20,7 +20,11 @@ func (f *Factory) Examiner(queue string) worker.Worker {
 		LocalActivityWorkerOnly:  true,
 		DeadlockDetectionTimeout: workflows.LongestCheckup,
 	})
-	register(w, map[string]any{workflows.RollCallName: workflows.RollCall, workflows.CheckupName: workflows.Checkup})
+	workflows.Register(w, map[string]any{
+		workflows.RollCallName:   workflows.RollCall,
+		workflows.CheckupName:    workflows.Checkup,
+		workflows.SiteRecordName: workflows.SiteRecord,
+	})
 	w.RegisterActivity(&activities.Checkups{Site: f.doctor(), Queue: queue})
 	return w
 }

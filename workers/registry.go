@@ -45,5 +45,3 @@ func dispatchingWorkflows() map[string]any {
 	byName[workflows.FleetName] = workflows.DispatchFleet
 	return byName
 }
-
-func register(r workflows.Registry, byName map[string]any) { workflows.Register(r, byName) }

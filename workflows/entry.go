@@ -106,6 +106,7 @@ func checkID(id, kind string, args []any) *machine.Failure {
 		{activities.LeaseID(""), activities.LeaseWorkflow},
 		{activities.GateID(""), activities.GateWorkflow},
 		{activities.TurnID(""), activities.TurnWorkflow},
+		{SiteRecordID(""), SiteRecordName},
 	} {
 		if strings.HasPrefix(id, reserved.prefix) && kind != reserved.kind {
 			return machine.Fail(machine.BadInput, "workflow IDs that begin with %q are kept for Muster's own %s workflows", reserved.prefix, reserved.kind).

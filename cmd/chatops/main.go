@@ -6,12 +6,11 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"example.com/muster/internal/cloudconfig"
+	"example.com/muster/internal/shutdown"
 	"example.com/muster/internal/telemetry"
 	"example.com/muster/internal/version"
 	"example.com/muster/workers/observe"
@@ -41,15 +40,19 @@ it joins the "starter serve" of the state folder, and waits while there is none.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		RunE: func(command *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			return run(ctx, f, func() { status = 1 })
+			return run(command.Context(), f, func() { status = 1 })
 		},
 	}
 	command.Flags().StringVarP(&f.configDir, "config-dir", "c", "/etc/salt", "the configuration `folder`")
 	command.Flags().StringVar(&f.stateDir, "state-dir", os.Getenv("MUSTER_STATE_DIR"), "the state `folder` of starter serve (MUSTER_STATE_DIR; by default that of the configuration folder)")
 	command.Flags().StringVar(&f.logFormat, "log-format", telemetry.DefaultLogFormat(), telemetry.LogFormatUsage)
-	if err := command.Execute(); err != nil {
+	ctx := shutdown.OnSignal()
+	err := command.ExecuteContext(ctx)
+	if shutdown.HungUp(ctx) {
+		err = shutdown.ErrHangUp
+		status = shutdown.ExitInterrupted
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "chatops:", err)
 		os.Exit(status)
 	}

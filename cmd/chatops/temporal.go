@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"example.com/muster/internal/chat/gateway"
+	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/control"
 	"example.com/muster/internal/embedded/join"
 	"example.com/muster/internal/version"
@@ -32,8 +33,18 @@ func dialer(f flags, log *slog.Logger, interceptors []interceptor.ClientIntercep
 			return nil, err
 		}
 	}
+	site := siteFolder(f.configDir)
 	return func(ctx context.Context) (client.Client, string, error) {
-		c, err := join.Dial(ctx, stateDir, client.Options{Logger: logger, Interceptors: interceptors})
+		c, err := join.DialBound(ctx, stateDir, site, client.Options{Logger: logger, Interceptors: interceptors})
 		return c, client.DefaultNamespace, err
 	}, nil
+}
+
+// siteFolder returns configDir if it describes a site, and "" if it has only the
+// gateway's own settings. The state folder alone then says which site is meant.
+func siteFolder(configDir string) string {
+	if config, err := cloudconfig.Load(configDir); err == nil && len(config.Profiles()) == 0 {
+		return ""
+	}
+	return configDir
 }

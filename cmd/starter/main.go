@@ -7,13 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/display"
+	"example.com/muster/internal/shutdown"
 	"example.com/muster/internal/telemetry"
 	"example.com/muster/internal/version"
 	"example.com/muster/machine"
@@ -23,7 +22,9 @@ import (
 const (
 	exitFailed      = 1
 	exitBadInput    = 2
-	exitInterrupted = 130
+	exitInterrupted = shutdown.ExitInterrupted
+	// exitClosedPipe is what a shell shows for a program that SIGPIPE has ended.
+	exitClosedPipe = 141
 )
 
 // exitStatus ends a command that has already said all there is to say.
@@ -46,14 +47,16 @@ type app struct {
 	observation observation
 	// embeddedOnly makes the command ignore TEMPORAL_ADDRESS.
 	embeddedOnly bool
+	// unbound is set by a command that touches no run, and so may have any configuration folder.
+	unbound bool
+	// servesUntilStopped is set by a command that has no end of its own.
+	servesUntilStopped bool
 	// parsed is set once cobra has accepted the command line.
 	parsed bool
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	// After the first signal a second one ends the process at once, which is safe.
-	context.AfterFunc(ctx, stop)
+	ctx := shutdown.OnSignal()
 	a, stderr := new(app), os.Stderr
 	root := a.rootCommand()
 	if speaksSaltCloud(os.Args[1:]) {
@@ -77,7 +80,7 @@ and says "ready" only when the minion answers. It reads salt-cloud's own files.
 With no command it takes salt-cloud's flags, so it can stand in for salt-cloud.
 
 Exit status: 0 all done, 1 a machine or check failed, 2 bad input with nothing
-changed, 130 interrupted.`,
+changed, 130 interrupted, 141 nothing was reading the result.`,
 		Example:       "  starter demo\n  starter up -p proxmox-windows desktop.example.com\n  starter -m inframap.conf -P -y",
 		Version:       version.Current().String(),
 		SilenceErrors: true,
@@ -86,11 +89,15 @@ changed, 130 interrupted.`,
 		RunE:          a.saltCloud,
 
 		SuggestionsMinimumDistance: 2,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+		PersistentPreRunE: func(command *cobra.Command, args []string) error {
 			if err := command.ValidateRequiredFlags(); err != nil {
 				return err
 			}
+			if err := refuseMistypedCommand(command, args); err != nil {
+				return err
+			}
 			a.parsed = true
+			a.chooseSite(command)
 			if err := a.applyLogLevel(command); err != nil {
 				return err
 			}
@@ -122,8 +129,16 @@ changed, 130 interrupted.`,
 
 // exitStatus reports err, if that is still to be done.
 func (a *app) exitStatus(ctx context.Context, command *cobra.Command, err error) int {
+	if err == nil && a.servesUntilStopped && shutdown.HungUp(ctx) {
+		fmt.Fprintln(os.Stderr, "starter:", shutdown.ErrHangUp)
+		return exitInterrupted
+	}
 	if err == nil {
 		return 0
+	}
+	if errors.Is(err, errClosedPipe) {
+		fmt.Fprintln(os.Stderr, "starter:", err)
+		return exitClosedPipe
 	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -118,13 +119,25 @@ func (a *app) write(document any, text func(io.Writer)) error {
 		return err
 	}
 	if a.file == nil {
-		_, err = result.WriteTo(os.Stdout)
-		return err
+		return writeStdout(&result)
 	}
 	if _, err := a.file.Write(result.Bytes()); err != nil {
 		// The work is done, so its result must not be lost with the disk full.
 		_, fallback := result.WriteTo(os.Stdout)
 		return errors.Join(fmt.Errorf("the result is on stdout instead of in --out-file: %w", err), fallback)
+	}
+	return nil
+}
+
+var errClosedPipe = errors.New("the result could not be written, as nothing reads stdout any more; what the command had done stands")
+
+func writeStdout(result *bytes.Buffer) error {
+	_, err := result.WriteTo(os.Stdout)
+	if errors.Is(err, syscall.EPIPE) {
+		return errClosedPipe
+	}
+	if err != nil {
+		return fmt.Errorf("the result could not be written, though what the command had done stands: %w", err)
 	}
 	return nil
 }

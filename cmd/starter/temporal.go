@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 
@@ -32,6 +34,15 @@ func (a *app) stateFolder() (string, error) {
 		return a.stateDir, nil
 	}
 	return embedded.DefaultStateDir(a.configDir)
+}
+
+// chooseSite lets `status --state-dir` do without -c. A command that can change
+// anything never takes its site from the state folder.
+func (a *app) chooseSite(command *cobra.Command) {
+	given := command.Flags().Changed("config-dir") || os.Getenv("SALT_CONFIG_DIR") != ""
+	if command.Name() == "status" && !given && a.stateDir != "" && !a.remote() {
+		a.configDir = cmp.Or(embedded.BoundConfigDir(a.stateDir), a.configDir)
+	}
 }
 
 // hasRuns is false where there is no state folder yet, which a command that only
@@ -73,6 +84,11 @@ func (a *app) withTemporal(ctx context.Context, work func(context.Context, conne
 			fmt.Fprintln(os.Stderr, "warning: closing the state folder:", err)
 		}
 	}()
+	if !a.unbound {
+		if err := server.Bind(ctx, embedded.Binding{ConfigDir: configDir, Depends: workflows.DependsOnSite}); err != nil {
+			return err
+		}
+	}
 	defer a.observation.collect(stateDir)()
 	pool := workers.NewPool(workers.NewFactory(server.Client(), workers.Options{ConfigDir: configDir, LocalMaps: true, Dead: server.Dead}), server.Reclaim)
 	defer pool.Close()
@@ -87,7 +103,11 @@ func (a *app) withTemporal(ctx context.Context, work func(context.Context, conne
 		}
 	}()
 	c := connection{Controller: &control.Controller{Temporal: server.Client(), Local: pool, Dead: server.Dead}, server: server}
-	stopUpgrading, err := upgradeRuns(ctx, c)
+	stopUpgrading := func() {}
+	// A restarted run's history no longer shows its configuration folder, so Bind comes first.
+	if !a.unbound {
+		stopUpgrading, err = upgradeRuns(ctx, c)
+	}
 	if err == nil {
 		defer stopUpgrading()
 		err = work(ctx, c)

@@ -20,6 +20,7 @@ func (a *app) uiCommand() *cobra.Command {
 it prints holds a token which gives full control: keep it to yourself.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			a.unbound = true
 			return a.withUI(command.Context(), listen, func(ctx context.Context, _ connection) error {
 				fmt.Fprintln(os.Stderr, "No run advances here; `starter serve` does that too. Ctrl-C stops the UI.")
 				<-ctx.Done()
@@ -39,6 +40,7 @@ func (a *app) withUI(ctx context.Context, listen string, work func(context.Conte
 	if a.remote() {
 		return badInputf("TEMPORAL_ADDRESS is set to %s: use that Temporal's own UI, and `worker` to do the work", control.RemoteAddress())
 	}
+	a.servesUntilStopped = true
 	return a.withTemporal(ctx, func(ctx context.Context, c connection) error {
 		ui, err := c.server.ServeUI(listen)
 		if err != nil {

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +16,7 @@ import (
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/control"
 	"example.com/muster/internal/secrets"
+	"example.com/muster/internal/shutdown"
 	"example.com/muster/internal/telemetry"
 	"example.com/muster/internal/version"
 	"example.com/muster/machine"
@@ -61,10 +60,7 @@ TEMPORAL_NAMESPACE, TEMPORAL_API_KEY, TEMPORAL_TLS_*.`,
 			}
 			defer daemon.Close()
 			status = 1
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			context.AfterFunc(ctx, stop) // a second signal ends the drain
-			return work(ctx, s, daemon)
+			return work(command.Context(), s, daemon)
 		},
 	}
 	flags := command.Flags()
@@ -74,7 +70,13 @@ TEMPORAL_NAMESPACE, TEMPORAL_API_KEY, TEMPORAL_TLS_*.`,
 	flags.DurationVar(&s.drainTimeout, "drain-timeout", 20*time.Second, "how long a busy step may go on after SIGTERM, before it is handed over")
 	flags.StringVar(&s.InjectedDir, "expect-injected", "", "take no work until Vault's injector has put files in this `folder`")
 	flags.StringVar(&s.logFormat, "log-format", telemetry.DefaultLogFormat(), telemetry.LogFormatUsage)
-	if err := command.Execute(); err != nil {
+	ctx := shutdown.OnSignal()
+	err := command.ExecuteContext(ctx)
+	if shutdown.HungUp(ctx) {
+		err = shutdown.ErrHangUp
+		status = shutdown.ExitInterrupted
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "worker:", err)
 		os.Exit(status)
 	}
@@ -123,6 +125,6 @@ func work(ctx context.Context, s settings, daemon *observe.Daemon) error {
 	defer factory.Close()
 	temporal := &link{factory: factory, queues: s.Queues, log: logger, interceptors: daemon.Interceptors}
 	defer temporal.close()
-	(&supervisor{factory: factory, temporal: temporal, health: status, drainTimeout: s.drainTimeout}).run(ctx)
+	(&supervisor{factory: factory, temporal: temporal, site: factory.SiteClaim(), health: status, drainTimeout: s.drainTimeout}).run(ctx)
 	return nil
 }

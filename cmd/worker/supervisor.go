@@ -20,6 +20,7 @@ const (
 type supervisor struct {
 	factory      *workers.Factory
 	temporal     *link
+	site         *workers.SiteClaim
 	health       *health
 	drainTimeout time.Duration
 
@@ -62,6 +63,9 @@ func (s *supervisor) review(ctx context.Context) bool {
 	lacks := s.factory.Check(ctx)
 	if err := <-answer; err != nil {
 		lacks = append(lacks, workers.Lack{Text: err.Error(), Passing: true})
+	}
+	if len(lacks) == 0 {
+		lacks = s.site.Review(ctx)
 	}
 	if ctx.Err() != nil {
 		return false

@@ -71,3 +71,13 @@ func TestProxmoxProtectionIsRefusedOnVCenter(t *testing.T) {
 	_, err := resolveMap(t, f.write(t), "map", Destroy)
 	mentions(t, err, "cloud.profiles:3: protection is Proxmox's … prevent_destroy")
 }
+
+func TestAProviderWithAMissedGuardIsNotQueried(t *testing.T) {
+	config, err := Load(files{"cloud.providers": testProviders + "  ssl_verify: True"}.write(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	specs, err := config.ProviderSpecs()
+	mentions(t, err, `cloud.providers:6: ssl_verify … "verify_ssl"`)
+	equal(t, 0, len(specs))
+}

@@ -26,7 +26,7 @@ func (c *Config) ProviderSpecsOn(served func(queue string) bool) ([]machine.Spec
 	var specs []machine.Spec
 	for _, alias := range slices.Sorted(maps.Keys(c.providers)) {
 		for _, reference := range c.providerReferences(alias) {
-			r := &resolver{Config: c}
+			r := &resolver{Config: c, purpose: Destroy}
 			if queue := c.muster.queues[alias]; !served(queue) {
 				if p, _ := r.findProvider(reference, c.providers[alias].At, 0); queue != "" && isSupported(p.driver) {
 					specs = append(specs, c.baseSpec(p))
@@ -87,6 +87,7 @@ func (r *resolver) providerSpec(reference string, at saltyaml.Position) (machine
 	default:
 		return spec, false
 	}
+	r.judgeGuards(p.settings, p.driver)
 	return spec, true
 }
 

@@ -91,7 +91,7 @@ func (r *roster) apply(event *historypb.HistoryEvent) (changed []*seat) {
 		var page []workflows.Member
 		var names []string
 		switch signal := event.GetWorkflowExecutionSignaledEventAttributes(); {
-		case signal.GetSignalName() == workflows.PageSignal && decodeFirst(signal.GetInput(), &page) == nil:
+		case signal.GetSignalName() == workflows.PageSignal && isAccepted(signal.GetInput(), &page):
 			changed = r.enlist(page)
 		case signal.GetSignalName() == workflows.DropSignal && decodeFirst(signal.GetInput(), &names) == nil:
 			for _, name := range names {
@@ -122,6 +122,11 @@ func (r *roster) apply(event *historypb.HistoryEvent) (changed []*seat) {
 		child(closedChild(event).GetWorkflowId(), func(s *seat) { s.ended = true })
 	}
 	return changed
+}
+
+// isAccepted decodes a signal's input as strictly as the workflow does.
+func isAccepted(input *commonpb.Payloads, value any) bool {
+	return len(input.GetPayloads()) > 0 && workflows.DecodeInput(input.GetPayloads()[0], value) == nil
 }
 
 // closedChild is the child whose end the event records, or nil.

@@ -30,9 +30,10 @@ const (
 
 // These have SQLite's own words, by which they are recognized in the log.
 var (
-	errCorrupt = errors.New("database disk image is malformed")
-	errFull    = errors.New("database or disk is full")
-	errIO      = errors.New("disk I/O error")
+	errCorrupt  = errors.New("database disk image is malformed")
+	errFull     = errors.New("database or disk is full")
+	errIO       = errors.New("disk I/O error")
+	errReadOnly = errors.New("attempt to write a readonly database")
 )
 
 // isDiskTrouble goes by the text, since the server does not wrap SQLite's errors.

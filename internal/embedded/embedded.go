@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -58,6 +59,8 @@ type Temporal struct {
 	dialer    *dialer
 	conn      *grpc.ClientConn // for the UI, and for calls that the SDK lacks
 	client    client.Client
+	// bindingLock is nil until Bind.
+	bindingLock *os.File
 
 	failed   chan error
 	failOnce sync.Once
@@ -233,6 +236,10 @@ func (t *Temporal) Close() error {
 		}
 		if t.conn != nil {
 			errs = append(errs, t.conn.Close())
+		}
+		if t.bindingLock != nil {
+			releaseLock(t.bindingLock)
+			errs = append(errs, t.bindingLock.Close())
 		}
 		if t.resign != nil {
 			t.resign()

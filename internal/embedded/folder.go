@@ -17,7 +17,7 @@ const (
 	stampName    = "format.json"
 	endpointName = join.EndpointFile
 	logName      = "temporal.log"
-	processesDir = "processes"
+	processesDir = join.ProcessesDir
 	// unfinished ends the name of a file that is still being written.
 	unfinished = ".new"
 )
@@ -77,6 +77,9 @@ func (f *folder) prepare(ctx context.Context, keywords []string) error {
 	if err := join.CheckTrusted(info, os.Geteuid()); err != nil {
 		return err
 	}
+	if err := f.checkWritable(); err != nil {
+		return err
+	}
 	unlock, err := f.lockSetup(ctx)
 	if err != nil {
 		return fmt.Errorf("wait for another process to set it up: %w", err)
@@ -134,7 +137,7 @@ func (f *folder) create(keywords []string) error {
 	if err := f.writeJSON(stampName, f.stamp); err != nil {
 		return err
 	}
-	return f.sync()
+	return f.writeBinding("")
 }
 
 // clearScraps readies a folder without a stamp, or refuses it untouched.
@@ -227,6 +230,9 @@ func (f *folder) join(name string) string { return filepath.Join(f.path, name) }
 func (f *folder) wrap(err error) error {
 	if isDiskTrouble(err) {
 		err = fmt.Errorf("%w; its disk is full or failing: make room on it, then run the same command again (machines and runs are kept)", err)
+	}
+	if errors.Is(err, errReadOnly) {
+		err = fmt.Errorf("%w; make it writable again, then run the same command again (machines and runs are kept)", err)
 	}
 	return fmt.Errorf("state folder %s: %w", f.path, err)
 }

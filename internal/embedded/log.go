@@ -106,7 +106,7 @@ func (l *serverLogger) write(level slog.Level, msg string, tags []tag.Tag) {
 	}
 	l.log.LogAttrs(context.Background(), level, msg, attrs...)
 	// The server would retry for ever on a database that is damaged or cannot grow.
-	for _, lasting := range []error{errCorrupt, errFull, errIO} {
+	for _, lasting := range []error{errCorrupt, errFull, errIO, errReadOnly} {
 		if strings.Contains(causeOf(tags), lasting.Error()) {
 			l.report(lasting)
 		}

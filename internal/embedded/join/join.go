@@ -35,7 +35,28 @@ var ErrNoOwner = errors.New("no `starter serve` is running")
 // takes its place. It writes nothing to the folder and never becomes its owner.
 // The address and the connection's settings in options are replaced.
 func Dial(ctx context.Context, stateDir string, options client.Options) (client.Client, error) {
-	find := func() (*Endpoint, error) { return published(stateDir) }
+	return connect(ctx, stateDir, func() (*Endpoint, error) { return published(stateDir) }, options)
+}
+
+// DialBound is Dial for a client that starts runs of its own accord. It connects only
+// while the state folder is bound to configDir or, if that is "", to the folder that it
+// first finds. No other can take the state folder over while the client lives.
+func DialBound(ctx context.Context, stateDir, configDir string, options client.Options) (client.Client, error) {
+	h := &hold{configDir: configDir}
+	c, err := connect(ctx, stateDir, func() (*Endpoint, error) {
+		e, err := published(stateDir)
+		if err != nil {
+			return nil, err
+		}
+		return e, h.renew(stateDir)
+	}, options)
+	if err != nil {
+		h.release()
+	}
+	return c, err
+}
+
+func connect(ctx context.Context, stateDir string, find func() (*Endpoint, error), options client.Options) (client.Client, error) {
 	// The client itself would wait for an owner without saying why.
 	conn, err := dial(ctx, find)
 	if err != nil {

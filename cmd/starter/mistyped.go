@@ -1,0 +1,64 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/muster/internal/suggest"
+)
+
+// shortestGuessed is the length from which a word may be a slip of a command, or the
+// beginning of one. Shorter words are all too much alike: db, ci, ui.
+const shortestGuessed = 4
+
+// otherToolsCommands has the words that other tools use for Muster's commands.
+func otherToolsCommands() map[string]string {
+	return map[string]string{
+		"create": "up", "provision": "up",
+		"delete": "destroy", "remove": "destroy", "rm": "destroy", "down": "destroy", "terminate": "destroy",
+	}
+}
+
+// refuseMistypedCommand keeps `starter destory -p PROFILE web` from building two
+// machines. A root without commands has seen a flag first, so its words are names.
+func refuseMistypedCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 || root.HasParent() || !root.HasSubCommands() {
+		return nil
+	}
+	var commands []string
+	for _, command := range root.Commands() {
+		commands = append(commands, command.Name())
+	}
+	meant, found := commandMeantBy(args[0], commands)
+	if !found {
+		return nil
+	}
+	return badInputf("unknown command %q (did you mean %s?); if it is a machine's name, put it after the flags, as in `starter -p PROFILE %[1]s`", args[0], meant)
+}
+
+// commandMeantBy returns the command that word is too much like to be taken for a name.
+func commandMeantBy(word string, commands []string) (string, bool) {
+	word = strings.ToLower(word)
+	if meant, found := otherToolsCommands()[word]; found {
+		return meant, true
+	}
+	// No command has a digit or a dot. "server" is a name far more often than a slip.
+	if strings.ContainsAny(word, "0123456789.") || word == "server" {
+		return "", false
+	}
+	near := slices.DeleteFunc(slices.Clone(commands), func(command string) bool { return !isNearCommand(word, command) })
+	if len(near) == 0 {
+		return "", false
+	}
+	return slices.MinFunc(near, func(a, b string) int { return suggest.Slips(word, a) - suggest.Slips(word, b) }), true
+}
+
+func isNearCommand(word, command string) bool {
+	if len(command) < shortestGuessed {
+		// Only its own letters count, swapped or doubled.
+		return strings.Trim(word, command) == "" && len(word) >= len(command) && suggest.Slips(word, command) <= 1
+	}
+	return suggest.IsSlip(word, command) || len(word) >= shortestGuessed && strings.HasPrefix(command, word)
+}

@@ -1,0 +1,225 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"example.com/muster/internal/cloudconfig"
+	"example.com/muster/workflows"
+)
+
+const (
+	siteMemo = "site"
+	// recordRenewal keeps a record within the shortest retention, which is a day.
+	recordRenewal = 6 * time.Hour
+	// longestPoll is how long a living worker may go without asking for work anew.
+	longestPoll = 75 * time.Second
+)
+
+// siteIdentity tells one site's configuration from another's. Workers on different
+// hosts have their files at the same path, so the path does not.
+type siteIdentity struct {
+	// Name is muster.site, if that is set.
+	Name string `json:"name,omitempty"`
+	// Addresses are those of the hypervisors and of the masters' salt-api, sorted.
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// isSameSite lets a site's files differ, as they do while a change is rolled out.
+func (s siteIdentity) isSameSite(other siteIdentity) bool {
+	if s.Name != "" && other.Name != "" {
+		return s.Name == other.Name
+	}
+	if len(s.Addresses) == 0 || len(other.Addresses) == 0 {
+		return true
+	}
+	return slices.ContainsFunc(s.Addresses, func(address string) bool { return slices.Contains(other.Addresses, address) })
+}
+
+func (s siteIdentity) equals(other siteIdentity) bool {
+	return s.Name == other.Name && slices.Equal(s.Addresses, other.Addresses)
+}
+
+func (s siteIdentity) String() string {
+	if s.Name != "" {
+		return fmt.Sprintf("the site %q", s.Name)
+	}
+	return "the site with " + strings.Join(s.Addresses, ", ")
+}
+
+func (f *configFolder) siteIdentity() (identity siteIdentity, err error) {
+	err = f.read(func(config *cloudconfig.Config) error {
+		// A provider with a fault is reported where it is used, and the others come back.
+		specs, _ := config.ProviderSpecsOn(f.serves)
+		for _, spec := range specs {
+			identity.Name = spec.Site
+			if spec.Proxmox != nil {
+				identity.Addresses = append(identity.Addresses, spec.Proxmox.Endpoint.URL)
+			}
+			if spec.VSphere != nil {
+				identity.Addresses = append(identity.Addresses, spec.VSphere.Endpoint.URL)
+			}
+			for _, master := range spec.Masters {
+				if !master.IsLocal() {
+					identity.Addresses = append(identity.Addresses, master.URL)
+				}
+			}
+		}
+		return nil
+	})
+	slices.Sort(identity.Addresses)
+	identity.Addresses = slices.Compact(identity.Addresses)
+	return identity, err
+}
+
+// SiteClaim keeps the workers of two sites off one task queue, where each would take
+// the other's requests and act on its own machines of those names. The queue's site is
+// recorded in the memo of a workflow. It is for one goroutine at a time.
+type SiteClaim struct {
+	factory *Factory
+	// held has, for each queue, what this worker's files said when it last had the claim.
+	held map[string]siteIdentity
+}
+
+// SiteClaim returns the claim of the factory's configuration on its task queues.
+func (f *Factory) SiteClaim() *SiteClaim {
+	return &SiteClaim{factory: f, held: map[string]siteIdentity{}}
+}
+
+// Review claims each queue, or says why the worker must take no work. The factory
+// must be connected, and its examiners running.
+func (c *SiteClaim) Review(ctx context.Context) []Lack {
+	ours, err := c.factory.files.siteIdentity()
+	if err != nil {
+		return []Lack{{Text: err.Error(), Passing: true}}
+	}
+	if ours.equals(siteIdentity{}) {
+		return nil // with no usable provider, it can act on no machine
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	for _, queue := range c.factory.files.options.queues() {
+		refusal, err := c.claim(ctx, queue, ours)
+		if err != nil {
+			return []Lack{{Text: fmt.Sprintf("asking Temporal which site has the task queue %q: %v", queue, err), Passing: true}}
+		}
+		if refusal != "" {
+			delete(c.held, queue)
+			return []Lack{{Text: refusal}}
+		}
+		c.held[queue] = ours
+	}
+	return nil
+}
+
+func (c *SiteClaim) claim(ctx context.Context, queue string, ours siteIdentity) (refusal string, err error) {
+	recorded, written, err := c.read(ctx, queue)
+	if err != nil {
+		return "", err
+	}
+	before, held := c.held[queue]
+	switch {
+	case held && before.isSameSite(recorded):
+		// Files that are edited under a working worker are still that site's.
+		if before.equals(ours) && time.Since(written) < recordRenewal {
+			return "", nil
+		}
+	case !ours.isSameSite(recorded):
+		use, err := c.presentUse(ctx, queue, written)
+		if err != nil {
+			return "", err
+		}
+		if use != "" {
+			return fmt.Sprintf("the task queue %q is another site's: %s %s, and this worker's files are for %s. "+
+				"Give each site a namespace of its own (TEMPORAL_NAMESPACE). If both are one site whose name or addresses have changed, "+
+				"stop the workers with the old files, and delete each run of the workflow %s in Temporal",
+				queue, recorded, use, ours, workflows.SiteRecordID(queue)), nil
+		}
+	}
+	return "", c.write(ctx, queue, ours)
+}
+
+// read returns zero values if there is no record.
+func (c *SiteClaim) read(ctx context.Context, queue string) (recorded siteIdentity, written time.Time, err error) {
+	description, err := c.factory.temporal.DescribeWorkflowExecution(ctx, workflows.SiteRecordID(queue), "")
+	if _, none := errors.AsType[*serviceerror.NotFound](err); none {
+		return recorded, written, nil
+	}
+	if err != nil {
+		return recorded, written, err
+	}
+	info := description.GetWorkflowExecutionInfo()
+	if converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[siteMemo], &recorded) != nil || recorded.equals(siteIdentity{}) {
+		return siteIdentity{}, written, nil // no worker wrote it
+	}
+	return recorded, info.GetStartTime().AsTime(), nil
+}
+
+// write returns an error if another site's worker was writing at the same moment.
+func (c *SiteClaim) write(ctx context.Context, queue string, ours siteIdentity) error {
+	_, err := c.factory.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID:                       workflows.SiteRecordID(queue),
+		TaskQueue:                workflows.ExaminerQueue(queue),
+		WorkflowExecutionTimeout: time.Minute,
+		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
+		Memo:                     map[string]any{siteMemo: ours},
+		StaticSummary:            "Which site the task queue " + queue + " belongs to",
+	}, workflows.SiteRecordName)
+	if err != nil {
+		return err
+	}
+	recorded, _, err := c.read(ctx, queue)
+	if err == nil && !ours.isSameSite(recorded) {
+		return errors.New("another site's worker has just claimed it")
+	}
+	return err
+}
+
+// presentUse says what keeps the queue with its recorded site, or "" if nothing does.
+func (c *SiteClaim) presentUse(ctx context.Context, queue string, written time.Time) (string, error) {
+	temporal := c.factory.temporal
+	description, err := temporal.DescribeTaskQueue(ctx, queue, enumspb.TASK_QUEUE_TYPE_ACTIVITY)
+	if err != nil {
+		return "", err
+	}
+	// A worker writes the record before it first asks for work.
+	lastSeen := written
+	for _, poller := range description.GetPollers() {
+		if polled := poller.GetLastAccessTime().AsTime(); polled.After(lastSeen) {
+			lastSeen = polled
+		}
+	}
+	if time.Since(lastSeen) < longestPoll {
+		return fmt.Sprintf("has had a worker on it within the last %.0f s", longestPoll.Seconds()), nil
+	}
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: `ExecutionStatus = "Running"`}
+	for {
+		page, err := temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return "", err
+		}
+		for _, info := range page.GetExecutions() {
+			if workflows.DependsOnSite(info.GetType().GetName()) && isMusters(info.GetTaskQueue()) {
+				return "has open runs, such as " + info.GetExecution().GetWorkflowId(), nil
+			}
+		}
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
+			return "", nil
+		}
+	}
+}
+
+// isMusters is true of the queues of machines' runs and chat requests. The namespace
+// may have other applications' workflows too.
+func isMusters(queue string) bool { return strings.HasPrefix(queue, workflows.TaskQueue) }

@@ -1,0 +1,28 @@
+package workflows
+
+import (
+	"slices"
+
+	"go.temporal.io/sdk/workflow"
+
+	"example.com/muster/activities"
+)
+
+// SiteRecordName is the workflow whose memo says which site a task queue belongs to.
+const SiteRecordName = "SiteRecord"
+
+// SiteRecordID is the workflow ID of a task queue's record.
+func SiteRecordID(queue string) string { return "site/" + queue }
+
+// SiteRecord does nothing: its memo can be read after it has ended.
+func SiteRecord(workflow.Context) error { return nil }
+
+// DependsOnSite reports whether an open workflow of that type must go on with the
+// configuration that it began with. The others only read, or are locks, and a
+// command that ends may well leave one open.
+func DependsOnSite(workflowType string) bool {
+	return !slices.Contains([]string{
+		activities.GateWorkflow, activities.TurnWorkflow, SiteRecordName, LeaseSweepName,
+		DoctorName, ValidateName, PlanName, CatalogName, ListName, QueryName, RollCallName, CheckupName,
+	}, workflowType)
+}
