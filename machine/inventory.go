@@ -40,6 +40,8 @@ type Listed struct {
 	MinionID string   `json:"minion_id,omitempty"`
 	Running  bool     `json:"running"`
 	Template bool     `json:"template,omitempty"`
+	// Suspended is set on a VM that is paused or hibernated, and so not Running.
+	Suspended Suspension `json:"suspended,omitempty"`
 	// ClonedBy is the run that made the VM, which tells it from a later one with its id.
 	ClonedBy string `json:"cloned_by,omitempty"`
 	UUID     string `json:"uuid,omitempty"`
@@ -59,7 +61,7 @@ func ListedOf(provider string, vm VM) Listed {
 	listed := Listed{
 		Name: marker.Name, Status: Unfinished, Phase: marker.Phase, Address: marker.Address,
 		Provider: provider, ID: vm.ID, Profile: marker.Profile, Maps: marker.Maps, MinionID: marker.MinionID, Running: vm.Running, ClonedBy: marker.Token,
-		Template: vm.Template || marker.Template, UUID: vm.Identity.UUID, Key: marker.Key,
+		Template: vm.Template || marker.Template, UUID: vm.Identity.UUID, Key: marker.Key, Suspended: vm.Suspended,
 		Protected: vm.Protected || marker.PreventDestroy, Removal: marker.Removal, Lease: LeaseOn(provider, vm, time.Now()),
 	}
 	if claims := len(marker.Maps); claims > 0 {

@@ -47,6 +47,8 @@ func writeInventory(w io.Writer, inventory machine.Inventory) {
 		power, ends := "off", ""
 		if m.Running {
 			power = "on"
+		} else if m.Suspended != "" {
+			power = string(m.Suspended)
 		}
 		if m.Lease != nil {
 			ends = localTime(m.Lease.Ends)

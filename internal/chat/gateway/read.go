@@ -117,7 +117,9 @@ func (j *job) list(ctx context.Context) error {
 
 func listedOf(vm machine.Listed) chat.Machine {
 	m := chat.Machine{Name: vm.Name, Profile: vm.Profile, Status: string(vm.Status), Phase: vm.Phase, Address: vm.Address, VM: vmOf(vm), Lease: vm.Lease}
-	if !vm.Running {
+	if vm.Suspended != "" {
+		m.Detail = string(vm.Suspended)
+	} else if !vm.Running {
 		m.Detail = "powered off"
 	}
 	return m
