@@ -84,6 +84,7 @@ func (c *Cluster) allRoutes() []route {
 		{get, qemu + "/status/current", c.status, nil},
 		{post, qemu + "/status/start", c.start, nil},
 		{post, qemu + "/status/stop", c.stop, nil},
+		{post, qemu + "/status/shutdown", c.shutdown, []string{"node", "vmid"}},
 		{post, qemu + "/status/reboot", c.reboot, nil},
 		{post, qemu + "/status/resume", c.resume, []string{"node", "vmid"}},
 		{get, qemu + "/agent/network-get-interfaces", c.interfaces, nil},

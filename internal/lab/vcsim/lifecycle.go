@@ -42,19 +42,29 @@ func (v *VCenter) powerOnVM(r *types.PowerOnVM_Task) (any, *fault) {
 
 func (v *VCenter) powerOn(m *vm) {
 	m.running, m.booted = true, time.Now()
-	hardware := sim.Hardware{UUID: m.uuid, MACs: m.macs()}
+	m.guestBooted = m.booted
 	m.changeNICs(func(nic *types.VirtualEthernetCard) {
 		_, exists := m.dc.networkOf(nic.Backing)
-		if nic.Connectable.Connected = nic.Connectable.StartConnected && exists; !nic.Connectable.Connected {
-			hardware.Unplugged = append(hardware.Unplugged, nic.MacAddress)
-		}
+		nic.Connectable.Connected = nic.Connectable.StartConnected && exists
 	})
+	hardware := m.hardware()
 	if m.customization.pending() && !m.tools.missing {
 		hardware.Sysprep = v.deliverCustomization(m)
 	}
 	m.guest.PowerOn(hardware)
 	v.post(&types.VmPoweredOnEvent{}, m, 0, "%s is powered on", m.name)
 	v.publish(m)
+}
+
+// hardware is what a booting guest sees.
+func (m *vm) hardware() sim.Hardware {
+	hardware := sim.Hardware{UUID: m.uuid, MACs: m.macs()}
+	for _, nic := range m.nics() {
+		if !nic.Connectable.Connected {
+			hardware.Unplugged = append(hardware.Unplugged, nic.MacAddress)
+		}
+	}
+	return hardware
 }
 
 func (v *VCenter) powerOffVM(r *types.PowerOffVM_Task) (any, *fault) {
@@ -83,13 +93,6 @@ func (v *VCenter) shutdownGuest(r *types.ShutdownGuest) (any, *fault) {
 	return v.askGuest(r.This, "ShutdownGuest", "VirtualMachine.Interact.PowerOff", &types.VmGuestShutdownEvent{}, v.powerOff)
 }
 
-func (v *VCenter) rebootGuest(r *types.RebootGuest) (any, *fault) {
-	return v.askGuest(r.This, "RebootGuest", "VirtualMachine.Interact.Reset", &types.VmGuestRebootEvent{}, func(m *vm) {
-		v.powerOff(m)
-		v.powerOn(m)
-	})
-}
-
 func (v *VCenter) askGuest(id ref, method, privilege string, event types.BaseEvent, obey func(*vm)) (any, *fault) {
 	m, failure := v.vmToChange(id, method, privilege)
 	if failure != nil {
@@ -103,12 +106,7 @@ func (v *VCenter) askGuest(id ref, method, privilege string, event types.BaseEve
 		return nil, refuse(&types.ToolsUnavailable{}, "Cannot complete operation because VMware Tools is not running in this virtual machine.")
 	}
 	v.post(event, m, 0, "%s for %s", method, m.name)
-	booted := m.booted
-	v.after(v.config.TaskDelay, func() {
-		if v.byID[m.self] == m && m.running && m.booted.Equal(booted) {
-			obey(m)
-		}
-	})
+	v.whileOn(m, v.config.TaskDelay, func() { obey(m) })
 	return nil, nil
 }
 

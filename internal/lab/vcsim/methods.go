@@ -51,6 +51,7 @@ func modelledMethods() map[string]method {
 		"GetCustomizationSpec":          reads((*VCenter).getSpec),
 		"CheckCustomizationSpec":        reads((*VCenter).checkSpec),
 		"RecommendDatastores":           reads((*VCenter).recommendDatastores),
+		"QueryPerf":                     reads((*VCenter).queryPerf),
 		"QueryEvents":                   reads((*VCenter).queryEvents),
 		"CreateCollectorForEvents":      {run: (*VCenter).createCollector},
 		"CreateCollectorForTasks":       {run: (*VCenter).createCollector},

@@ -30,6 +30,8 @@ type vm struct {
 	source     string
 	created    time.Time
 	booted     time.Time
+	// guestBooted differs from booted after a reboot from within.
+	guestBooted time.Time
 	// version counts changes of configuration.
 	version int
 
