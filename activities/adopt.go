@@ -40,6 +40,9 @@ func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighti
 		if err := s.requireOriginalGone(ctx, spec, vm); err != nil {
 			return Sighting{}, err
 		}
+		if spec.Minion.ID, err = s.adoptableID(ctx, spec); err != nil {
+			return Sighting{}, err
+		}
 		key, err := s.adoptableKey(ctx, vm, spec)
 		vm.Marker = &machine.Marker{
 			Version: machine.MarkerVersion, Owner: found.owner, Name: spec.Name, Profile: spec.Profile,
@@ -69,6 +72,9 @@ func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec, ow
 		s.warnf("the removal of %s is called off; if it is powered off, start it, and `starter up` accepts its key again", spec.Name)
 	}
 	if marker.Adopted && marker.Key == "" {
+		if spec.Minion.ID, err = s.adoptableID(ctx, spec); err != nil {
+			return Sighting{}, err
+		}
 		marker.MinionID = spec.Minion.ID
 		marker.Key, err = s.adoptableKey(ctx, vm, spec)
 	}

@@ -7,23 +7,28 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/muster/internal/drift"
 	"example.com/muster/internal/guest"
 	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
 
 // ApplyHardware sets the profile's VM settings. They are absolute values, so
-// repeating it changes nothing.
+// repeating it changes nothing. It runs however far the build has come, since the
+// profile may have been corrected meanwhile.
 func (a *Activities) ApplyHardware(ctx context.Context, job Job) (Report, error) {
 	return a.advance(ctx, machine.Customize, job, func(ctx context.Context, t *target) error {
-		if t.finished() {
-			return nil
+		if err := t.shutDownToChange(ctx); err != nil {
+			return err
 		}
-		err := t.hypervisor.Configure(ctx, t.VM, t.Spec)
-		if err == nil {
-			t.VM, err = t.hypervisor.Read(ctx, t.VM)
+		if err := t.hypervisor.Configure(ctx, t.VM, t.Spec); err != nil {
+			if machine.CodeOf(err) != "" {
+				t.recordPartlyApplied(ctx)
+			}
+			return err
 		}
-		return err
+		// This also reads the VM again, which may have new adapters.
+		return t.mark(ctx, func(m *machine.Marker) { drift.Record(m, t.Spec, machine.VMStage) })
 	})
 }
 
@@ -158,7 +163,7 @@ func (t *target) meet(ctx context.Context, g guest.Operations) error {
 	if t.Spec.CustomizedOutside() || !network.Address.IsValid() && len(network.DNSServers) == 0 && network.SearchDomain == "" {
 		return nil
 	}
-	if err := g.SetNetwork(ctx, network); err != nil {
+	if err := t.setNetwork(ctx, g); err != nil {
 		return err
 	}
 	if network.Address.IsValid() && !slices.Contains(state.Addresses, network.Address.Addr()) {
@@ -167,6 +172,20 @@ func (t *target) meet(ctx context.Context, g guest.Operations) error {
 			Waiting("the guest to move to " + network.Address.Addr().String())
 	}
 	return nil
+}
+
+// setNetwork keeps the record of the guest's address true. A guest that cannot take an
+// address goes back to its old one, and may then be given another.
+func (t *target) setNetwork(ctx context.Context, g guest.Operations) error {
+	err := g.SetNetwork(ctx, t.Spec.Guest.Network)
+	switch {
+	case err == nil && t.Spec.Guest.Windows != nil:
+		return t.record(ctx, machine.NetworkStage)
+	case machine.CodeOf(err) == machine.CustomizationFailed:
+		// If this fails, a corrected address only costs a rebuild.
+		_ = t.mark(ctx, func(m *machine.Marker) { drift.Forget(m, machine.NetworkStage) })
+	}
+	return err
 }
 
 func stillBusy(state guest.State) error {
@@ -180,7 +199,7 @@ func stillBusy(state guest.State) error {
 func (a *Activities) CustomizeGuest(ctx context.Context, job Job, known IDFilter) (Report, error) {
 	return a.advance(ctx, machine.Customize, job, func(ctx context.Context, t *target) error {
 		if t.finished() {
-			return nil
+			return t.customizeAgain(ctx)
 		}
 		err := t.inGuest(ctx, func(g guest.Operations) error {
 			inherited, err := g.StopInherited(ctx)
@@ -196,8 +215,23 @@ func (a *Activities) CustomizeGuest(ctx context.Context, job Job, known IDFilter
 		if err != nil {
 			return err
 		}
-		return t.finish(ctx)
+		if t.Spec.CustomizedOutside() {
+			return t.finish(ctx)
+		}
+		return t.finish(ctx, machine.NetworkStage, machine.GuestStage)
 	})
+}
+
+// customizeAgain applies a name, time zone or domain that was corrected after the reboot
+// phase failed.
+func (t *target) customizeAgain(ctx context.Context) error {
+	if t.Spec.CustomizedOutside() || t.marker().Phase.Reached(machine.Reboot) || t.hasApplied(machine.GuestStage) {
+		return nil
+	}
+	if err := t.inGuest(ctx, func(g guest.Operations) error { return t.customize(ctx, g) }); err != nil {
+		return err
+	}
+	return t.record(ctx, machine.GuestStage)
 }
 
 func (t *target) warnOfSharedIdentity(inherited guest.Inherited) {
@@ -230,5 +264,11 @@ func (t *target) customize(ctx context.Context, g guest.Operations) error {
 		}
 		customization.Join = &guest.Join{Domain: join.Domain, OU: join.OU, Account: account}
 	}
-	return g.Customize(ctx, customization)
+	err := g.Customize(ctx, customization)
+	if machine.CodeOf(err) == machine.CustomizationFailed && customization.Join != nil {
+		// The join comes last, so the name and the time zone may have been set.
+		join := []machine.Change{{Key: "domain_join"}}
+		_ = t.mark(ctx, func(m *machine.Marker) { drift.RecordPart(m, t.Spec, machine.GuestStage, join) })
+	}
+	return err
 }

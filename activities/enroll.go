@@ -10,7 +10,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// PreflightExisting is Preflight for a machine that Muster did not clone. It
+// PreflightExisting is Preflight for a machine that this run does not clone. It
 // pins the identity of the guest at that address for the rest of the run, and
 // decides what of an installed minion is kept.
 func (a *Activities) PreflightExisting(ctx context.Context, spec machine.Spec, request machine.Request) (Survey, error) {
@@ -25,7 +25,14 @@ func (a *Activities) PreflightExisting(ctx context.Context, spec machine.Spec, r
 		if err != nil {
 			return Survey{}, err
 		}
+		if t.Existing.OwnVM, err = s.findOwnVM(ctx, spec, state.Identity); err != nil {
+			return Survey{}, err
+		}
 		if state.Salt != nil {
+			if t.Spec, err = s.respell(spec, request, state.Salt.MinionID); err != nil {
+				return Survey{}, err
+			}
+			t.VM.Marker.MinionID = t.Spec.Minion.ID
 			if err := t.keepMinion(ctx, state, request); err != nil {
 				return Survey{}, err
 			}
@@ -36,9 +43,24 @@ func (a *Activities) PreflightExisting(ctx context.Context, spec machine.Spec, r
 			}
 		}
 		s.warnOfUnmanagedMasters(spec)
-		t.Replace, _, err = s.checkID(ctx, spec, t.marker().Key, request.ReplaceKey)
+		if err := t.checkEnrolledSpelling(ctx); err != nil {
+			return Survey{}, err
+		}
+		t.Replace, _, err = s.checkID(ctx, t.Spec, t.marker().Key, request.ReplaceKey)
 		return Survey{Finding: Unfinished, Job: t.Job, Warnings: s.warnings}, err
 	})
+}
+
+// checkEnrolledSpelling passes a minion that is accepted as it is, whatever its namesakes.
+func (t *target) checkEnrolledSpelling(ctx context.Context) error {
+	if t.Existing.KeyAccepted {
+		return nil
+	}
+	ownID := ""
+	if own := t.Existing.OwnVM; own != nil {
+		ownID = own.VM.Marker.MinionID
+	}
+	return t.checkSpelling(ctx, t.Spec, ownID)
 }
 
 // meetExisting makes first contact with the guest at the spec's address.
@@ -54,6 +76,9 @@ func (s *step) meetExisting(ctx context.Context, spec machine.Spec) (*target, gu
 	if state.Salt != nil {
 		// A minion that never started has no key, and SeedKey then makes one.
 		t.VM.Marker.Key, _ = saltkey.Fingerprint(state.Salt.PublicKey)
+		if strings.EqualFold(state.Salt.MinionID, spec.Minion.ID) {
+			t.Spec.Minion.ID = state.Salt.MinionID
+		}
 	}
 	return t, state, err
 }

@@ -23,7 +23,7 @@ func (t *target) inGuest(ctx context.Context, work func(guest.Operations) error)
 	}
 	// The user's own states may close the way in as soon as the minion is up. But one
 	// that is being enrolled may have answered all along, with our work undone.
-	if t.Existing != nil && !t.progress.Minion.Started {
+	if t.Existing != nil && !t.progress.Minion.Started || t.minionIsOutdated() {
 		return err
 	}
 	if answers, _ := t.answersEverywhere(ctx); answers {

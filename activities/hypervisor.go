@@ -19,7 +19,11 @@ type Hypervisor interface {
 	// Mark changes the marker atomically.
 	Mark(ctx context.Context, vm machine.VM, change func(*machine.Marker)) (machine.VM, error)
 	Configure(ctx context.Context, vm machine.VM, spec machine.Spec) error
+	// Compare returns how a half-built VM's settings differ from spec's.
+	Compare(ctx context.Context, vm machine.VM, spec machine.Spec) ([]machine.Change, error)
 	PowerOn(ctx context.Context, vm machine.VM) error
+	// ShutDown has the guest turn itself off, and returns nil once the VM is off.
+	ShutDown(ctx context.Context, vm machine.VM, spec machine.Spec, progress *machine.ShutdownProgress) error
 	// Customized returns nil once the hypervisor's own customization, if it makes
 	// one, has succeeded and the guest shows the name and address that it was given.
 	Customized(ctx context.Context, vm machine.VM, spec machine.Spec) error

@@ -22,6 +22,9 @@ func (a *Activities) InstallSalt(ctx context.Context, job Job) (Report, error) {
 			if err != nil {
 				return err
 			}
+			if err := t.record(ctx, machine.InstallStage); err != nil {
+				return err
+			}
 			if err := checkAuthVersion(t.Spec, installed.Version); err != nil || !installed.RebootWanted {
 				return err
 			}
@@ -162,11 +165,11 @@ func (a *Activities) StartMinion(ctx context.Context, job Job) (Report, error) {
 		if service.State != guest.ServiceRunning || service.ProcessID == 0 {
 			t.progress.SettlingSince = 0
 		} else if t.settled(t.policy.ServiceSettle) {
-			return t.finish(ctx)
+			return t.finish(ctx, machine.MinionStage)
 		}
 		// A minion that answers is up, whatever the user's states do to it next.
 		if answers, _ := t.answersEverywhere(ctx); answers {
-			return t.finish(ctx)
+			return t.finish(ctx, machine.MinionStage)
 		}
 		return machine.Fail(machine.InstallFailed, "the salt-minion service is %s, and its process never stayed up for %s", service.State, t.policy.ServiceSettle).
 			WithRemedy("%s", t.system().serviceRemedy).

@@ -38,6 +38,8 @@ type Existing struct {
 	// KeyAccepted and MinionRunning are not undone by a failure.
 	KeyAccepted   bool `json:"key_accepted,omitempty"`
 	MinionRunning bool `json:"minion_running,omitempty"`
+	// OwnVM is set if the guest runs in a VM of ours, whose marker must follow its key.
+	OwnVM *OwnVM `json:"own_vm,omitempty"`
 }
 
 // Report is the result of most steps.

@@ -137,6 +137,9 @@ func (s *step) plan(ctx context.Context, spec machine.Spec, destroy bool, reques
 	if _, err := found.hypervisor.Check(ctx, spec); err != nil {
 		return machine.Planned{}, err
 	}
+	if err := s.checkNewID(ctx, spec, machine.VM{}); err != nil {
+		return machine.Planned{}, err
+	}
 	if spec.Deploy && !request.ReplaceKey {
 		err = s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error {
 			return checkKeys(master.name, spec.Minion.ID, keys, "", nil)
@@ -179,6 +182,9 @@ func (s *step) planRemoval(ctx context.Context, found search, spec machine.Spec,
 func (s *step) planFound(ctx context.Context, vm machine.VM, spec machine.Spec, request machine.Request) (machine.Planned, error) {
 	planned := planRevisit(vm, spec)
 	if err := s.checkFound(vm, spec); err != nil {
+		return planned, err
+	}
+	if err := s.planHalfBuilt(ctx, &planned, vm, spec); err != nil {
 		return planned, err
 	}
 	if err := s.checkWouldAnswer(ctx, vm, spec); err != nil {

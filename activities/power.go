@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"example.com/muster/internal/saltmaster"
 	"example.com/muster/machine"
 )
 
@@ -91,4 +92,51 @@ func (a *Activities) ChangePower(ctx context.Context, job Job, action machine.Po
 		change.Done = err == nil
 		return change, err
 	})
+}
+
+// HasMinion reports whether a VM of ours has a minion that is expected to answer.
+func HasMinion(vm machine.VM) bool {
+	marker := vm.Marker
+	handedOver := marker.Ready() || marker.Adopted || marker.Created && !marker.Withdrawn
+	return handedOver && marker.Key != "" && marker.Removal == nil
+}
+
+// AwaitMinionBack pings a machine that has just been started or rebooted, until it
+// answers every master with its own key. It changes nothing.
+func (a *Activities) AwaitMinionBack(ctx context.Context, job Job, done machine.Outcome) (Report, error) {
+	job.Spec.Minion.ID = job.VM.Marker.MinionID
+	return poll(ctx, a, machine.VerifyPing, job.Spec.Policy, func(ctx context.Context, s *step) (Report, error) {
+		spec, marker := job.Spec, job.VM.Marker
+		const remedy = "Run `starter doctor %s`."
+		err := s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error {
+			if keys[saltmaster.Accepted] != marker.Key {
+				return machine.Fail(machine.NotAnswering, "%s was %s, but cannot answer: the master %s does not accept its key, and holds %s", spec.Name, done, master.name, describeKeys(keys)).
+					WithRemedy(remedy, spec.Name)
+			}
+			if answers, err := master.Ping(ctx, marker.MinionID); answers || err != nil {
+				return err
+			}
+			s.allowForBoot(ctx, job)
+			return machine.Fail(machine.NotAnswering, "%s was %s, but does not answer test.ping from %s", spec.Name, done, master.name).
+				WithRemedy(remedy, spec.Name).Waiting("the minion to answer")
+		})
+		return Report{}, err
+	})
+}
+
+// allowForBoot keeps a long boot, as with Windows updates, from using up the short wait
+// for a ping. While the hypervisor sees no address in the guest, the boot gets as long
+// as the reboot phase of a build.
+func (s *step) allowForBoot(ctx context.Context, job Job) {
+	if s.progress.Held >= s.policy.Phases[machine.Reboot].Timeout {
+		return
+	}
+	hypervisor, err := s.Adapters.Hypervisor(job.Spec)
+	if err != nil {
+		return
+	}
+	_, err = hypervisor.Address(ctx, job.VM, job.Spec)
+	if _, booting := errors.AsType[*machine.Wait](err); booting {
+		s.progress.Held += s.restartClock()
+	}
 }

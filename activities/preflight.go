@@ -91,6 +91,9 @@ func (s *step) survey(ctx context.Context, spec machine.Spec, replaceKey bool) (
 			survey.MarkerOutdated, err = s.markerOutdated(found.ours[0], spec)
 			return survey, err
 		}
+		if _, err := s.compareHalfBuilt(ctx, found.ours[0], spec); err != nil {
+			return survey, err
+		}
 	case len(found.strangers) > 0:
 		survey.Finding = Stranger
 		if err := s.checkOtherProviders(ctx, spec); err != nil {
@@ -194,6 +197,9 @@ func (s *step) checkBuild(ctx context.Context, survey *Survey, replaceKey bool) 
 		return err
 	}
 	if err := s.checkJobs(ctx, job.Spec); err != nil {
+		return err
+	}
+	if err := s.checkNewID(ctx, job.Spec, job.VM); err != nil {
 		return err
 	}
 	s.warnOfUnmanagedMasters(job.Spec)

@@ -15,7 +15,7 @@ import (
 func (a *Activities) AwaitBoot(ctx context.Context, job Job, mayRestart bool) (Report, error) {
 	return a.advance(ctx, machine.Reboot, job, func(ctx context.Context, t *target) error {
 		if t.finished() {
-			return nil
+			return t.checkUnrecordedIdentity(ctx)
 		}
 		var state guest.State
 		err := t.inGuest(ctx, func(g guest.Operations) (err error) {
@@ -47,8 +47,36 @@ func (a *Activities) AwaitBoot(ctx context.Context, job Job, mayRestart bool) (R
 		if err := t.markJoined(ctx); err != nil {
 			return err
 		}
-		return t.finish(ctx)
+		return t.finish(ctx, machine.GuestStage)
 	})
+}
+
+// checkUnrecordedIdentity is for a marker that began as format 1, and so does not say
+// which name and domain the guest settled under. Only the guest can tell.
+func (t *target) checkUnrecordedIdentity(ctx context.Context) error {
+	if _, onRecord := t.marker().Settings[machine.GuestStage]; onRecord {
+		return nil
+	}
+	var state guest.State
+	err := t.inGuest(ctx, func(g guest.Operations) (err error) {
+		state, err = g.Inspect(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var changes []machine.Change
+	wanted := t.Spec.Guest
+	if wanted.ComputerName != "" && !strings.EqualFold(state.ComputerName, wanted.ComputerName) {
+		changes = append(changes, machine.Change{Key: "computer_name", From: state.ComputerName, To: wanted.ComputerName})
+	}
+	if wanted.Join != nil && !sameDomain(state.Domain, wanted.Join.Domain) {
+		changes = append(changes, machine.Change{Key: "domain_join.domain", From: state.Domain, To: wanted.Join.Domain})
+	}
+	if len(changes) > 0 {
+		return needsRebuild(t.Spec.Name, changes)
+	}
+	return nil
 }
 
 func checkIdentity(spec machine.Spec, state guest.State) error {

@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 
+	"example.com/muster/internal/drift"
 	"example.com/muster/internal/guest"
 	"example.com/muster/internal/saltkey"
 	"example.com/muster/machine"
@@ -33,7 +34,14 @@ func (a *Activities) SeedKey(ctx context.Context, job Job) (Report, error) {
 				return err
 			}
 		}
-		if err := t.mark(ctx, func(m *machine.Marker) { m.Key, m.MinionID = fingerprint, id }); err != nil {
+		err = t.mark(ctx, func(m *machine.Marker) {
+			if m.Key != fingerprint {
+				drift.Record(m, t.Spec, machine.KeyStage)
+			}
+			m.Key = fingerprint
+			m.MinionID = id
+		})
+		if err != nil {
 			return err
 		}
 		return t.finish(ctx)

@@ -38,6 +38,8 @@ type step struct {
 	waited bool
 	// rested is the pause that Temporal held before this look, if it held one.
 	rested time.Duration
+	// shutdown is how far a graceful shutdown has come. A new attempt begins it again.
+	shutdown shutdown
 	// listed spares asking the providers again for each name.
 	listed *machine.Inventory
 	// secrets are those resolved so far, to be kept out of what the step reports.

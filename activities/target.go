@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"example.com/muster/internal/drift"
 	"example.com/muster/machine"
 )
 
@@ -82,9 +83,11 @@ func (t *target) mark(ctx context.Context, change func(*machine.Marker)) error {
 // finished reports whether the marker says that the step's phase is done.
 func (t *target) finished() bool { return t.marker().Phase.Reached(t.phase) }
 
-// finish records that the step's phase is done.
-func (t *target) finish(ctx context.Context) error {
+// finish records that the step's phase is done, and that those stages have applied
+// the profile's settings.
+func (t *target) finish(ctx context.Context, stages ...machine.Stage) error {
 	return t.mark(ctx, func(m *machine.Marker) {
+		drift.Record(m, t.Spec, stages...)
 		if !m.Phase.Reached(t.phase) {
 			m.Phase = t.phase
 		}

@@ -54,6 +54,9 @@ func (a *Activities) ConfirmAnswer(ctx context.Context, job Job) (Report, error)
 
 // markReady and giveUp exclude each other, through the marker's atomic change.
 func (t *target) markReady(ctx context.Context) error {
+	if err := t.requirePresentSettings(); err != nil {
+		return err
+	}
 	err := t.mark(ctx, func(m *machine.Marker) {
 		if !m.Withdrawn && m.Removal == nil && !m.Ready() {
 			m.Phase, m.JobsOwed = machine.VerifyPing, len(t.startJobs()) > 0

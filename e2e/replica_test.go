@@ -128,6 +128,7 @@ func TestOfTwoVMsThatMayBeTheMachineNeitherIsChanged(t *testing.T) {
 	must(t, s.VCenter.SetInstanceUUID(copyID, original.InstanceUUID))
 	must(t, s.VCenter.Rename(original.ID, "web_old"))
 	s.changesNothing(func() {
+		s.start("destroy", "-y", "-p", sysprep, "web").exits(1).says(original.ID, copyID)
 		s.up(sysprep, "web").fails(machine.Preflight, machine.NameTaken, original.ID, copyID)
 	})
 }

@@ -29,6 +29,9 @@ type Marker struct {
 	UUID string `json:"uuid,omitempty"`
 
 	Built Built `json:"built,omitzero"`
+	// Settings are those that the build has applied. An adopted VM has none, and a
+	// marker that began as format 1 only those applied since.
+	Settings Settings `json:"settings,omitempty"`
 	// PreventDestroy repeats the setting, which a command without the map cannot see.
 	PreventDestroy bool `json:"prevent_destroy,omitempty"`
 	// Lease is nil for a VM that is kept until somebody destroys it.

@@ -1,5 +1,7 @@
 package machine
 
+import "time"
+
 // PowerProgress is what one look at a power action hands to the next. A reboot
 // leaves the VM as it found it, so only this tells a retry from a new request.
 type PowerProgress struct {
@@ -9,6 +11,16 @@ type PowerProgress struct {
 	Before string `json:"before,omitempty"`
 	// Sent is the hypervisor's record of this reboot, once it has taken it on.
 	Sent string `json:"sent,omitempty"`
+	// WentDown is set once the guest has been seen down since then.
+	WentDown bool `json:"went_down,omitempty"`
+}
+
+// ShutdownProgress is what one look at a graceful shutdown hands to the next. If it
+// is lost, the guest is only asked again.
+type ShutdownProgress struct {
+	// Began is when the guest could first have been asked.
+	Began time.Time
+	Asked bool
 }
 
 // Suspension is how a guest is halted with its memory kept.

@@ -76,6 +76,7 @@ func (r Request) Differences(other Request) []string {
 }
 
 func (r Request) fields() (fields map[string]json.RawMessage) {
+	r.Name = strings.ToLower(r.Name)
 	if r.MapPath, r.Requester = "", (Person{}); r.OnFailure == KeepOnFailure {
 		r.OnFailure = ""
 	}

@@ -46,7 +46,12 @@ func (r *run) announce(ctx workflow.Context, event machine.Event) {
 		return
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if err := r.call(ctx, "Send the event "+string(event), nil, r.steps.Announce, r.job.Spec, event); err != nil {
+	spec := r.job.Spec
+	if marker := r.job.VM.Marker; marker != nil && event != machine.CreatingEvent {
+		// A reactor matches the tag exactly, however the name was typed this time.
+		spec.Name = marker.Name
+	}
+	if err := r.call(ctx, "Send the event "+string(event), nil, r.steps.Announce, spec, event); err != nil {
 		failure := activities.FailureOf(err)
 		r.warn(fmt.Sprintf("the event %s was not sent, so no reactor ran for it: %s. %s", event, failure.Message, failure.Remedy))
 	}

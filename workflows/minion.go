@@ -57,9 +57,13 @@ func (r *run) bringUp(ctx workflow.Context) (err error) {
 	steps := []step{
 		{machine.Install, "Put key, configuration and grains in Salt's root", r.steps.ConfigureMinion},
 		{machine.Install, "Make sure that no other key holds the minion id", r.steps.ClearWay},
-		{machine.Install, "Start the minion and watch it stay up", r.steps.StartMinion},
-		{machine.Accept, "Accept the seeded key", r.steps.AcceptKey},
 	}
+	if existing := r.job.Existing; existing != nil && existing.OwnVM != nil {
+		steps = append(steps, step{machine.Install, "Record the key in the VM's marker", r.steps.RecordEnrolledKey})
+	}
+	steps = append(steps,
+		step{machine.Install, "Start the minion and watch it stay up", r.steps.StartMinion},
+		step{machine.Accept, "Accept the seeded key", r.steps.AcceptKey})
 	if r.job.HasInlineScript() {
 		steps = append(steps, step{machine.Accept, "Run inline_script", r.steps.RunInlineScript})
 	}

@@ -16,7 +16,7 @@ const (
 	ForgetKeyName = "ForgetKey"
 )
 
-// Start powers a VM of ours on.
+// Start powers a VM of ours on, and waits for its minion.
 func Start(ctx workflow.Context, request machine.Request) (machine.Result, error) {
 	return power(ctx, request, machine.PowerStart, machine.Started)
 }
@@ -26,7 +26,7 @@ func Stop(ctx workflow.Context, request machine.Request) (machine.Result, error)
 	return power(ctx, request, machine.PowerStop, machine.Stopped)
 }
 
-// Reboot restarts a VM of ours.
+// Reboot restarts a VM of ours, and waits for its minion to answer from the new boot.
 func Reboot(ctx workflow.Context, request machine.Request) (machine.Result, error) {
 	return power(ctx, request, machine.PowerReboot, machine.Rebooted)
 }
@@ -43,7 +43,11 @@ func power(ctx workflow.Context, request machine.Request, action machine.PowerAc
 				return "", err
 			}
 		}
-		return done, nil
+		if action == machine.PowerStop || !activities.HasMinion(r.job.VM) {
+			return done, nil
+		}
+		r.enter(ctx, machine.VerifyPing)
+		return done, r.do(ctx, "Wait for the minion to answer", r.steps.AwaitMinionBack, done)
 	})
 }
 
@@ -64,6 +68,9 @@ func Adopt(ctx workflow.Context, request machine.Request) (machine.Result, error
 func ForgetKey(ctx workflow.Context, request machine.Request) (machine.Result, error) {
 	return upkeep(ctx, request, func(r *run) (machine.Outcome, error) {
 		if err := r.freezeGone(ctx); err != nil {
+			return "", err
+		}
+		if err := r.call(ctx, "See how the masters spell the minion id", &r.job.Spec.Minion.ID, r.steps.FindMinionID, r.job.Spec); err != nil {
 			return "", err
 		}
 		r.enter(ctx, machine.Destroy)

@@ -1,8 +1,11 @@
 package vsphere
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25"
@@ -13,7 +16,7 @@ import (
 )
 
 // Power starts, stops or reboots vm, whoever owns it. As in salt-cloud, a stop
-// pulls the plug. A reboot is done once the guest has taken the request.
+// pulls the plug. A reboot is done once the guest is seen on its next boot.
 func (c *Client) Power(ctx context.Context, vm machine.VM, action machine.PowerAction, progress *machine.PowerProgress) error {
 	r, err := c.plainVM(ctx, vm, withGuest)
 	if err != nil {
@@ -43,15 +46,15 @@ func (c *Client) plainVM(ctx context.Context, vm machine.VM, d detail) (*record,
 // and a retry after a lost reply finds the newer event.
 func (c *Client) reboot(ctx context.Context, r *record, progress *machine.PowerProgress) error {
 	if progress.Sent != "" {
-		return nil
+		return c.awaitNextBoot(ctx, r, progress)
 	}
-	last, err := c.lastReboot(ctx, r)
+	last, _, err := c.lastReboot(ctx, r)
 	switch {
 	case err != nil:
 		return err
 	case progress.Prepared && last != "" && last != progress.Before:
 		progress.Sent = last
-		return nil
+		return notRebooted(r)
 	case !r.Running:
 		return machine.Fail(machine.HypervisorRefused, "VM %s (%s) is not running, so it cannot be rebooted", r.ID, r.Name).WithRemedy("Start it instead.")
 	case !r.toolsRunning():
@@ -67,20 +70,47 @@ func (c *Client) reboot(ctx context.Context, r *record, progress *machine.PowerP
 		}
 		return object.NewVirtualMachine(vim, r.ref).RebootGuest(ctx)
 	})
-	if err == nil {
-		progress.Sent = "RebootGuest"
+	if err != nil {
+		return err
 	}
-	return err
+	progress.Sent = "RebootGuest"
+	return notRebooted(r)
 }
 
-func (c *Client) lastReboot(ctx context.Context, r *record) (string, error) {
+// awaitNextBoot returns nil once VMware Tools has stopped and started again. A run that
+// was paused meanwhile has not seen that, and goes by the guest's uptime.
+func (c *Client) awaitNextBoot(ctx context.Context, r *record, progress *machine.PowerProgress) error {
+	switch {
+	case !r.Running:
+		return machine.Fail(machine.NotAnswering, "%s was asked to reboot, but VM %s is now powered off", r.Name, r.ID).WithRemedy("Start it.")
+	case !r.toolsRunning():
+		progress.WentDown = true
+		return machine.Fail(machine.NotAnswering, "%s went down to reboot, and VMware Tools has not started again", r.Name).
+			WithRemedy("Look at the VM's console.").Waiting(r.Name + " to come up again")
+	case progress.WentDown:
+		return nil
+	}
+	// Without the uptime there is still VMware Tools to go by.
+	if booted, err := c.guestBootTime(ctx, r); err == nil && !booted.IsZero() {
+		_, asked, err := c.lastReboot(ctx, r)
+		if err != nil || !asked.IsZero() && booted.After(asked) {
+			return err
+		}
+	}
+	return notRebooted(r)
+}
+
+func notRebooted(r *record) *machine.Wait {
+	return machine.Fail(machine.NotAnswering, "%s was asked to reboot, but was never seen to go down", r.Name).
+		WithRemedy("Look at the VM's console for what holds up the shutdown.").Waiting(r.Name + " to go down")
+}
+
+// lastReboot returns the key and the time of the VM's latest request to reboot, if any.
+func (c *Client) lastReboot(ctx context.Context, r *record) (key string, at time.Time, err error) {
 	events, err := c.eventsOf(ctx, r.ref, "VmGuestRebootEvent")
 	if err != nil || len(events) == 0 {
-		return "", err
+		return "", at, err
 	}
-	var newest int32
-	for _, event := range events {
-		newest = max(newest, event.GetEvent().Key)
-	}
-	return strconv.Itoa(int(newest)), nil
+	newest := slices.MaxFunc(events, func(a, b types.BaseEvent) int { return cmp.Compare(a.GetEvent().Key, b.GetEvent().Key) }).GetEvent()
+	return strconv.Itoa(int(newest.Key)), newest.CreatedTime, nil
 }

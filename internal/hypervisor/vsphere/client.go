@@ -15,6 +15,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vmware/govmomi/vim25"
@@ -67,6 +68,8 @@ type Client struct {
 	othersClones share.Recent[ref, string]
 	// eventsDue is when the events of each customizing VM are next to be read.
 	eventsDue share.Recent[ref, time.Time]
+	// uptimeCounterID is this vCenter's id for sys.osUptime, once it is known.
+	uptimeCounterID atomic.Int32
 
 	catalogs share.Latest[*catalog]
 	// watched is touched only while catalogs fetches.

@@ -235,10 +235,10 @@ func TestProfileChangedAfterStaging(t *testing.T) {
 	hardware := &r.spec.VSphere.Hardware
 	l.unchanged("a profile that no longer fits", func() {
 		hardware.NICs = append(hardware.NICs, machine.VSphereNIC{Label: "Network adapter 2", Network: vcsim.Network})
-		wantFailure(t, r.configure(), machine.CustomizationFailed, `cannot be given "Network adapter 2"`)
+		wantFailure(t, r.configure(), machine.NeedsRebuild, `cannot be given "Network adapter 2"`)
 		hardware.NICs = hardware.NICs[:1]
 		hardware.NICs[0].Address = netip.MustParsePrefix("127.0.20.12/24")
-		wantFailure(t, r.configure(), machine.CustomizationFailed, static, "127.0.20.12", "starter destroy")
+		wantFailure(t, r.configure(), machine.NeedsRebuild, static, "127.0.20.12", "starter destroy")
 	})
 }
 

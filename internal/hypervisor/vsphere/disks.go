@@ -95,7 +95,7 @@ func (p *devicePlan) disk(wanted machine.VSphereDisk) error {
 	if existing == nil {
 		return p.newDisk(wanted)
 	}
-	switch size := max(existing.CapacityInKB, existing.CapacityInBytes/1024); {
+	switch size := sizeKiB(existing); {
 	case wanted.SizeKiB == 0 || wanted.SizeKiB == size:
 	case wanted.SizeKiB < size:
 		return badProfile("%q has %s and cannot shrink to %s", wanted.Label, gibibytes(size), gibibytes(wanted.SizeKiB)).
@@ -113,6 +113,10 @@ func (p *devicePlan) disk(wanted machine.VSphereDisk) error {
 		p.edit(existing)
 	}
 	return nil
+}
+
+func sizeKiB(disk *types.VirtualDisk) int64 {
+	return max(disk.CapacityInKB, disk.CapacityInBytes/1024)
 }
 
 func modeOf(disk *types.VirtualDisk) *string {

@@ -9,6 +9,7 @@ import (
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"example.com/muster/internal/drift"
 	"example.com/muster/machine"
 )
 
@@ -58,7 +59,7 @@ func stillAsStaged(r *record, spec machine.Spec, nics []machine.VSphereNIC) erro
 	if strings.EqualFold(was.HostName, now.HostName) && was.Address == now.Address {
 		return nil
 	}
-	return machine.Fail(machine.CustomizationFailed, "%s was set to become %s, but its profile now says %s", r.Name, was, now).WithRemedy(rebuildRemedy)
+	return machine.Fail(machine.NeedsRebuild, "%s was set to become %s, but its profile now says %s", r.Name, was, now).WithRemedy(rebuildRemedy)
 }
 
 // fitsStaged refuses a new adapter, for which a staged package has no setting.
@@ -68,7 +69,7 @@ func fitsStaged(r *record, plan *devicePlan) error {
 	}
 	for _, added := range plan.additions {
 		if added.Kind == kindNIC {
-			return machine.Fail(machine.CustomizationFailed, "the customization of %s is already staged, so it cannot be given %q", r.Name, added.Label).WithRemedy(rebuildRemedy)
+			return machine.Fail(machine.NeedsRebuild, "the customization of %s is already staged, so it cannot be given %q", r.Name, added.Label).WithRemedy(rebuildRemedy)
 		}
 	}
 	return nil
@@ -134,6 +135,7 @@ func (c *Client) customize(ctx context.Context, r *record, spec machine.Spec, ni
 	}
 	noted := &r.stamp.Notes
 	noted.Customization, noted.Expect = staging, plan.expect
+	drift.Record(r.Marker, spec, machine.CustomizationStage)
 	if len(cards) > 0 {
 		noted.NIC = cards[plan.nic].Key
 	}

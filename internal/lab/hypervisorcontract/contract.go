@@ -28,6 +28,7 @@ func Run(t *testing.T, start Harness) {
 		"another owner has the name":      anotherOwner,
 		"marker updates race":             markerRace,
 		"configure repeated":              configureRepeated,
+		"compare and shut down":           compareAndShutDown,
 		"power and address":               powerAndAddress,
 		"list":                            listing,
 		"every node":                      everyNode,

@@ -18,7 +18,9 @@ type Hypervisor interface {
 	Read(ctx context.Context, vm machine.VM) (machine.VM, error)
 	Mark(ctx context.Context, vm machine.VM, change func(*machine.Marker)) (machine.VM, error)
 	Configure(ctx context.Context, vm machine.VM, spec machine.Spec) error
+	Compare(ctx context.Context, vm machine.VM, spec machine.Spec) ([]machine.Change, error)
 	PowerOn(ctx context.Context, vm machine.VM) error
+	ShutDown(ctx context.Context, vm machine.VM, spec machine.Spec, progress *machine.ShutdownProgress) error
 	Customized(ctx context.Context, vm machine.VM, spec machine.Spec) error
 	HandOver(ctx context.Context, vm machine.VM, spec machine.Spec) error
 	List(ctx context.Context, spec machine.Spec) ([]machine.VM, error)

@@ -1,0 +1,144 @@
+// Package drift records in a marker the settings that a machine was built with, and
+// compares that record with a profile.
+package drift
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/muster/machine"
+)
+
+const (
+	digestPrefix = "sha256:"
+	// digestBytes is enough to notice an edit, and says little about the text.
+	digestBytes = 4
+	// longestValue is the most that is recorded as it is.
+	longestValue = 80
+	// proxmoxBudget is what one stage should take of a Proxmox VM's description, which
+	// the marker shares with the user's notes.
+	proxmoxBudget = 600
+)
+
+// Record notes that those stages have applied spec's settings.
+func Record(marker *machine.Marker, spec machine.Spec, stages ...machine.Stage) {
+	for _, stage := range stages {
+		store(marker, spec, stage, valuesOf(spec, stage, marker.Token))
+	}
+}
+
+// RecordPart is Record for a stage that stopped short of the changes in left.
+func RecordPart(marker *machine.Marker, spec machine.Spec, stage machine.Stage, left []machine.Change) {
+	values := machine.Values{}
+	maps.Copy(values, marker.Settings[stage])
+	for key, value := range valuesOf(spec, stage, marker.Token) {
+		if !slices.ContainsFunc(left, func(c machine.Change) bool { return key == c.Key || strings.HasPrefix(key, c.Key+".") }) {
+			values[key] = value
+		}
+	}
+	store(marker, spec, stage, values)
+}
+
+// Forget drops the record of a stage whose work was undone.
+func Forget(marker *machine.Marker, stage machine.Stage) {
+	marker.Settings = maps.Clone(marker.Settings)
+	delete(marker.Settings, stage)
+}
+
+func store(marker *machine.Marker, spec machine.Spec, stage machine.Stage, values machine.Values) {
+	shorten(values, marker.Token, spec.Proxmox != nil)
+	// Copies of the marker share the map.
+	settings := machine.Settings{}
+	maps.Copy(settings, marker.Settings)
+	settings[stage] = values
+	marker.Settings = settings
+}
+
+// shorten replaces long values by digests, the longest first.
+func shorten(values machine.Values, salt string, hasBudget bool) {
+	size := 0
+	for key, value := range values {
+		size += len(key) + len(value) + len(`"":"",`)
+	}
+	keys := slices.SortedFunc(maps.Keys(values), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(values[b]), len(values[a])), cmp.Compare(a, b))
+	})
+	for _, key := range keys {
+		value := values[key]
+		short := digest(salt, value)
+		overBudget := hasBudget && size > proxmoxBudget
+		if len(value) > longestValue || overBudget && len(value) > len(short) {
+			values[key] = short
+			size -= len(value) - len(short)
+		}
+	}
+}
+
+func digest(salt, value string) string {
+	sum := sha256.Sum256([]byte(salt + "\x00" + value))
+	return digestPrefix + hex.EncodeToString(sum[:digestBytes])
+}
+
+// IsDigest reports whether a recorded value stands for one that was not kept.
+func IsDigest(value string) bool { return strings.HasPrefix(value, digestPrefix) }
+
+// Compare returns the settings of one stage that differ from its record, in order of
+// key, and none if there is no record. What they need is for the caller to fill in.
+func Compare(marker machine.Marker, spec machine.Spec, stage machine.Stage) []machine.Change {
+	recorded, known := marker.Settings[stage]
+	if !known {
+		return nil
+	}
+	wanted := valuesOf(spec, stage, marker.Token)
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(recorded)), maps.Keys(wanted))
+	slices.Sort(keys)
+	var changes []machine.Change
+	for _, key := range slices.Compact(keys) {
+		from, to := recorded[key], wanted[key]
+		if from == to || from == digest(marker.Token, to) {
+			continue
+		}
+		if to == "" && stage == machine.VMStage && marker.Created {
+			continue // a VM that was handed over may be in use, and keeps what nothing overrides
+		}
+		if len(to) > longestValue {
+			to = digest(marker.Token, to)
+		}
+		changes = append(changes, machine.Change{Key: key, From: from, To: to})
+	}
+	return changes
+}
+
+// Differs reports whether any of those stages is on record with other settings than spec's.
+func Differs(marker machine.Marker, spec machine.Spec, stages ...machine.Stage) bool {
+	return slices.ContainsFunc(stages, func(stage machine.Stage) bool { return len(Compare(marker, spec, stage)) > 0 })
+}
+
+// Merge returns the changes in order of key. Of several for one key it keeps the first
+// of those that need the most.
+func Merge(lists ...[]machine.Change) []machine.Change {
+	order := []machine.Need{machine.NeedRebuild, machine.NeedRestart, machine.NeedNothing}
+	changes := slices.Concat(lists...)
+	slices.SortStableFunc(changes, func(a, b machine.Change) int {
+		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(slices.Index(order, a.Needs), slices.Index(order, b.Needs)))
+	})
+	return slices.CompactFunc(changes, func(a, b machine.Change) bool { return a.Key == b.Key })
+}
+
+// Needing returns those of the changes that have that need.
+func Needing(changes []machine.Change, need machine.Need) []machine.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c machine.Change) bool { return c.Needs != need })
+}
+
+// Describe lists changes for a sentence.
+func Describe(changes []machine.Change) string {
+	var parts []string
+	for _, change := range changes {
+		parts = append(parts, change.String())
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,92 @@
+package drift
+
+import (
+	"strings"
+
+	"example.com/muster/machine"
+)
+
+// HalfBuilt compares a machine that is not yet finished with its profile, and says of
+// each change whether the rest of the build can still make it. It leaves out
+// machine.VMStage and machine.CustomizationStage, which the hypervisor's adapter judges.
+func HalfBuilt(marker machine.Marker, spec machine.Spec) []machine.Change {
+	changes := judge(marker, spec, machine.CloneStage, always)
+	if !spec.Deploy {
+		return changes
+	}
+	return Merge(
+		changes,
+		judge(marker, spec, machine.NetworkStage, networkIsFixed),
+		unrecordedAddress(marker, spec),
+		judge(marker, spec, machine.GuestStage, guestIsFixed),
+		judge(marker, spec, machine.KeyStage, always),
+		judge(marker, spec, machine.InstallStage, installIsFixed),
+		judge(marker, spec, machine.MinionStage, never),
+	)
+}
+
+// isFixed reports whether it is too late for a change.
+type isFixed func(machine.Marker, machine.Change) bool
+
+func always(machine.Marker, machine.Change) bool { return true }
+
+func never(machine.Marker, machine.Change) bool { return false }
+
+func judge(marker machine.Marker, spec machine.Spec, stage machine.Stage, fixed isFixed) []machine.Change {
+	changes := Compare(marker, spec, stage)
+	for i, change := range changes {
+		changes[i].Needs = machine.NeedNothing
+		if fixed(marker, change) {
+			changes[i].Needs = machine.NeedRebuild
+		}
+	}
+	return changes
+}
+
+// networkIsFixed permits new DNS settings and a first static address while the
+// customize phase is open. A guest that has moved may be out of reach at its address.
+func networkIsFixed(marker machine.Marker, change machine.Change) bool {
+	if marker.Phase.Reached(machine.Customize) || change.To == "" {
+		return true
+	}
+	from, _, isAddress := strings.Cut(change.From, "/")
+	to, _, _ := strings.Cut(change.To, "/")
+	return isAddress && from != to
+}
+
+// unrecordedAddress is for a marker that began as format 1, which has only the
+// address at which the guest last answered.
+func unrecordedAddress(marker machine.Marker, spec machine.Spec) []machine.Change {
+	wanted := spec.Guest.Network.Address
+	_, recorded := marker.Settings[machine.NetworkStage]
+	if recorded || !setsNetworkInside(spec) || !marker.Phase.Reached(machine.Customize) {
+		return nil
+	}
+	if !wanted.IsValid() || marker.Address == "" || marker.Address == wanted.Addr().String() {
+		return nil
+	}
+	return []machine.Change{{Key: addressKey(spec), From: marker.Address, To: wanted.Addr().String(), Needs: machine.NeedRebuild}}
+}
+
+// guestIsFixed permits another name or time zone until the guest has settled under
+// them, but no way out of a domain, and no new name inside one.
+func guestIsFixed(marker machine.Marker, change machine.Change) bool {
+	if marker.Phase.Reached(machine.Reboot) {
+		return true
+	}
+	joined := marker.Settings[machine.GuestStage][domainKey] != ""
+	switch change.Key {
+	case computerNameKey:
+		// "keep" is the remedy for a guest that names itself.
+		return joined && change.To != ""
+	case timeZoneKey:
+		return change.To == ""
+	}
+	return joined
+}
+
+// installIsFixed lets another installer run over the first. It would keep the folder,
+// and with no installer at all the first one's Salt would stay.
+func installIsFixed(_ machine.Marker, change machine.Change) bool {
+	return change.Key == installDirKey || change.Key == linuxInstallerKey && change.To == ""
+}

@@ -1,0 +1,64 @@
+package vsphere
+
+import (
+	"context"
+	"time"
+
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"example.com/muster/internal/attempt"
+	"example.com/muster/machine"
+)
+
+// shutdownPatience is how long a guest has to start VMware Tools and turn itself off.
+const shutdownPatience = 5 * time.Minute
+
+// ShutDown asks the guest, through VMware Tools, to turn itself off, and returns nil
+// once the VM is off. It never pulls the plug, and lets a customization end first.
+func (c *Client) ShutDown(ctx context.Context, vm machine.VM, spec machine.Spec, progress *machine.ShutdownProgress) error {
+	r, err := c.own(ctx, vm, withGuest)
+	if err != nil || !r.Running {
+		return err
+	}
+	if state := r.stamp.Notes.Customization; customizes(spec) && (state == staging || state == staged) {
+		// Only the verdict matters. The guest may lack its address for the very reason
+		// that it is being restarted.
+		if err := c.customized(ctx, r, spec); r.stamp.Notes.Customization != succeeded {
+			return err
+		}
+	}
+	if progress.Began.IsZero() {
+		progress.Began = time.Now()
+	}
+	if !progress.Asked && r.toolsRunning() {
+		if progress.Asked, err = c.askToShutDown(ctx, r); err != nil {
+			return err
+		}
+	}
+	why := "VMware Tools is not running in it"
+	if progress.Asked {
+		why = "it was asked to, and is still running"
+	}
+	failure := machine.Fail(machine.HypervisorRefused, "VM %s (%s) did not shut down: %s", r.ID, r.Name, why).
+		WithRemedy("Power it off with `starter -a stop %s`, then run the same command again.", r.Marker.Name)
+	if time.Since(progress.Began) > shutdownPatience {
+		return failure
+	}
+	return failure.Waiting(r.Name + " to shut down")
+}
+
+// askToShutDown reports false if the guest has stopped listening since r was read.
+func (c *Client) askToShutDown(ctx context.Context, r *record) (asked bool, err error) {
+	err = c.call(ctx, "shut down "+r.Name, func(vim *vim25.Client) error {
+		if err := attempt.Check(ctx); err != nil {
+			return localError{err}
+		}
+		return object.NewVirtualMachine(vim, r.ref).ShutdownGuest(ctx)
+	})
+	if isFault[*types.ToolsUnavailable](err) || isFault[*types.InvalidPowerState](err) {
+		return false, nil
+	}
+	return err == nil, err
+}
