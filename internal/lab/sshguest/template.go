@@ -131,6 +131,7 @@ func (g *Guest) equip() {
 	}
 	g.disk.write("/local/bin/lab-install", standin.CountInstall(), 0o755)
 	if !g.family.config.BusyBox {
+		g.disk.write("/local/bin/sync", source("sync"), 0o755)
 		return
 	}
 	g.disk.run(exec.Command("cp", "/usr/bin/busybox", filepath.Join(g.disk.root, "local/bin")))

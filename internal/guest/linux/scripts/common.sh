@@ -63,8 +63,13 @@ json_if() { if "$@"; then printf true; else printf false; fi; }
 
 send() { printf '\nMUSTER-BEGIN %s MUSTER-END\n' "$(printf %s "$1" | base64 | tr -d '\n')"; }
 
-# reply_with OBJECT ends the script with a result.
+# changing is set once a script may have changed the guest.
+changing=
+
+# reply_with OBJECT ends the script with a result. The caller goes on from what it is
+# told, so a power cut must not take that back.
 reply_with() {
+	[ -z "$changing" ] || flush_system
 	send "{\"result\": $1}"
 	exit 0
 }
@@ -91,11 +96,16 @@ sha256() { sha256sum | cut -c 1-64; }
 # flush FILE puts it on the disk. An old sync ignores the name and flushes everything.
 flush() { sync "$1" 2>/dev/null || sync; }
 
+# flush_system puts on the disk all that is written to the system's own file systems.
+# That includes what cloud-init has written, such as the host keys and the login's key.
+flush_system() { sync -f /etc /usr /opt /var/lib 2>/dev/null || sync; }
+
 # save FILE writes stdin there, whole or not at all, even if the power fails.
 save() {
 	cat >"$1.muster-new"
 	flush "$1.muster-new"
 	mv -f "$1.muster-new" "$1"
+	flush "${1%/*}/"
 }
 
 make_public_folder() { (umask 022 && mkdir -p "$1"); }

@@ -3,8 +3,12 @@ busy='' setup_error=''
 
 read_cloud_init() {
 	has cloud-init || return 0
-	# Starting cloud-init's Python takes seconds on a small VM, and this file says the same.
+	# cloud-init's own command takes seconds of a small VM's processor, so its files come first.
 	if grep -qs '"errors": \[\]' /run/cloud-init/result.json; then return 0; fi
+	if [ -e /run/cloud-init/enabled ] && [ ! -e /run/cloud-init/result.json ] && [ "$busy" = 'the boot' ]; then
+		busy=cloud-init
+		return 0
+	fi
 	# The exit code tells of errors, which are in the text too.
 	report=$(timeout 60 cloud-init status --long 2>&1) || true
 	case $report in

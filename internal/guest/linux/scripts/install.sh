@@ -72,7 +72,7 @@ install_packages() {
 		set -- "$@" "$staging/$digest.$kind"
 	done
 	if [ "$kind" = deb ]; then
-		as_user_asked apt-get install -q -y --no-remove --no-install-recommends \
+		as_user_asked apt-get install -q -y --no-remove --no-install-recommends -o Dpkg::Use-Pty=0 \
 			-o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"
 	elif has dnf; then
 		as_user_asked dnf install -y --setopt '*.skip_if_unavailable=True' "$@"
@@ -176,7 +176,7 @@ lock
 kind=$(argument kind)
 source=$(argument source)
 case $(job_state install) in
-running) reply "\"state\": \"running\", \"waiting\": $(json_if test -e "$record/install/waiting")" ;;
+running) reply_running "\"waiting\": $(json_if test -e "$record/install/waiting")" ;;
 ended | lost) close_run ;;
 esac
 [ "$kind" != none ] || require_installed

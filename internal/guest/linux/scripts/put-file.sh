@@ -19,6 +19,7 @@ lock
 if [ ! -e "$record/$receipt" ]; then
 	chmod "$(argument mode)" "$part"
 	complaint=$(mv -f "$part" "$path" 2>&1) || fail file-refused "$complaint"
+	flush "${path%/*}/"
 	mkdir -p "$record/files"
 	note "$receipt"
 fi

@@ -22,6 +22,8 @@ run_all() {
 		as_user_asked "$shell" "$volatile/$stage.command" || status=$?
 		rm -f "$volatile/$stage.command"
 		[ "$status" = 0 ] || exit "$status"
+		# What the command did must be on the disk before the receipt for it.
+		flush_system
 		note "$receipt"
 	done
 }
@@ -38,7 +40,7 @@ stage=$(argument stage)
 case $stage in preflight_cmds | inline_script) ;; *) fail script-failed "there is no stage $stage" ;; esac
 lock
 state=$(job_state "$stage")
-[ "$state" != running ] || reply '"state": "running"'
+[ "$state" != running ] || reply_running
 status=$(content "$record/$stage/result")
 reached=$(content "$record/$stage/index")
 if ! next_command; then

@@ -53,7 +53,7 @@ take_over() {
 note_result() {
 	[ ! -f "$job/result" ] || return 0
 	# What was installed must be on the disk before the word that it is.
-	sync -f /etc /usr /opt 2>/dev/null || sync
+	flush_system
 	echo "$*" | save "$job/result"
 }
 
@@ -70,6 +70,12 @@ job_state() {
 	else
 		echo lost
 	fi
+}
+
+# reply_running [MEMBERS] ends a poll, which has changed nothing that needs flushing.
+reply_running() {
+	changing=
+	reply "\"state\": \"running\"${1:+, $1}"
 }
 
 close_job() { rm -f "$volatile/$1.request" "$record/$1/open"; }

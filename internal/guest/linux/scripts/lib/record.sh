@@ -25,6 +25,7 @@ lock() {
 		[ "$lock_tries" -lt 300 ] || fail locked 'another operation is at work'
 		sleep 0.2
 	done
+	changing=yes
 	if ! record_is_ours; then
 		rm -rf "$record"
 		mkdir "$record"
