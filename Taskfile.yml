@@ -2,6 +2,7 @@ version: "3"
 
 vars:
   WINE_DIR: '{{.MUSTER_WINE_DIR | default (printf "%s/.cache/muster-wine" (env "HOME"))}}'
+  VM_IMAGE: '{{.MUSTER_VM_IMAGE | default (printf "%s/.cache/muster-vm-image" (env "HOME"))}}'
 
 tasks:
   default:
@@ -36,6 +37,14 @@ tasks:
     cmds:
       - go test -count=1 ./internal/lab/sshguest
       - go test -count=1 -run RealSSHServer ./e2e
+
+  test:vm:
+    desc: Build the Debian image (which needs root) and run every suite on a real VM, one VM at a time
+    env:
+      MUSTER_VM_IMAGE: "{{.VM_IMAGE}}"
+    cmds:
+      - go run ./cmd/starter lab image --dir "$MUSTER_VM_IMAGE"
+      - go test -count=1 -p 1 -timeout 3h -run RealVM ./internal/lab/qemuguest ./internal/lab/pvesim ./e2e
 
   test:team:
     desc: Run the suites on real Vault, Kubernetes, Helm, Temporal and Chromium (needs root)

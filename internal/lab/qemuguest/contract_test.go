@@ -93,7 +93,7 @@ func boot(t *testing.T, wanted guestcontract.LinuxTemplate) guestcontract.Machin
 // Unless the scenario asks for cloud-init, the drive changes as little as it can.
 func hardwareFor(wanted guestcontract.LinuxTemplate) sim.Machine {
 	const firstMAC = "bc:24:11:00:00:02"
-	userData := fmt.Sprintf("#cloud-config\nusers: []\npackage_upgrade: %t\nssh_deletekeys: %t\n", wanted.WantsReboot, !wanted.Ungeneralized)
+	userData := fmt.Sprintf("#cloud-config\npackage_upgrade: %t\nssh_deletekeys: %t\n", wanted.WantsReboot, !wanted.Ungeneralized)
 	if wanted.CloudInit {
 		userData += fmt.Sprintf("hostname: %s\nmanage_etc_hosts: true\nfqdn: %[1]s\n", guestcontract.CloudInitName)
 	} else {

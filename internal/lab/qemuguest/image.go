@@ -141,10 +141,10 @@ func writeRecipe(ctx context.Context, work string) error {
 		return err
 	}
 	files := map[string]string{
-		"sources.list":                     sources,
-		"apt.conf":                         settings,
-		"rootfs/lab/master.pub":            standin.MasterKey,
-		"rootfs/usr/local/bin/lab-install": standin.CountInstall(),
+		"sources.list":               sources,
+		"apt.conf":                   settings,
+		"rootfs/lab/master.pub":      standin.MasterKey,
+		"rootfs/usr/bin/lab-install": standin.CountInstall(),
 	}
 	// Reading embedded files cannot fail.
 	_ = fs.WalkDir(recipe, "image", func(path string, entry fs.DirEntry, _ error) error {
