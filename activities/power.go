@@ -60,9 +60,9 @@ func (a *Activities) FindToPower(ctx context.Context, spec machine.Spec, action 
 		}
 		sighting := Sighting{VM: found.ours[0]}
 		switch vm := sighting.VM; {
-		case action == machine.PowerStart && vm.Running, action == machine.PowerStop && !vm.Running:
+		case action == machine.PowerStart && vm.Running, action == machine.PowerStop && !vm.PoweredOn():
 			sighting.Outcome = machine.Unchanged
-		case spec.Map != "" && (vm.Template || action == machine.PowerReboot && !vm.Running):
+		case spec.Map != "" && (vm.Template || action == machine.PowerReboot && !vm.PoweredOn()):
 			s.warnf("%s is not running, and is left as it is", spec.Name)
 			sighting.Outcome = machine.Unchanged
 		}

@@ -206,7 +206,7 @@ func (s *step) checkBuild(ctx context.Context, survey *Survey, replaceKey bool) 
 	// A key that came under a free id since the first boot may be the template's
 	// minion's. Customize removes it if so, and ClearWay refuses it if not.
 	early := !marker.Phase.Reached(machine.Customize)
-	maybeStray := early && marker.IDWasFree && job.VM.Running && !replaceKey
+	maybeStray := early && marker.IDWasFree && (job.VM.Running || job.VM.Suspended != "") && !replaceKey
 	if !maybeStray {
 		if job.Replace, job.IDWasFree, err = s.checkID(ctx, job.Spec, marker.Key, replaceKey); err != nil {
 			return err
