@@ -111,7 +111,7 @@ func (a *Activities) AwaitMinionBack(ctx context.Context, job Job, done machine.
 		err := s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error {
 			if keys[saltmaster.Accepted] != marker.Key {
 				return machine.Fail(machine.NotAnswering, "%s was %s, but cannot answer: the master %s does not accept its key, and holds %s", spec.Name, done, master.name, describeKeys(keys)).
-					WithRemedy(remedy, spec.Name)
+					WithRemedy("If its key was deleted, `starter up` accepts it again once it is pending. Otherwise run `starter doctor %s`.", spec.Name)
 			}
 			if answers, err := master.Ping(ctx, marker.MinionID); answers || err != nil {
 				return err

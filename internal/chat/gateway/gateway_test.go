@@ -144,7 +144,7 @@ func TestADestroyNeedsItsSendersConfirmation(t *testing.T) {
 	question := s.ask(requester, "destroy lin1 win1", "its open Provision run is ended first", "[Destroy]")
 	confirmed := s.click(requester, question, "Destroy")
 	s.click(requester, question, "Destroy")
-	s.answer(confirmed, "lin1: destroyed", "win1: destroyed")
+	s.answer(confirmed, "lin1: destroyed", "win1: absent")
 	s.answer(confirmed, "win1: cancelled")
 	if s.wantVMs(); len(s.State().Keys.Accepted) > 0 {
 		t.Error("the key is left")
