@@ -17,7 +17,7 @@ import (
 )
 
 // Activities are the steps, with what they need. Each exported method is a
-// Temporal activity, and its name is stored in histories.
+// Temporal activity.
 type Activities struct {
 	Config   Config
 	Adapters Adapters

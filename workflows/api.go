@@ -1,6 +1,6 @@
 // Package workflows holds the order of Muster's steps, their limits, and what is
-// undone after a failure. Everything here is deterministic: see docs/design.md
-// before changing the sequence of activities in a workflow.
+// undone after a failure. Everything here is deterministic, and a release that
+// changes the sequence of a workflow's steps raises Format.
 package workflows
 
 import (

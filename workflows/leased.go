@@ -17,9 +17,9 @@ func inStateFolder(ctx workflow.Context) bool {
 }
 
 // checkLease refuses a lease that nobody would see to its end. Remote workers are
-// there to stay.
+// there to stay, and a run that an upgrade restarted was checked when it was asked for.
 func (r *run) checkLease(ctx workflow.Context) error {
-	if r.request.TTL == "" || !inStateFolder(ctx) {
+	if r.request.TTL == "" || !inStateFolder(ctx) || r.predecessor.RunID != "" {
 		return nil
 	}
 	return r.call(ctx, "Check that a standing worker would see the lease end", nil, r.steps.CheckKeeper, LeaseQueue)

@@ -81,12 +81,12 @@ func (r *run) abandonPredecessor(ctx workflow.Context, cause error) (machine.Res
 	if r.predecessor.Ending != nil || ctx.Err() != nil {
 		phase = r.predecessor.Phase
 	}
+	steady, _ := workflow.NewDisconnectedContext(ctx)
 	if r.job.Spec.Name == "" || r.job.Spec.IsReferral() {
 		purpose := machine.ToBuild
 		if r.predecessor.Job.Existing != nil {
 			purpose = machine.ToEnroll
 		}
-		steady, _ := workflow.NewDisconnectedContext(ctx)
 		if err := r.resolveSpec(steady, purpose); err != nil {
 			r.warn("what the run had built before the upgrade could not be cleaned up: " + activities.FailureOf(err).Message)
 			return r.end(ctx, machine.FailedResult(r.request.Name, phase, r.failureOf(ctx, cause)))
@@ -96,9 +96,27 @@ func (r *run) abandonPredecessor(ctx workflow.Context, cause error) (machine.Res
 	r.job = *r.predecessor.Job
 	r.job.Spec = spec
 	r.job.Token = r.token(ctx)
+	r.job.Requester = r.status.Requester
 	r.see(r.job.VM)
 	r.enter(ctx, phase)
+	if err := r.leaseAbandoned(steady); err != nil {
+		r.warn("the lease could not be written, so the VM is kept until it is destroyed: " + activities.FailureOf(err).Message)
+	}
 	return r.abandon(ctx, cause)
+}
+
+// leaseAbandoned gives the predecessor's clone the lease that was asked for, which a
+// build gets however it ends.
+func (r *run) leaseAbandoned(ctx workflow.Context) error {
+	if r.request.TTL == "" {
+		return nil
+	}
+	if r.job.VM.Marker == nil {
+		if err := r.do(ctx, "Wait for the clone's task to end", r.steps.FindClone); err != nil {
+			return err
+		}
+	}
+	return r.orderLease(ctx, activities.Survey{Finding: activities.Unfinished})
 }
 
 // awaitRun sees a restarted run to its end in place of a child, which it was

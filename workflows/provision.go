@@ -68,7 +68,7 @@ func (r *run) survey(ctx workflow.Context) (survey activities.Survey, err error)
 func (r *run) adopt(ctx workflow.Context, survey activities.Survey) {
 	r.job = survey.Job
 	r.leasable = survey.Leasable
-	r.job.Token = workflow.GetInfo(ctx).OriginalRunID
+	r.job.Token = r.token(ctx)
 	r.job.Requester = r.status.Requester
 	r.see(r.job.VM)
 	r.warn(survey.Warnings...)
@@ -82,6 +82,11 @@ func (r *run) revisit(ctx workflow.Context, survey activities.Survey) (machine.R
 			return r.fail(ctx, err)
 		}
 	}
+	// A run that an upgrade restarted may have finished the machine just before.
+	builtIt := r.predecessor.Job != nil && r.isOwnClone(ctx, r.job.VM)
+	if !r.job.Spec.Deploy && builtIt {
+		return r.finish(ctx, machine.Created)
+	}
 	if !r.job.Spec.Deploy {
 		return r.succeed(ctx, machine.Unchanged)
 	}
@@ -89,7 +94,8 @@ func (r *run) revisit(ctx workflow.Context, survey activities.Survey) (machine.R
 	if err := r.do(ctx, "Ping the finished minion", r.steps.PingFinished); err != nil {
 		return r.fail(ctx, err)
 	}
-	if r.answeredEverywhere(); r.job.VM.Marker.JobsOwed {
+	r.answeredEverywhere()
+	if builtIt || r.job.VM.Marker.JobsOwed {
 		return r.finish(ctx, machine.Ready)
 	}
 	return r.succeed(ctx, machine.Unchanged)

@@ -22,6 +22,8 @@ type health struct {
 	mu     sync.Mutex
 	lacks  []string
 	logged time.Time
+	// standingBy is set while the worker lacks nothing, and yet takes no work.
+	standingBy bool
 }
 
 func newHealth(log *slog.Logger) *health { return &health{log: log, lacks: []string{"it is starting"}} }
@@ -30,9 +32,10 @@ func newHealth(log *slog.Logger) *health { return &health{log: log, lacks: []str
 func (h *health) report(lacks ...string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if slices.Equal(lacks, h.lacks) && (len(lacks) == 0 || time.Since(h.logged) < reminderInterval) {
+	if !h.standingBy && slices.Equal(lacks, h.lacks) && (len(lacks) == 0 || time.Since(h.logged) < reminderInterval) {
 		return
 	}
+	h.standingBy = false
 	h.lacks, h.logged = lacks, time.Now()
 	if len(lacks) == 0 {
 		h.log.Info("The worker is ready, and takes work.")
@@ -40,6 +43,20 @@ func (h *health) report(lacks ...string) {
 	for _, lack := range lacks {
 		h.log.Warn("The worker is not ready.", "reason", lack)
 	}
+}
+
+// standBy reports that the worker waits for an older one to go. It counts as ready,
+// since a rolling update would otherwise never stop the older one.
+func (h *health) standBy(olderWorker string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.standingBy && time.Since(h.logged) < reminderInterval {
+		return
+	}
+	h.standingBy = true
+	h.lacks = nil
+	h.logged = time.Now()
+	h.log.Warn("The worker takes no work until a worker of an older Muster has stopped.", "worker", olderWorker)
 }
 
 func (h *health) readyz(w http.ResponseWriter, _ *http.Request) {

@@ -23,6 +23,7 @@ type supervisor struct {
 	site         *workers.SiteClaim
 	health       *health
 	drainTimeout time.Duration
+	upgrader     upgrader
 
 	// shift is nil while no work is taken.
 	shift *workers.Shift
@@ -67,8 +68,17 @@ func (s *supervisor) review(ctx context.Context) bool {
 	if len(lacks) == 0 {
 		lacks = s.site.Review(ctx)
 	}
+	var olderWorker string
+	if len(lacks) == 0 {
+		olderWorker, lacks = s.upgrader.review(ctx, s.temporal)
+	}
 	if ctx.Err() != nil {
 		return false
+	}
+	if olderWorker != "" {
+		s.health.standBy(olderWorker)
+		s.endShift()
+		return true
 	}
 	if len(lacks) == 0 && s.shift == nil {
 		var err error

@@ -44,6 +44,9 @@ type Report struct {
 	Omitted int `json:"omitted,omitempty"`
 	// ConfirmBy is when an unconfirmed destroy lapses.
 	ConfirmBy time.Time `json:"confirm_by,omitzero"`
+	// Interrupted is set if an upgrade restarted the request while its command was
+	// being carried out.
+	Interrupted bool `json:"interrupted,omitempty"`
 }
 
 // Machine is one machine in a Report.

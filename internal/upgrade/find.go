@@ -82,7 +82,7 @@ func (m *Migration) listOpen(ctx context.Context, begunBy time.Time) ([]*workflo
 }
 
 // formatOf reads the history only where the list has no stamp of the run's own. A run
-// that no worker has begun will be of this format.
+// that no worker has begun will be of this format, unless its input is not.
 func (m *Migration) formatOf(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) (int, error) {
 	run := executionOf(info)
 	if stamp := workflows.FormatStampIn(info.GetMemo()); stamp.RunID == run.RunID {
@@ -93,7 +93,11 @@ func (m *Migration) formatOf(ctx context.Context, info *workflowpb.WorkflowExecu
 		return 0, err
 	}
 	format := workflows.Format
+	hasOlderInput := m.Scope.Kinds[info.GetType().GetName()].HasOlderInput
 	for _, event := range events {
+		if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil && hasOlderInput != nil && hasOlderInput(first(started.GetInput())) {
+			format = workflows.FirstFormat
+		}
 		if event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED {
 			format = workflows.FirstFormat
 		}

@@ -94,6 +94,7 @@ func (m *Migration) work(ctx context.Context, j *journal, report *Report) error 
 	}
 	slices.SortStableFunc(j.entries, func(a, b entry) int { return cmp.Compare(m.Scope.Kinds[a.Type].Order, m.Scope.Kinds[b.Type].Order) })
 	var started []activities.Execution
+	var ids []string
 	for _, e := range j.entries {
 		successor, err := m.restart(ctx, e)
 		if unfit, ok := errors.AsType[unfitError](err); ok {
@@ -105,12 +106,19 @@ func (m *Migration) work(ctx context.Context, j *journal, report *Report) error 
 		}
 		if successor.RunID != "" {
 			started = append(started, successor)
-			report.Restarted = append(report.Restarted, e.WorkflowID)
+			ids = append(ids, e.WorkflowID)
 		}
 	}
 	if err := m.awaitListed(ctx, started); err != nil {
 		return err
 	}
+	if m.Settle != nil {
+		m.Settle(ctx, ids)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	report.Restarted = append(report.Restarted, ids...)
 	return m.terminate(ctx, j.Execution, "All of its runs have been moved.")
 }
 

@@ -23,19 +23,22 @@ const (
 // queues that providers have of their own.
 func Machines(siteQueues ...string) Scope {
 	kinds := map[string]Kind{
-		activities.LeaseWorkflow: {Restart: restartLease, Order: leaseOrder},
+		activities.LeaseWorkflow: {Restart: restartLease, Order: leaseOrder, HasOlderInput: isFirstFormatLease},
 		workflows.FleetName:      {Restart: restartFleet, Order: runOrder},
 		activities.TurnWorkflow:  {Restart: restartTurn, Order: turnOrder},
 		// A fleet starts its own pages, and a run that wants a gate starts that.
 		workflows.FleetPageName: {Order: runOrder},
 		activities.GateWorkflow: {Order: runOrder},
+		// Each standing worker starts one.
+		workflows.LeaseSweepName: {Order: runOrder},
 	}
 	for _, name := range workflows.WriterNames() {
 		kinds[name] = Kind{Restart: restartMachine, Order: runOrder}
 	}
-	// These only read, and whoever asked has gone with the older release.
+	// These are short and leave nothing half done, and whoever asked has gone with the older release.
 	for _, name := range []string{
 		workflows.DoctorName, workflows.ValidateName, workflows.PlanName, workflows.CatalogName, workflows.ListName, workflows.QueryName,
+		workflows.DropClaimName, activities.EditLeaseWorkflow,
 	} {
 		kinds[name] = Kind{Order: runOrder}
 	}

@@ -3,6 +3,8 @@ package upgrade
 import (
 	"context"
 
+	commonpb "go.temporal.io/api/common/v1"
+
 	"example.com/muster/activities"
 )
 
@@ -13,4 +15,12 @@ func restartLease(ctx context.Context, old OldRun) (Restart, error) {
 	}
 	options, in, err := activities.CarryLease(ctx, old.Temporal, old.Info)
 	return Restart{Input: in, Memo: options.Memo}, err
+}
+
+// isFirstFormatLease goes by the request for the destroy, which only that format stored.
+func isFirstFormatLease(input *commonpb.Payload) bool {
+	var in struct {
+		Destroy *struct{} `json:"destroy"`
+	}
+	return Decode(input, &in) && in.Destroy != nil
 }

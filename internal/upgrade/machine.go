@@ -158,12 +158,21 @@ func noteApproval(p *workflows.Predecessor, old OldRun, status machine.Status) {
 		var survey struct {
 			activities.Survey
 			Job *storedJob `json:"job"`
+			// Tenure is where format 1 had what is known of leases.
+			Tenure struct {
+				Lease    *machine.LeaseTerm `json:"lease"`
+				Leasable bool               `json:"leasable"`
+			} `json:"tenure"`
 		}
 		if !Decode(step.Result, &survey) || survey.Job == nil || survey.Finding == activities.Cloning {
 			continue
 		}
 		survey.Survey.Job = survey.Job.Job
 		survey.KnownIDs = nil
+		survey.Leasable = survey.Leasable || survey.Tenure.Leasable
+		if marker := survey.Survey.Job.VM.Marker; marker != nil {
+			marker.Lease = cmp.Or(marker.Lease, survey.Tenure.Lease)
+		}
 		p.Approval = &workflows.InheritedApproval{Approval: *approval, AskedIn: executionOf(old.Info).RunID, Survey: survey.Survey}
 		return
 	}

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"time"
 
+	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 )
@@ -37,6 +38,9 @@ type Migration struct {
 	// Before, if set, is a time after which no run of an older format can have begun.
 	// It keeps the look from growing with the number of open runs.
 	Before time.Time
+	// Settle, if set, gets the workflow IDs that were restarted while their journal is
+	// still open. So it is called again if a kill cuts it short.
+	Settle func(ctx context.Context, restarted []string)
 
 	interval time.Duration
 	due      time.Time
@@ -58,6 +62,9 @@ type Kind struct {
 	Restart func(context.Context, OldRun) (Restart, error)
 	// Order places its restarts among the others, lowest first.
 	Order int
+	// HasOlderInput, if set, tells an older run that no worker has begun by its input.
+	// Otherwise such a run is left to begin as it is.
+	HasOlderInput func(*commonpb.Payload) bool
 }
 
 // Report is what a migration has done.

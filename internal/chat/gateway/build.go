@@ -117,7 +117,7 @@ func (j *job) up(ctx context.Context) error {
 // finds the run that an earlier one started, even if that has ended since.
 func (j *job) begin(ctx context.Context, m *chat.Machine, workflow string, request machine.Request) (holder control.Run, difference string, err error) {
 	var runs []control.Run
-	if activity.GetInfo(ctx).Attempt > 1 {
+	if activity.GetInfo(ctx).Attempt > 1 || j.Interrupted {
 		if runs, err = j.RunsSince(ctx, m.Name, j.since); err != nil {
 			return holder, "", err
 		}

@@ -37,10 +37,8 @@ type Request struct {
 	// Since is when the command was sent, or confirmed.
 	Since time.Time `json:"since,omitzero"`
 	// Acted is set once the command has been carried out, and only following is left.
-	Acted bool `json:"acted,omitempty"`
-	// Interrupted is set if an upgrade restarted the request while it was carried out.
-	Interrupted bool      `json:"interrupted,omitempty"`
-	Ended       time.Time `json:"ended,omitzero"`
+	Acted bool      `json:"acted,omitempty"`
+	Ended time.Time `json:"ended,omitzero"`
 	// Told has, by machine, the last thing that was said of its lease.
 	Told   map[string]string `json:"told,omitempty"`
 	Outbox outbox            `json:"outbox,omitzero"`
