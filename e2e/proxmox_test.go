@@ -35,3 +35,44 @@ func TestABuildOutlastsALostQuorum(t *testing.T) {
 	s.up(bareClone, "web").ends(machine.Created)
 	s.hasVMs(1)
 }
+
+func TestEveryCommandKnowsPausedAndHibernatedVMs(t *testing.T) {
+	for _, how := range []machine.Suspension{machine.Paused, machine.Hibernated} {
+		t.Run(string(how), func(t *testing.T) {
+			const profile = "proxmox-linux"
+			s := newSite(t, lab.Options{})
+			suspend := func() {
+				vm, _ := s.VM("web")
+				if how == machine.Paused {
+					must(t, s.Cluster.Pause(vm.ID))
+				} else {
+					must(t, s.Cluster.Hibernate(vm.ID))
+				}
+			}
+			first := s.elsewhere().up(profile, "web")
+			first.until("the VM runs", func() bool { vm, _ := s.VM("web"); return vm.Running })
+			first.kill()
+			suspend()
+			s.up(profile, "web").ends(machine.Ready)
+
+			suspend()
+			s.changesNothing(func() {
+				s.up(profile, "web").fails(machine.VerifyPing, machine.NotAnswering, string(how))
+				s.start("list", "--out", "text").exits(0).says(string(how))
+				s.start("doctor", "web").exits(1).says("The VM is " + string(how))
+			})
+			s.start("-a", "start", "web", "-y").exits(0)
+			equal(t, "running", true, s.State().VMs[0].Running)
+
+			suspend()
+			s.start("-a", "stop", "web", "-y").exits(0)
+			stopped, _ := s.VM("web")
+			equal(t, "has a process", false, stopped.Running)
+
+			s.start("-a", "start", "web", "-y").exits(0)
+			suspend()
+			s.start("destroy", "web", "-y").ends(machine.Destroyed)
+			s.hasBuilt()
+		})
+	}
+}
