@@ -100,11 +100,6 @@ func (m *Marker) Claim(path string) {
 	}
 }
 
-// DropClaim forgets the claim of the map at path.
-func (m *Marker) DropClaim(path string) {
-	m.Maps = slices.DeleteFunc(slices.Clone(m.Maps), func(claim string) bool { return claim == path })
-}
-
 // ParseMarker reads a marker of any format up to MarkerVersion. With an error it
 // still returns the fields that could be read.
 func ParseMarker(data []byte) (Marker, error) {
