@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"example.com/muster/internal/drift"
 	"example.com/muster/machine"
 )
 
@@ -25,6 +26,7 @@ func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
 		marker.PreventDestroy = spec.PreventDestroy != nil && *spec.PreventDestroy
 		marker.Claim(spec.MapPath)
 		marker.Lease = job.newLease()
+		drift.Record(&marker, spec, machine.CloneStage)
 		t := &target{step: s, Job: job, hypervisor: hypervisor}
 		if t.VM, err = hypervisor.Clone(ctx, spec, marker, &s.progress.Clone); err != nil {
 			return Report{}, err
@@ -38,6 +40,7 @@ func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
 			t.leaseClone(m)
 			if !m.Ready() {
 				m.Profile = spec.Profile // a half-built machine may be finished under another
+				m.Name = spec.Name       // and with its name in another case
 			}
 			if m.Phase == "" {
 				m.Phase = machine.Clone
