@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -159,7 +161,7 @@ func TestEveryCommandSeesALeaseThatBeganElsewhere(t *testing.T) {
 
 		s.start("extend", "WEB", "1d").exits(0)
 		equal(t, "the time added", 24*time.Hour, s.listedLeases()["web"].Ends.Sub(began.Ends))
-		s.start("extend", "web", "90d").says("limit of 90 days")
+		s.start("extend", "web", "90d").exits(2).says("limit of 90 days")
 		s.start("extend", "web", "forever").exits(0)
 		s.changesNothing(func() {
 			s.start("extend", "web", "1s").exits(1).says("has no lease")
@@ -229,6 +231,17 @@ func TestALeasesWorkflowChangesTheMarker(t *testing.T) {
 	})
 }
 
+// announces sends a command, and waits until a message in the channel has text.
+func (r slackRoute) announces(user, command, text string) {
+	r.t.Helper()
+	sent := r.send(user, command)
+	eventually(r.t, "the channel is told "+text, func() bool {
+		return slices.ContainsFunc(r.Slack.Messages(), func(m slacksim.Message) bool {
+			return m.Posted > sent.Serial && m.OnlyFor == "" && strings.Contains(m.Text, text)
+		})
+	})
+}
+
 func TestALeaseFromChatGivesNoMoreThanDestroyWould(t *testing.T) {
 	onEachTemporal(t, func(t *testing.T, s leaseSite) {
 		s.edit("cloud", "    access:\n", "    access:\n      - {users: [dev], verbs: [up, cancel, extend, status, list], profiles: ['*'], names: ['*']}\n")
@@ -250,24 +263,24 @@ func TestALeaseFromChatGivesNoMoreThanDestroyWould(t *testing.T) {
 			request.shows(name + ": cancelled")
 		}
 		halfBuild(slacksim.Requester, "theirs", func() {
-			chat.ask(slacksim.Approver, "up "+dhcp+" theirs --ttl 3s").shows("another ttl")
+			chat.announces(slacksim.Approver, "up "+dhcp+" theirs --ttl 3s", "another ttl")
 		})
 		halfBuild("dev", "own", func() {})
 
-		s.changesNothing(func() {
-			chat.refuses("dev", "up "+dhcp+" theirs --ttl 1s", "theirs is already there, and --ttl would destroy it")
-			chat.refuses("dev", "up "+dhcp+" own --ttl 1s", "own is already there, and --ttl would destroy it")
-			chat.refuses("dev", "extend theirs 1s", "no lease that you may extend")
-			chat.ask(slacksim.Approver, "up "+dhcp+" theirs --ttl 2s").shows("somebody else began to build it")
-		})
+		changes := s.Changes()
+		chat.refuses("dev", "up "+dhcp+" theirs --ttl 1s", "theirs is already there, and --ttl would destroy it")
+		chat.refuses("dev", "up "+dhcp+" own --ttl 1s", "own is already there, and --ttl would destroy it")
+		chat.refuses("dev", "extend theirs 1s", "no lease that you may extend")
+		chat.announces(slacksim.Approver, "up "+dhcp+" theirs --ttl 2s", "somebody else began to build it")
+		equal(t, "changing calls", changes, s.Changes())
 
 		// Whoever began it, and may destroy it, may lease it. Chat then sees that in the marker.
-		chat.ask(slacksim.Requester, "up "+dhcp+" theirs --ttl 1h").shows("leased until")
+		chat.announces(slacksim.Requester, "up "+dhcp+" theirs --ttl 1h", "leased until")
 		s.apart().start("extend", "theirs", "1d").exits(0)
 		ends := s.listedLeases()["theirs"].Ends
 		chat.whispers(chat.send("dev", "status theirs"), machine.Stamp(ends))
 		chat.whispers(chat.send("dev", "list"), machine.Stamp(ends))
-		chat.ask("dev", "extend theirs 1h").shows(machine.Stamp(ends.Add(time.Hour)))
+		chat.announces("dev", "extend theirs 1h", machine.Stamp(ends.Add(time.Hour)))
 		s.hasVMs(2)
 	})
 }
