@@ -18,6 +18,12 @@ func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
 		if err != nil {
 			return Report{}, err
 		}
+		// Preflight may be days old, and another state folder may have built the machine since.
+		if job.VM.Marker == nil && s.progress.Clone == (machine.CloneProgress{}) {
+			if err := s.checkOtherProviders(ctx, spec); err != nil {
+				return Report{}, err
+			}
+		}
 		marker := machine.Marker{
 			Version: machine.MarkerVersion, Owner: job.Owner, Token: job.Token,
 			Name: spec.Name, Profile: spec.Profile, IDWasFree: job.IDWasFree,

@@ -60,7 +60,7 @@ func (s *step) planDestroy(ctx context.Context, found search, spec machine.Spec,
 		// A marker gets its UUID when a clone is settled on, so both may have been used.
 		return plan, found.twins(spec.Name)
 	}
-	err := removal.OrderOf(request).Check(found.ours[0], spec, s.Maps, time.Now())
+	err := removal.OrderOf(request).Check(found.ours[0], s.protectingSpec(found.ours[0], spec), s.Maps, time.Now())
 	if spared, ok := errors.AsType[*removal.Spared](err); ok {
 		plan.Outcome = machine.Unchanged
 		plan.Why = spared.Why

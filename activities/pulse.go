@@ -28,8 +28,8 @@ const (
 // errNotLive means that this attempt must change nothing more.
 var errNotLive = errors.New("this attempt was cancelled or superseded")
 
-// Progress is a step's heartbeat. A crash may lose the latest one, so nothing
-// in it is needed for correctness.
+// Progress is a step's heartbeat. A crash may lose the latest one, unless a changing
+// call has followed it, so nothing in it is needed for safety.
 type Progress struct {
 	// Doing says what the step is waiting for or working on.
 	Doing string `json:"doing,omitempty"`

@@ -3,9 +3,8 @@ package activities
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
-
-	"go.temporal.io/sdk/activity"
 
 	"example.com/muster/internal/removal"
 	"example.com/muster/machine"
@@ -50,11 +49,8 @@ func (s *step) remove(ctx context.Context, job Job, order removal.Order) (machin
 		// A VM that is being deleted cannot be read as itself any more.
 		err = nil
 	case machine.CodeOf(err) == machine.VMGone:
-		// A crash can lose the heartbeat, so an earlier attempt may have deleted it.
-		if activity.GetInfo(ctx).Attempt == 1 {
-			outcome = machine.Absent
-		}
-		err = s.removeKey(ctx, job.Spec, job.VM)
+		outcome = machine.Absent
+		err = s.removeOrphanedKey(ctx, job)
 	}
 	if err != nil {
 		return "", err
@@ -90,6 +86,9 @@ func (t *target) retire(ctx context.Context, order removal.Order) error {
 		}
 	}
 	t.progress.Deleting = true
+	// The heartbeat that comes before each changing call stores this, so that a later
+	// attempt can tell whether it was this run that deleted the VM.
+	t.pulse.update(t.progress, "deleting VM "+t.VM.ID)
 	return nil
 }
 
@@ -99,7 +98,7 @@ func (t *target) beginRemoval(ctx context.Context, order removal.Order) error {
 	if t.progress.RemovalBegun && t.marker().Removal == nil {
 		return &removal.Spared{Why: "`starter adopt` has called its removal off"}
 	}
-	spec := t.presentSpec()
+	spec := t.protectingSpec(t.VM, t.Spec)
 	verdict := order.Check(t.VM, spec, t.Maps, time.Now())
 	if verdict == nil && t.marker().Removal == nil && takesChanges(t.VM) {
 		vm := t.VM
@@ -128,14 +127,20 @@ func (t *target) beginRemoval(ctx context.Context, order removal.Order) error {
 // takesChanges is false for a VM whose marker cannot be written, but which can be deleted.
 func takesChanges(vm machine.VM) bool { return !vm.Template && vm.Suspended != machine.Hibernated }
 
-// presentSpec is the run's spec, unless the profile has been given protection since
-// the run began.
-func (t *target) presentSpec() machine.Spec {
-	specs, _, err := t.Config.Freeze([]machine.Request{{Profile: t.Spec.Profile, Name: t.Spec.Name}}, machine.ToFind)
-	if err != nil || removal.Protection(machine.VM{}, specs[0]) == "" || t.Spec.PreventDestroy != nil && !*t.Spec.PreventDestroy {
-		return t.Spec
+// protectingSpec is spec, unless a profile now protects vm: spec's, which may have been
+// edited since the run began, or the machine's own, which the command need not name.
+func (s *step) protectingSpec(vm machine.VM, spec machine.Spec) machine.Spec {
+	for _, profile := range slices.Compact([]string{spec.Profile, vm.Marker.Profile}) {
+		// A map entry may overrule its own profile, but no other.
+		if profile == spec.Profile && spec.PreventDestroy != nil && !*spec.PreventDestroy {
+			continue
+		}
+		specs, _, err := s.Config.Freeze([]machine.Request{{Profile: profile, Name: spec.Name}}, machine.ToFind)
+		if err == nil && removal.Protection(machine.VM{}, specs[0]) != "" {
+			return specs[0]
+		}
 	}
-	return specs[0]
+	return spec
 }
 
 // beingRemoved is the failure of other work on a VM whose removal has begun.
@@ -160,6 +165,20 @@ func (s *step) removeKey(ctx context.Context, spec machine.Spec, vm machine.VM) 
 		return err
 	}
 	return s.warnOfLeftKeys(ctx, spec)
+}
+
+// removeOrphanedKey removes the key of a VM that something else has deleted, unless a
+// replica has been adopted with that key since.
+func (s *step) removeOrphanedKey(ctx context.Context, job Job) error {
+	holder, err := s.keyHolder(ctx, job.Spec, job.VM, job.VM.Marker.Key)
+	if err != nil {
+		return err
+	}
+	if holder != nil {
+		s.warnf("the key of %s is kept, since it now belongs to VM %s on the provider %s", job.VM.Marker.MinionID, holder.ID, holder.Provider)
+		return nil
+	}
+	return s.removeKey(ctx, job.Spec, job.VM)
 }
 
 // sharesKey reports whether another machine of ours has the key in the marker. That
