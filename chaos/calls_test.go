@@ -168,7 +168,7 @@ func markerStage(text string) string {
 	var parts []string
 	for _, field := range slices.Sorted(maps.Keys(marker)) {
 		switch field {
-		case "v", "owner", "name", "profile", "map", "map_path", "token", "vmid", "id_was_free", "vcenter", "instance": // there from the clone on
+		case "v", "owner", "name", "profile", "maps", "built", "token", "vmid", "id_was_free", "vcenter", "instance": // there from the clone on
 		case "phase", "customization":
 			parts = append(parts, fmt.Sprintf("%s=%v", field, marker[field]))
 		default:

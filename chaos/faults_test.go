@@ -66,15 +66,15 @@ func (t *tally) total() (sum int) {
 	return sum
 }
 
-func (t *tally) table() string {
-	total := t.total()
+func (t *tally) table() string { return fmt.Sprintf("%s%6d  in all\n", t.rows(), t.total()) }
+
+func (t *tally) rows() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var text strings.Builder
 	for _, kind := range slices.Sorted(maps.Keys(t.counts)) {
 		fmt.Fprintf(&text, "%6d  %s\n", t.counts[kind], kind)
 	}
-	fmt.Fprintf(&text, "%6d  in all\n", total)
 	return text.String()
 }
 

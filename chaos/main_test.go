@@ -35,10 +35,10 @@ func TestMain(m *testing.M) {
 		fmt.Fprintf(os.Stderr, "-share is a percentage from 1 to 100, not %d\n", *share)
 		os.Exit(2)
 	}
-	os.Exit(run(m))
+	os.Exit(runTests(m))
 }
 
-func run(m *testing.M) int {
+func runTests(m *testing.M) int {
 	if *binDir == "" {
 		dir, err := os.MkdirTemp("", "muster-chaos-")
 		if err != nil {

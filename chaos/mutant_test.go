@@ -3,71 +3,138 @@
 package chaos
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"example.com/muster/internal/lab/saltsim"
 	"example.com/muster/internal/saltmaster"
 )
 
-// mutation takes a guard out of one source file.
-type mutation struct{ file, guard, without string }
+// mutation lets one guard be switched off. In its replacement, OFF stands for the switch.
+type mutation struct{ guard, file, original, replacement string }
+
+// guardVariable names the guard that a mutant is to do without, so that one build serves for all.
+const guardVariable = "MUTANT_WITHOUT"
+
+// switchSource is added to each package that has a mutation.
+const switchSource = "%s\nimport \"os\"\nfunc switchedOff(guard string) bool { return os.Getenv(%q) == guard }\n"
+
+// skipIf is the mutation that never takes the branch under a condition.
+func skipIf(guard, file, condition string) mutation {
+	return mutation{guard, file, condition + " {", "(" + condition + ") && !OFF {"}
+}
 
 func mutations() []mutation {
+	const rules = "internal/removal/removal.go"
 	return []mutation{
-		// The look before the clone: only a VM that this very attempt cloned is seen.
+		// Only a VM that this very attempt cloned is seen.
 		{
-			"internal/hypervisor/proxmox/clone.go",
-			"\town := s.own()\n",
-			"\town := slices.DeleteFunc(s.own(), func(r *record) bool { return progress.Task == \"\" || r.ID != progress.VMID })\n",
+			"look-before-clone", "internal/hypervisor/proxmox/clone.go", "\town := s.own()\n",
+			"var own []*record\nfor _, r := range s.own() {\nif !OFF || progress.Task != \"\" && r.ID == progress.VMID {\nown = append(own, r)\n}\n}\n",
 		},
-		{"internal/hypervisor/proxmox/clone.go", "if err := s.nameFree(); err != nil {", "if err := error(nil); err != nil {"},
-		// The key comparison: whatever is pending under the id is taken for ours.
+		{"look-before-clone", "internal/hypervisor/proxmox/clone.go", "s.nameFree(); err != nil {", "s.nameFree(); err != nil && !OFF {"},
+		// Whatever is pending under the id is taken for ours.
 		{
-			"activities/accept.go",
-			"if err := checkKeys(master.name, id, keys, ours, nil); err != nil {",
-			"if pending := keys[saltmaster.Pending]; pending != \"\" {\nours = pending\n}\nif err := error(nil); err != nil {",
+			"key-comparison", "activities/accept.go", "if err := checkKeys(master.name, id, keys, ours, nil); err != nil {",
+			"if pending := keys[saltmaster.Pending]; OFF && pending != \"\" {\nours = pending\n}\n" +
+				"if err := checkKeys(master.name, id, keys, ours, nil); err != nil && !OFF {",
 		},
+		skipIf("other-map", rules, `o.Map != "" && len(others) > 0`),
+		skipIf("own-claim", rules, "!o.Claims(claims, maps)"),
+		{"listed-again", rules, "if listed {", "if listed && !OFF {"},
+		{"other-claim", rules, "o.otherClaims(claims, maps); len(others) > 0 {", "o.otherClaims(claims, maps); len(others) > 0 && !OFF {"},
+		skipIf("other-listing", rules, `other != ""`),
+		{"missing-map", rules, "return gone ||", "return gone && !OFF ||"},
+		{"protection", rules, `protection != "" &&`, `protection != "" && !OFF &&`},
+		{"lease-lifted", rules, "if marker.Lease == nil {", "if marker.Lease == nil {\nif OFF {\nreturn nil\n}"},
+		skipIf("lease-extended", rules, "now.Before(marker.Lease.Ends)"),
+		skipIf("handed-over", rules, "marker.Ready() || marker.Created || marker.Adopted"),
+		skipIf("earlier-clone", rules, `o.Run == "" || marker.Token != o.Run`),
+		{"own-profile", "activities/remove.go", "if profile == spec.Profile &&", "if OFF && profile != spec.Profile || profile == spec.Profile &&"},
+		{"deleted-by-hand", "activities/remove.go", "outcome = machine.Absent", "if !OFF {\noutcome = machine.Absent\n}"},
+		{"adopted-key", "activities/remove.go", "if holder != nil {\n\t\ts.warnf", "if holder != nil && !OFF {\ns.warnf"},
+		{"other-provider-at-clone", "activities/clone.go", "if job.VM.Marker == nil &&", "if !OFF && job.VM.Marker == nil &&"},
+		{"max-destroy", "cmd/starter/hard.go", "if len(names) <= limit {", "if len(names) <= limit || OFF {"},
+		skipIf("other-provider", "activities/elsewhere.go", `listed.Provider != spec.Provider || spec.TaskQueue == ""`),
 	}
 }
 
-// buildMutant builds starter without the guards, and changes no file of the checkout.
-func buildMutant(t *testing.T) string {
-	t.Helper()
-	dir, replacements := filepath.Join(*binDir, "mutant"), map[string]string{}
-	must(t, os.MkdirAll(dir, 0o700))
-	for i, m := range mutations() {
-		original, err := filepath.Abs(filepath.Join("..", m.file))
-		must(t, err)
-		source, mutated := replacements[original]
-		if !mutated {
-			source = original
+// mutatedSources returns the text of each file that differs in the mutant, by its path.
+func mutatedSources() (map[string]string, error) {
+	packageClause := regexp.MustCompile(`(?m)^package \w+`)
+	sources := map[string]string{}
+	for _, m := range mutations() {
+		path, err := filepath.Abs(filepath.Join("..", m.file))
+		if err != nil {
+			return nil, err
 		}
-		text, err := os.ReadFile(source)
-		must(t, err)
-		if count := strings.Count(string(text), m.guard); count != 1 {
-			t.Fatalf("the mutation no longer applies: %s has %q %d times. Rewrite it, so that it takes out the same guard.", m.file, m.guard, count)
+		original, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
 		}
-		replacements[original] = filepath.Join(dir, fmt.Sprintf("%d.go.txt", i))
-		must(t, os.WriteFile(replacements[original], []byte(strings.Replace(string(text), m.guard, m.without, 1)), 0o600))
+		text := cmp.Or(sources[path], string(original))
+		if count := strings.Count(text, m.original); count != 1 {
+			return nil, fmt.Errorf("%s has %q %d times: rewrite the mutation, so that it still takes out the guard %s", m.file, m.original, count, m.guard)
+		}
+		replacement := strings.ReplaceAll(m.replacement, "OFF", fmt.Sprintf("switchedOff(%q)", m.guard))
+		sources[path] = strings.Replace(text, m.original, replacement, 1)
+		sources[filepath.Join(filepath.Dir(path), "switchedoff.go")] = fmt.Sprintf(switchSource, packageClause.FindString(text), guardVariable)
+	}
+	return sources, nil
+}
+
+func mutantDir() string { return filepath.Join(*binDir, "mutant") }
+
+// buildMutant builds starter with the switches, and changes no file of the checkout.
+var buildMutant = sync.OnceValue(func() error {
+	sources, err := mutatedSources()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(mutantDir(), 0o700); err != nil {
+		return err
+	}
+	replacements := map[string]string{}
+	for i, path := range sortedKeys(sources) {
+		replacements[path] = filepath.Join(mutantDir(), fmt.Sprintf("%d.go.txt", i))
+		if err := os.WriteFile(replacements[path], []byte(sources[path]), 0o600); err != nil {
+			return err
+		}
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": replacements})
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
-	must(t, build(dir, "-overlay", filepath.Join(dir, "overlay.json"), "../cmd/starter"))
-	return filepath.Join(dir, "starter")
+	if err != nil {
+		return err
+	}
+	overlayFile := filepath.Join(mutantDir(), "overlay.json")
+	if err := os.WriteFile(overlayFile, overlay, 0o600); err != nil {
+		return err
+	}
+	return build(mutantDir(), "-overlay", overlayFile, "../cmd/starter")
+})
+
+// useMutant has the site run a starter without that guard.
+func (s *site) useMutant(guard string) {
+	s.t.Helper()
+	if !slices.ContainsFunc(mutations(), func(m mutation) bool { return m.guard == guard }) {
+		s.t.Fatalf("no mutation takes out a guard called %q", guard)
+	}
+	must(s.t, buildMutant())
+	s.starter = filepath.Join(mutantDir(), "starter")
+	s.env = append(s.env, guardVariable+"="+guard)
 }
 
-// TestTheJudgeObjectsToAMutant puts the real starter and one without its guards
+// TestTheJudgeObjectsToAMutant puts the real starter and one without a guard
 // through the same trouble.
 func TestTheJudgeObjectsToAMutant(t *testing.T) {
 	t.Parallel()
-	starters := map[string]string{"genuine": binary(t, "starter"), "mutant": buildMutant(t)}
 	for guard, trial := range map[string]struct {
 		run       func(s *site, name string)
 		objection string
@@ -75,11 +142,14 @@ func TestTheJudgeObjectsToAMutant(t *testing.T) {
 		"look-before-clone": {killAfterTheClone, "has 2 VMs"},
 		"key-comparison":    {sendAnImpostor, "is not its guest's"},
 	} {
-		for kind, starter := range starters {
+		for _, kind := range []string{"genuine", "mutant"} {
 			t.Run(guard+"/"+kind, func(t *testing.T) {
 				t.Parallel()
 				s := newSite(t)
-				s.starter, s.uncounted = starter, true
+				s.uncounted = true
+				if kind == "mutant" {
+					s.useMutant(guard)
+				}
 				name := s.newMachine(proxmoxDHCP)
 				trial.run(s, name)
 				found := s.judge(verdict{built: []string{name}})

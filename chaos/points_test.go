@@ -5,6 +5,7 @@ package chaos
 import (
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -30,12 +31,12 @@ func recorded(t *testing.T, r route) recording {
 	recordings.Lock()
 	defer recordings.Unlock()
 	if recordings.byRoute == nil {
-		recordings.byRoute = record(t)
+		recordings.byRoute = recordRoutes(t)
 	}
 	return recordings.byRoute[r]
 }
 
-func record(t *testing.T) map[route]recording {
+func recordRoutes(t *testing.T) map[route]recording {
 	t.Helper()
 	s := newSite(t)
 	var names []string
@@ -102,8 +103,16 @@ func TestEveryPoint(t *testing.T) {
 					if reboots := s.State().VMs[0].Reboots; reboots != plain.reboots {
 						t.Errorf("%s was restarted %d times rather than %d", name, reboots, plain.reboots)
 					}
-					s.walk(kind, destroy, "destroy", "-m", s.mapOf(name), "-y")
+					last, hadVM := s.walk(kind, destroy, "destroy", "-m", s.mapOf(name), "-y")
 					s.require(verdict{})
+					// With the folder, the last command ends the run that removed the VM.
+					want := "destroyed"
+					if !hadVM && kind == folderDeleted {
+						want = "absent"
+					}
+					if !strings.Contains(last.results(), `"`+want+`"`) {
+						t.Errorf("want %s from the last destroy, got %s", want, last.results())
+					}
 					// Only the folder knows that an event is still owed.
 					if kind != folderDeleted {
 						s.requireEvents(name, "creating", "created", "destroying", "destroyed")
@@ -153,8 +162,9 @@ func (ts *targets) take(p point) bool {
 }
 
 // walk runs a command to its successful end, strikes at each target on the way,
-// and runs the command again after each kill, as its user would.
-func (s *site) walk(kind fault, ahead *targets, args ...string) {
+// and runs the command again after each kill, as its user would. It returns the
+// last process, and whether the lab had a VM when that began.
+func (s *site) walk(kind fault, ahead *targets, args ...string) (last *process, hadVM bool) {
 	s.t.Helper()
 	var striking sync.Mutex
 	s.meddle(func(c call) fate {
@@ -182,14 +192,17 @@ func (s *site) walk(kind fault, ahead *targets, args ...string) {
 		return fate{unanswered: kill}
 	})
 	for {
+		if args[0] == "destroy" {
+			s.awaitTasks()
+		}
+		hadVM = len(s.State().VMs) > 0
 		kills, starter := s.hits.of(kind), s.start(args...)
 		status := s.await(starter)
 		striking.Lock()
 		killed := status == bySignal && s.hits.of(kind) > kills
 		striking.Unlock()
 		if !killed {
-			s.exits(0, starter)
-			return
+			return s.exits(0, starter), hadVM
 		}
 		if kind == folderDeleted {
 			s.object(secretsInFolder(s.stateDir))

@@ -28,6 +28,17 @@ type process struct {
 
 	mu         sync.Mutex
 	transcript bytes.Buffer
+	stdout     bytes.Buffer
+}
+
+// stdoutOf keeps a process's results apart, as well as in its transcript.
+type stdoutOf struct{ *process }
+
+func (s stdoutOf) Write(text []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stdout.Write(text)
+	return s.transcript.Write(text)
 }
 
 // launch starts a program with none of the caller's Temporal settings. One that
@@ -37,7 +48,8 @@ func launch(env []string, program string, args ...string) *process {
 	p.command.Env = append(slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "TEMPORAL_") || strings.HasPrefix(setting, "MUSTER_STATE_DIR=")
 	}), env...)
-	p.command.Stdout, p.command.Stderr = p, p
+	p.command.Stdout = stdoutOf{p}
+	p.command.Stderr = p
 	// Not even a test that times out leaves a frozen process behind.
 	p.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := p.command.Start(); err != nil {
@@ -62,6 +74,12 @@ func (p *process) output() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.transcript.String()
+}
+
+func (p *process) results() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stdout.String()
 }
 
 func (p *process) says(text string) bool { return strings.Contains(p.output(), text) }

@@ -54,28 +54,38 @@ type site struct {
 	closed    bool
 }
 
-// newSite requires, when the test ends, that no secret was stored or printed.
+// newSite has delays that are long enough for a fault to land while the work goes on.
 func newSite(t *testing.T) *site {
+	t.Helper()
+	return newSiteWith(t, lab.Delays{Clone: 500 * time.Millisecond, Install: 500 * time.Millisecond})
+}
+
+// newSiteWith requires, when the test ends, that no secret was stored or printed.
+func newSiteWith(t *testing.T, delays lab.Delays) *site {
 	t.Helper()
 	s := &site{t: t, starter: binary(t, "starter"), stateDir: filepath.Join(t.TempDir(), "state"), tap: newTap(), routes: map[string]route{}}
 	var err error
 	s.Lab, err = lab.Start(lab.Options{
 		Dir: t.TempDir(), SchemaFile: os.Getenv("MUSTER_PVE_SCHEMA"), TuneFastGuest: s.tapGuests, TuneFastLinux: s.tapLinux,
-		// Long enough for a fault to land while the work goes on.
-		Delays: lab.Delays{Clone: 500 * time.Millisecond, Install: 500 * time.Millisecond},
+		Delays: delays,
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	s.tapServers(t, s.Lab)
 	t.Cleanup(s.close)
+	s.limitPhases("10m")
+	return s
+}
 
-	// A machine meets many faults in a row, and need not back off from each.
+// limitPhases also shortens the retries: a machine meets many faults in a row, and need
+// not back off from each.
+func (s *site) limitPhases(timeout string) {
+	s.t.Helper()
 	tuning := "muster:\n  phases:\n"
 	for phase := range machine.DefaultPolicy().Phases {
-		tuning += fmt.Sprintf("    %s: {timeout: 10m, retry_interval: 200ms, max_retry_interval: 2s}\n", phase)
+		tuning += fmt.Sprintf("    %s: {timeout: %s, retry_interval: 200ms, max_retry_interval: 2s}\n", phase, timeout)
 	}
 	s.write("cloud.conf.d/chaos.conf", tuning)
-	return s
 }
 
 func (s *site) close() {
@@ -158,6 +168,11 @@ func (s *site) until(what string, holds func() bool) {
 	if !within(patience, holds) {
 		s.t.Fatalf("gave up waiting until %s", what)
 	}
+}
+
+func (s *site) awaitTasks() {
+	s.t.Helper()
+	s.until("the hypervisors' tasks have ended", func() bool { return !s.Cluster.Busy() && !s.VCenter.Busy() })
 }
 
 // caller returns the process that is making c, or nil if that has ended.

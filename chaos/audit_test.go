@@ -1,0 +1,283 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"example.com/muster/internal/saltmaster"
+)
+
+// This file holds the lab's state, and a command's words, against the forecast.
+
+var (
+	proxmoxMarker = regexp.MustCompile(`<!-- muster-marker (.*) -->`)
+	proxmoxUUID   = regexp.MustCompile(`uuid=([\w-]+)`)
+)
+
+// sightings reads every VM from the simulators.
+func (o *operator) sightings() []sighting {
+	var all []sighting
+	for _, v := range o.Cluster.VMs() {
+		if !v.Template {
+			all = append(all, o.withRecord(sighting{
+				identity: identity{onProxmox, strconv.Itoa(v.ID), group(proxmoxUUID, v.Config["smbios1"])},
+				name:     v.Name, running: v.Running, protection: v.Config["protection"] == "1",
+				marker: group(proxmoxMarker, v.Config["description"]),
+			}))
+		}
+	}
+	for _, v := range o.VCenter.VMs() {
+		if !v.Template {
+			all = append(all, o.withRecord(sighting{
+				identity: identity{onVCenter, v.ID, v.UUID},
+				name:     v.Name, running: v.Running, marker: v.ExtraConfig["muster.marker"],
+			}))
+		}
+	}
+	return all
+}
+
+// withRecord reads the marker's documented fields.
+func (o *operator) withRecord(seen sighting) sighting {
+	if seen.marker == "" {
+		return seen
+	}
+	var marker struct {
+		Profile, Phase   string
+		Maps             []string
+		PreventDestroy   bool `json:"prevent_destroy"`
+		Created, Adopted bool
+		Lease            *struct{ Ends time.Time }
+		Removal          *struct{}
+	}
+	must(o.t, json.Unmarshal([]byte(seen.marker), &marker))
+	seen.record = record{
+		Profile: marker.Profile, PreventDestroy: marker.PreventDestroy, Removing: marker.Removal != nil,
+		Finished: marker.Created || marker.Adopted || marker.Phase == "verify-ping",
+	}
+	for _, path := range marker.Maps {
+		relative, err := filepath.Rel(o.ConfigDir(), path)
+		must(o.t, err)
+		seen.record = seen.record.withClaim(relative)
+	}
+	if marker.Lease != nil {
+		seen.leaseEnds = marker.Lease.Ends
+		seen.record.Lease = longLease
+		if isSoon(marker.Lease.Ends) {
+			seen.record.Lease = shortLease
+		}
+	}
+	return seen
+}
+
+func isSoon(end time.Time) bool { return time.Until(end) < time.Hour }
+
+// changes is how the lab's VMs differ from the model's.
+type changes struct {
+	vanished []*vm
+	appeared []sighting
+	kept     map[*vm]sighting
+}
+
+func (o *operator) changes() changes {
+	c := changes{appeared: o.sightings(), kept: map[*vm]sighting{}}
+	for _, v := range o.vms {
+		i := slices.IndexFunc(c.appeared, func(seen sighting) bool { return seen.identity == v.identity })
+		if i < 0 {
+			c.vanished = append(c.vanished, v)
+			continue
+		}
+		c.kept[v] = c.appeared[i]
+		c.appeared = slices.Delete(c.appeared, i, i+1)
+	}
+	return c
+}
+
+// takeIn makes the model follow the lab. byMuster says who made the changes.
+func (o *operator) takeIn(c changes, byMuster bool) {
+	for _, v := range c.vanished {
+		v.removed = byMuster
+	}
+	o.vms = slices.DeleteFunc(o.vms, func(v *vm) bool { return slices.Contains(c.vanished, v) })
+	for v, seen := range c.kept {
+		v.sighting = seen
+	}
+	for _, seen := range c.appeared {
+		v := &vm{sighting: seen, ours: byMuster}
+		o.vms = append(o.vms, v)
+		for _, r := range o.paused[v.name] {
+			if byMuster && r.builds {
+				r.vm = v
+			}
+		}
+	}
+	o.pending = o.Master.Keys().Pending
+	for _, name := range o.names {
+		text, accepted := o.Master.Key(saltmaster.Accepted, name)
+		switch {
+		case !accepted:
+			delete(o.keys, name)
+		case text != o.keys[name].text && byMuster:
+			o.keys[name] = key{text, o.ours(name)}
+		case text != o.keys[name].text:
+			o.keys[name] = key{text: text}
+		}
+	}
+}
+
+// audit judges a step that Muster had a part in. words is nil if it reported nothing.
+func (o *operator) audit(f forecast, words map[string]string) {
+	c := o.changes()
+	o.found = append(o.found, o.State().Violations...)
+	for _, v := range c.vanished {
+		o.auditRemoval(v, f.outcomes[v.name])
+	}
+	for v, seen := range c.kept {
+		o.auditKept(v, seen, f.outcomes[v.name])
+	}
+	for _, seen := range c.appeared {
+		if !slices.Contains(f.outcomes[seen.name].buildsOn, seen.provider) {
+			o.found.addf("a VM was made for %s on %s, and none may be", seen.name, seen.provider)
+		}
+	}
+	for name, k := range o.keys {
+		o.auditKey(name, k, c, f.outcomes[name])
+	}
+	if words != nil {
+		o.auditWords(f, words, c)
+	}
+	o.takeIn(c, true)
+	for _, name := range o.names {
+		o.auditMachine(name, f.outcomes[name])
+	}
+}
+
+func (o *operator) auditRemoval(v *vm, want outcome) {
+	o.tally.add("VMs removed")
+	switch {
+	case !v.ours:
+		o.found.addf("%s was removed, and is not ours", v)
+	case want.destiny == stays:
+		o.found.addf("%s was removed, and had to stay", v)
+	}
+	_, accepted := o.Master.Key(saltmaster.Accepted, v.name)
+	if accepted && o.keys[v.name].owner == v && len(want.buildsOn) == 0 {
+		o.found.addf("%s was removed, and its key was left", v)
+	}
+}
+
+func (o *operator) auditKept(v *vm, seen sighting, want outcome) {
+	if v == want.adopts && seen.marker != v.marker {
+		v.ours = true
+		v.adopted = true
+		if k, accepted := o.keys[v.name]; accepted {
+			o.keys[v.name] = key{k.text, v}
+		}
+		return
+	}
+	if !v.ours {
+		if seen.marker != v.marker || seen.running != v.running {
+			o.found.addf("%s was changed, and is not ours", v)
+		}
+		return
+	}
+	if want.destiny == mustGo {
+		o.found.addf("%s is still there, and had to go", v)
+	}
+	harmed := v.record.Finished && v.running && !seen.running || v.protection && !seen.protection || !v.record.Removing && seen.record.Removing
+	if harmed && want.destiny == stays {
+		o.found.addf("the removal of %s was begun, and it had to stay", v)
+	}
+	gotLease := v.record.Lease == noLease && seen.record.Lease != noLease
+	if !seen.leaseEnds.Equal(v.leaseEnds) && !want.leases && !want.uncertain || gotLease && (!want.leases || v.record.Finished) {
+		o.found.addf("the lease of %s went from %v to %v", v, v.leaseEnds, seen.leaseEnds)
+	}
+	if want.record == nil && !want.uncertain {
+		o.auditRecord(v, v.record, seen.record)
+	}
+}
+
+func (o *operator) auditRecord(v *vm, want, got record) {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		o.found.addf("the marker of %s is wrong (-want +got):\n%s", v, diff)
+	}
+}
+
+// auditKey requires that a key goes only with its VM, or with that VM's unfinished build.
+func (o *operator) auditKey(name string, k key, c changes, want outcome) {
+	if text, _ := o.Master.Key(saltmaster.Accepted, name); text == k.text {
+		return
+	}
+	owner := k.owner
+	switch {
+	case owner == nil:
+	case slices.Contains(c.vanished, owner), c.kept[owner].record.Removing && want.destiny != stays:
+		return
+	case want.uncertain && !owner.record.Finished:
+		return
+	case want.uncertain && !slices.Contains(o.vms, owner) && slices.ContainsFunc(o.paused[name], func(r *run) bool { return r.vm == owner }):
+		// The VM was deleted by hand while its run was paused.
+		return
+	}
+	o.found.addf("the key of %s was removed without its VM", name)
+}
+
+// auditMachine judges a name once the model has followed the lab.
+func (o *operator) auditMachine(name string, want outcome) {
+	v := o.ours(name)
+	if i := slices.IndexFunc(o.vms, func(other *vm) bool { return other != v && other.ours && other.name == name }); i >= 0 {
+		o.found.addf("%s and %s are both ours", v, o.vms[i])
+	}
+	switch {
+	case want.uncertain || want.record == nil:
+	case v == nil:
+		o.found.addf("%s has no VM", name)
+	default:
+		o.auditRecord(v, *want.record, v.record)
+	}
+	if want.answers && !want.uncertain && !o.Master.Answers(name) {
+		o.found.addf("%s does not answer", name)
+	}
+}
+
+func (o *operator) auditWords(f forecast, words map[string]string, c changes) {
+	for _, name := range o.names {
+		want := f.outcomes[name]
+		word := words[name]
+		allowed := func(wanted string) bool {
+			return word == wanted || wanted == anyFailure && strings.HasPrefix(word, anyFailure)
+		}
+		if len(want.words) > 0 && !slices.ContainsFunc(want.words, allowed) {
+			o.found.addf("%s is reported as %q, want one of %q", name, word, want.words)
+		}
+		if _, concerned := f.outcomes[name]; !concerned && word != "" {
+			o.found.addf("%s is reported as %q, and was not asked for", name, word)
+		}
+		if word == "destroyed" && !o.wasDestroyed(name, c) {
+			o.found.addf("%s is reported as destroyed, and this command removed no VM", name)
+		}
+	}
+}
+
+// wasDestroyed also counts a paused run that the command has brought to its end. One
+// that had begun its removal cannot know whether its last call arrived.
+func (o *operator) wasDestroyed(name string, c changes) bool {
+	v := o.ours(name)
+	return slices.Contains(c.vanished, v) || slices.ContainsFunc(o.paused[name], func(r *run) bool {
+		// A paused build may clone a VM, and lose it, between two looks at the lab.
+		if r.builds || r.vm == nil {
+			return v == nil
+		}
+		return !slices.Contains(o.vms, r.vm) && (r.vm.removed || r.vm.record.Removing)
+	})
+}
