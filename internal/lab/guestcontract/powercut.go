@@ -29,6 +29,11 @@ func powerCut(d Driver, _, deb machine.InstallFile) {
 	if second.ComputerName != "web01" || second.TimeZone != "Europe/Zurich" || !second.InstallDone {
 		t.Errorf("after a power cut the guest is %+v", second)
 	}
+	// Without this, sudo and Salt's fqdn grain wait for DNS to fail.
+	hosts, _ := d.ReadFile("/etc/hosts")
+	if !slices.Contains(strings.Fields(string(hosts)), "web01") {
+		t.Errorf("after a restart, /etc/hosts lacks the host name:\n%s", hosts)
+	}
 	if second.Salt == nil || second.Salt.Service.State != guest.ServiceRunning {
 		t.Fatalf("after a power cut the minion is %+v", second.Salt)
 	}
@@ -36,10 +41,4 @@ func powerCut(d Driver, _, deb machine.InstallFile) {
 	d.CheckNoStaging()
 	d.CheckOnlyKeys(key)
 	d.CheckInstalls(1)
-
-	// Without this, sudo and Salt's fqdn grain wait for DNS to fail.
-	hosts, _ := d.ReadFile("/etc/hosts")
-	if !slices.Contains(strings.Fields(string(hosts)), "web01") {
-		t.Errorf("after a restart, /etc/hosts lacks the host name:\n%s", hosts)
-	}
 }
