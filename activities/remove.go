@@ -3,8 +3,11 @@ package activities
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
+
+	"go.temporal.io/sdk/activity"
 
 	"example.com/muster/internal/removal"
 	"example.com/muster/machine"
@@ -64,6 +67,9 @@ func (s *step) remove(ctx context.Context, job Job, order removal.Order) (machin
 
 // retire does all that comes before the deletion.
 func (t *target) retire(ctx context.Context, order removal.Order) error {
+	if err := t.awaitCancellation(ctx, order); err != nil {
+		return err
+	}
 	if err := t.beginRemoval(ctx, order); err != nil || t.progress.Deleting {
 		return err
 	}
@@ -89,6 +95,24 @@ func (t *target) retire(ctx context.Context, order removal.Order) error {
 	// The heartbeat that comes before each changing call stores this, so that a later
 	// attempt can tell whether it was this run that deleted the VM.
 	t.pulse.update(t.progress, "deleting VM "+t.VM.ID)
+	return nil
+}
+
+// awaitCancellation returns a Wait if the run has been asked to stop. An activity hears of
+// that only once the workflow has passed it on, and a paused one could finish before then.
+func (s *step) awaitCancellation(ctx context.Context, order removal.Order) error {
+	if order.Reason == machine.FailedBuild {
+		return nil // this removal is the clean-up after a cancellation
+	}
+	run := activity.GetInfo(ctx).WorkflowExecution
+	described, err := s.Temporal.DescribeWorkflowExecution(ctx, run.ID, run.RunID)
+	// A run that is gone stops the attempt at its next heartbeat, before any change.
+	if err != nil && !notFound(err) {
+		return fmt.Errorf("asking Temporal whether the run is cancelled: %w", err)
+	}
+	if described.GetWorkflowExtendedInfo().GetCancelRequested() {
+		return machine.Fail(machine.Cancelled, "the run was cancelled").Waiting("the cancellation to take effect")
+	}
 	return nil
 }
 

@@ -14,7 +14,7 @@ import (
 
 const (
 	fullSteps = 10_000
-	// sliceSteps take about a minute on two cores.
+	// sliceSteps cost about 100 CPU-s.
 	sliceSteps = 200
 	// Short sequences are quick to read and to repeat, and run side by side.
 	stepsPerSequence = 50

@@ -30,6 +30,22 @@ func TestStories(t *testing.T) {
 	}
 }
 
+// TestCancelFinishesNoRemoval has no mutant, since that would lose a race only now and then.
+func TestCancelFinishesNoRemoval(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, &tally{})
+	web := selection{profile: proxmoxBare, name: o.names[1]}
+	o.up(web, upOptions{}, interruption{})
+	for _, call := range []string{"config", "DELETE"} {
+		o.destroy(web, false, killBefore(call))
+		o.cancel(web.name)
+	}
+	o.destroy(web, false, interruption{})
+	if len(o.found) > 0 {
+		t.Error("\n" + o.account())
+	}
+}
+
 // TestTheModelObjectsToAMutant plays each story with a starter that lacks its guard.
 func TestTheModelObjectsToAMutant(t *testing.T) {
 	t.Parallel()
@@ -54,15 +70,15 @@ func stories() []story {
 		wronglyGone   = "was removed, and had to stay"
 	)
 	var (
-		toTheEnd    interruption
-		plain       upOptions
-		hard        = upOptions{hard: true}
-		orDestroy   = upOptions{destroyOnFailure: true}
-		prod        = selection{mapPath: prodMap}
-		team        = selection{mapPath: teamMap}
-		webAlone    = selection{profile: proxmoxBare, name: web}
-		beforeHarm  = killBefore("destroying")
-		beforeStart = killBefore("status/start")
+		toTheEnd   interruption
+		plain      upOptions
+		hard       = upOptions{hard: true}
+		orDestroy  = upOptions{destroyOnFailure: true}
+		prod       = selection{mapPath: prodMap}
+		team       = selection{mapPath: teamMap}
+		webAlone   = selection{profile: proxmoxBare, name: web}
+		beforeHarm = killBefore("destroying")
+		afterClone = killAfter("/clone")
 	)
 	buildProd := func(o *operator, names ...string) {
 		o.addToMap(prodMap, proxmoxBare, names...)
@@ -133,16 +149,16 @@ func stories() []story {
 		{"lease-lifted", wronglyGone, extendAndRestore(forever)},
 		{"lease-extended", wronglyGone, extendAndRestore(dueLate)},
 		{"handed-over", wronglyGone, func(o *operator) {
-			o.up(webAlone, orDestroy, killAfter("/clone"))
+			o.up(webAlone, orDestroy, afterClone)
 			o.backUpFolder()
 			o.resume(false)
 			o.restoreFolder()
 			o.cancel(web)
 		}},
 		{"earlier-clone", wronglyGone, func(o *operator) {
-			o.up(webAlone, plain, beforeStart)
-			o.cancel(web)
-			o.up(webAlone, orDestroy, beforeStart)
+			o.up(webAlone, plain, afterClone)
+			o.loseFolder()
+			o.up(webAlone, orDestroy, killBefore("config"))
 			o.cancel(web)
 		}},
 		{"max-destroy", wronglyGone, func(o *operator) {
