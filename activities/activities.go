@@ -41,6 +41,7 @@ type Activities struct {
 
 // Config turns requests into specs, from the files as they are now.
 type Config interface {
+	PrivateSettings
 	// Freeze gives a spec for each request, or a machine.BadInput failure.
 	Freeze(requests []machine.Request, purpose machine.Purpose) (specs []machine.Spec, warnings []string, err error)
 	// Profiles names every profile.
@@ -55,7 +56,6 @@ type Config interface {
 
 // Secrets resolves references, anew at each call.
 type Secrets interface {
-	Resolve(ctx context.Context, ref machine.SecretRef) (string, error)
 	// Fill returns the document with its secrets back in place, and the secrets.
 	Fill(ctx context.Context, document machine.Document) (yaml string, secrets []string, err error)
 }
@@ -77,6 +77,8 @@ type Route struct {
 	Address string
 	// HostKey, if set, is the only SSH host key that credentials are sent to.
 	HostKey string
+	// ReportedKeys, if there are any, are the only ones likewise.
+	ReportedKeys []string
 }
 
 // GuestConnection is one logon to a guest.

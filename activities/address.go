@@ -1,12 +1,15 @@
 package activities
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"strconv"
 	"time"
 
+	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
 
@@ -79,6 +82,9 @@ func (t *target) ensureRunning(ctx context.Context) error {
 		}
 	}
 	if blocked == nil {
+		if err := t.noteSilence(ctx); err != nil {
+			return err
+		}
 		if err := t.hypervisor.PowerOn(ctx, t.VM); err != nil {
 			return err
 		}
@@ -93,4 +99,45 @@ func (t *target) ensureRunning(ctx context.Context) error {
 	}
 	t.VM.Running = vm.Running
 	return nil
+}
+
+// noteSilence records, just before power-on, the addresses at which nothing answers.
+// Where the hypervisor cannot tell, only those are sent a password.
+func (t *target) noteSilence(ctx context.Context) error {
+	var silent []string
+	for _, address := range fixedAddresses(t.Spec) {
+		answers, err := t.answersAt(ctx, address)
+		if err != nil {
+			return err
+		}
+		if !answers {
+			silent = append(silent, address)
+		}
+	}
+	marker := t.marker()
+	// cloud-init makes new host keys whenever the VM's settings have changed.
+	forgetKey := marker.HostKey != "" && t.VM.CloudInit && !marker.Ready()
+	if slices.Equal(silent, marker.Silent) && !forgetKey {
+		return nil
+	}
+	return t.mark(ctx, func(m *machine.Marker) {
+		m.Silent = silent
+		if forgetKey {
+			m.HostKey = ""
+		}
+	})
+}
+
+// answersAt probes address in the way that a logon would reach it, unless
+// ensureRunning has just done so.
+func (t *target) answersAt(ctx context.Context, address string) (bool, error) {
+	if !t.system().viaGateway {
+		probed := address == cmp.Or(finalAddress(t.Spec), t.Spec.Guest.Address) || t.Readdresses()
+		return !probed && addressInUse(ctx, t.Spec, address) != nil, ctx.Err()
+	}
+	err := t.Adapters.ProbeGuest(ctx, t.Spec, t.VM, t.routeTo(address))
+	if unreachable(err) && !errors.Is(err, transport.ErrGateway) {
+		return false, nil
+	}
+	return err == nil, awaitGuest(err)
 }

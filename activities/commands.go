@@ -14,6 +14,10 @@ import (
 func (a *Activities) PrepareGuest(ctx context.Context, job Job) (Report, error) {
 	return a.advance(ctx, machine.Install, job, func(ctx context.Context, t *target) error {
 		settings := t.Spec.Guest.Linux
+		private, err := t.private(ctx, t.Spec)
+		if err != nil {
+			return err
+		}
 		_ = t.checkSecrets(ctx, t.Spec) // so that a command's output quotes none
 		return t.inGuest(ctx, func(g guest.Operations) error {
 			if !t.progress.Copied {
@@ -22,7 +26,7 @@ func (a *Activities) PrepareGuest(ctx context.Context, job Job) (Report, error) 
 				}
 				t.progress.Copied = true
 			}
-			return g.RunCommands(ctx, guest.Commands{Stage: guest.PreflightCommands, Lines: settings.PreflightCommands, TmpDir: settings.TmpDir, Run: runID(ctx)})
+			return g.RunCommands(ctx, guest.Commands{Stage: guest.PreflightCommands, Lines: private.PreflightCommands, TmpDir: settings.TmpDir, Run: runID(ctx)})
 		})
 	})
 }
@@ -33,10 +37,14 @@ func (a *Activities) PrepareGuest(ctx context.Context, job Job) (Report, error) 
 func (a *Activities) RunInlineScript(ctx context.Context, job Job) (Report, error) {
 	return a.advance(ctx, machine.Install, job, func(ctx context.Context, t *target) error {
 		settings := t.Spec.Guest.Linux
+		private, err := t.private(ctx, t.Spec)
+		if err != nil {
+			return err
+		}
 		_ = t.checkSecrets(ctx, t.Spec) // so that a command's output quotes none
 		t.restful = true
-		_, err := t.reach(ctx, func(g guest.Operations) error {
-			return g.RunCommands(ctx, guest.Commands{Stage: guest.InlineScript, Lines: settings.InlineScript, TmpDir: settings.TmpDir, Run: runID(ctx)})
+		_, err = t.reach(ctx, func(g guest.Operations) error {
+			return g.RunCommands(ctx, guest.Commands{Stage: guest.InlineScript, Lines: private.InlineScript, TmpDir: settings.TmpDir, Run: runID(ctx)})
 		})
 		return err
 	})
@@ -48,10 +56,10 @@ func runID(ctx context.Context) string { return activity.GetInfo(ctx).WorkflowEx
 // HasPreparations reports whether PrepareGuest has anything to do.
 func (j Job) HasPreparations() bool {
 	settings := j.Spec.Guest.Linux
-	return settings != nil && len(settings.Files)+len(settings.PreflightCommands) > 0
+	return settings != nil && len(settings.Files) > 0 || j.Spec.Source.Has(machine.PreflightCmdsKey)
 }
 
 // HasInlineScript reports whether RunInlineScript has anything to do.
 func (j Job) HasInlineScript() bool {
-	return j.Spec.Guest.Linux != nil && len(j.Spec.Guest.Linux.InlineScript) > 0
+	return j.Spec.Source.Has(machine.InlineScriptKey)
 }

@@ -75,7 +75,7 @@ func (t *target) addSetupLog(ctx context.Context, failure *machine.Failure) {
 			return err
 		})
 		if err == nil {
-			failure.Message += "\nThe guest's own log ends:\n" + cmp.Or(quote(lines, t.scrub), "(it is empty)")
+			failure.Message += "\nThe guest's own log ends:\n" + cmp.Or(quote(lines, t.scrubOutput), "(it is empty)")
 			return
 		}
 		if errors.Is(err, transport.ErrLogonRefused) {
@@ -157,7 +157,7 @@ func (t *target) meet(ctx context.Context, g guest.Operations) error {
 	}
 	if state.SetupError != "" {
 		_ = t.checkSecrets(ctx, t.Spec) // so that none is quoted
-		t.warnf("cloud-init finished with errors: %s", quote(strings.Split(state.SetupError, "\n"), t.scrub))
+		t.warnf("cloud-init finished with errors: %s", quote(strings.Split(state.SetupError, "\n"), t.scrubOutput))
 	}
 	network := t.Spec.Guest.Network
 	if t.Spec.CustomizedOutside() || !network.Address.IsValid() && len(network.DNSServers) == 0 && network.SearchDomain == "" {

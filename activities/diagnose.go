@@ -15,7 +15,7 @@ import (
 // failed. It changes nothing, and what it cannot reach is itself a finding.
 func (a *Activities) Diagnose(ctx context.Context, job Job) (machine.Diagnosis, error) {
 	return poll(ctx, a, machine.CleanUp, job.Spec.Policy, func(ctx context.Context, s *step) (machine.Diagnosis, error) {
-		d := diagnosis{scrub: s.scrub}
+		d := diagnosis{scrub: s.scrub, scrubOutput: s.scrubOutput}
 		if t, err := s.observe(ctx, job); err != nil {
 			d.addf("vm", false, "%s", explain(err))
 		} else {
@@ -29,7 +29,7 @@ func (a *Activities) Diagnose(ctx context.Context, job Job) (machine.Diagnosis, 
 // on, and diagnoses it.
 func (a *Activities) Examine(ctx context.Context, spec machine.Spec, enrolled bool) (machine.Diagnosis, error) {
 	return poll(ctx, a, machine.CleanUp, spec.Policy, func(ctx context.Context, s *step) (machine.Diagnosis, error) {
-		d := diagnosis{scrub: s.scrub}
+		d := diagnosis{scrub: s.scrub, scrubOutput: s.scrubOutput}
 		if enrolled {
 			t, _, err := s.meetExisting(ctx, spec)
 			d.guestError = err
@@ -141,6 +141,8 @@ func (t *target) examineMasters(ctx context.Context, d *diagnosis) {
 type diagnosis struct {
 	machine.Diagnosis
 	scrub func(string) string
+	// scrubOutput is for what the guest printed.
+	scrubOutput func(string) string
 	// silent and unseen: some master gets no answer, or has no key at all.
 	silent, unseen bool
 	keyProblem     error

@@ -29,6 +29,9 @@ func (d *diagnosis) weigh(evidence guest.Evidence, system system, ours string) {
 		d.addf("service", running, "salt-minion %s is %s, as %s", evidence.Version, service.State, service.Account)
 	}
 	if cause, remedy, ok := system.explain(evidence); ok && d.keyProblem == nil {
+		if own, logged, quotes := strings.Cut(cause, `"`); quotes {
+			cause = own + `"` + d.scrubOutput(logged)
+		}
 		d.blame(cause, remedy)
 	}
 	d.weighRoots(evidence.Roots, ours)
@@ -90,7 +93,7 @@ func (d *diagnosis) blameKeys() {
 
 func (d *diagnosis) quote(name string, lines []string) {
 	if d.silent && len(lines) > 0 {
-		d.addf(name, true, "%s", quote(lines, d.scrub))
+		d.addf(name, true, "%s", quote(lines, d.scrubOutput))
 	}
 }
 

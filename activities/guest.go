@@ -44,18 +44,22 @@ func (t *target) reach(ctx context.Context, work func(guest.Operations) error) (
 	return false, err
 }
 
-// noteRoute records the way in, and the login, that worked.
+// noteRoute records the way in, the login and the host key that worked.
 func (t *target) noteRoute(ctx context.Context, route Route) error {
 	second, user := t.loginIndex() > 0, ""
 	if len(t.login().usernames) > 1 {
 		user = t.username
 	}
 	t.progress.Unrecorded = machine.Refusals{}
-	if m := t.marker(); m.Transport == route.Transport && m.Address == route.Address && m.Refusals.Count == 0 && m.SecondLogin == second && m.User == user {
+	m := t.marker()
+	hostKey := cmp.Or(t.hostKey, m.HostKey)
+	sameWay := m.Transport == route.Transport && m.Address == route.Address && m.HostKey == hostKey
+	if sameWay && m.Refusals.Count == 0 && m.SecondLogin == second && m.User == user {
 		return nil
 	}
 	return t.mark(ctx, func(m *machine.Marker) {
 		m.Transport, m.Address, m.SecondLogin, m.User, m.Refusals = route.Transport, route.Address, second, user, machine.Refusals{}
+		m.HostKey = hostKey
 	})
 }
 
@@ -113,7 +117,7 @@ func (t *target) visitByNetwork(ctx context.Context, work func(guest.Operations)
 		if err = t.enter(ctx, route, work); reachedGuest(err) {
 			return route, err
 		}
-		if machine.CodeOf(err) != machine.WrongGuest && !unreachable(err) {
+		if machine.FailureIn(err).Code != machine.WrongGuest && !unreachable(err) {
 			return Route{}, err
 		}
 	}
@@ -132,7 +136,7 @@ func (t *target) visitByNetwork(ctx context.Context, work func(guest.Operations)
 }
 
 func (t *target) routeTo(address string) Route {
-	return Route{Transport: t.system().transport, Address: address, HostKey: t.HostKey}
+	return Route{Transport: t.system().transport, Address: address}
 }
 
 // enter sends credentials only where something answers without them.
@@ -144,7 +148,7 @@ func (t *target) enter(ctx context.Context, route Route, work func(guest.Operati
 		}
 		return err
 	}
-	return t.logOn(ctx, route, work)
+	return t.logOnVouched(ctx, route, func(route Route) error { return t.logOn(ctx, route, work) })
 }
 
 // awaitGuest makes a wait of a guest that cannot be reached, as is normal in a boot.
@@ -199,7 +203,7 @@ func unreachable(err error) bool {
 // guest took the logon.
 func reachedGuest(err error) bool {
 	if wait, ok := errors.AsType[*machine.Wait](err); ok {
-		return wait.Expiry.Code != machine.GuestLoginFailed
+		return wait.Expiry.Code != machine.GuestLoginFailed && wait.Expiry.Code != machine.WrongGuest
 	}
 	if code := machine.CodeOf(err); code != "" {
 		return slices.Contains([]machine.Code{

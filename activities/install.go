@@ -45,9 +45,13 @@ func (t *target) installation(ctx context.Context) (guest.Installation, error) {
 	}
 	settings := t.Spec.Guest.Linux
 	install := settings.Install
-	env, err := t.variables(ctx, install.Env)
+	private, err := t.private(ctx, t.Spec)
+	if err != nil {
+		return guest.Installation{}, err
+	}
+	env, err := t.variables(ctx, private.ScriptEnv)
 	return guest.Installation{Linux: guest.LinuxInstallation{
-		Script: install.Script, Args: install.Args, Env: env, Packages: install.Packages, TmpDir: settings.TmpDir, Run: runID(ctx),
+		Script: install.Script, Args: private.ScriptArgs, Env: env, Packages: install.Packages, TmpDir: settings.TmpDir, Run: runID(ctx),
 	}}, err
 }
 
@@ -70,10 +74,14 @@ func (a *Activities) ConfigureMinion(ctx context.Context, job Job) (Report, erro
 
 func (t *target) configuration(ctx context.Context) (c guest.Configuration, err error) {
 	c = guest.Configuration{MinionID: t.Spec.Minion.ID, Key: t.marker().Key, Preserve: t.Existing != nil}
-	if c.Config, err = t.fill(ctx, t.Spec.Minion.Config); err != nil {
+	private, err := t.private(ctx, t.Spec)
+	if err != nil {
 		return c, err
 	}
-	if c.Grains, err = t.fill(ctx, t.Spec.Minion.Grains); err != nil {
+	if c.Config, err = t.fill(ctx, private.MinionConfig); err != nil {
+		return c, err
+	}
+	if c.Grains, err = t.fill(ctx, private.Grains); err != nil {
 		return c, err
 	}
 	if settings := t.Spec.Guest.Windows; settings != nil {

@@ -25,8 +25,6 @@ type Job struct {
 	Lease LeaseOrder `json:"lease,omitzero"`
 	// LocalSystem is set once the profile's service account has been given up.
 	LocalSystem bool `json:"local_system,omitempty"`
-	// HostKey pins the guest's SSH host key for the rest of the run.
-	HostKey string `json:"host_key,omitempty"`
 	// Existing is set for a machine that Muster did not clone.
 	Existing *Existing `json:"existing,omitempty"`
 }
@@ -48,8 +46,6 @@ type Report struct {
 	Warnings []string   `json:"warnings,omitempty"`
 	// RestartFrom is the guest's boot, when it must restart before going on.
 	RestartFrom string `json:"restart_from,omitempty"`
-	// HostKey is that of a guest which has proved to be the VM, and is set up.
-	HostKey string `json:"host_key,omitempty"`
 	// Skipped is set when another run had already made the machine ready.
 	Skipped bool `json:"skipped,omitempty"`
 }

@@ -1,7 +1,6 @@
 package activities
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,12 +59,12 @@ func (t *target) logOnAs(ctx context.Context, route Route, login machine.Login, 
 		return err
 	}
 	defer connection.Close()
-	// Only a step that has succeeded reports the key, and none does while the guest
-	// is still setting itself up, when cloud-init may yet replace it.
+	// No work succeeds while the guest is still setting itself up, when cloud-init may
+	// yet replace the key.
 	if err = work(connection); err == nil {
-		t.HostKey = cmp.Or(t.HostKey, connection.HostKey())
+		t.hostKey = connection.HostKey()
 	}
-	return err
+	return t.scrubQuoted(err)
 }
 
 // checkLogin finds an unusable key file or a missing agent before there is a VM.
@@ -75,7 +74,7 @@ func (s *step) checkLogin(ctx context.Context, spec machine.Spec) error {
 	if system.transport != machine.SSHTransport {
 		return nil
 	}
-	account, err := s.account(ctx, machine.Login{Username: system.logins[0].usernames[0], Password: system.logins[0].password})
+	account, err := s.account(ctx, spec, machine.Login{Username: system.logins[0].usernames[0], Password: system.logins[0].password})
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ type formerSecrets interface {
 // before a rotation. Each refusal gives the other of the two a turn, within the
 // same count and pace as any refusal, and the one that works is kept.
 func (t *target) account(ctx context.Context, wanted machine.Login) (guest.Account, error) {
-	account, err := t.step.account(ctx, wanted)
+	account, err := t.step.account(ctx, t.Spec, wanted)
 	memory, remembers := t.Secrets.(formerSecrets)
 	place := wanted.Password.String()
 	logsOn := slices.ContainsFunc(t.system().logins, func(l login) bool { return l.password.String() == place })

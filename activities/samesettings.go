@@ -54,8 +54,46 @@ func sameSettings(stored json.RawMessage, now machine.Spec) bool {
 	if json.Unmarshal(stored, &before) != nil {
 		return false
 	}
+	if before.Source.Dir == "" {
+		digestSpelledOut(stored, &before)
+	}
 	// Timeouts and retries are no part of a plan, and a release may change their defaults.
 	before.Policy = now.Policy
 	before.ApprovalTimeout = now.ApprovalTimeout
 	return before.Digest() == now.Digest()
+}
+
+// digestSpelledOut completes a spec of the first format, which had its private
+// settings in clear, with what now stands for them.
+func digestSpelledOut(stored json.RawMessage, spec *machine.Spec) {
+	var old struct {
+		Minion struct {
+			Config machine.Document `json:"config"`
+			Grains machine.Document `json:"grains"`
+		} `json:"minion"`
+		Guest struct {
+			Linux struct {
+				Install struct {
+					Args []string         `json:"args"`
+					Env  machine.Document `json:"env"`
+				} `json:"install"`
+				PreflightCommands []string `json:"preflight_commands"`
+				InlineScript      []string `json:"inline_script"`
+			} `json:"linux"`
+		} `json:"guest"`
+		VSphere struct {
+			Customization struct {
+				RunOnce []string `json:"run_once"`
+			} `json:"customization"`
+		} `json:"vsphere"`
+	}
+	_ = json.Unmarshal(stored, &old) // what cannot be read makes the digests differ
+	linux := old.Guest.Linux
+	spec.Source.Digests = machine.Private{
+		MinionConfig: old.Minion.Config, Grains: old.Minion.Grains, ScriptEnv: linux.Install.Env, ScriptArgs: linux.Install.Args,
+		PreflightCommands: linux.PreflightCommands, InlineScript: linux.InlineScript, RunOnce: old.VSphere.Customization.RunOnce,
+	}.Digests(spec.Name)
+	if spec.Guest.Linux != nil {
+		spec.Guest.Linux.Commands = len(linux.PreflightCommands) + len(linux.InlineScript)
+	}
 }

@@ -16,11 +16,11 @@ import (
 // which would also give it away.
 const shortestScrubbed = 4
 
-func (s *step) account(ctx context.Context, login machine.Login) (guest.Account, error) {
+func (s *step) account(ctx context.Context, spec machine.Spec, login machine.Login) (guest.Account, error) {
 	if login.Password.IsZero() {
 		return guest.Account{Username: login.Username}, nil
 	}
-	password, err := s.Secrets.Resolve(ctx, login.Password)
+	password, err := s.Config.GuestSecret(ctx, spec, login.Password)
 	s.conceal(password)
 	return guest.Account{Username: login.Username, Password: password}, err
 }
@@ -48,8 +48,8 @@ func (s *step) variables(ctx context.Context, document machine.Document) (map[st
 	return variables, nil
 }
 
-// checkSecrets resolves every secret that the guest is given. That also keeps
-// them out of any line of its logs that the step goes on to report.
+// checkSecrets resolves every secret and private setting that the guest is given. That
+// also keeps them out of any line of its logs that the step goes on to report.
 func (s *step) checkSecrets(ctx context.Context, spec machine.Spec) error {
 	system := systemOf(spec)
 	places := system.otherSecrets
@@ -58,14 +58,12 @@ func (s *step) checkSecrets(ctx context.Context, spec machine.Spec) error {
 	}
 	var errs []error
 	for _, place := range places {
-		_, err := s.account(ctx, machine.Login{Password: place})
+		_, err := s.account(ctx, spec, machine.Login{Password: place})
 		errs = append(errs, err)
 	}
-	documents := []machine.Document{spec.Minion.Config, spec.Minion.Grains}
-	if linux := spec.Guest.Linux; linux != nil {
-		documents = append(documents, linux.Install.Env)
-	}
-	for _, document := range documents {
+	private, err := s.private(ctx, spec)
+	errs = append(errs, err)
+	for _, document := range []machine.Document{private.MinionConfig, private.Grains, private.ScriptEnv} {
 		_, err := s.fill(ctx, document)
 		errs = append(errs, err)
 	}

@@ -44,7 +44,8 @@ func (a *Activities) AwaitJob(ctx context.Context, job Job, function, jid string
 		case err != nil, result.Done && result.Problem == "":
 			return none, err
 		case result.Problem != "":
-			return none, machine.Fail(machine.StartActionFailed, "%s failed on %s (job %s):\n%s", function, id, jid, result.Problem).
+			_ = s.checkSecrets(ctx, job.Spec) // a state's comment may repeat a grain
+			return none, machine.Fail(machine.StartActionFailed, "%s failed on %s (job %s):\n%s", function, id, jid, s.scrubOutput(result.Problem)).
 				WithRemedy("The minion works and keeps its key. See `salt-run jobs.lookup_jid %s`, put that right, and run the same command again.", jid)
 		}
 		return none, machine.Fail(machine.StartActionFailed, "%s has not returned from %s (job %s)", id, function, jid).

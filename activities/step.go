@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/redact"
 	"example.com/muster/machine"
 )
 
@@ -45,6 +46,9 @@ type step struct {
 	// secrets are those resolved so far, to be kept out of what the step reports.
 	secrets  []string
 	warnings []string
+	// privateText is set once the step has read the machine's private settings.
+	privateText *redact.Redactor
+	witness     witnessWatch
 }
 
 // poll calls look until it succeeds, fails for good, or the phase's time is up.

@@ -15,6 +15,13 @@ type system struct {
 	port      int
 	// toolsFallback permits VMware Tools where that does not answer.
 	toolsFallback bool
+	// viaGateway is set where the worker does not connect to the guest itself.
+	viaGateway bool
+	// sendsPassword is set if whoever answers is given a password, or something from
+	// which to guess one. verifiesServer is set if that must first prove who it is.
+	sendsPassword, verifiesServer bool
+	// verifyRemedy completes a sentence with how to have it prove that.
+	verifyRemedy string
 
 	// logins are the guest's before a domain join, and after it if that is another.
 	logins []login
@@ -52,8 +59,11 @@ func (t *target) system() system { return systemOf(t.Spec) }
 func windowsSystem(settings machine.Windows, join *machine.DomainJoin) system {
 	s := system{
 		transport: machine.WinRMTransport, port: settings.WinRM.Port, toolsFallback: settings.ToolsFallback,
-		logins:   []login{{[]string{settings.Login.Username}, settings.Login.Password}},
-		locksOut: true, explain: windows.Explain,
+		// NTLM does not prove the server, and its answer can be relayed or cracked.
+		sendsPassword: true, verifiesServer: settings.WinRM.HTTPS && !settings.WinRM.TLS.Insecure,
+		verifyRemedy: "use WinRM over HTTPS with a certificate that Muster verifies",
+		logins:       []login{{[]string{settings.Login.Username}, settings.Login.Password}},
+		locksOut:     true, explain: windows.Explain,
 		loginRemedy: "Check win_username and win_password (after a join, domain_join.login), then run the same command again. " +
 			"A local administrator other than the built-in one needs LocalAccountTokenFilterPolicy=1.",
 		nameRemedy:    "Something in the template, such as Cloudbase-Init, sets the name at boot. Turn that off, or set computer_name: keep.",
@@ -78,6 +88,9 @@ const linuxQuickLogons = 4
 func linuxSystem(settings machine.SSH) system {
 	s := system{
 		transport: machine.SSHTransport, port: settings.Port,
+		viaGateway:    settings.Gateway != nil,
+		sendsPassword: !settings.Password.IsZero() || !settings.SudoPassword.IsZero(), verifiesServer: settings.KnownHostsFile != "",
+		verifyRemedy: "list the guest's host key in known_hosts_file",
 		logins:       []login{{settings.Usernames, settings.Password}},
 		otherSecrets: []machine.SecretRef{settings.SudoPassword},
 		quickLogons:  linuxQuickLogons, explain: linux.Explain,

@@ -21,6 +21,8 @@ type target struct {
 	restartFrom string
 	// username is the one that this look last logged on with.
 	username string
+	// hostKey is the one that the guest showed for work that succeeded in this look.
+	hostKey string
 }
 
 // advance runs one building step. A machine that another run has meanwhile made
@@ -41,7 +43,7 @@ func (a *Activities) advance(ctx context.Context, phase machine.Phase, job Job, 
 				return Report{}, err
 			}
 		}
-		return Report{VM: t.VM, Warnings: s.warnings, RestartFrom: t.restartFrom, HostKey: t.HostKey, Skipped: skipped}, nil
+		return Report{VM: t.VM, Warnings: s.warnings, RestartFrom: t.restartFrom, Skipped: skipped}, nil
 	})
 }
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"example.com/muster/internal/lab"
@@ -85,20 +84,11 @@ vcenter-windows: [win2]
 }
 
 func TestLinuxFailuresExplainThemselvesAndAreMended(t *testing.T) {
-	var replaced atomic.Bool
-	s := newSite(t, lab.Options{TuneFastLinux: func(c *fastlinux.Config) {
-		c.Intercept = func(guest *fastlinux.Guest, operation, _ string, perform func()) bool {
-			if perform(); operation == "seed-key" && guest.Report().Hostname == "impostor" && !replaced.Swap(true) {
-				guest.ReplaceHostKey()
-			}
-			return true
-		}
-	}})
+	s := newSite(t, lab.Options{})
 	s.tune("phases: {accept: {timeout: 1s}}")
 	s.write("cloud.maps.d/broken.map", `%s:
   - lost: {minion: {master: nowhere.example.com}}
   - inline: {inline_script: [echo once >> /tmp/count, echo no such state && exit 3]}
-  - impostor: {ipconfig0: ip=127.77.0.32/24, ssh_host: 127.77.0.32}
   - halfkey: {key_filename: cloud}
 %s:
   - locked: {ssh_password: lab-secret-wrong}
@@ -110,12 +100,11 @@ func TestLinuxFailuresExplainThemselvesAndAreMended(t *testing.T) {
 		code  machine.Code
 		texts []string
 	}{
-		"lost":     {machine.KeyNotPresented, []string{"cannot resolve the master's name nowhere.example.com", "root /etc/salt", "DNS lookup"}},
-		"inline":   {machine.InstallFailed, []string{"entry 2 of inline_script exited with code 3", "no such state"}},
-		"impostor": {machine.WrongGuest, []string{"host key"}},
-		"halfkey":  {machine.BadInput, []string{"is not an SSH private key"}},
-		"locked":   {machine.GuestLoginFailed, []string{"7 times", "ssh_password"}},
-		"bare":     {machine.InstallFailed, []string{"Salt is not installed"}},
+		"lost":    {machine.KeyNotPresented, []string{"cannot resolve the master's name nowhere.example.com", "root /etc/salt", "DNS lookup"}},
+		"inline":  {machine.InstallFailed, []string{"entry 2 of inline_script exited with code 3", "no such state"}},
+		"halfkey": {machine.BadInput, []string{"is not an SSH private key"}},
+		"locked":  {machine.GuestLoginFailed, []string{"7 times", "ssh_password"}},
+		"bare":    {machine.InstallFailed, []string{"Salt is not installed"}},
 	} {
 		failure := up.result(name).Failure
 		if failure == nil || failure.Code != want.code {
@@ -129,10 +118,10 @@ func TestLinuxFailuresExplainThemselvesAndAreMended(t *testing.T) {
 	s.hasKeys(saltsim.KeyList{})
 	equal(t, "the guest of a machine that preflight refused", nil, s.Guest("halfkey"))
 
-	// The pin lasts for one run, and the commands go on from the one that failed.
+	// The commands go on from the one that failed.
 	s.edit("cloud.maps.d/broken.map", "exit 3", "true")
 	s.tune("phases: {accept: {timeout: 5m}}")
-	s.start("up", "-m", "broken.map", "-y", "inline", "impostor").ends(machine.Ready, machine.Ready)
+	s.start("up", "-m", "broken.map", "-y", "inline").ends(machine.Ready)
 	equal(t, "runs of the first command", "once\n", s.linux("inline").Facts().Files["/tmp/count"])
 
 	address := up.result("bare").Address
@@ -140,6 +129,6 @@ func TestLinuxFailuresExplainThemselvesAndAreMended(t *testing.T) {
 	s.start("--bootstrap", address, "bare", "-p", linuxPrep).exits(0)
 	s.start("enroll", "-p", linuxPrep, "bare", "--host", address).ends(machine.Ready)
 	equal(t, "installs in bare", 1, s.linux("bare").Report().Installs)
-	s.hasKeys(saltsim.KeyList{Accepted: []string{"bare", "impostor", "inline"}})
+	s.hasKeys(saltsim.KeyList{Accepted: []string{"bare", "inline"}})
 	s.start("doctor", "inline").exits(0).says("root /etc/salt", "as root")
 }

@@ -4,12 +4,10 @@ package machine
 type Linux struct {
 	SSH     SSH          `json:"ssh"`
 	Install LinuxInstall `json:"install,omitzero"`
-	// Files is file_map. They are copied first, before PreflightCommands.
+	// Files is file_map. They are copied first, before preflight_cmds.
 	Files []FileCopy `json:"files,omitempty"`
-	// PreflightCommands run before the install, and InlineScript once the key
-	// is accepted. Each entry is shell text that runs as root.
-	PreflightCommands []string `json:"preflight_commands,omitempty"`
-	InlineScript      []string `json:"inline_script,omitempty"`
+	// Commands counts the entries of preflight_cmds and inline_script, for an approver.
+	Commands int `json:"commands,omitempty"`
 	// TmpDir is TMPDIR for the install script and for those commands.
 	TmpDir string `json:"tmp_dir,omitempty"`
 }
@@ -45,10 +43,6 @@ type SSHGateway struct {
 // LinuxInstall is a script or packages. With neither, the template has Salt.
 type LinuxInstall struct {
 	Script InstallFile `json:"script,omitzero"`
-	// Args reach the script as they are, one word each.
-	Args []string `json:"args,omitempty"`
-	// Env is a flat YAML mapping, as its values may be secrets.
-	Env Document `json:"env,omitzero"`
 	// Packages are all .deb or all .rpm, and are installed together.
 	Packages []InstallFile `json:"packages,omitempty"`
 }

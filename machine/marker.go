@@ -47,6 +47,12 @@ type Marker struct {
 	Key string `json:"key,omitempty"`
 	// Address is where the guest last proved its identity.
 	Address string `json:"address,omitempty"`
+	// Silent has the profile's addresses at which nothing answered just before Muster
+	// last powered the VM on.
+	Silent []string `json:"silent,omitempty"`
+	// HostKey is the type and fingerprint of the guest's SSH host key, from when it
+	// had proved its identity and was set up.
+	HostKey string `json:"host_key,omitempty"`
 	// Created is set when a VM was handed over without a minion (deploy: False).
 	Created bool `json:"created,omitempty"`
 	// Adopted is set on a VM that Muster did not build, but was told to own. It is

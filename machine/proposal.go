@@ -134,13 +134,12 @@ func (f *facts) addGuest(g Guest) {
 	}
 	if linux := g.Linux; linux != nil {
 		f.add("installer", pairs("script", cmp.Or(linux.Install.Script.Path, linux.Install.Script.URL), "packages", len(linux.Install.Packages)))
-		f.add("also", pairs("files copied", len(linux.Files), "commands run", len(linux.PreflightCommands)+len(linux.InlineScript)))
+		f.add("also", pairs("files copied", len(linux.Files), "commands run", linux.Commands))
 	}
 }
 
 func (f *facts) addOverrides(request Request) {
-	var overrides map[string]json.RawMessage
-	_ = json.Unmarshal(request.Overrides, &overrides) // preflight has refused all but an object, or nothing
+	overrides := request.overrides()
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		var value bytes.Buffer
 		_ = json.Compact(&value, overrides[key]) // it was just read as JSON
@@ -148,6 +147,9 @@ func (f *facts) addOverrides(request Request) {
 	}
 	for _, secret := range request.OverrideSecrets {
 		f.add("override "+strings.Join(secret.Path, "."), "a secret in the map")
+	}
+	if request.Withheld != nil {
+		f.add("also set in the map, and not shown", strings.Join(request.Withheld.Keys, ", "))
 	}
 }
 

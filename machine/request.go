@@ -29,6 +29,8 @@ type Request struct {
 	Overrides json.RawMessage `json:"overrides,omitempty"`
 	// OverrideSecrets point at the secrets that were taken out of Overrides.
 	OverrideSecrets []PlacedSecret `json:"override_secrets,omitempty"`
+	// Withheld stands for what the map's entry sets besides, and Overrides must not hold.
+	Withheld *Withheld `json:"withheld,omitempty"`
 
 	// Provider replaces the profile's, as a map's entry may. It names one that the
 	// configuration has.
@@ -69,6 +71,9 @@ type Request struct {
 
 // Differences names the fields in which other asks for something else.
 func (r Request) Differences(other Request) []string {
+	if r.spellsOut(other.Withheld) {
+		r, other = r.without(other.Withheld.Keys), other.without(other.Withheld.Keys)
+	}
 	ours, theirs := r.fields(), other.fields()
 	all := maps.Clone(ours)
 	maps.Copy(all, theirs)
@@ -80,10 +85,43 @@ func (r Request) fields() (fields map[string]json.RawMessage) {
 	if r.MapPath, r.Requester = "", (Person{}); r.OnFailure == KeepOnFailure {
 		r.OnFailure = ""
 	}
+	if r.Withheld != nil {
+		r.Withheld = &Withheld{Digest: r.Withheld.Digest} // each sealing gives other bytes
+	}
 	// A request that was read from JSON can be written as JSON, and read again.
 	text, _ := json.Marshal(r)
 	_ = json.Unmarshal(text, &fields)
 	return fields
+}
+
+// spellsOut reports whether r has in its overrides the keys that withheld stands for,
+// as does a map's request that an earlier release stored.
+func (r Request) spellsOut(withheld *Withheld) bool {
+	if withheld == nil || r.Withheld != nil || r.Map == "" {
+		return false
+	}
+	overrides := r.overrides()
+	return !slices.ContainsFunc(withheld.Keys, func(key string) bool { return overrides[key] == nil && overrides["map_"+key] == nil })
+}
+
+// without returns r less all that it says about keys.
+func (r Request) without(keys []string) Request {
+	listed := func(key string) bool { return slices.Contains(keys, strings.TrimPrefix(key, "map_")) }
+	overrides := r.overrides()
+	maps.DeleteFunc(overrides, func(key string, _ json.RawMessage) bool { return listed(key) })
+	r.Overrides, _ = json.Marshal(overrides) // they were just read as JSON
+	r.OverrideSecrets = slices.DeleteFunc(slices.Clone(r.OverrideSecrets), func(secret PlacedSecret) bool {
+		return len(secret.Path) > 0 && listed(secret.Path[0])
+	})
+	r.Withheld = nil
+	return r
+}
+
+// overrides is empty if Overrides is no JSON object, which preflight refuses.
+func (r Request) overrides() map[string]json.RawMessage {
+	overrides := map[string]json.RawMessage{}
+	_ = json.Unmarshal(r.Overrides, &overrides)
+	return overrides
 }
 
 // OnFailure is the fate of a VM whose run fails or is cancelled.

@@ -9,7 +9,8 @@ import (
 )
 
 // Spec is a Request frozen against the configuration. A run works from it
-// alone, so editing a file changes no run in flight, except for its secrets.
+// alone, so editing a file changes no run in flight. Its secrets and its private
+// settings are read again when they are used.
 type Spec struct {
 	Name     string `json:"name"`
 	Profile  string `json:"profile"`
@@ -35,6 +36,11 @@ type Spec struct {
 	VSphere *VSphere `json:"vsphere,omitempty"`
 	Guest   Guest    `json:"guest"`
 	Minion  Minion   `json:"minion"`
+
+	// Private is empty in a Spec that has been through Temporal. A step gets it
+	// back by way of Source.
+	Private Private `json:"-"`
+	Source  Source  `json:"source,omitzero"`
 
 	// Site is the owner written in markers. When empty it is derived from the
 	// first master's public key.
@@ -63,16 +69,13 @@ const (
 type Minion struct {
 	ID      string `json:"id"`
 	KeySize int    `json:"key_size"`
-	// Config is the whole minion configuration file, id and master included.
-	Config Document `json:"config"`
-	Grains Document `json:"grains,omitzero"`
 
-	// Masters, RequestPort and PublishPort repeat what Config tells the minion
-	// to connect to, for checks and diagnosis.
+	// Masters, RequestPort and PublishPort repeat what Private.MinionConfig tells the
+	// minion to connect to, for checks and diagnosis.
 	Masters     []string `json:"masters"`
 	RequestPort int      `json:"request_port"`
 	PublishPort int      `json:"publish_port"`
-	// SkipsVerifyEnv repeats "verify_env: False" from Config.
+	// SkipsVerifyEnv repeats "verify_env: False" from there too.
 	SkipsVerifyEnv bool `json:"skips_verify_env,omitempty"`
 }
 
@@ -122,6 +125,8 @@ func (s Spec) NeedsApproval() bool { return s.ApprovalTimeout > 0 }
 
 // Digest differs between two specs that differ. It covers no secret.
 func (s Spec) Digest() string {
+	// The same settings may be asked for in other words, or be sealed anew.
+	s.Source = Source{Digests: s.Source.Digests}
 	text, _ := json.Marshal(s) // every field of a Spec can be written as JSON
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:8])

@@ -133,5 +133,4 @@ type VSphereCustomization struct {
 	FullName          string    `json:"full_name,omitempty"`
 	Organization      string    `json:"organization,omitempty"`
 	ProductKey        SecretRef `json:"product_key,omitzero"`
-	RunOnce           []string  `json:"run_once,omitempty"`
 }

@@ -14,7 +14,6 @@ import (
 	"example.com/muster/internal/saltmaster"
 	"example.com/muster/internal/saltmaster/api"
 	"example.com/muster/internal/saltmaster/local"
-	"example.com/muster/internal/secrets"
 	"example.com/muster/internal/transport"
 	"example.com/muster/internal/transport/smb"
 	"example.com/muster/internal/transport/ssh"
@@ -27,7 +26,7 @@ import (
 type adapters struct {
 	mu      sync.Mutex
 	clients map[string]closer
-	secrets *secrets.Resolver
+	files   *configFolder
 	// gateways holds each SSH gateway to one host key for the worker's life.
 	gateways ssh.Pins
 	// agentQueues serves all Proxmox providers, as several may lead to one node.
@@ -78,7 +77,7 @@ func (a *adapters) Hypervisor(spec machine.Spec) (activities.Hypervisor, error) 
 	}
 	endpoint := spec.Proxmox.Endpoint
 	return shared(a, endpoint, func() (*proxmox.Client, error) {
-		return proxmox.New(endpoint, a.secrets, proxmox.WithAgentQueues(&a.agentQueues))
+		return proxmox.New(endpoint, a.files.proxmoxSecrets(endpoint), proxmox.WithAgentQueues(&a.agentQueues))
 	})
 }
 
@@ -88,7 +87,13 @@ func (a *adapters) vCenter(spec machine.Spec) (*vsphere.Client, error) {
 			WithRemedy("Run the same release of Muster on every worker.")
 	}
 	endpoint := spec.VSphere.Endpoint
-	return shared(a, endpoint, func() (*vsphere.Client, error) { return vsphere.New(endpoint, a.secrets) })
+	return shared(a, endpoint, func() (*vsphere.Client, error) {
+		client, err := vsphere.New(endpoint, a.files.vCenterSecrets(endpoint))
+		if err == nil {
+			client.Guests = a.files
+		}
+		return client, err
+	})
 }
 
 func (a *adapters) Master(master machine.Master) (activities.Master, error) {
@@ -96,7 +101,7 @@ func (a *adapters) Master(master machine.Master) (activities.Master, error) {
 		if master.IsLocal() {
 			return local.New(master.Local)
 		}
-		return api.New(master, a.secrets)
+		return api.New(master, a.files.masterSecrets(master))
 	})
 }
 
@@ -105,7 +110,7 @@ func (a *adapters) ProbeGuest(ctx context.Context, spec machine.Spec, vm machine
 	case machine.WinRMTransport:
 		return winrm.Probe(ctx, route.Address, spec.Guest.Windows.WinRM)
 	case machine.SSHTransport:
-		return a.probeSSH(ctx, spec.Guest.Linux.SSH, route)
+		return a.probeSSH(ctx, spec, route)
 	}
 	vCenter, err := a.vCenter(spec)
 	if err != nil {
@@ -116,7 +121,7 @@ func (a *adapters) ProbeGuest(ctx context.Context, spec machine.Spec, vm machine
 
 func (a *adapters) OpenGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route activities.Route, account guest.Account) (activities.GuestConnection, error) {
 	if route.Transport == machine.SSHTransport {
-		return a.openSSH(ctx, spec.Guest.Linux.SSH, vm, route, account)
+		return a.openSSH(ctx, spec, vm, route, account)
 	}
 	if route.Transport == machine.ToolsTransport {
 		vCenter, err := a.vCenter(spec)

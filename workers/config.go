@@ -12,6 +12,7 @@ import (
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/internal/secrets"
+	"example.com/muster/internal/secrets/seal"
 	"example.com/muster/machine"
 )
 
@@ -23,6 +24,11 @@ type configFolder struct {
 	cloudconfig.Folder
 	options Options
 	secrets *secrets.Resolver
+	keyring seal.Keyring
+	// private has the private settings of the runs that were worked on, by their digests.
+	private memory[string, machine.Private]
+	// paired has the credentials that were found to belong to their endpoints.
+	paired memory[pairing, struct{}]
 }
 
 func folder(options Options) *configFolder {
@@ -44,16 +50,22 @@ func (f *configFolder) placed(spec machine.Spec) machine.Spec {
 }
 
 // read calls use with the configuration, in which settings that are references
-// are looked up. An error from use is bad input, unless a lookup is its cause.
+// are looked up. An error from use is bad input, unless it has a code already or a
+// lookup is its cause.
 func (f *configFolder) read(use func(*cloudconfig.Config) error) error {
 	config, err := f.Load()
 	if err != nil {
 		return badInput(err)
 	}
+	return f.lookingUp(config, use)
+}
+
+// lookingUp is read for a configuration that is already loaded.
+func (f *configFolder) lookingUp(config *cloudconfig.Config, use func(*cloudconfig.Config) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	var missing, passing error
-	err = use(config.With(func(ref machine.SecretRef) (*saltyaml.Node, error) {
+	err := use(config.With(func(ref machine.SecretRef) (*saltyaml.Node, error) {
 		if passing != nil {
 			return nil, passing
 		}
@@ -68,10 +80,12 @@ func (f *configFolder) read(use func(*cloudconfig.Config) error) error {
 	switch {
 	case passing != nil:
 		return passing
-	case err != nil:
-		return cmp.Or(missing, badInput(err))
+	case err == nil:
+		return nil
+	case machine.FailureIn(err).Code != "":
+		return cmp.Or(missing, err)
 	}
-	return nil
+	return cmp.Or(missing, badInput(err))
 }
 
 const remoteRequires = "requires in a profile or provider counts only if the client has that file too; put it in the map to be sure"
@@ -96,7 +110,13 @@ func (f *configFolder) Freeze(requests []machine.Request, purpose machine.Purpos
 				ours, places = append(ours, request), append(places, i)
 			}
 		}
-		resolution, err := config.Resolve(cloudconfig.Entries(ours...), purpose)
+		ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+		defer cancel()
+		entries, err := f.entries(ctx, ours, purpose)
+		if err != nil {
+			return err
+		}
+		resolution, err := config.Resolve(entries, purpose)
 		if err != nil {
 			return err
 		}

@@ -27,12 +27,13 @@ func allWorkflows() map[string]any {
 		activities.EditLeaseWorkflow: workflows.EditLease,
 		workflows.LeaseSweepName:     workflows.LeaseSweep,
 
-		workflows.DoctorName:   workflows.Doctor,
-		workflows.ValidateName: workflows.Validate,
-		workflows.PlanName:     workflows.Plan,
-		workflows.CatalogName:  workflows.Catalog,
-		workflows.ListName:     workflows.List,
-		workflows.QueryName:    workflows.Query,
+		workflows.DoctorName:     workflows.Doctor,
+		workflows.ValidateName:   workflows.Validate,
+		workflows.SealingKeyName: workflows.SealingKey,
+		workflows.PlanName:       workflows.Plan,
+		workflows.CatalogName:    workflows.Catalog,
+		workflows.ListName:       workflows.List,
+		workflows.QueryName:      workflows.Query,
 	}
 }
 

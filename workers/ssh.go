@@ -7,7 +7,6 @@ import (
 	"example.com/muster/activities"
 	"example.com/muster/internal/guest"
 	"example.com/muster/internal/guest/linux"
-	"example.com/muster/internal/secrets"
 	"example.com/muster/internal/transport/ssh"
 	"example.com/muster/machine"
 )
@@ -17,21 +16,22 @@ type linuxConnection struct {
 	*ssh.Client
 }
 
-func (a *adapters) probeSSH(ctx context.Context, settings machine.SSH, route activities.Route) error {
-	config, err := a.wayTo(ctx, settings, route)
+func (a *adapters) probeSSH(ctx context.Context, spec machine.Spec, route activities.Route) error {
+	config, err := a.wayTo(ctx, spec, route)
 	if err != nil {
 		return err
 	}
 	return ssh.Probe(ctx, config)
 }
 
-func (a *adapters) openSSH(ctx context.Context, settings machine.SSH, vm machine.VM, route activities.Route, account guest.Account) (activities.GuestConnection, error) {
-	config, err := a.wayTo(ctx, settings, route)
+func (a *adapters) openSSH(ctx context.Context, spec machine.Spec, vm machine.VM, route activities.Route, account guest.Account) (activities.GuestConnection, error) {
+	settings := spec.Guest.Linux.SSH
+	config, err := a.wayTo(ctx, spec, route)
 	if err != nil {
 		return nil, err
 	}
 	config.Username, config.Password, config.KeyFile, config.Sudo = account.Username, account.Password, settings.KeyFile, settings.Sudo
-	if config.SudoPassword, err = optionalSecret(ctx, a.secrets, settings.SudoPassword); err != nil {
+	if config.SudoPassword, err = a.optionalSecret(ctx, spec, settings.SudoPassword); err != nil {
 		return nil, err
 	}
 	client, err := ssh.New(config)
@@ -42,10 +42,12 @@ func (a *adapters) openSSH(ctx context.Context, settings machine.SSH, vm machine
 }
 
 // wayTo has all that leads up to the guest's sshd, and no login for that.
-func (a *adapters) wayTo(ctx context.Context, settings machine.SSH, route activities.Route) (config ssh.Config, err error) {
+func (a *adapters) wayTo(ctx context.Context, spec machine.Spec, route activities.Route) (config ssh.Config, err error) {
+	settings := spec.Guest.Linux.SSH
 	config = ssh.Config{
 		Endpoint: ssh.Endpoint{Host: route.Address, Port: settings.Port},
-		HostKey:  route.HostKey, KnownHostsFile: settings.KnownHostsFile, GatewayPins: &a.gateways,
+		HostKey:  route.HostKey, ReportedKeys: route.ReportedKeys,
+		KnownHostsFile: settings.KnownHostsFile, GatewayPins: &a.gateways,
 	}
 	if settings.Agent {
 		if config.AgentSocket = os.Getenv("SSH_AUTH_SOCK"); config.AgentSocket == "" && settings.KeyFile == "" && settings.Password.IsZero() {
@@ -56,14 +58,14 @@ func (a *adapters) wayTo(ctx context.Context, settings machine.SSH, route activi
 	if gateway := settings.Gateway; gateway != nil {
 		config.Gateway = &ssh.Endpoint{Host: gateway.Host, Port: gateway.Port, Username: gateway.Login.Username, KeyFile: gateway.KeyFile}
 		config.GatewayKey = gateway.HostKey
-		config.Gateway.Password, err = optionalSecret(ctx, a.secrets, gateway.Login.Password)
+		config.Gateway.Password, err = a.optionalSecret(ctx, spec, gateway.Login.Password)
 	}
 	return config, err
 }
 
-func optionalSecret(ctx context.Context, resolver *secrets.Resolver, ref machine.SecretRef) (string, error) {
+func (a *adapters) optionalSecret(ctx context.Context, spec machine.Spec, ref machine.SecretRef) (string, error) {
 	if ref.IsZero() {
 		return "", nil
 	}
-	return resolver.Resolve(ctx, ref)
+	return a.files.GuestSecret(ctx, spec, ref)
 }

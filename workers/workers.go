@@ -53,7 +53,7 @@ type Factory struct {
 // NewFactory makes no connection. Close it after its workers have stopped.
 func NewFactory(c client.Client, options Options) *Factory {
 	files := folder(options)
-	adapters := &adapters{secrets: files.secrets}
+	adapters := &adapters{files: files}
 	steps := &activities.Activities{
 		Config:      files,
 		Adapters:    adapters,

@@ -54,7 +54,7 @@ func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context)
 func changeSince(before, after activities.Survey) string {
 	approved, now := before.Job, after.Job
 	switch {
-	case approved.VM.ID != now.VM.ID, approved.VM.Identity.UUID != now.VM.Identity.UUID, approved.HostKey != now.HostKey:
+	case approved.VM.ID != now.VM.ID, approved.VM.Identity.UUID != now.VM.Identity.UUID, hasOtherHostKey(approved, now):
 		return "the machine has appeared, gone or been replaced since"
 	case slices.ContainsFunc(now.Replace, func(key string) bool { return !slices.Contains(approved.Replace, key) }):
 		return "it would replace a key that was not there then"
@@ -120,9 +120,13 @@ func (r *run) plannedFor(ctx workflow.Context, now activities.Survey) activities
 	worked.Job.Replace = planned.Job.Replace
 	if !ownClone {
 		worked.Job.VM = planned.Job.VM
-		worked.Job.HostKey = planned.Job.HostKey
 	}
 	return worked
+}
+
+// hasOtherHostKey is for an enrolled machine, which has no hypervisor to vouch for it.
+func hasOtherHostKey(approved, now activities.Job) bool {
+	return approved.Existing != nil && approved.VM.Marker.HostKey != "" && approved.VM.Marker.HostKey != now.VM.Marker.HostKey
 }
 
 // askForApproval makes the plan, and begins to take decisions on it.

@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -157,7 +156,6 @@ func (r *run) report(ctx workflow.Context, summary string, activity any, args ..
 	var report activities.Report
 	err := r.call(ctx, summary, &report, activity, append([]any{r.job}, args...)...)
 	r.see(report.VM)
-	r.job.HostKey = cmp.Or(r.job.HostKey, report.HostKey)
 	r.warn(report.Warnings...)
 	return report, err
 }

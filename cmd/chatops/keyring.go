@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -95,6 +96,13 @@ func (k *keyring) reread(ctx context.Context) error {
 	}
 	for _, ref := range []machine.SecretRef{k.slack.BotToken, k.slack.AppToken, k.slack.SigningSecret} {
 		read(ref, 1)
+	}
+	// The adapter keeps the address that it began with, and new tokens may be another's.
+	if now, err := k.folder.Load(); err != nil || now.Slack.APIURL != k.slack.APIURL {
+		for place := range values {
+			values[place] = before[place]
+		}
+		problems = append(problems, cmp.Or(err, errors.New("muster.chat.slack.api_url has changed, so Slack's secrets are read again only after a restart")))
 	}
 	for _, bot := range settings.Bots {
 		read(bot.Token, shortestToken)

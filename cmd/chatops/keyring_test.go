@@ -41,3 +41,26 @@ func TestTokensAreReplacedAndWithdrawnWithoutARestart(t *testing.T) {
 		t.Errorf("the bots are %+v", bots)
 	}
 }
+
+func TestSlacksNewTokenIsNotForItsOldAddress(t *testing.T) {
+	dir := t.TempDir()
+	configure := func(host, token string) {
+		write(t, filepath.Join(dir, "cloud"), `muster: {chat: {slack: {api_url: "https://`+host+`/api", bot_token: `+token+`, app_token: app}}}`)
+	}
+	configure("old.example.com", "for-the-old")
+	folder := &cloudconfig.ChatFolder{Dir: dir}
+	settings, err := folder.Load()
+	if err != nil {
+		t.Fatal(err)
+	}
+	keys := newKeyring(folder, settings.Slack, slog.New(slog.DiscardHandler))
+	defer keys.close()
+	if err := keys.open(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	configure("new.example.com", "for-the-new")
+	err = keys.reread(t.Context())
+	if token := keys.secret(settings.Slack.BotToken)(); err == nil || token != "for-the-old" {
+		t.Errorf("the old address is sent %q, and the log gets %v", token, err)
+	}
+}

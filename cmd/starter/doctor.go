@@ -58,6 +58,9 @@ Muster neither built nor enrolled, give -p PROFILE and --host ADDRESS.`,
 				}
 			}
 			return a.withTemporal(command.Context(), func(ctx context.Context, c connection) error {
+				if err := sealForWorkers(ctx, c, entries, workflows.DoctorPurpose(entries[0].Request)); err != nil {
+					return err
+				}
 				return a.doctor(ctx, c, entries[0].Request)
 			})
 		},

@@ -79,6 +79,9 @@ func (a *app) carryOut(ctx context.Context, o order) error {
 		if err := o.checkKeeper(ctx, c); err != nil {
 			return err
 		}
+		if err := sealForWorkers(ctx, c, o.entries, o.purpose); err != nil {
+			return err
+		}
 		more, err := checkThere(ctx, c, requestsOf(o.entries), o.purpose)
 		if err != nil {
 			return err

@@ -59,6 +59,9 @@ func (a *app) plan(ctx context.Context, o order) error {
 		return err
 	}
 	return a.withTemporal(ctx, func(ctx context.Context, c connection) error {
+		if err := sealForWorkers(ctx, c, o.entries, o.purpose); err != nil {
+			return err
+		}
 		warnings, err := checkThere(ctx, c, requestsOf(o.entries), o.purpose)
 		if err != nil {
 			return err

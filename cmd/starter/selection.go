@@ -64,7 +64,7 @@ func (a *app) checkHere(entries []cloudconfig.Entry, purpose machine.Purpose) (w
 	if a.remote() {
 		var problems []error
 		for _, entry := range entries {
-			if secrets := entry.Request.OverrideSecrets; len(secrets) > 0 {
+			if secrets := entry.MapSecrets(); len(secrets) > 0 {
 				problems = append(problems, badInputf("%s: the map holds a secret or a reference (%s), which is not sent to remote workers; put it in a profile on the workers",
 					entry.Request.Name, secrets[0].Ref))
 			}

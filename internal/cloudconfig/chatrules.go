@@ -95,7 +95,7 @@ func adminFields(request machine.Request) (refusals []string) {
 		name string
 		set  bool
 	}{
-		{"provider", request.Provider != ""}, {"map", request.Map != "" || request.MapPath != "" || request.OnlyFrom != "" || len(request.MissingMaps) > 0},
+		{"provider", request.Provider != ""}, {"map", request.Map != "" || request.MapPath != "" || request.Withheld != nil || request.OnlyFrom != "" || len(request.MissingMaps) > 0},
 		{"unprotect", request.Unprotect},
 		{"replace_key", request.ReplaceKey}, {"host", request.Host != ""}, {"override_secrets", len(request.OverrideSecrets) > 0},
 	} {

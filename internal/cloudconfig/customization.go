@@ -39,7 +39,7 @@ func (r *resolver) readVSphereGuest(m subject, spec *machine.Spec) {
 	}
 	spec.Guest = machine.Guest{Address: readHost(s, "ssh_host"), IgnoreNetworks: readIgnoredNetworks(s)}
 	if spec.Deploy {
-		r.readSystem(m, &spec.Guest, true)
+		r.readSystem(m, spec, true)
 	} else {
 		m.warnOfUndeployed("while deploy is False", "win_service_account", "inline_script")
 	}
@@ -188,8 +188,8 @@ func (m subject) readAnswers(spec *machine.Spec) {
 		c.PasswordEncrypted = encrypted
 	}
 
-	c.RunOnce = s.list("win_run_once")
-	for i, command := range c.RunOnce {
+	spec.Private.RunOnce = s.list("win_run_once")
+	for i, command := range spec.Private.RunOnce {
 		// The command is not quoted, as it may well hold a password.
 		if length := len(utf16.Encode([]rune(command))); length > maxRunOnce {
 			s.fail("win_run_once", "command %d has %d characters, and Windows allows %d; put it in a script in the template",
@@ -198,7 +198,7 @@ func (m subject) readAnswers(spec *machine.Spec) {
 			s.fail("win_run_once", "command %d contains a line break or control character; write it on one line in single quotes", i+1)
 		}
 	}
-	if len(c.RunOnce) > 0 && c.Password.IsZero() && !spec.Deploy {
+	if len(spec.Private.RunOnce) > 0 && c.Password.IsZero() && !spec.Deploy {
 		s.fail("win_run_once", "needs win_password, for the logon that runs the commands")
 	}
 }

@@ -7,14 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/muster/internal/filecache"
-	"example.com/muster/internal/mapfile"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/machine"
 )
 
-// maxDocumentSize bounds a machine's overrides, its minion configuration and its
-// grains, each of which travels in workflow history.
+// maxDocumentSize bounds a machine's overrides, which travel in workflow history, and
+// its minion configuration and grains.
 const maxDocumentSize = 256 << 10
 
 // Entry is a request, with what is known of where it was written.
@@ -22,6 +20,8 @@ type Entry struct {
 	Request machine.Request
 	// Requires names the entries, among those read with it, that must succeed first.
 	Requires []string
+	// Unsealed is Request.Withheld.Sealed, once a worker has decrypted it.
+	Unsealed []byte
 
 	at, profileAt saltyaml.Position
 	// key is what the map lists the machine under, which its name may replace.
@@ -30,10 +30,12 @@ type Entry struct {
 	requires *saltyaml.Node
 	// leftOut names the required machines that were not selected.
 	leftOut []string
-	// written is Request.Overrides with its lines, for as long as that still
-	// equals encoded.
+	// written is all that the map sets for the machine.
 	written *saltyaml.Node
-	encoded json.RawMessage
+	// public is Request.Overrides with its lines, for as long as that still equals
+	// encoded. private is what Request.Withheld stands for.
+	public, private *saltyaml.Node
+	encoded         json.RawMessage
 }
 
 // Entries wraps requests that come from a command line or from Temporal.
@@ -56,8 +58,8 @@ func CheckOverrides(request machine.Request) error {
 // overrides returns what entry lays over its profile.
 func (c *Config) overrides(entry Entry, r *report) *saltyaml.Node {
 	request := entry.Request
-	if entry.written != nil && bytes.Equal(entry.encoded, request.Overrides) {
-		return screenOverrides(entry.written, r)
+	if entry.public != nil && bytes.Equal(entry.encoded, request.Overrides) {
+		return entry.public
 	}
 	overrides := parseOverrides(request, r)
 	for _, secret := range request.OverrideSecrets {
@@ -88,9 +90,8 @@ func (c *Config) isOwnSecret(request machine.Request, ref machine.SecretRef) boo
 		return true
 	}
 	// The entry may be listed under another key than its name.
-	root, err := c.maps.Get(path, func(sources *filecache.Sources) (*saltyaml.Node, error) { return mapfile.Read(c.dir, path, sources) })
-	name := root.Find(ref.Key[:2]).Get("name")
-	return err == nil && name.Is(saltyaml.Scalar) && name.Text == request.Name
+	listed, err := c.listedIn(path, request)
+	return err == nil && listed.key == ref.Key[1]
 }
 
 func parseOverrides(request machine.Request, r *report) *saltyaml.Node {

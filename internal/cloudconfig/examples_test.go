@@ -51,8 +51,11 @@ func TestPlainExample(t *testing.T) {
 		}},
 		Minion: machine.Minion{
 			ID: "desktop.example.com", KeySize: 4096, Masters: []string{"192.0.2.250"}, RequestPort: 4506, PublishPort: 4505,
-			Config: machine.Document{YAML: "id: desktop.example.com\nmaster: 192.0.2.250\nlog_level: info\nhash_type: sha256\nipc_mode: tcp\n"},
 		},
+		Private: machine.Private{
+			MinionConfig: machine.Document{YAML: "id: desktop.example.com\nmaster: 192.0.2.250\nlog_level: info\nhash_type: sha256\nipc_mode: tcp\n"},
+		},
+		Source: resolution.Machines[0].Spec.Source,
 		Policy: machine.DefaultPolicy(),
 	}
 	equal(t, want, resolution.Machines[0].Spec)
@@ -83,7 +86,7 @@ func TestDomainExample(t *testing.T) {
 	equal(t, []string{"proxmox", "token"}, spec.Proxmox.Endpoint.Token.Key)
 	equal(t, machine.IDRange{First: 5000, Last: 5999}, spec.Proxmox.IDRange)
 	equal(t, 3*time.Hour, spec.Policy.Phases[machine.Clone].Timeout)
-	equal(t, "site: north\nroles:\n  - sql\n", spec.Minion.Grains.YAML)
+	equal(t, "site: north\nroles:\n  - sql\n", spec.Private.Grains.YAML)
 }
 
 func TestVCenterExample(t *testing.T) {
@@ -142,7 +145,10 @@ func TestVCenterExample(t *testing.T) {
 			},
 			Minion: machine.Minion{
 				ID: name, KeySize: 4096, Masters: []string{"192.0.2.250", "192.0.2.251"}, RequestPort: 4506, PublishPort: 4505,
-				Config: machine.Document{
+			},
+			Source: resolution.Machines[i].Spec.Source,
+			Private: machine.Private{
+				MinionConfig: machine.Document{
 					YAML: "id: " + name + "\nmaster:\n  - 192.0.2.250\n  - 192.0.2.251\nlog_level: info\nhash_type: sha256\nipc_mode: tcp\n",
 				},
 				Grains: machine.Document{YAML: fmt.Sprintf("site: north\nroles:\n  - sql\nreplica: %d\n", i+1)},

@@ -39,8 +39,9 @@ func (m subject) warnOfOwn(why string, keys ...string) {
 
 // readSystem reads how Salt gets onto the guest. hasTools is set where VMware
 // Tools can stand in for WinRM.
-func (r *resolver) readSystem(m subject, guest *machine.Guest, hasTools bool) {
+func (r *resolver) readSystem(m subject, spec *machine.Spec, hasTools bool) {
 	s := m.settings
+	guest := &spec.Guest
 	if m.isWindows() {
 		guest.Windows = m.windows(hasTools)
 		m.warnOfOwn("on Windows: it applies only to deploying over SSH", strings.Fields(linuxKeys)...)
@@ -56,10 +57,11 @@ func (r *resolver) readSystem(m subject, guest *machine.Guest, hasTools bool) {
 	if onlyFinds(r.purpose) {
 		return
 	}
-	guest.Linux.Install = r.readLinuxInstall(m)
+	guest.Linux.Install = r.readLinuxInstall(m, &spec.Private)
 	guest.Linux.Files = readFileMap(s.child("file_map"))
-	guest.Linux.PreflightCommands = readCommands(s, "preflight_cmds")
-	guest.Linux.InlineScript = readCommands(s, "inline_script")
+	spec.Private.PreflightCommands = readCommands(s, "preflight_cmds")
+	spec.Private.InlineScript = readCommands(s, "inline_script")
+	guest.Linux.Commands = len(spec.Private.PreflightCommands) + len(spec.Private.InlineScript)
 	if dir := s.line("tmp_dir"); dir != "" {
 		if guest.Linux.TmpDir = path.Clean(dir); !path.IsAbs(dir) {
 			s.fail("tmp_dir", "must be a full path in the guest, such as /var/tmp")
@@ -152,7 +154,7 @@ func checkCopyable(path string) error {
 	return checkReadable(path)
 }
 
-// maxCommands bounds a list of commands in bytes, as each step's input holds it.
+// maxCommands bounds a list of commands in bytes, as they go to the guest in one request.
 const maxCommands = 64 << 10
 
 func readCommands(s section, key string) []string {

@@ -41,23 +41,22 @@ time_zone: Europe/Berlin`).with("cloud.deploy.d/mine.sh", "echo ${#} {{x").with(
 		return machine.SecretRef{Dir: dir, File: "cloud.profiles", Key: append([]string{"linux"}, key...)}
 	}
 	spec := resolution.Machines[0].Spec
-	mentions(t, spec.Guest.Linux.Install.Env.YAML, "MODE: 0755")
-	spec.Guest.Linux.Install.Env.YAML = ""
+	mentions(t, spec.Private.ScriptEnv.YAML, "MODE: 0755")
+	equal(t, []machine.PlacedSecret{{Path: []string{"REPO_TOKEN"}, Ref: ref("script_env", "REPO_TOKEN")}}, spec.Private.ScriptEnv.Secrets)
+	equal(t, [][]string{{"-P", "-j", `{"a":"$b"}`, "two words", ";", ""}, {"apt-get update"}, {`echo "a; b"`, "true"}},
+		[][]string{spec.Private.ScriptArgs, spec.Private.PreflightCommands, spec.Private.InlineScript})
 	equal(t, machine.Guest{ComputerName: "web", TimeZone: "Europe/Berlin", Linux: &machine.Linux{
 		SSH: machine.SSH{
 			Usernames: []string{"admin", "debian"}, Password: ref("password"), KeyFile: dir + "/id", Port: 2222,
 			Sudo: true, SudoPassword: ref("sudo_password"), KnownHostsFile: dir + "/hosts",
 			Gateway: &machine.SSHGateway{Host: "jump.example.com", Port: 2200, Login: machine.Login{Username: "hop"}, KeyFile: dir + "/id"},
 		},
-		Install: machine.LinuxInstall{
-			Script: machine.InstallFile{Path: dir + "/cloud.deploy.d/mine.sh"}, Args: []string{"-P", "-j", `{"a":"$b"}`, "two words", ";", ""},
-			Env: machine.Document{Secrets: []machine.PlacedSecret{{Path: []string{"REPO_TOKEN"}, Ref: ref("script_env", "REPO_TOKEN")}}},
-		},
-		Files:             []machine.FileCopy{{Source: dir + "/secrets/ca.pem", Destination: "/etc/ssl/ca.pem"}},
-		PreflightCommands: []string{"apt-get update"}, InlineScript: []string{`echo "a; b"`, "true"}, TmpDir: "/var/tmp",
+		Install:  machine.LinuxInstall{Script: machine.InstallFile{Path: dir + "/cloud.deploy.d/mine.sh"}},
+		Files:    []machine.FileCopy{{Source: dir + "/secrets/ca.pem", Destination: "/etc/ssl/ca.pem"}},
+		Commands: 3, TmpDir: "/var/tmp",
 	}}, spec.Guest)
-	equal(t, "id: web.example.com\nmaster: salt\nlog_level: info\nhash_type: sha256\n", spec.Minion.Config.YAML)
-	mentions(t, spec.Minion.Grains.YAML, "salt-cloud: … driver: proxmox … profile: linux")
+	equal(t, "id: web.example.com\nmaster: salt\nlog_level: info\nhash_type: sha256\n", spec.Private.MinionConfig.YAML)
+	mentions(t, spec.Private.Grains.YAML, "salt-cloud: … driver: proxmox … profile: linux")
 	equal(t, []string{}, resolution.Warnings)
 }
 
@@ -201,7 +200,7 @@ func TestLinuxExample(t *testing.T) {
 		t.Fatal(err)
 	}
 	web, runner := resolution.Machines[0].Spec.Guest, resolution.Machines[1].Spec.Guest
-	equal(t, []any{"192.0.2.31/24", []string{"deploy"}, []string{"stable", "3006"}}, []any{web.Network.Address.String(), web.Linux.SSH.Usernames, web.Linux.Install.Args})
+	equal(t, []any{"192.0.2.31/24", []string{"deploy"}, []string{"stable", "3006"}}, []any{web.Network.Address.String(), web.Linux.SSH.Usernames, resolution.Machines[0].Spec.Private.ScriptArgs})
 	equal(t, machine.LinuxInstall{}, runner.Linux.Install)
 	equal(t, []string{}, resolution.Warnings)
 }

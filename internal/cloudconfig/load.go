@@ -39,8 +39,8 @@ type Config struct {
 	host      thisHost
 	// files are the paths that were read.
 	files map[string]bool
-	// maps holds the map files that a renamed machine's secrets were checked against.
-	maps *filecache.Cache[string, *saltyaml.Node]
+	// maps holds the map files that requests have referred to.
+	maps *filecache.Cache[string, mapIndex]
 	// musterBlock holds the key muster alone, as it was written.
 	musterBlock *saltyaml.Node
 	references  *references
@@ -72,18 +72,34 @@ func load(dir, system string, sources *filecache.Sources) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.config(func(cloud section) *saltyaml.Node {
+		profiles := cmp.Or(cloud.readableFile("profiles_config"), filepath.Join(l.dir, "cloud.profiles"))
+		return l.family(profiles, "cloud.profiles.d", "SALT_CLOUDVM_CONFIG", 1)
+	})
+}
+
+// LoadEndpoints is Load without the profiles, so that a slip in one keeps no run
+// under way from its hypervisor or its masters.
+func LoadEndpoints(dir string) (*Config, error) {
+	l, err := newLoader(dir, systemDir, nil)
+	if err != nil {
+		return nil, err
+	}
+	return l.config(func(section) *saltyaml.Node { return nil })
+}
+
+func (l *loader) config(readProfiles func(cloud section) *saltyaml.Node) (*Config, error) {
 	host := l.readHost()
 	settings := section{node: host.cloud, dir: l.dir, report: &l.report}
 	providers := cmp.Or(settings.readableFile("providers_config"), filepath.Join(l.dir, "cloud.providers"))
-	profiles := cmp.Or(settings.readableFile("profiles_config"), filepath.Join(l.dir, "cloud.profiles"))
 	c := &Config{
 		dir:          l.dir,
 		global:       withoutStores(host.cloud).Without(append(cloudOnlyKeys(), "muster")...),
 		providers:    byName(l.oldOrNew(settings, l.family(providers, "cloud.providers.d", "SALT_CLOUD_PROVIDERS_CONFIG", 1))),
-		profiles:     byName(l.family(profiles, "cloud.profiles.d", "SALT_CLOUDVM_CONFIG", 1)),
+		profiles:     byName(readProfiles(settings)),
 		host:         host,
 		files:        l.files,
-		maps:         &filecache.Cache[string, *saltyaml.Node]{},
+		maps:         &filecache.Cache[string, mapIndex]{},
 		musterBlock:  l.muster,
 		fileWarnings: l.report.warnings,
 	}

@@ -233,11 +233,15 @@ func (m *mapReader) encode(entry *Entry) {
 	if len(entry.written.Fields) == 0 {
 		return
 	}
-	screenOverrides(entry.written, &m.report)
-	entry.encoded = entry.written.JSON()
-	if len(entry.encoded) > maxDocumentSize {
+	settings := screenOverrides(entry.written, &m.report)
+	if len(settings.JSON()) > maxDocumentSize {
 		m.fail(entry.at, "the settings of %s are larger than the limit of %d KiB", entry.Request.Name, maxDocumentSize>>10)
 	}
+	entry.public, entry.private = split(settings)
+	if len(entry.public.Fields) > 0 {
+		entry.encoded = entry.public.JSON()
+	}
 	entry.Request.Overrides = slices.Clone(entry.encoded)
-	entry.Request.OverrideSecrets = entry.written.Secrets()
+	entry.Request.OverrideSecrets = entry.public.Secrets()
+	entry.Request.Withheld = withhold(entry.private, entry.Request)
 }

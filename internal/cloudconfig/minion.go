@@ -16,9 +16,10 @@ const (
 	defaultRequestPort = 4506
 )
 
-// readMinion lays the grains that s sets over given.
-func (m subject) readMinion(id string, given *saltyaml.Node) machine.Minion {
+// readMinion reads the settings and the grains of the minion whose id spec has.
+func (m subject) readMinion(spec *machine.Spec) {
 	s := m.settings
+	id := spec.Minion.ID
 	own := s.child("minion")
 	// salt-cloud's own value for Windows is taken as below the root, which is the default.
 	defaults, keyFolder := minionDefaults(s, id), "/conf/pki/minion"
@@ -33,13 +34,14 @@ func (m subject) readMinion(id string, given *saltyaml.Node) machine.Minion {
 	// Muster reads these too, so it and the minion must see the same values.
 	config.node = config.withSettings("master", "master_port", "publish_port", "verify_env")
 	grains := s.child("grains")
-	grains.node = saltyaml.Update(saltyaml.Update(given, own.child("grains").node), grains.node)
+	grains.node = saltyaml.Update(saltyaml.Update(m.cloudGrains(*spec), own.child("grains").node), grains.node)
+
+	spec.Private.MinionConfig = document(config)
+	spec.Private.Grains = document(grains)
 
 	minion := machine.Minion{
 		ID:             id,
 		KeySize:        s.integer("keysize", defaultKeySize, 2048, 16384),
-		Config:         document(config),
-		Grains:         document(grains),
 		RequestPort:    config.port("master_port", defaultRequestPort),
 		PublishPort:    config.port("publish_port", defaultPublishPort),
 		SkipsVerifyEnv: !config.boolean("verify_env", true),
@@ -48,7 +50,7 @@ func (m subject) readMinion(id string, given *saltyaml.Node) machine.Minion {
 		s.fail("keysize", "must be a multiple of 64, such as 2048, 3072 or 4096")
 	}
 	readMinionMasters(config, &minion)
-	return minion
+	spec.Minion = minion
 }
 
 // cloudGrains are off on Windows unless asked for, as salt-cloud gives them only over SSH.

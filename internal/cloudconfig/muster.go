@@ -25,6 +25,8 @@ type musterSettings struct {
 	noMaster Problems
 	idRange  machine.IDRange
 	policy   machine.Policy
+	// mapSecret is what remote workers derive the key for sealed requests from.
+	mapSecret machine.SecretRef
 	// queues has the task queue of each provider that has its own.
 	queues map[string]string
 }
@@ -32,8 +34,9 @@ type musterSettings struct {
 func readMuster(s section, host thisHost) musterSettings {
 	s.allowOnly("site", "masters", "vmid_range", "phases", "poll_interval", "boot_settle", "service_settle",
 		"ping_settle", "ping_patience", "installer_grace", "stale_lock", "logon_interval", "logon_attempts", "probe_ports",
-		"clone_limit", "salt_command_dir", "task_queues", "chat")
+		"clone_limit", "salt_command_dir", "task_queues", "map_secret", "chat")
 	settings := musterSettings{site: s.line("site"), idRange: readIDRange(s), policy: readPolicy(s), queues: readTaskQueues(s)}
+	settings.mapSecret = s.secret("map_secret")
 	settings.masters, settings.noMaster = readMasters(s, host)
 	return settings
 }

@@ -231,7 +231,7 @@ func TestOnlyAMapMayBringAReference(t *testing.T) {
 	}
 	spec := resolution.Machines[0].Spec
 	equal(t, "6", spec.Proxmox.Settings["cores"])
-	equal(t, "win:vm1:grains:a in map", spec.Minion.Grains.Secrets[0].Ref.String())
+	equal(t, "win:vm1:grains:a in map", spec.Private.Grains.Secrets[0].Ref.String())
 }
 
 func TestEachQueueHasItsOwnSecrets(t *testing.T) {

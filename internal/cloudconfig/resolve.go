@@ -115,7 +115,7 @@ type subject struct {
 func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	request := entry.Request
 	m := subject{Entry: entry, named: r.checkRequest(entry), profile: r.profile(entry)}
-	m.overrides = r.overrides(entry, &r.report)
+	m.overrides = saltyaml.Merge(r.overrides(entry, &r.report), r.withheld(entry))
 	// What chat may not ask for is not read, lest the answer tell of the worker's files.
 	if m.profile == nil || !r.admitsChat(m) {
 		return Machine{}, false
@@ -148,6 +148,7 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	if m.named && r.claimed.name(entry, &r.report) {
 		r.claimed.rest(m, spec, r.purpose, &r.report)
 	}
+	spec.Source = r.sourceOf(request, spec)
 	settings, _ := merged.Value().(map[string]any)
 	return Machine{Spec: spec, Settings: settings}, true
 }
@@ -193,11 +194,11 @@ func (r *resolver) readGuest(m subject, spec *machine.Spec) {
 	s := m.settings
 	r.judgeKeys(s, spec.Driver)
 	spec.Deploy = r.purpose == Enroll || s.boolean("deploy", true)
-	spec.Minion = m.readMinion(spec.Minion.ID, m.cloudGrains(*spec))
+	m.readMinion(spec)
 
 	if r.purpose == Enroll {
 		spec.Guest = machine.Guest{Address: m.Request.Host}
-		r.readSystem(m, &spec.Guest, false)
+		r.readSystem(m, spec, false)
 		return
 	}
 	if spec.VSphere != nil {
@@ -209,7 +210,7 @@ func (r *resolver) readGuest(m subject, spec *machine.Spec) {
 		m.warnOfUndeployed("while deploy is False", "computer_name", "time_zone", "dns_servers", "domain_join", "win_service_account", "inline_script")
 		return
 	}
-	r.readSystem(m, &spec.Guest, false)
+	r.readSystem(m, spec, false)
 	m.readOwnCustomization(&spec.Guest)
 	if spec.Guest.Linux != nil {
 		m.giveDNSToCloudInit(spec.Proxmox)

@@ -88,17 +88,18 @@ func TestMinionIDIsWhatTheMinionWillUse(t *testing.T) {
 		"minion: {id: a.example.com, append_domain: example.com}": "a.example.com",
 		"use_fqdn: True\ndomain: example.org":                     "vm1.example.org",
 	} {
-		minion := profileWith(lines).machine(t, Build).Spec.Minion
-		equal(t, strings.Trim(want, `"`), minion.ID)
-		equal(t, "id: "+want+"\nmaster: salt\nlog_level: info\nhash_type: sha256\nipc_mode: tcp\n", minion.Config.YAML)
+		spec := profileWith(lines).machine(t, Build).Spec
+		equal(t, strings.Trim(want, `"`), spec.Minion.ID)
+		equal(t, "id: "+want+"\nmaster: salt\nlog_level: info\nhash_type: sha256\nipc_mode: tcp\n", spec.Private.MinionConfig.YAML)
 	}
 }
 
 func TestMinionValuesArriveUnchanged(t *testing.T) {
-	minion := profileWith("master_finger: 11:22\ngrains: {a: {x: 1}}\nminion:\n  master: [m1, m2]\n  master_port: 14506\n"+
-		"  multiprocessing: yes\n  verify_env: False\n  grains: {a: {y: 2}, b: 3006.10}").machine(t, Build).Spec.Minion
-	mentions(t, minion.Config.YAML, "multiprocessing: yes\n … master_finger: \"11:22\"\n")
-	equal(t, "a:\n  x: 1\nb: 3006.10\n", minion.Grains.YAML)
+	spec := profileWith("master_finger: 11:22\ngrains: {a: {x: 1}}\nminion:\n  master: [m1, m2]\n  master_port: 14506\n"+
+		"  multiprocessing: yes\n  verify_env: False\n  grains: {a: {y: 2}, b: 3006.10}").machine(t, Build).Spec
+	minion := spec.Minion
+	mentions(t, spec.Private.MinionConfig.YAML, "multiprocessing: yes\n … master_finger: \"11:22\"\n")
+	equal(t, "a:\n  x: 1\nb: 3006.10\n", spec.Private.Grains.YAML)
 	equal(t, []any{[]string{"m1", "m2"}, 14506, true}, []any{minion.Masters, minion.RequestPort, minion.SkipsVerifyEnv})
 }
 
@@ -171,6 +172,7 @@ func TestRequestMeansTheSameAtAWorker(t *testing.T) {
 		t.Fatal(err)
 	}
 	entries, _ := ReadMap(dir, "map", nil)
+	entries[0].Request.Host = local.Machines[0].Spec.Source.Request.Host
 	sent, _ := json.Marshal(entries[0].Request)
 	var request machine.Request
 	if err := json.Unmarshal(sent, &request); err != nil {
@@ -181,7 +183,7 @@ func TestRequestMeansTheSameAtAWorker(t *testing.T) {
 	equal(t, nil, err)
 	equal(t, local, remote)
 
-	grains, _, err := Secrets.Fill(t.Context(), remote.Machines[0].Spec.Minion.Grains)
+	grains, _, err := Secrets.Fill(t.Context(), remote.Machines[0].Spec.Private.Grains)
 	equal(t, nil, err)
 	equal(t, "mode: 0644\nv: 3006.10\ns: \"1\"\n80: on\ndb:\n  - token: t-hunter2\n", grains)
 

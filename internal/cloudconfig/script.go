@@ -31,7 +31,7 @@ var (
 	scriptTemplate = regexp.MustCompile(`\{\{-?\s*(?:vm|opts|minion)\b|\{%-?\s*(?:if|for|set|raw|include|import|from|macro)\b`)
 )
 
-func (r *resolver) readLinuxInstall(m subject) machine.LinuxInstall {
+func (r *resolver) readLinuxInstall(m subject, private *machine.Private) machine.LinuxInstall {
 	s := m.settings
 	if s.has("deploy_command") {
 		s.fail("deploy_command", "is refused: Muster runs the script itself, detached and from a folder of its own; "+
@@ -62,9 +62,11 @@ func (r *resolver) readLinuxInstall(m subject) machine.LinuxInstall {
 	}
 	args := readScriptArgs(s)
 	if i := slices.Index(args, "-A") + 1; i > 0 && i < len(args) && !slices.Equal(s.quiet().child("minion").list("master"), args[i:i+1]) {
-		s.warn("script_args", "has -A %s, with which salt-bootstrap overrules minion.master, where Muster looks for the master; set only that", args[i])
+		s.warn("script_args", "has -A, with which salt-bootstrap overrules minion.master, where Muster looks for the master; set only that")
 	}
-	return machine.LinuxInstall{Script: script, Args: args, Env: readScriptEnv(s.child("script_env"))}
+	private.ScriptArgs = args
+	private.ScriptEnv = readScriptEnv(s.child("script_env"))
+	return machine.LinuxInstall{Script: script}
 }
 
 func readPackages(s section) []machine.InstallFile {

@@ -53,7 +53,7 @@ func TestStartJobs(t *testing.T) {
 
 func TestCloudGrains(t *testing.T) {
 	equal(t, "salt-cloud:\n  driver: proxmox\n  provider: \"pve:proxmox\"\n  profile: win\na: 1\n",
-		profileWith("enable_cloud_grains: True\ngrains: {a: 1}").machine(t, Build).Spec.Minion.Grains.YAML)
+		profileWith("enable_cloud_grains: True\ngrains: {a: 1}").machine(t, Build).Spec.Private.Grains.YAML)
 }
 
 func TestNoDeploy(t *testing.T) {

@@ -126,7 +126,7 @@ func TestWhoCustomizes(t *testing.T) {
 		c := spec.VSphere.Customization
 		equal(t, []any{"other", "other", "35", "corp.example", "key-hunter2", false, []string{"a.cmd"}, true}, []any{
 			c.HostName, spec.Guest.ComputerName, spec.Guest.TimeZone, spec.Guest.Join.Domain, reveal(t, c.ProductKey),
-			c.PasswordEncrypted, c.RunOnce, spec.Guest.Windows.ToolsFallback,
+			c.PasswordEncrypted, spec.Private.RunOnce, spec.Guest.Windows.ToolsFallback,
 		})
 	})
 	t.Run("sysprep without a minion", func(t *testing.T) {

@@ -30,10 +30,12 @@ const shortSum = 12
 type collector struct {
 	values machine.Values
 	salt   string
+	// digests stand for the private settings, which a step's spec does not hold.
+	digests machine.Digests
 }
 
 func valuesOf(spec machine.Spec, stage machine.Stage, salt string) machine.Values {
-	c := collector{values: machine.Values{}, salt: salt}
+	c := collector{values: machine.Values{}, salt: salt, digests: spec.Source.Digests}
 	switch stage {
 	case machine.CloneStage:
 		c.proxmoxClone(spec)
@@ -90,6 +92,9 @@ func (c collector) private(key string, value any) {
 		c.values[key] = digest(c.salt, string(text))
 	}
 }
+
+// withheld records the digest of a private setting, salted again for this VM.
+func (c collector) withheld(key machine.PrivateKey) { c.private(string(key), c.digests[key]) }
 
 // secret records only that there is one.
 func (c collector) secret(key string, ref machine.SecretRef) {
@@ -217,17 +222,17 @@ func (c collector) linuxInstall(linux *machine.Linux) {
 		names = append(names, fileName(file.Path, file.URL, file.SHA256))
 	}
 	c.text(linuxInstallerKey, strings.TrimSpace(strings.Join(names, " ")))
-	c.private("script_args", linux.Install.Args)
-	c.private("script_env", linux.Install.Env)
+	c.withheld(machine.ScriptArgsKey)
+	c.withheld(machine.ScriptEnvKey)
 	c.private("file_map", linux.Files)
-	c.private("preflight_cmds", linux.PreflightCommands)
+	c.withheld(machine.PreflightCmdsKey)
 }
 
 func (c collector) minion(spec machine.Spec) {
 	c.text("minion.id", spec.Minion.ID)
 	c.text("minion.master", strings.Join(spec.Minion.Masters, " "))
-	c.private("minion", spec.Minion.Config)
-	c.private("grains", spec.Minion.Grains)
+	c.withheld(machine.MinionKey)
+	c.withheld(machine.GrainsKey)
 	if windows := spec.Guest.Windows; windows != nil {
 		c.flag("win_delay_start", windows.DelayedStart)
 		if account := windows.ServiceAccount; account != nil {

@@ -115,7 +115,7 @@ func (c collector) customization(spec machine.Spec) {
 	c.text("win_user_fullname", wanted.FullName)
 	c.text("win_organization_name", wanted.Organization)
 	c.secret("win_product_key", wanted.ProductKey)
-	c.private("win_run_once", wanted.RunOnce)
+	c.withheld(machine.RunOnceKey)
 	for _, nic := range spec.VSphere.Hardware.NICs {
 		key := nicKey(nic)
 		if nic.Address.IsValid() {

@@ -30,9 +30,7 @@ const InjectorHint = "The Vault injector probably failed open: its webhook was n
 
 // follow returns what address, which is written at ref, leads to.
 func (r *Resolver) follow(ctx context.Context, ref machine.SecretRef, address string, f files) (*saltyaml.Node, error) {
-	stores, err := r.stores.Get(ref.Dir, func(sources *filecache.Sources) (*cloudconfig.Stores, error) {
-		return cloudconfig.LoadStores(ref.Dir, sources)
-	})
+	stores, err := r.loadStores(ref.Dir)
 	if err != nil {
 		return nil, machine.Fail(machine.SecretMissing, "%s cannot be looked up: %v", ref, err).WithRemedy("Correct that file.")
 	}
@@ -56,6 +54,12 @@ func (r *Resolver) follow(ctx context.Context, ref machine.SecretRef, address st
 		return nil, machine.Fail(failure.Code, "%s: %s", ref, failure.Message).WithRemedy("%s", failure.Remedy)
 	}
 	return value, err
+}
+
+func (r *Resolver) loadStores(dir string) (*cloudconfig.Stores, error) {
+	return r.stores.Get(dir, func(sources *filecache.Sources) (*cloudconfig.Stores, error) {
+		return cloudconfig.LoadStores(dir, sources)
+	})
 }
 
 func fromEnvironment(name string) (*saltyaml.Node, error) {

@@ -62,11 +62,11 @@ func (v *vaults) close() {
 // fromVault reads one field. With mayBeWhole, a path and field that lead nowhere
 // are tried as the path of a whole secret, as in Salt.
 func (r *Resolver) fromVault(ctx context.Context, dir string, stores *cloudconfig.Stores, at cloudconfig.Location, mayBeWhole bool) (*saltyaml.Node, error) {
-	settings, err := stores.Vault(func(ref machine.SecretRef) (*saltyaml.Node, error) { return r.lookUp(ctx, ref, files{}) })
+	settings, err := r.vaultSettings(ctx, stores)
 	if err != nil {
-		return nil, machine.Fail(machine.SecretMissing, "%v", err).WithRemedy("Correct the vault: block, or what it refers to.")
+		return nil, err
 	}
-	client, err := r.vaults.open(dir, settings, func(ctx context.Context) (string, error) { return r.vaultCredential(ctx, settings.Auth) })
+	client, err := r.vaults.open(dir, settings, func(ctx context.Context) (string, error) { return r.credentialFor(ctx, dir, settings) })
 	if err != nil {
 		return nil, err
 	}
@@ -96,6 +96,32 @@ func nodeOf(value any) (*saltyaml.Node, error) {
 		return nil, machine.Fail(machine.SecretMissing, "the value in Vault cannot be used: %v", err).WithRemedy("Store it as plain text.")
 	}
 	return node, nil
+}
+
+func (r *Resolver) vaultSettings(ctx context.Context, stores *cloudconfig.Stores) (machine.Vault, error) {
+	settings, err := stores.Vault(func(ref machine.SecretRef) (*saltyaml.Node, error) { return r.lookUp(ctx, ref, files{}) })
+	if err != nil {
+		return settings, machine.Fail(machine.SecretMissing, "%v", err).WithRemedy("Correct the vault: block, or what it refers to.")
+	}
+	return settings, nil
+}
+
+// credentialFor returns what to log in with, unless the files have come to name
+// another Vault while the read waited. That one's credential is not for this one.
+func (r *Resolver) credentialFor(ctx context.Context, dir string, settings machine.Vault) (string, error) {
+	credential, err := r.vaultCredential(ctx, settings.Auth)
+	if err != nil {
+		return "", err
+	}
+	var present machine.Vault
+	stores, err := r.loadStores(dir)
+	if err == nil {
+		present, err = r.vaultSettings(ctx, stores)
+	}
+	if err != nil || !reflect.DeepEqual(present, settings) {
+		return "", machine.Fail(machine.VaultUnavailable, "the settings of Vault at %s have just changed", settings.URL).Retry()
+	}
+	return credential, nil
 }
 
 func (r *Resolver) vaultCredential(ctx context.Context, auth machine.VaultAuth) (string, error) {

@@ -29,6 +29,13 @@ type Output struct {
 	ExitCode       int
 }
 
+// ErrHostKey comes with the failure of a guest that showed another host key than it
+// must have. It was sent no credentials.
+var ErrHostKey = errors.New("the guest has another host key")
+
+// ErrGateway comes with the outage of a gateway, which says nothing about the guest.
+var ErrGateway = errors.New("the gateway does not answer")
+
 // ErrLogonRefused means that the guest turned down the user name or password.
 // Each one counts towards a lockout, so a transport never tries again itself.
 var ErrLogonRefused = errors.New("the guest refused the logon")

@@ -29,7 +29,7 @@ func (c *Client) Address(ctx context.Context, vm machine.VM, spec machine.Spec) 
 		ctx, cancel = context.WithTimeout(ctx, 2*minQueueWait)
 		defer cancel()
 	}
-	reported, err := c.agentAddresses(ctx, r)
+	reported, err := c.agentAddresses(ctx, r, r.Identity.MACs[:1])
 	if err != nil {
 		return "", err
 	}
@@ -44,13 +44,22 @@ func (c *Client) Address(ctx context.Context, vm machine.VM, spec machine.Spec) 
 		WithRemedy(addressRemedy).Waiting("the guest to get an address")
 }
 
+// Addresses returns all that the guest agent reports for vm's NICs.
+func (c *Client) Addresses(ctx context.Context, vm machine.VM) ([]netip.Addr, error) {
+	r, err := c.reread(ctx, vm)
+	if err != nil {
+		return nil, err
+	}
+	return c.agentAddresses(ctx, r, r.Identity.MACs)
+}
+
 func isUsable(address netip.Addr, guest machine.Guest) bool {
 	ignored := slices.ContainsFunc(guest.IgnoreNetworks, func(network netip.Prefix) bool { return network.Contains(address) })
 	return address.Is6() == guest.PreferIPv6 && !ignored &&
 		!address.IsLinkLocalUnicast() && !address.IsUnspecified() && !address.IsMulticast()
 }
 
-func (c *Client) agentAddresses(ctx context.Context, r *record) ([]netip.Addr, error) {
+func (c *Client) agentAddresses(ctx context.Context, r *record, macs []string) ([]netip.Addr, error) {
 	var nics []struct {
 		MAC       string `json:"hardware-address"`
 		Addresses []struct {
@@ -62,7 +71,7 @@ func (c *Client) agentAddresses(ctx context.Context, r *record) ([]netip.Addr, e
 	}
 	var addresses []netip.Addr
 	for _, nic := range nics {
-		if !strings.EqualFold(strings.ReplaceAll(nic.MAC, "-", ":"), r.Identity.MACs[0]) {
+		if !slices.Contains(macs, strings.ToLower(strings.ReplaceAll(nic.MAC, "-", ":"))) {
 			continue
 		}
 		for _, entry := range nic.Addresses {

@@ -33,8 +33,7 @@ func (c *Client) Address(ctx context.Context, vm machine.VM, spec machine.Spec) 
 		}
 	}
 	if !r.toolsRunning() {
-		return "", machine.Fail(machine.NoAddress, "VMware Tools is not running in %s%s", r.Name, r.linkTrouble()).
-			WithRemedy("Install VMware Tools in the template, and look at the VM's console.").Waiting("VMware Tools to run")
+		return "", r.awaitTools()
 	}
 	reported := r.addresses()
 	for _, static := range []netip.Addr{expected, spec.Guest.Network.Address.Addr()} {
@@ -52,6 +51,30 @@ func (c *Client) Address(ctx context.Context, vm machine.VM, spec machine.Spec) 
 		Waiting("the guest to get an address")
 }
 
+// Addresses returns all that VMware Tools reports for vm's NICs.
+func (c *Client) Addresses(ctx context.Context, vm machine.VM) ([]netip.Addr, error) {
+	r, err := c.reread(ctx, vm, withGuest)
+	if err != nil {
+		return nil, err
+	}
+	if !r.toolsRunning() {
+		return nil, r.awaitTools()
+	}
+	var addresses []netip.Addr
+	for _, card := range r.cards() {
+		addresses = append(addresses, r.addressesOn(card.MacAddress)...)
+	}
+	return addresses, nil
+}
+
+// HostKeys returns none: VMware Tools reads a guest's file only after a logon.
+func (c *Client) HostKeys(context.Context, machine.VM) ([]string, error) { return nil, nil }
+
+func (r *record) awaitTools() *machine.Wait {
+	return machine.Fail(machine.NoAddress, "VMware Tools is not running in %s%s", r.Name, r.linkTrouble()).
+		WithRemedy("Install VMware Tools in the template, and look at the VM's console.").Waiting("VMware Tools to run")
+}
+
 func isIgnored(address netip.Addr, guest machine.Guest) bool {
 	return address.IsLinkLocalUnicast() || address.IsUnspecified() || address.IsMulticast() ||
 		slices.ContainsFunc(guest.IgnoreNetworks, func(network netip.Prefix) bool { return network.Contains(address) })
@@ -66,12 +89,19 @@ func (r *record) toolsRunning() bool {
 // addresses are those on the chosen NIC.
 func (r *record) addresses() []netip.Addr {
 	cards := r.cards()
-	if len(cards) == 0 || r.raw.Guest == nil {
+	if len(cards) == 0 {
+		return nil
+	}
+	return r.addressesOn(cards[0].MacAddress)
+}
+
+func (r *record) addressesOn(mac string) []netip.Addr {
+	if r.raw.Guest == nil {
 		return nil
 	}
 	var addresses []netip.Addr
 	for _, nic := range r.raw.Guest.Net {
-		if !strings.EqualFold(nic.MacAddress, cards[0].MacAddress) {
+		if !strings.EqualFold(nic.MacAddress, mac) {
 			continue
 		}
 		reported := nic.IpAddress

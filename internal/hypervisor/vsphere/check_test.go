@@ -102,11 +102,12 @@ func TestCheckRefusesCustomizations(t *testing.T) {
 		{func(s *machine.Spec, _ *machine.VSphere) { s.Guest.TimeZone = "111" }, `no time zone "111"`},
 		{func(s *machine.Spec, _ *machine.VSphere) { s.Guest.Join = &machine.DomainJoin{Domain: "example.com"} }, "a user and a password"},
 		{func(s *machine.Spec, _ *machine.VSphere) { s.Guest.Join = join() }, "needs vCenter 8.0.2"},
-		{func(_ *machine.Spec, v *machine.VSphere) {
-			v.Customization.RunOnce = []string{strings.Repeat("x", 261)}
+		{func(s *machine.Spec, _ *machine.VSphere) {
+			s.Private.RunOnce = []string{strings.Repeat("x", 261)}
 		}, "Windows takes 260"},
-		{func(_ *machine.Spec, v *machine.VSphere) {
-			v.Customization = &machine.VSphereCustomization{RunOnce: []string{"x"}}
+		{func(s *machine.Spec, v *machine.VSphere) {
+			v.Customization = &machine.VSphereCustomization{}
+			s.Private.RunOnce = []string{"x"}
 		}, "`win_password`"},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Template = "ubuntu" }, "the profile is for Windows"},
 		{func(s *machine.Spec, _ *machine.VSphere) { s.Guest.Windows = nil }, "`win_installer`"},

@@ -47,6 +47,9 @@ type Secrets interface {
 
 // Client talks to one vCenter through one login. It is safe for concurrent use.
 type Client struct {
+	// Guests takes a spec as it is, unless it is replaced before the first call.
+	Guests GuestSettings
+
 	endpoint machine.VSphereEndpoint
 	secrets  Secrets
 	sdk      *url.URL
@@ -98,7 +101,7 @@ func New(endpoint machine.VSphereEndpoint, secrets Secrets) (*Client, error) {
 		return nil, err
 	}
 	base.Path = vim25.Path
-	c := &Client{
+	c := &Client{Guests: heldSettings{secrets},
 		endpoint: endpoint, secrets: secrets, sdk: base, hostTLS: hostTLS,
 		session: session{turn: make(chan struct{}, 1)},
 		transport: attempt.NewTransport(&http.Transport{

@@ -67,7 +67,7 @@ func TestSysprep(t *testing.T) {
 	r := l.run("a.example.com")
 	r.spec.Guest.TimeZone, r.spec.Guest.Join = "W. Europe Standard Time", join()
 	wanted := r.spec.VSphere.Customization
-	wanted.ProductKey, wanted.RunOnce = machine.SecretRef{File: "key"}, []string{"cmd /c echo <1>"}
+	wanted.ProductKey, r.spec.Private.RunOnce = machine.SecretRef{File: "key"}, []string{"cmd /c echo <1>"}
 	wanted.DNSDomain, wanted.DNSServers = "example.com", []netip.Addr{netip.MustParseAddr("127.0.20.53")}
 	vm := r.build().truth()
 	equal(t, "specification", &types.CustomizationSpec{
@@ -79,7 +79,7 @@ func TestSysprep(t *testing.T) {
 			UserData: types.CustomizationUserData{
 				FullName: "Windows User", OrgName: "Organization", ComputerName: &types.CustomizationFixedName{Name: "a"}, ProductId: "AAAAA-BBBBB-CCCCC-DDDDD-EEEEE",
 			},
-			GuiRunOnce: &types.CustomizationGuiRunOnce{CommandList: wanted.RunOnce},
+			GuiRunOnce: &types.CustomizationGuiRunOnce{CommandList: r.spec.Private.RunOnce},
 			Identification: types.CustomizationIdentification{
 				JoinDomain: "example.com", DomainOU: join().OU, DomainAdmin: "joiner@example.com",
 				DomainAdminPassword: &types.CustomizationPassword{Value: joinPassword, PlainText: true},

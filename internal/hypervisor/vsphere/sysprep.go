@@ -17,6 +17,23 @@ import (
 
 const maxRunOnce = 260
 
+// GuestSettings gives what Sysprep needs, and a spec from workflow history lacks.
+type GuestSettings interface {
+	Private(ctx context.Context, spec machine.Spec) (machine.Private, error)
+	GuestSecret(ctx context.Context, spec machine.Spec, ref machine.SecretRef) (string, error)
+}
+
+// heldSettings serves a spec that has just been read from the files.
+type heldSettings struct{ secrets Secrets }
+
+func (heldSettings) Private(_ context.Context, spec machine.Spec) (machine.Private, error) {
+	return spec.Private, nil
+}
+
+func (h heldSettings) GuestSecret(ctx context.Context, _ machine.Spec, ref machine.SecretRef) (string, error) {
+	return h.secrets.Resolve(ctx, ref)
+}
+
 func (c *Client) sysprep(ctx context.Context, spec machine.Spec, plan *customizationPlan) error {
 	wanted := spec.VSphere.Customization
 	zone, err := timeZoneIndex(spec.Guest.TimeZone)
@@ -30,29 +47,34 @@ func (c *Client) sysprep(ctx context.Context, spec machine.Spec, plan *customiza
 			ComputerName: &types.CustomizationFixedName{Name: plan.expect.HostName},
 		},
 	}
-	password, err := c.secret(ctx, wanted.Password, plan)
+	password, err := c.secret(ctx, spec, wanted.Password, plan)
 	if err != nil {
 		return err
 	}
 	if password != "" {
 		sysprep.GuiUnattended.Password = &types.CustomizationPassword{Value: password, PlainText: !wanted.PasswordEncrypted}
 	}
-	if sysprep.UserData.ProductId, err = c.secret(ctx, wanted.ProductKey, plan); err != nil {
+	if sysprep.UserData.ProductId, err = c.secret(ctx, spec, wanted.ProductKey, plan); err != nil {
 		return err
 	}
-	if err := runOnce(sysprep, wanted.RunOnce); err != nil {
+	private, err := c.Guests.Private(ctx, spec)
+	if err != nil {
 		return err
 	}
-	sysprep.Identification, err = c.identification(ctx, spec.Guest.Join, plan)
+	plan.secrets = append(plan.secrets, private.RunOnce...)
+	if err := runOnce(sysprep, private.RunOnce); err != nil {
+		return err
+	}
+	sysprep.Identification, err = c.identification(ctx, spec, plan)
 	plan.spec.Identity, plan.spec.Options = sysprep, &types.CustomizationWinOptions{ChangeSID: true}
 	return err
 }
 
-func (c *Client) secret(ctx context.Context, where machine.SecretRef, plan *customizationPlan) (string, error) {
+func (c *Client) secret(ctx context.Context, spec machine.Spec, where machine.SecretRef, plan *customizationPlan) (string, error) {
 	if where.IsZero() {
 		return "", nil
 	}
-	value, err := c.secrets.Resolve(ctx, where)
+	value, err := c.Guests.GuestSecret(ctx, spec, where)
 	plan.secrets = append(plan.secrets, value)
 	return value, err
 }
@@ -78,11 +100,12 @@ func runOnce(sysprep *types.CustomizationSysprep, commands []string) error {
 	return nil
 }
 
-func (c *Client) identification(ctx context.Context, join *machine.DomainJoin, plan *customizationPlan) (types.CustomizationIdentification, error) {
+func (c *Client) identification(ctx context.Context, spec machine.Spec, plan *customizationPlan) (types.CustomizationIdentification, error) {
+	join := spec.Guest.Join
 	if join == nil {
 		return types.CustomizationIdentification{JoinWorkgroup: "WORKGROUP"}, nil
 	}
-	password, err := c.secret(ctx, join.Account.Password, plan)
+	password, err := c.secret(ctx, spec, join.Account.Password, plan)
 	identification := types.CustomizationIdentification{
 		JoinDomain: join.Domain, DomainOU: join.OU, DomainAdmin: join.Account.Username,
 		DomainAdminPassword: &types.CustomizationPassword{Value: password, PlainText: true},

@@ -86,9 +86,10 @@ func (c *Client) guestSecrets(ctx context.Context, spec machine.Spec, v verdict)
 	var plan customizationPlan
 	for _, place := range places {
 		// One that has gone from its file is no reason to withhold the verdict.
-		_, _ = c.secret(ctx, place, &plan)
+		_, _ = c.secret(ctx, spec, place, &plan)
 	}
-	return plan.secrets
+	private, _ := c.Guests.Private(ctx, spec)
+	return append(plan.secrets, private.RunOnce...)
 }
 
 func guestLogs(spec machine.Spec) string {

@@ -21,6 +21,9 @@ type Config struct {
 	// HostKey is an earlier result of Client.HostKey. A server with any other key
 	// is sent no credentials, and gives machine.WrongGuest.
 	HostKey string
+	// ReportedKeys, if there are any, are those that the hypervisor found in the
+	// guest. A server that shows none of them is treated in the same way.
+	ReportedKeys []string
 	// KnownHostsFile must vouch for the guest and the gateway. Without one, their
 	// keys are taken on first use.
 	KnownHostsFile string

@@ -59,6 +59,9 @@ func (h hop) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%s: %w", h, context.Cause(ctx))
 	}
 	if failure, ok := errors.AsType[*machine.Failure](err); ok {
+		if errors.Is(err, transport.ErrHostKey) {
+			return wrongKey(failure)
+		}
 		return failure
 	}
 	channel, _ := errors.AsType[*gossh.OpenChannelError](err)
@@ -82,11 +85,11 @@ func (h hop) explain(ctx context.Context, err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || is[*gossh.ExitMissingError](err) {
 		seen = "the connection was lost or stayed silent"
 	}
-	remedy := "Check that the guest is up, that its SSH server listens on ssh_port, and that its firewall lets this host in."
+	failure := machine.Fail(machine.GuestUnreachable, "%s: %s", h, seen)
 	if h.gateway {
-		remedy = "Check ssh_gateway and ssh_gateway_port."
+		return fmt.Errorf("%w: %w", transport.ErrGateway, failure.WithRemedy("Check ssh_gateway and ssh_gateway_port.").Retry())
 	}
-	return machine.Fail(machine.GuestUnreachable, "%s: %s", h, seen).WithRemedy("%s", remedy).Retry()
+	return failure.WithRemedy("Check that the guest is up, that its SSH server listens on ssh_port, and that its firewall lets this host in.").Retry()
 }
 
 // sudoRefusal explains a command that sudo never started. It returns nil where

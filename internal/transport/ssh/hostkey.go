@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"slices"
@@ -13,6 +14,8 @@ import (
 	gossh "golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"example.com/muster/internal/hostkey"
+	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
 
@@ -63,7 +66,7 @@ func (p hostPolicy) lookUp(key gossh.PublicKey) error {
 }
 
 func (p hostPolicy) verify(key gossh.PublicKey) error {
-	seen := describe(key)
+	seen := hostkey.Describe(key)
 	if first := p.pins.pin(p.address(), seen); seen != first {
 		return machine.Fail(machine.GuestLoginFailed, "%s has the host key %s, but had %s before; it was sent no credentials", p.hop, seen, first).
 			WithRemedy("Find out why its key has changed. If that is in order, restart the worker, or list its keys in known_hosts_file.")
@@ -73,12 +76,16 @@ func (p hostPolicy) verify(key gossh.PublicKey) error {
 			WithRemedy("Find out why its key differs. If that is in order, correct ssh_gateway_host_key.")
 	}
 	if p.pinned != "" && seen != p.pinned {
-		return machine.Fail(machine.WrongGuest, "%s has the host key %s, but this VM had %s; it was sent no credentials", p.hop, seen, p.pinned).
-			WithRemedy("Check that no other machine has this address. If the guest's host keys were replaced on purpose, run the command again: the pin lasts for one run.")
+		return wrongKey(machine.Fail(machine.WrongGuest, "%s has the host key %s, but this VM had %s; it was sent no credentials", p.hop, seen, p.pinned).
+			WithRemedy("Check that no other machine has this address. If the guest's host keys were replaced on purpose, list the new ones in known_hosts_file."))
+	}
+	if len(p.reported) > 0 && !slices.Contains(p.reported, seen) {
+		return wrongKey(machine.Fail(machine.WrongGuest, "%s has the host key %s, which is none of those that the hypervisor finds in the VM; it was sent no credentials", p.hop, seen).
+			WithRemedy("Check that no other machine has this address. If the guest's sshd keeps its keys outside /etc/ssh, list them in known_hosts_file."))
 	}
 	err := p.lookUp(key)
 	if err != nil {
-		err = p.lookUp(plain(key))
+		err = p.lookUp(hostkey.Plain(key))
 	}
 	if err == nil {
 		return nil
@@ -98,6 +105,11 @@ func (p hostPolicy) algorithms() []string {
 	var kinds []string
 	if kind, _, pinned := strings.Cut(p.pinned, " "); pinned {
 		kinds = append(kinds, kind)
+	} else if len(p.reported) > 0 {
+		for _, key := range p.reported {
+			kind, _, _ := strings.Cut(key, " ")
+			kinds = append(kinds, kind)
+		}
 	} else {
 		nobody, _ := gossh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize)) // the size is right
 		if listed, ok := errors.AsType[*knownhosts.KeyError](p.lookUp(nobody)); ok {
@@ -122,13 +134,6 @@ func (p hostPolicy) algorithms() []string {
 	return slices.Concat(certificates, wanted, others)
 }
 
-func plain(key gossh.PublicKey) gossh.PublicKey {
-	if certificate, ok := key.(*gossh.Certificate); ok {
-		return certificate.Key
-	}
-	return key
-}
-
-func describe(key gossh.PublicKey) string {
-	return plain(key).Type() + " " + gossh.FingerprintSHA256(plain(key))
+func wrongKey(failure *machine.Failure) error {
+	return fmt.Errorf("%w: %w", transport.ErrHostKey, failure)
 }

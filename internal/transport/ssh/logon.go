@@ -11,6 +11,7 @@ import (
 	gossh "golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"example.com/muster/internal/hostkey"
 	"example.com/muster/internal/redact"
 	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
@@ -21,12 +22,13 @@ type hop struct {
 	Endpoint
 	gateway                             bool
 	agentSocket, knownHostsFile, pinned string
+	reported                            []string
 	// pins is set for a gateway that no file vouches for.
 	pins *Pins
 }
 
 func (c Config) guest() hop {
-	return hop{Endpoint: c.Endpoint, agentSocket: c.AgentSocket, knownHostsFile: c.KnownHostsFile, pinned: c.HostKey}
+	return hop{Endpoint: c.Endpoint, agentSocket: c.AgentSocket, knownHostsFile: c.KnownHostsFile, pinned: c.HostKey, reported: c.ReportedKeys}
 }
 
 func (c Config) hops() []hop {
@@ -116,7 +118,7 @@ func (h hop) logOn(ctx context.Context, conn net.Conn) (*gossh.Client, string, e
 		// This runs again at each new key exchange, on another goroutine.
 		HostKeyCallback: func(_ string, _ net.Addr, key gossh.PublicKey) error {
 			if hostKey == "" {
-				hostKey = describe(key)
+				hostKey = hostkey.Describe(key)
 			}
 			return policy.verify(key)
 		},

@@ -1,0 +1,147 @@
+package workers
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"example.com/muster/internal/cloudconfig"
+	"example.com/muster/machine"
+)
+
+// A run keeps the endpoints that it began with, and reads each credential anew. So a
+// credential is given out only while the files still pair it with that endpoint.
+
+// pairing is the digest of an endpoint with a credential that was found to be its own.
+type pairing [sha256.Size]byte
+
+// resolveFor returns the secret at ref if check finds that it is still for endpoint.
+// The secret is read first: an edit that comes between the two is then seen.
+func (f *configFolder) resolveFor(ctx context.Context, ref machine.SecretRef, endpoint any, check func() error) (string, error) {
+	secret, err := f.secrets.Resolve(ctx, ref)
+	if err != nil {
+		return "", err
+	}
+	text, err := json.Marshal([]any{endpoint, secret})
+	if err != nil {
+		return "", err
+	}
+	pair := pairing(sha256.Sum256(text))
+	if _, known := f.paired.get(pair); known {
+		return secret, nil
+	}
+	if err := check(); err != nil {
+		return "", err
+	}
+	f.paired.put(pair, struct{}{})
+	return secret, nil
+}
+
+// serverSecrets is what the client of one hypervisor or master resolves secrets with.
+type serverSecrets struct {
+	files *configFolder
+	// what names the server for a person.
+	what     string
+	endpoint any
+	// credentials are the server's own. Any other secret is on its way to a VM.
+	credentials []machine.SecretRef
+	listed      func(*cloudconfig.Config) bool
+}
+
+func (f *configFolder) proxmoxSecrets(endpoint machine.ProxmoxEndpoint) serverSecrets {
+	return serverSecrets{
+		files: f, what: "Proxmox at " + endpoint.URL, endpoint: endpoint,
+		credentials: []machine.SecretRef{endpoint.Login.Password, endpoint.Token},
+		listed:      func(config *cloudconfig.Config) bool { return config.HasProxmox(endpoint) },
+	}
+}
+
+func (f *configFolder) vCenterSecrets(endpoint machine.VSphereEndpoint) serverSecrets {
+	return serverSecrets{
+		files: f, what: "vCenter at " + endpoint.URL, endpoint: endpoint,
+		credentials: []machine.SecretRef{endpoint.Login.Password},
+		listed:      func(config *cloudconfig.Config) bool { return config.HasVSphere(endpoint) },
+	}
+}
+
+func (f *configFolder) masterSecrets(master machine.Master) serverSecrets {
+	return serverSecrets{
+		files: f, what: "salt-api at " + master.URL, endpoint: master,
+		credentials: []machine.SecretRef{master.Login.Password},
+		listed:      func(config *cloudconfig.Config) bool { return config.HasMaster(master) },
+	}
+}
+
+// Resolve returns the secret at ref.
+func (s serverSecrets) Resolve(ctx context.Context, ref machine.SecretRef) (string, error) {
+	if !slices.ContainsFunc(s.credentials, func(own machine.SecretRef) bool { return sameRef(own, ref) }) {
+		return s.files.secrets.Resolve(ctx, ref)
+	}
+	return s.files.resolveFor(ctx, ref, s.endpoint, func() error {
+		config, err := cloudconfig.LoadEndpoints(ref.Dir)
+		if err != nil {
+			return machine.Fail(machine.SecretMissing, "%s cannot be checked against %s: %v", ref, s.what, err).WithRemedy("Correct that file.")
+		}
+		return s.files.lookingUp(config, func(config *cloudconfig.Config) error {
+			if s.listed(config) {
+				return nil
+			}
+			return machine.Fail(machine.PlanChanged, "this run began with %s, but the files now give %s to another address, account or "+
+				"certificate check; it was not sent", s.what, ref).WithRemedy("Run the same command again, to go on with the present settings.")
+		})
+	})
+}
+
+func sameRef(a, b machine.SecretRef) bool { return !a.IsZero() && a.String() == b.String() }
+
+// party is an account at a server that a profile names.
+type party struct {
+	// what tells it from another, and names it for a person.
+	what     string
+	password machine.SecretRef
+}
+
+// partiesOf lists those of spec. The guest is none, as the hypervisor vouches for it.
+func partiesOf(spec machine.Spec) []party {
+	var parties []party
+	if linux := spec.Guest.Linux; linux != nil && linux.SSH.Gateway != nil {
+		gateway := linux.SSH.Gateway
+		what := fmt.Sprintf("%s at the SSH gateway %s:%d", gateway.Login.Username, gateway.Host, gateway.Port)
+		if gateway.HostKey != "" {
+			what += ", with the host key " + gateway.HostKey
+		}
+		if file := linux.SSH.KnownHostsFile; file != "" {
+			what += ", checked against " + file
+		}
+		parties = append(parties, party{what, gateway.Login.Password})
+	}
+	if join := spec.Guest.Join; join != nil {
+		parties = append(parties, party{join.Account.Username + " in the domain " + join.Domain, join.Account.Password})
+		if after := join.LoginAfter; after != nil {
+			parties = append(parties, party{after.Username + " in the domain " + join.Domain, after.Password})
+		}
+	}
+	return parties
+}
+
+// GuestSecret returns the secret at ref, which is one of spec's.
+func (f *configFolder) GuestSecret(ctx context.Context, spec machine.Spec, ref machine.SecretRef) (string, error) {
+	parties := partiesOf(spec)
+	i := slices.IndexFunc(parties, func(p party) bool { return sameRef(p.password, ref) })
+	if i < 0 {
+		return f.secrets.Resolve(ctx, ref)
+	}
+	began := parties[i].what
+	return f.resolveFor(ctx, ref, began, func() error {
+		now, err := f.reread(ctx, spec.Source)
+		if slices.ContainsFunc(partiesOf(now), func(p party) bool { return p.what == began && sameRef(p.password, ref) }) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		return changedUnderRun(spec, "this run began with %s, but the files no longer give %s to that; it was not sent", began, ref)
+	})
+}
