@@ -54,6 +54,10 @@ tasks:
       - go test -count=1 ./deployments ./internal/doctor ./internal/secrets/... ./internal/telemetry ./internal/lab/realkube
       - go test -count=1 -timeout 30m -run Team ./e2e
 
+  test:upgrade:
+    desc: Upgrade what the last release leaves open on the lab (needs Git's history, and temporal on PATH)
+    cmd: go test -tags upgrade -count=1 -timeout 20m -run TestUpgrade ./e2e
+
   test:salt:
     desc: Run the master's contract suite on the Salt that is on PATH
     cmd: go test -count=1 -timeout 20m -tags realsalt ./internal/lab/mastercontract

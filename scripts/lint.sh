@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-readonly tags=bench,chaos,realsalt,realwindows windows_programs=./internal/lab/wineguest/windows/...
+readonly tags=bench,chaos,realsalt,realwindows,upgrade windows_programs=./internal/lab/wineguest/windows/...
 
 # The cache holds findings by absolute path, so each checkout needs its own.
 checkout=$(pwd -P | cksum)
