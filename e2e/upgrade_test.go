@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -116,6 +115,10 @@ func TestUpgradeWithRemoteWorkers(t *testing.T) {
 		return run.AwaitsApproval()
 	})
 
+	// This follows its run through the whole upgrade.
+	following := s.start("resume", "half-built")
+	following.untilItSays("half-built: verify-ping")
+
 	// As in a rolling update, a new worker is up before the old one has gone.
 	early := s.startWorker(s.configDir).getsReady()
 	early.untilItSays("a worker of an older Muster")
@@ -126,9 +129,6 @@ func TestUpgradeWithRemoteWorkers(t *testing.T) {
 	// These reach Temporal while no worker runs.
 	must(t, s.temporal.SignalWorkflow(t.Context(), workflows.ID("waiting"), "", workflows.ApproveName, nil))
 	must(t, s.temporal.CancelWorkflow(t.Context(), byHand.GetID(), ""))
-	following := s.start("resume", "half-built")
-	following.untilItSays("waiting for a worker")
-	following.signal(syscall.SIGSTOP)
 	sc.release()
 
 	kills := s.killAtEachCall()
@@ -138,7 +138,6 @@ func TestUpgradeWithRemoteWorkers(t *testing.T) {
 	}
 	s.startWorker(s.configDir)
 	s.startWorker(s.configDir)
-	following.signal(syscall.SIGCONT)
 	following.ends(machine.Ready)
 	sc.finish()
 	sc.hasLease(0)
