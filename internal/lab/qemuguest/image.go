@@ -90,6 +90,8 @@ func BuildImage(ctx context.Context, dir string, log io.Writer) (built bool, err
 
 	command := exec.CommandContext(ctx, "unshare", "--mount", "--pid", "--mount-proc", "--fork", "--kill-child", "sh", "build.sh")
 	command.Dir = work
+	// The caller's PATH may lack sbin, and its TMPDIR and locale do not exist in the new root.
+	command.Env = append(os.Environ(), "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin", "TMPDIR=/tmp", "LC_ALL=C.UTF-8")
 	command.Stdout = log
 	command.Stderr = log
 	command.SysProcAttr = childAttributes()
@@ -104,7 +106,7 @@ func canBuild() error {
 		return errors.New("building the VM image needs root")
 	}
 	return requirePrograms("building the VM image needs Debian with mmdebstrap, e2fsprogs and qemu-utils",
-		"apt-get", "dpkg-deb", "mmdebstrap", "mke2fs", "qemu-img", "unshare")
+		"apt-get", "dpkg-deb", "mmdebstrap", "/sbin/mke2fs", "qemu-img", "unshare")
 }
 
 // claimImageFolder keeps two builds apart, and a build out of a folder whose files
