@@ -80,7 +80,11 @@ func (s *step) setAlarm(ctx context.Context, lease machine.Lease, queue string) 
 		}
 		options.WorkflowIDConflictPolicy = enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING
 	}
-	if _, err := s.Temporal.ExecuteWorkflow(ctx, options, LeaseWorkflow, LeaseInput{Lease: lease}); err != nil {
+	over, err := s.leaseWasOver(ctx, lease)
+	if err != nil {
+		return err
+	}
+	if _, err := s.Temporal.ExecuteWorkflow(ctx, options, LeaseWorkflow, LeaseInput{Lease: lease, Lift: over}); err != nil {
 		return fmt.Errorf("starting %s: %w", options.ID, err)
 	}
 	return nil
@@ -101,6 +105,12 @@ func WakeAlarm(ctx context.Context, c client.Client, name string) error {
 	return nil
 }
 
+// EndAlarm terminates the alarm of a lease that has come to that outcome. The detail
+// tells this from a termination by hand, which ends no lease.
+func EndAlarm(ctx context.Context, c client.Client, name, outcome string) error {
+	return c.TerminateWorkflow(ctx, LeaseID(name), "", outcome, machine.LeaseEnded)
+}
+
 // endLease ends the alarm of a VM that has been destroyed. It terminates the workflow,
 // which takes no worker. An alarm that is missed finds its VM gone, and does no harm.
 func (s *step) endLease(ctx context.Context, job Job) {
@@ -109,6 +119,6 @@ func (s *step) endLease(ctx context.Context, job Job) {
 	lease, _ := LeaseOf(description.GetWorkflowExecutionInfo())
 	// An alarm with a child is the one that asked for this, and ends by itself.
 	if err == nil && lease.VM().Is(job.VM) && len(description.GetPendingChildren()) == 0 {
-		_ = s.Temporal.TerminateWorkflow(ctx, id, "", "the machine was destroyed before its time was up")
+		_ = EndAlarm(ctx, s.Temporal, job.Spec.Name, "the machine was destroyed before its time was up")
 	}
 }

@@ -145,7 +145,7 @@ func (s *step) editMarker(ctx context.Context, provider machine.Spec, vm machine
 	}
 	// A warning that comes in time changes nothing, and so need not wait for a locked VM.
 	lateWarning := edit.Warn && vm.Marker.Lease.Warned(time.Now()).Ends.After(before.Ends)
-	if edit.Extend == nil && edit.LiftedBy == nil && !lateWarning {
+	if edit.Extend == nil && edit.LiftedBy == nil && !lateWarning && !lostExtension(edit.Lease, vm.Marker.Lease) {
 		return EditedLease{Lease: *before}, nil
 	}
 	hypervisor, err := s.Adapters.Hypervisor(provider)
@@ -170,6 +170,12 @@ func (s *step) editMarker(ctx context.Context, provider machine.Spec, vm machine
 // apply runs inside the marker's atomic change. So does the start of a removal, which
 // therefore either sees this edit or has it refused.
 func (e LeaseEdit) apply(m *machine.Marker, now time.Time) (refusal *machine.Failure) {
+	if m.Removal == nil && lostExtension(e.Lease, m.Lease) {
+		term := *m.Lease
+		term.Ends = e.Lease.Ends
+		term.WarnAt = e.Lease.WarnAt
+		m.Lease = &term
+	}
 	switch {
 	case m.Lease == nil, e.Extend != nil && m.Lease.Repeats(*e.Extend):
 	case m.Removal != nil:
@@ -195,7 +201,7 @@ func (e LeaseEdit) refuse(failure *machine.Failure) *machine.Failure {
 
 func (e LeaseEdit) withoutVM() EditedLease {
 	return EditedLease{
-		Lease: e.Lease.Ended("its VM was no longer there, so nothing was destroyed"),
+		Lease: e.Lease.Ended(vmWasGone),
 		Refusal: e.refuse(machine.Fail(machine.NoLease, "%s has no lease, as no provider has its VM", e.Lease.Name).
 			WithRemedy("`starter list` shows the machines that there are.")),
 	}

@@ -312,3 +312,27 @@ func TestAProtectedMachineTakesNoLease(t *testing.T) {
 		}
 	})
 }
+
+func TestARestoredMarkerBringsBackNoLeaseThatWasLiftedOrExtended(t *testing.T) {
+	s := leaseSite{site: newSite(t, lab.Options{})}
+	keeper := s.startKeeper()
+	s.up("proxmox-linux-bare", "kept", "longer", "--ttl", "1h").ends(machine.Created, machine.Created)
+	backups := s.Cluster.VMs()
+	s.start("extend", "kept", "forever").exits(0)
+	s.start("extend", "longer", "1d").exits(0)
+	alarm(t, s.controller(), "kept", isClosed)
+	extended := alarm(t, s.controller(), "longer", func(lease machine.Lease) bool { return time.Until(lease.Ends) > 2*time.Hour })
+	keeper.kill()
+	for _, vm := range backups {
+		if vm.Name == "kept" || vm.Name == "longer" {
+			must(t, s.Cluster.SetConfig(vm.ID, "description", vm.Config["description"]))
+		}
+	}
+
+	s.startKeeper().until("the markers are put right", func() bool {
+		kept, _ := s.VM("kept")
+		longer, _ := s.VM("longer")
+		return !strings.Contains(kept.Config["description"], `"lease"`) &&
+			strings.Contains(longer.Config["description"], extended.Ends.Format(time.RFC3339Nano))
+	})
+}

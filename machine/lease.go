@@ -37,6 +37,8 @@ type Lease struct {
 	// AfterBuild is set while the VM is being built. The lease ends that long after
 	// the build, and at Ends only if the build goes no further.
 	AfterBuild string `json:"after_build,omitempty"`
+	// Extended is set once time has been added to the lease.
+	Extended bool `json:"extended,omitempty"`
 	// Outcome says what became of the VM, once the lease has ended.
 	Outcome string `json:"outcome,omitempty"`
 	// Trouble says why the VM is still there although the time is up.
@@ -55,7 +57,7 @@ func LeaseOn(provider string, vm VM, now time.Time) *Lease {
 	term := marker.Lease
 	lease := &Lease{
 		Name: marker.Name, Profile: marker.Profile, Provider: provider, UUID: vm.Identity.UUID, Token: marker.Token,
-		Run: term.Run, Holder: term.Holder, State: LeaseRunning, WarnAt: term.WarnAt, Ends: term.Ends,
+		Run: term.Run, Holder: term.Holder, State: LeaseRunning, WarnAt: term.WarnAt, Ends: term.Ends, Extended: len(term.Extensions) > 0,
 	}
 	if !now.Before(term.WarnAt) {
 		lease.State = LeaseEnding

@@ -18,11 +18,11 @@ func SiteRecordID(queue string) string { return "site/" + queue }
 func SiteRecord(workflow.Context) error { return nil }
 
 // DependsOnSite reports whether an open workflow of that type must go on with the
-// configuration that it began with. The others only read, or are locks, and a
-// command that ends may well leave one open.
+// configuration that it began with. The others only read, edit the marker of one known
+// VM, or are locks, and a command that ends may well leave one open.
 func DependsOnSite(workflowType string) bool {
 	return !slices.Contains([]string{
-		activities.GateWorkflow, activities.TurnWorkflow, SiteRecordName, LeaseSweepName,
+		activities.GateWorkflow, activities.TurnWorkflow, SiteRecordName, LeaseSweepName, activities.EditLeaseWorkflow, DropClaimName,
 		DoctorName, ValidateName, PlanName, CatalogName, ListName, QueryName, RollCallName, CheckupName,
 	}, workflowType)
 }

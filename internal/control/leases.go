@@ -97,7 +97,7 @@ func (c *Controller) Keep(ctx context.Context, name string, by machine.Person) (
 	lease, err := c.editLease(ctx, activities.LeaseEdit{Lease: machine.Lease{Name: name}, LiftedBy: &by})
 	if err == nil {
 		// An alarm that is missed finds no lease in the marker, and does no harm.
-		_ = c.Temporal.TerminateWorkflow(ctx, activities.LeaseID(name), "", lease.Outcome)
+		_ = activities.EndAlarm(ctx, c.Temporal, name, lease.Outcome)
 		lease.Closed = time.Now().UTC()
 		return lease, nil
 	}
