@@ -68,7 +68,10 @@ func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec, ow
 	}
 	recordFiles(&marker)
 	if marker.Removal != nil {
-		marker.Removal = nil
+		if marker.Removal.Reason == machine.LeaseOver {
+			s.warnf("the lease of %s, which had run out, is lifted", spec.Name)
+		}
+		callOffRemoval(&marker)
 		s.warnf("the removal of %s is called off; if it is powered off, start it, and `starter up` accepts its key again", spec.Name)
 	}
 	if marker.Adopted && marker.Key == "" {
@@ -83,6 +86,14 @@ func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec, ow
 	}
 	vm.Marker = &marker
 	return Sighting{VM: vm}, err
+}
+
+// callOffRemoval also lifts the lease that began the removal, or it would begin another.
+func callOffRemoval(m *machine.Marker) {
+	if m.Removal != nil && m.Removal.Reason == machine.LeaseOver {
+		m.Lease = nil
+	}
+	m.Removal = nil
 }
 
 // adoptableKey is acceptedKey, unless that key is already another machine's.
@@ -172,7 +183,7 @@ func (a *Activities) MarkAdopted(ctx context.Context, job Job) (Report, error) {
 			m.Owner = want.Owner
 			m.Profile = want.Profile
 			m.PreventDestroy = want.PreventDestroy
-			m.Removal = nil
+			callOffRemoval(m)
 			if job.Spec.MapPath != "" {
 				m.Maps = want.Maps
 			}

@@ -47,3 +47,13 @@ func TestAKeyIsKeptWhileAVMMayHoldIt(t *testing.T) {
 		}
 	}
 }
+
+func TestCallingOffARemovalLiftsOnlyTheLeaseThatBeganIt(t *testing.T) {
+	for reason, lifted := range map[machine.Reason]bool{machine.LeaseOver: true, machine.Named: false} {
+		marker := machine.Marker{Lease: &machine.LeaseTerm{}, Removal: &machine.Removal{Reason: reason}}
+		callOffRemoval(&marker)
+		if marker.Removal != nil || (marker.Lease == nil) != lifted {
+			t.Errorf("%s: got %+v", reason, marker)
+		}
+	}
+}

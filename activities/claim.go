@@ -24,7 +24,9 @@ func (s *step) recordFiles(vm machine.VM, spec machine.Spec) (func(*machine.Mark
 			m.Profile = spec.Profile
 		}
 		// Only the machine's own profile may lift its protection, and only by saying so.
-		if spec.PreventDestroy != nil && (*spec.PreventDestroy || m.Profile == spec.Profile) {
+		// Without its map, a command does not know what the entry there says.
+		mayLift := m.Profile == spec.Profile && (spec.MapPath != "" || len(m.Maps) == 0)
+		if spec.PreventDestroy != nil && (*spec.PreventDestroy || mayLift) {
 			m.PreventDestroy = *spec.PreventDestroy
 		}
 		s.addClaim(m, spec.MapPath)
@@ -79,6 +81,23 @@ func (a *Activities) RecordFiles(ctx context.Context, job Job) (Report, error) {
 		}
 		return Report{VM: t.VM, Warnings: s.warnings}, nil
 	})
+}
+
+// AddClaim is RecordFiles for a machine that a map lists, but whose own run did not get
+// that far. It does nothing if the machine has no VM.
+func (a *Activities) AddClaim(ctx context.Context, spec machine.Spec) error {
+	_, err := poll(ctx, a, machine.Preflight, spec.Policy, func(ctx context.Context, s *step) (machine.VM, error) {
+		found, err := s.search(ctx, spec)
+		if err != nil || len(found.ours) == 0 || !takesChanges(found.ours[0]) {
+			return machine.VM{}, err
+		}
+		change, err := s.recordFiles(found.ours[0], spec)
+		if err != nil {
+			return machine.VM{}, err
+		}
+		return found.hypervisor.Mark(ctx, found.ours[0], change)
+	})
+	return err
 }
 
 // DropClaim takes the claim of the hard map request.OnlyFrom off request.OnlyVM.

@@ -86,7 +86,8 @@ func (s *step) planNoRemoval(ctx context.Context, found search, spec machine.Spe
 type Remains struct {
 	Gone bool `json:"gone,omitempty"`
 	// Damage says how the VM stands. It is empty if its removal had not begun.
-	Damage string `json:"damage,omitempty"`
+	Damage   string   `json:"damage,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // FindRemains says how far a removal got. It changes nothing.
@@ -94,7 +95,10 @@ func (a *Activities) FindRemains(ctx context.Context, job Job) (Remains, error) 
 	return poll(ctx, a, machine.Preflight, job.Spec.Policy, func(ctx context.Context, s *step) (Remains, error) {
 		t, err := s.observe(ctx, job)
 		if machine.CodeOf(err) == machine.VMGone {
-			return Remains{Gone: true}, nil
+			spec := job.Spec
+			spec.Minion.ID = cmp.Or(job.VM.Marker.MinionID, spec.Minion.ID)
+			_ = s.warnOfLeftKeys(ctx, spec) // that the VM is gone is worth telling even if no master can be asked
+			return Remains{Gone: true, Warnings: s.warnings}, nil
 		}
 		if err != nil || t.marker().Removal == nil {
 			return Remains{}, err

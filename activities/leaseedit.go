@@ -180,7 +180,7 @@ func (e LeaseEdit) apply(m *machine.Marker, now time.Time) (refusal *machine.Fai
 	case m.Lease == nil, e.Extend != nil && m.Lease.Repeats(*e.Extend):
 	case m.Removal != nil:
 		return e.refuse(machine.Fail(machine.NoLease, "%s is already being destroyed", m.Name).
-			WithRemedy("If it is not too late, `starter cancel %s` and then `starter adopt %[1]s` call that off.", m.Name))
+			WithRemedy("If it is not too late, `starter cancel %s` and then `starter adopt -p %[2]s %[1]s` call that off.", m.Name, m.Profile))
 	case e.Extend != nil:
 		m.Lease, refusal = m.Lease.Extended(*e.Extend, now)
 	case e.LiftedBy != nil:

@@ -156,8 +156,10 @@ func takesChanges(vm machine.VM) bool { return !vm.Template && vm.Suspended != m
 func (s *step) protectingSpec(vm machine.VM, spec machine.Spec) machine.Spec {
 	for _, profile := range slices.Compact([]string{spec.Profile, vm.Marker.Profile}) {
 		// A map entry may overrule its own profile, but no other.
-		if profile == spec.Profile && spec.PreventDestroy != nil && !*spec.PreventDestroy {
-			continue
+		if profile == spec.Profile && spec.MapPath != "" && spec.PreventDestroy != nil && !*spec.PreventDestroy {
+			if !s.Maps.Exists(spec.MapPath) || s.Maps.PreventDestroy(spec.MapPath, spec.Name) != nil {
+				continue
+			}
 		}
 		specs, _, err := s.Config.Freeze([]machine.Request{{Profile: profile, Name: spec.Name}}, machine.ToFind)
 		if err == nil && removal.Protection(machine.VM{}, specs[0]) != "" {

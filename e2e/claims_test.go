@@ -114,3 +114,14 @@ func TestProtectionBeatsEveryWayOfRemoving(t *testing.T) {
 	s.up(failing, "web", "--on-failure", "destroy").fails(machine.Customize, machine.GuestLoginFailed).says("protected by prevent_destroy")
 	equal(t, "VMs", []string{"keep", "web"}, s.vmNames())
 }
+
+func TestAMapClaimsAMachineThatItCouldNotStart(t *testing.T) {
+	s := newSite(t, lab.Options{}).withHardMaps()
+	old := s.write("one/old.map", "bare: [a, b]\n")
+	s.start("up", "-m", old, "-y").ends(machine.Created, machine.Created)
+	moved := s.write("two/new.map", "bare:\n  - bad: {clone_from: 4242}\n  - b: {requires: [bad]}\n")
+	equal(t, "results", map[string]int{"template-missing": 1, "requirement-failed": 1}, s.start("up", "-m", moved, "-y").exits(1).tally())
+	s.write("one/old.map", "bare: [a]\n")
+	s.start("up", "-m", old, "-y", "-H").ends(machine.Unchanged, machine.Unchanged)
+	s.hasVMs(2)
+}

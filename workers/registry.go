@@ -16,6 +16,7 @@ func allWorkflows() map[string]any {
 		workflows.RebootName:    workflows.Reboot,
 		workflows.AdoptName:     workflows.Adopt,
 		workflows.ForgetKeyName: workflows.ForgetKey,
+		workflows.AddClaimName:  workflows.AddClaim,
 		workflows.DropClaimName: workflows.DropClaim,
 
 		workflows.FleetName:      workflows.Fleet,

@@ -8,9 +8,6 @@ import (
 	"example.com/muster/machine"
 )
 
-// DropClaimName is the name of the workflow DropClaim.
-const DropClaimName = "DropClaim"
-
 // Destroy removes a machine's VM and its key, if they are ours and the reason for
 // it still holds. It ends as destroyed only if it removed the VM.
 func Destroy(ctx workflow.Context, request machine.Request) (machine.Result, error) {
@@ -90,10 +87,12 @@ func (r *run) failRemoval(ctx workflow.Context, cause error) (machine.Result, er
 	case err != nil:
 		failure.Message += "; the VM could not be read afterwards, and may be powered off and without its key"
 	case remains.Gone && failure.Code == machine.Cancelled:
-		r.warn("the cancellation came too late: the VM was already being deleted")
+		// It cannot be told whether this run or somebody else deleted it.
+		failure.Message += ", too late to keep the VM, which is gone"
+		failure.Remedy = "`starter up` builds the machine anew."
+		r.warn(remains.Warnings...)
 		r.removed = true
 		r.announce(ctx, machine.DestroyedEvent)
-		return r.succeed(ctx, machine.Destroyed)
 	case remains.Damage != "":
 		failure.Message += "; its removal had begun, and " + remains.Damage
 		if failure.Code == machine.Cancelled {
@@ -101,21 +100,4 @@ func (r *run) failRemoval(ctx workflow.Context, cause error) (machine.Result, er
 		}
 	}
 	return r.fail(ctx, &failure)
-}
-
-// DropClaim takes a hard map's claim off a machine that has moved to another map.
-// It only edits the marker, so it may run beside the machine's own run.
-func DropClaim(ctx workflow.Context, request machine.Request) error {
-	r, err := newRun(ctx, request)
-	if err != nil {
-		return err
-	}
-	err = r.freeze(ctx, machine.ToFind)
-	if err == nil {
-		err = r.call(ctx, "Take the map's claim out of the marker", nil, r.steps.DropClaim, r.job.Spec, request)
-	}
-	if err != nil {
-		_, err = r.fail(ctx, err)
-	}
-	return err
 }

@@ -32,7 +32,7 @@ func Enroll(ctx workflow.Context, request machine.Request) (machine.Result, erro
 
 func (r *run) surveyExisting(ctx workflow.Context) (survey activities.Survey, err error) {
 	if err = r.call(ctx, "Check the guest and the master", &survey, r.steps.PreflightExisting, r.job.Spec, r.request); err == nil {
-		r.adopt(ctx, survey)
+		r.applyPreflight(ctx, survey)
 	}
 	return survey, err
 }

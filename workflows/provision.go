@@ -55,7 +55,7 @@ func (r *run) survey(ctx workflow.Context) (survey activities.Survey, err error)
 		if err := r.call(ctx, "Check the hypervisor, the installer and the master", &survey, r.steps.Preflight, r.job.Spec, r.request.ReplaceKey, r.request.TTL, r.request.Requester); err != nil {
 			return survey, err
 		}
-		r.adopt(ctx, survey)
+		r.applyPreflight(ctx, survey)
 		if survey.Finding != activities.Cloning {
 			return survey, nil
 		}
@@ -65,7 +65,7 @@ func (r *run) survey(ctx workflow.Context) (survey activities.Survey, err error)
 	}
 }
 
-func (r *run) adopt(ctx workflow.Context, survey activities.Survey) {
+func (r *run) applyPreflight(ctx workflow.Context, survey activities.Survey) {
 	r.job = survey.Job
 	r.leasable = survey.Leasable
 	r.job.Token = r.token(ctx)

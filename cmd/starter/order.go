@@ -104,6 +104,7 @@ func (a *app) carryOut(ctx context.Context, o order) error {
 		if err != nil {
 			return err
 		}
+		o.claimHeldBack(ctx, c, results)
 		removed, err := a.removeSurplus(ctx, c, surplus, results, warnings)
 		if err != nil {
 			return err

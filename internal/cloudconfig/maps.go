@@ -27,8 +27,15 @@ type Maps struct {
 	// Remote is set on a worker whose clients may have maps that it lacks.
 	Remote bool
 
-	// names has, for each path, the machines' names in lower case.
-	names filecache.Cache[string, map[string]bool]
+	// entries has, for each path, the machines by their names in lower case.
+	entries filecache.Cache[string, map[string]mapEntry]
+}
+
+// mapEntry is what a map says of one machine's fate.
+type mapEntry struct {
+	listed bool
+	// preventDestroy is nil where the entry does not set it.
+	preventDestroy *bool
 }
 
 // Complete reports whether the user's maps are on this host.
@@ -52,11 +59,23 @@ func (m *Maps) Same(path, other string) bool {
 
 // Lists reports whether the map at path has a machine of that name.
 func (m *Maps) Lists(path, name string) (bool, error) {
-	names, err := m.names.Get(path, func(sources *filecache.Sources) (map[string]bool, error) { return m.readNames(path, sources) })
-	return names[strings.ToLower(name)], err
+	entry, err := m.entry(path, name)
+	return entry.listed, err
 }
 
-func (m *Maps) readNames(path string, sources *filecache.Sources) (map[string]bool, error) {
+// PreventDestroy is that setting in the machine's entry in the map at path. It is nil
+// if there is none, or the map cannot be read.
+func (m *Maps) PreventDestroy(path, name string) *bool {
+	entry, _ := m.entry(path, name)
+	return entry.preventDestroy
+}
+
+func (m *Maps) entry(path, name string) (mapEntry, error) {
+	entries, err := m.entries.Get(path, func(sources *filecache.Sources) (map[string]mapEntry, error) { return m.readEntries(path, sources) })
+	return entries[strings.ToLower(name)], err
+}
+
+func (m *Maps) readEntries(path string, sources *filecache.Sources) (map[string]mapEntry, error) {
 	dir, err := filepath.Abs(m.ConfigDir)
 	if err != nil {
 		return nil, err
@@ -74,11 +93,16 @@ func (m *Maps) readNames(path string, sources *filecache.Sources) (map[string]bo
 		// The reader's own words may quote a secret, as nothing was concealed.
 		return nil, Problems{{File: path, Message: "it is no valid map; `starter validate -m` says why"}}
 	}
-	names := map[string]bool{}
-	for _, entry := range reader.entries {
-		names[strings.ToLower(entry.Request.Name)] = true
+	entries := map[string]mapEntry{}
+	for _, written := range reader.entries {
+		entry := mapEntry{listed: true}
+		if settings := (section{node: written.written}).quiet(); settings.has("prevent_destroy") {
+			// A value that is neither True nor False errs towards protection.
+			entry.preventDestroy = new(settings.boolean("prevent_destroy", true))
+		}
+		entries[strings.ToLower(written.Request.Name)] = entry
 	}
-	return names, nil
+	return entries, nil
 }
 
 // OtherListing returns a map beside the one at path, or in cloud.maps.d, that

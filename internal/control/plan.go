@@ -43,6 +43,11 @@ func (c *Controller) Plan(ctx context.Context, in activities.PlanInput) ([]machi
 	return plan, nil
 }
 
+// AddClaim has request's map claim the machine, if that has a VM.
+func (c *Controller) AddClaim(ctx context.Context, request machine.Request) error {
+	return c.ask(ctx, workflows.AddClaimName, nil, request)
+}
+
 // DropClaim takes the claim of the hard map request.OnlyFrom off request.OnlyVM.
 func (c *Controller) DropClaim(ctx context.Context, request machine.Request) error {
 	return c.ask(ctx, workflows.DropClaimName, nil, request)

@@ -47,6 +47,8 @@ type Maps interface {
 	// Same reports whether two paths lead to one file.
 	Same(path, other string) bool
 	Lists(path, name string) (bool, error)
+	// PreventDestroy is that setting in the machine's entry, or nil.
+	PreventDestroy(path, name string) *bool
 	// OtherListing returns a map beside the one at path, or in cloud.maps.d, that
 	// lists name. It returns "" if there is none.
 	OtherListing(path, name string) (string, error)
@@ -70,7 +72,13 @@ func (o Order) Check(vm machine.VM, spec machine.Spec, maps Maps, now time.Time)
 	if err := o.checkReason(vm, maps, now); err != nil {
 		return err
 	}
-	if protection := Protection(vm, spec); protection != "" && (!o.Unprotect || o.Reason != machine.Named) {
+	protection := Protection(vm, spec)
+	for _, claim := range vm.Marker.Maps {
+		if prevented := maps.PreventDestroy(claim, vm.Marker.Name); prevented != nil && *prevented {
+			protection = "prevent_destroy: True in " + claim
+		}
+	}
+	if protection != "" && (!o.Unprotect || o.Reason != machine.Named) {
 		return machine.Fail(machine.Protected, "%s (VM %s) is protected by %s", vm.Marker.Name, vm.ID, protection).
 			WithRemedy("If it is really to go, run `starter destroy --unprotect %s`.", vm.Marker.Name)
 	}

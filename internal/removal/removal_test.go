@@ -50,6 +50,7 @@ func TestMapsDecideByWhatTheirFilesSayNow(t *testing.T) {
 		"the map is gone":        {claims: []string{ours}, hard: "bad-input", named: "remove"},
 		"another map claims it":  {files: files{ours: withoutWeb, other: withWeb}, claims: []string{ours, other}, hard: "moved", named: "other-map"},
 		"that map was cut short": {files: files{ours: withoutWeb, other: ""}, claims: []string{ours, other}, hard: "moved", named: "other-map"},
+		"its entry protects it":  {files: files{ours: "small: [web: {prevent_destroy: True}]"}, claims: []string{ours}, hard: "spare", named: "protected"},
 		"that map is gone":       {files: files{ours: withoutWeb}, claims: []string{ours, other}, hard: "remove", named: "remove"},
 
 		"a map beside it lists it":  {files: files{ours: withoutWeb, "maps/new": withWeb}, claims: []string{ours}, hard: "moved", named: "remove"},

@@ -1,0 +1,43 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"example.com/muster/machine"
+)
+
+// The names of the workflows that change a map's claim on a machine. They only edit
+// the marker, so they may run beside the machine's own run.
+const (
+	AddClaimName  = "AddClaim"
+	DropClaimName = "DropClaim"
+)
+
+// AddClaim has request's map claim a machine whose own run did not get that far.
+func AddClaim(ctx workflow.Context, request machine.Request) error {
+	return editClaim(ctx, request, func(r *run) error {
+		return r.call(ctx, "Record the map's claim in the marker", nil, r.steps.AddClaim, r.job.Spec)
+	})
+}
+
+// DropClaim takes a hard map's claim off a machine that has moved to another map.
+func DropClaim(ctx workflow.Context, request machine.Request) error {
+	return editClaim(ctx, request, func(r *run) error {
+		return r.call(ctx, "Take the map's claim out of the marker", nil, r.steps.DropClaim, r.job.Spec, request)
+	})
+}
+
+func editClaim(ctx workflow.Context, request machine.Request, edit func(*run) error) error {
+	r, err := newRun(ctx, request)
+	if err != nil {
+		return err
+	}
+	err = r.freeze(ctx, machine.ToFind)
+	if err == nil {
+		err = edit(r)
+	}
+	if err != nil {
+		_, err = r.fail(ctx, err)
+	}
+	return err
+}
