@@ -102,7 +102,7 @@ func (s *step) adoptableKey(ctx context.Context, vm machine.VM, spec machine.Spe
 	if err != nil {
 		return "", err
 	}
-	holder, err := s.keyHolder(ctx, spec, vm, key)
+	holder, err := s.keyHolder(ctx, spec, vm, spec.Minion.ID, key)
 	if holder != nil {
 		return "", machine.Fail(machine.KeyConflict, "the key that is accepted for %s belongs to %s, which is VM %s on the provider %s", spec.Minion.ID, holder.Name, holder.ID, holder.Provider).
 			WithRemedy("Nothing was changed. Give VM %s another minion id, or destroy %s first.", vm.ID, holder.Name)

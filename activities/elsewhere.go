@@ -57,9 +57,10 @@ func (s *step) listEverywhere(ctx context.Context, spec machine.Spec, wanted lis
 	return machine.Inventory{Machines: all.Rows, Failures: all.Failures}, err
 }
 
-// keyHolder returns a machine of ours, other than vm, whose marker has that key. It
-// fails if a provider cannot be asked.
-func (s *step) keyHolder(ctx context.Context, spec machine.Spec, vm machine.VM, key string) (*machine.Listed, error) {
+// keyHolder returns a machine of ours, other than vm, whose marker has that key under
+// that minion id. Clones of one template may share a key under different ids, and each
+// entry is then one machine's. It fails if a provider cannot be asked.
+func (s *step) keyHolder(ctx context.Context, spec machine.Spec, vm machine.VM, id, key string) (*machine.Listed, error) {
 	if key == "" {
 		return nil, nil
 	}
@@ -73,7 +74,7 @@ func (s *step) keyHolder(ctx context.Context, spec machine.Spec, vm machine.VM, 
 		return nil, err
 	}
 	for _, listed := range slices.Concat(namesakes.Machines, all.Machines) {
-		if listed.Key == key && (listed.ID != vm.ID || listed.UUID != vm.Identity.UUID) {
+		if listed.Key == key && listed.MinionID == id && (listed.ID != vm.ID || listed.UUID != vm.Identity.UUID) {
 			return &listed, nil
 		}
 	}

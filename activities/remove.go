@@ -196,7 +196,7 @@ func (s *step) removeKey(ctx context.Context, spec machine.Spec, vm machine.VM) 
 // removeOrphanedKey removes the key of a VM that something else has deleted, unless a
 // replica has been adopted with that key since.
 func (s *step) removeOrphanedKey(ctx context.Context, job Job) error {
-	holder, err := s.keyHolder(ctx, job.Spec, job.VM, job.VM.Marker.Key)
+	holder, err := s.keyHolder(ctx, job.Spec, job.VM, job.VM.Marker.MinionID, job.VM.Marker.Key)
 	if err != nil {
 		return err
 	}
@@ -214,7 +214,7 @@ func (t *target) sharesKey(ctx context.Context) (bool, error) {
 	if !marker.Adopted || !marker.Built.At.IsZero() {
 		return false, nil
 	}
-	holder, err := t.keyHolder(ctx, t.Spec, t.VM, marker.Key)
+	holder, err := t.keyHolder(ctx, t.Spec, t.VM, marker.MinionID, marker.Key)
 	if holder != nil {
 		t.warnf("the key of %s is kept, since it also belongs to %s, which is VM %s on the provider %s", marker.MinionID, holder.Name, holder.ID, holder.Provider)
 	}
