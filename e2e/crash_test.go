@@ -91,7 +91,7 @@ func TestTwoStateFoldersBuildOneMachine(t *testing.T) {
 func TestASecondStarterJoinsAndTakesOver(t *testing.T) {
 	s := newSite(t, lab.Options{})
 	first, hold := s.stoppedInClone(pvesim.Stub, dhcp, "web")
-	s.up(static, "WEB").fails(machine.Preflight, machine.Busy, "another name and profile", "starter cancel")
+	s.up(static, "WEB").fails(machine.Preflight, machine.Busy, "with another profile", "starter cancel")
 
 	second := s.up(dhcp, "web")
 	second.untilItSays("web: clone")
