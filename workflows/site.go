@@ -23,6 +23,6 @@ func SiteRecord(workflow.Context) error { return nil }
 func DependsOnSite(workflowType string) bool {
 	return !slices.Contains([]string{
 		activities.GateWorkflow, activities.TurnWorkflow, SiteRecordName, LeaseSweepName, activities.EditLeaseWorkflow, AddClaimName, DropClaimName,
-		DoctorName, ValidateName, PlanName, CatalogName, ListName, QueryName, RollCallName, CheckupName,
+		SealingKeyName, DoctorName, ValidateName, PlanName, CatalogName, ListName, QueryName, RollCallName, CheckupName,
 	}, workflowType)
 }
