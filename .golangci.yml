@@ -39,6 +39,9 @@ linters:
           deny:
             - pkg: go.temporal.io/server
               desc: only internal/embedded imports the Temporal server
+    misspell:
+      # These are the typing mistakes that Muster refuses, and its tests make.
+      ignore-rules: [aproval, destory, nmae]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -17,7 +17,7 @@ func TestAKeyInPlaceOfItsPathIsNeverPrinted(t *testing.T) {
 		"TEMPORAL_TLS_CLIENT_KEY_PATH":     {temporal, "TEMPORAL_TLS_CLIENT_CERT_PATH=" + s.write("client.pem", "x")},
 		"OTEL_EXPORTER_OTLP_CERTIFICATE":   {"OTEL_EXPORTER_OTLP_ENDPOINT=https://127.0.0.1:1"},
 	} {
-		s.env = append(others, variable+"="+key)
+		s.env = append([]string{variable + "=" + key}, others...)
 		list := s.start("list")
 		<-list.ended
 		contains(t, list.output(), "not shown")

@@ -47,6 +47,15 @@ func wholeTrace(t *testing.T, sink *otlpsink.Sink) otlpsink.Spans {
 	return all.Where(func(span otlpsink.Span) bool { return span.Trace == traces[0] })
 }
 
+// withoutSweeps leaves out the traces of the sweeps for leases, which belong to no run.
+func withoutSweeps(all otlpsink.Spans) otlpsink.Spans {
+	sweeps := map[string]bool{}
+	for _, span := range all {
+		sweeps[span.Trace] = sweeps[span.Trace] || strings.Contains(span.Name, "Sweep")
+	}
+	return all.Where(func(span otlpsink.Span) bool { return !sweeps[span.Trace] })
+}
+
 func jsonText(t *testing.T, value any) string {
 	t.Helper()
 	text, err := json.Marshal(value)
@@ -192,12 +201,15 @@ func TestTeamSeesOneTraceAcrossAKilledWorker(t *testing.T) {
 	equal(t, "spans without their parent", nil, sink.Spans().Orphans())
 	s.Cluster.Inject(pvesim.Fault{Kind: pvesim.NodeUnreachable, PathSuffix: "/status/start"})
 	second := s.startTracedWorker()
+	// The sweep for leases logs in to Proxmox first, and the run must read the password itself.
+	second.untilItSays(`"step":"SweepLeases"`)
+	s.Cluster.ExpireTickets()
 	hold.Release()
 	up.ends(machine.Ready)
 	second.until("the run's end is traced", func() bool { return len(sink.Spans().Named("Provision total")) > 0 })
 
 	trace := wholeTrace(t, sink)
-	equal(t, "spans in other traces", len(sink.Spans()), len(trace))
+	equal(t, "spans in other traces", nil, withoutSweeps(sink.Spans()).Where(func(span otlpsink.Span) bool { return span.Trace != trace[0].Trace }))
 	equal(t, "processes", 3, len(trace.Values("service.instance.id")))
 	equal(t, "services", []string{"muster-starter", "muster-worker"}, trace.Values("service.name"))
 	hasLineage(t, trace, "starter up", "Provision", "SeedKey", "guest seed-key", "winrm run")

@@ -160,7 +160,7 @@ func (c *SiteClaim) read(ctx context.Context, queue string) (recorded siteIdenti
 	}
 	info := description.GetWorkflowExecutionInfo()
 	if converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[siteMemo], &recorded) != nil || recorded.equals(siteIdentity{}) {
-		return siteIdentity{}, written, nil // no worker wrote it
+		return siteIdentity{}, written, nil //nolint:nilerr // a record that cannot be read was written by no worker
 	}
 	return recorded, info.GetStartTime().AsTime(), nil
 }

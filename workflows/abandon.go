@@ -85,8 +85,8 @@ func (r *run) removeFailedBuild(ctx workflow.Context) (gone bool, err error) {
 	const kept = "the VM is kept in spite of --on-failure destroy, since "
 	order := removal.Order{Reason: machine.FailedBuild, By: r.status.Requester, Run: r.job.Token}
 	// Remove checks this too, but only after the event has told of a destruction.
-	if err := order.CheckFailedBuild(*r.job.VM.Marker); err != nil {
-		r.warn(kept + err.Error())
+	if why := order.WhyBuildIsKept(*r.job.VM.Marker); why != "" {
+		r.warn(kept + why)
 		return false, nil
 	}
 	if protection := removal.Protection(r.job.VM, r.job.Spec); protection != "" {

@@ -78,9 +78,9 @@ type checkedSignals struct {
 
 // HandleSignal runs outside the workflow's coroutines, so it can show nothing itself.
 func (s *checkedSignals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	if failure := s.checks.check(in); failure != nil { //workflowcheck:ignore
+	if failure := s.checks.check(in); failure != nil {
 		s.refused = &RefusedSignal{Signal: in.SignalName, Failure: failure}
-		return nil
+		return nil //nolint:nilerr // an error here would fail the workflow, where only the signal is refused
 	}
 	return s.Next.HandleSignal(ctx, in)
 }

@@ -119,20 +119,23 @@ func (o Order) checkReason(vm machine.VM, maps Maps, now time.Time) error {
 		}
 		return nil
 	case machine.FailedBuild:
-		return o.CheckFailedBuild(*marker)
+		if why := o.WhyBuildIsKept(*marker); why != "" {
+			return &Spared{Why: why}
+		}
+		return nil
 	}
 	return machine.Fail(machine.Internal, "%q is no reason to remove %s", o.Reason, marker.Name).WithRemedy("Report this as a bug in Muster.")
 }
 
-// CheckFailedBuild is the part of Check for machine.FailedBuild. It returns nil or a *Spared.
-func (o Order) CheckFailedBuild(marker machine.Marker) error {
+// WhyBuildIsKept is the part of Check for machine.FailedBuild. It is "" if that reason holds.
+func (o Order) WhyBuildIsKept(marker machine.Marker) string {
 	if marker.Ready() || marker.Created || marker.Adopted {
-		return &Spared{Why: "it has been handed over, and may be in use"}
+		return "it has been handed over, and may be in use"
 	}
 	if o.Run == "" || marker.Token != o.Run {
-		return &Spared{Why: "an earlier run cloned it"}
+		return "an earlier run cloned it"
 	}
-	return nil
+	return ""
 }
 
 // CheckLeftMap is the part of Check that reads the files for machine.LeftMap. A

@@ -47,7 +47,7 @@ const (
 	NoQuorum FaultKind = "no-quorum"
 )
 
-// Always, as Fault.Times, makes a fault strike every time.
+// Always is the Fault.Times of a fault that strikes every time.
 const Always = math.MaxInt
 
 // Fault is one injected misbehaviour.

@@ -45,7 +45,7 @@ func (v *VCenter) whileOn(m *vm, delay time.Duration, act func()) {
 // real host's latest sample may be 20 seconds old.
 func (v *VCenter) queryPerf(r *types.QueryPerf) (any, *fault) {
 	var reply struct {
-		Returnval []types.BasePerfEntityMetricBase `xml:"returnval,omitempty,typeattr"`
+		Returnval []types.BasePerfEntityMetricBase `xml:"returnval,omitempty,typeattr"` //nolint:staticcheck // typeattr is an option of govmomi's own XML encoder
 	}
 	for _, query := range r.QuerySpec {
 		m, failure := v.findVM(query.Entity)
