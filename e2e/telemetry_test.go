@@ -47,13 +47,14 @@ func wholeTrace(t *testing.T, sink *otlpsink.Sink) otlpsink.Spans {
 	return all.Where(func(span otlpsink.Span) bool { return span.Trace == traces[0] })
 }
 
-// withoutSweeps leaves out the traces of the sweeps for leases, which belong to no run.
-func withoutSweeps(all otlpsink.Spans) otlpsink.Spans {
-	sweeps := map[string]bool{}
+// withoutUpkeep leaves out the traces that belong to no run: a worker's record of its
+// site, and its sweeps for leases.
+func withoutUpkeep(all otlpsink.Spans) otlpsink.Spans {
+	upkeep := map[string]bool{}
 	for _, span := range all {
-		sweeps[span.Trace] = sweeps[span.Trace] || strings.Contains(span.Name, "Sweep")
+		upkeep[span.Trace] = upkeep[span.Trace] || strings.Contains(span.Name, "Sweep") || strings.Contains(span.Name, "SiteRecord")
 	}
-	return all.Where(func(span otlpsink.Span) bool { return !sweeps[span.Trace] })
+	return all.Where(func(span otlpsink.Span) bool { return !upkeep[span.Trace] })
 }
 
 func jsonText(t *testing.T, value any) string {
@@ -209,7 +210,7 @@ func TestTeamSeesOneTraceAcrossAKilledWorker(t *testing.T) {
 	second.until("the run's end is traced", func() bool { return len(sink.Spans().Named("Provision total")) > 0 })
 
 	trace := wholeTrace(t, sink)
-	equal(t, "spans in other traces", nil, withoutSweeps(sink.Spans()).Where(func(span otlpsink.Span) bool { return span.Trace != trace[0].Trace }))
+	equal(t, "spans in other traces", nil, withoutUpkeep(sink.Spans()).Where(func(span otlpsink.Span) bool { return span.Trace != trace[0].Trace }))
 	equal(t, "processes", 3, len(trace.Values("service.instance.id")))
 	equal(t, "services", []string{"muster-starter", "muster-worker"}, trace.Values("service.name"))
 	hasLineage(t, trace, "starter up", "Provision", "SeedKey", "guest seed-key", "winrm run")
