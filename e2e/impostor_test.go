@@ -158,7 +158,8 @@ func TestThePinnedHostKeyGivesWayOnlyToTheHypervisor(t *testing.T) {
 	s := newSite(t, lab.Options{TuneFastLinux: func(c *fastlinux.Config) {
 		var replaced atomic.Bool
 		c.Intercept = func(guest *fastlinux.Guest, operation, _ string, perform func()) bool {
-			if perform(); operation == "seed-key" && !replaced.Swap(true) {
+			perform()
+			if operation == "seed-key" && !replaced.Swap(true) {
 				guest.ReplaceHostKey()
 			}
 			return true

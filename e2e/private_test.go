@@ -114,7 +114,8 @@ func TestAMapsPrivateSettingsTravelSealedToRemoteWorkers(t *testing.T) {
 	must(t, os.WriteFile(path, text, 0o600))
 	s.start("destroy", "-m", path, "-y").exits(0)
 	histories := s.allHistories("web")
-	if contains(t, histories, `"cores":3`); strings.Contains(histories, privateMark) {
+	contains(t, histories, `"cores":3`)
+	if strings.Contains(histories, privateMark) {
 		t.Error("a history holds a private setting")
 	}
 }

@@ -48,7 +48,8 @@ func TestAFileSettingThatHoldsItsContentIsNotQuoted(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err = config.Resolve(Entries(machine.Request{Profile: "win", Name: "vm1"}), Build)
-		if mentions(t, err, "cloud.profiles:7: "+c.key); strings.Contains(fmt.Sprint(err), secret) {
+		mentions(t, err, "cloud.profiles:7: "+c.key)
+		if strings.Contains(fmt.Sprint(err), secret) {
 			t.Errorf("%s is quoted: %v", c.key, err)
 		}
 	}

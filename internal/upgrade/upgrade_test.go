@@ -110,7 +110,8 @@ func (s *site) hasMoved(old map[string]string) {
 	}
 	working := s.latest("machine/working").GetExecution().GetRunId()
 	var holder activities.Execution
-	if upgrade.Decode(s.latest(turnID).GetMemo().GetFields()[activities.HolderKey], &holder); holder.RunID != working {
+	upgrade.Decode(s.latest(turnID).GetMemo().GetFields()[activities.HolderKey], &holder)
+	if holder.RunID != working {
 		t.Errorf("the turn is held by %v", holder)
 	}
 

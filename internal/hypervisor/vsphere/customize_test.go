@@ -65,9 +65,11 @@ func (l *lab) puppetRun() (*run, func(stage sim.Customization, name, address str
 func TestSysprep(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	r := l.run("a.example.com")
-	r.spec.Guest.TimeZone, r.spec.Guest.Join = "W. Europe Standard Time", join()
+	r.spec.Guest.TimeZone = "W. Europe Standard Time"
+	r.spec.Guest.Join = join()
 	wanted := r.spec.VSphere.Customization
-	wanted.ProductKey, r.spec.Private.RunOnce = machine.SecretRef{File: "key"}, []string{"cmd /c echo <1>"}
+	wanted.ProductKey = machine.SecretRef{File: "key"}
+	r.spec.Private.RunOnce = []string{"cmd /c echo <1>"}
 	wanted.DNSDomain, wanted.DNSServers = "example.com", []netip.Addr{netip.MustParseAddr("127.0.20.53")}
 	vm := r.build().truth()
 	equal(t, "specification", &types.CustomizationSpec{
