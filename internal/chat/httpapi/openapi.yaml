@@ -176,6 +176,7 @@ components:
         warn_at: {type: string, format: date-time}
         ends: {type: string, format: date-time}
         after_build: {type: string, description: "While the VM is being built, how long after the build the lease ends."}
+        extended: {type: boolean, description: Time has been added to the lease.}
         outcome: {type: string}
         trouble: {type: string}
         closed: {type: string, format: date-time}
