@@ -30,11 +30,13 @@ func TestAddressComesFromTheFirstNIC(t *testing.T) {
 				{Name: "Ethernet 2", MAC: "02:00:00:00:00:02", Addresses: prefixes("198.51.100.2/24")},
 				{Name: "Ethernet", MAC: vm.Identity.MACs[0], Addresses: prefixes(onFirstNIC...)},
 			}})
-			return l.client.Address(t.Context(), vm, spec)
+			// The first client is backing off from the agent, which it found silent.
+			return l.connect().Address(t.Context(), vm, spec)
 		}
 		unusable := []string{"fe80::1/64", "169.254.3.4/16", "10.1.1.1/8", "2001:db8::5/64"}
 		_, err = address(unusable...)
-		wantWait(t, err)
+		expiry := wantWait(t, err).Expiry
+		wantFailure(t, &expiry, machine.NoAddress, "no usable address")
 		got, err := address(append(unusable, "127.0.4.5/8")...)
 		must(t, err)
 		equal(t, "address", "127.0.4.5", got)
