@@ -13,7 +13,8 @@ import (
 // the seeded one. It is safe to repeat because it compares keys, not ids.
 func (a *Activities) AcceptKey(ctx context.Context, job Job) (Report, error) {
 	return a.advance(ctx, machine.Accept, job, func(ctx context.Context, t *target) error {
-		id, ours := t.Spec.Minion.ID, t.marker().Key
+		id := t.Spec.Minion.ID
+		ours := t.marker().Key
 		var missing []string
 		err := t.eachKeys(ctx, t.Spec, func(master namedMaster, keys saltmaster.Keys) error {
 			if err := checkKeys(master.name, id, keys, ours, nil); err != nil {

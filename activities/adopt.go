@@ -150,7 +150,8 @@ func (s *step) acceptedKey(ctx context.Context, spec machine.Spec) (key string, 
 		case accepted == "":
 			s.warnf("the master %s accepts no key for %s", master.name, spec.Minion.ID)
 		case key == "":
-			key, holder = accepted, master.name
+			key = accepted
+			holder = master.name
 		case accepted != key:
 			return machine.Fail(machine.KeyConflict, "the master %s accepts %s for %s, but %s accepts %s", holder, key, spec.Minion.ID, master.name, accepted).
 				WithRemedy("Delete the one that is not this machine's with `salt-key -d %s`, then run the same command again.", spec.Minion.ID)

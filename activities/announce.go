@@ -42,7 +42,9 @@ func (a *Activities) Announce(ctx context.Context, spec machine.Spec, event mach
 func eventData(spec machine.Spec, event machine.Event) map[string]string {
 	data := map[string]string{"name": spec.Name}
 	if event == machine.CreatingEvent || event == machine.CreatedEvent {
-		data["profile"], data["provider"], data["driver"] = spec.Profile, spec.Provider+":"+spec.Driver, spec.Driver
+		data["profile"] = spec.Profile
+		data["provider"] = spec.Provider + ":" + spec.Driver
+		data["driver"] = spec.Driver
 	}
 	if keys, filtered := spec.EventKeys[event]; filtered {
 		maps.DeleteFunc(data, func(key, _ string) bool { return !slices.Contains(keys, key) })

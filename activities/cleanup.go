@@ -37,7 +37,8 @@ func (a *Activities) Withdraw(ctx context.Context, job Job) (Report, error) {
 	return poll(ctx, a, machine.CleanUp, job.Spec.Policy, func(ctx context.Context, s *step) (Report, error) {
 		t, err := s.observe(ctx, job)
 		if machine.CodeOf(err) == machine.VMGone {
-			t, err = &target{step: s, Job: job}, nil
+			t = &target{step: s, Job: job}
+			err = nil
 			t.VM.Running = false
 		}
 		if err != nil {
@@ -63,7 +64,8 @@ func (t *target) withdrawMinion(ctx context.Context) error {
 	if t.Existing != nil && t.Existing.KeyAccepted {
 		return nil
 	}
-	spec, ours := t.Spec, t.marker().Key
+	spec := t.Spec
+	ours := t.marker().Key
 	spec.Minion.ID = t.marker().MinionID
 	return t.everyMaster(spec, func(master namedMaster) error {
 		keys, err := master.Keys(ctx, spec.Minion.ID)

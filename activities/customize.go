@@ -101,7 +101,10 @@ func (a *Activities) HandOver(ctx context.Context, job Job) (Report, error) {
 			}
 		}
 		template := t.Spec.VSphere != nil && t.Spec.VSphere.MakeTemplate
-		if err := t.mark(ctx, func(m *machine.Marker) { m.Created, m.Template = true, template }); err != nil {
+		if err := t.mark(ctx, func(m *machine.Marker) {
+			m.Created = true
+			m.Template = template
+		}); err != nil {
 			return err
 		}
 		return t.hypervisor.HandOver(ctx, t.VM, t.Spec)

@@ -62,7 +62,8 @@ func (s *step) findBuilt(ctx context.Context, spec machine.Spec) (*target, error
 		spec.Minion.ID = vm.Marker.MinionID
 	}
 	if vm.Marker.Address != "" && (spec.Guest.Address != "" || finalAddress(spec) != "") {
-		spec.Guest.Address, spec.Guest.Network = vm.Marker.Address, machine.Network{}
+		spec.Guest.Address = vm.Marker.Address
+		spec.Guest.Network = machine.Network{}
 	}
 	return &target{step: s, Job: Job{Spec: spec, Owner: found.owner, VM: vm}, hypervisor: found.hypervisor}, nil
 }
@@ -107,7 +108,8 @@ func (t *target) examine(ctx context.Context, d *diagnosis) {
 }
 
 func (t *target) examineMasters(ctx context.Context, d *diagnosis) {
-	id, ours := t.Spec.Minion.ID, t.marker().Key
+	id := t.Spec.Minion.ID
+	ours := t.marker().Key
 	err := t.eachMaster(t.Spec, func(master namedMaster) error {
 		keys, err := master.Keys(ctx, id)
 		if err != nil {

@@ -32,9 +32,11 @@ func (t *target) dropped(ctx context.Context, addresses []string, began time.Dur
 		case check.Fault != machine.DroppedFault:
 			return nil
 		case rule == nil:
-			rule, seen = check.Rule, hop.String()
+			rule = check.Rule
+			seen = hop.String()
 		default:
-			rule.Addresses, seen = slices.Concat(rule.Addresses, check.Rule.Addresses), seen+" and "+hop.Address()
+			rule.Addresses = slices.Concat(rule.Addresses, check.Rule.Addresses)
+			seen = seen + " and " + hop.Address()
 		}
 	}
 	if rule == nil || ctx.Err() != nil {

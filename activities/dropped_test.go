@@ -15,7 +15,8 @@ func TestADroppedGuestNamesTheRuleAfterAMinute(t *testing.T) {
 	// No other test listens on this address, so the port stays free once it is closed.
 	address, restore := blackhole.At(t, "127.0.53.2:0")
 	guest := &target{step: &step{pulse: &pulse{origin: time.Now()}}, hypervisor: struct{ Hypervisor }{}}
-	guest.VM.Running, guest.Spec.Guest.Windows = true, &machine.Windows{WinRM: machine.WinRM{Port: int(address.Port())}}
+	guest.VM.Running = true
+	guest.Spec.Guest.Windows = &machine.Windows{WinRM: machine.WinRM{Port: int(address.Port())}}
 	look := func() *machine.Wait {
 		return guest.dropped(t.Context(), []string{address.Addr().String()}, guest.pulse.worked())
 	}

@@ -86,7 +86,8 @@ func (s *step) meetExisting(ctx context.Context, spec machine.Spec) (*target, gu
 // keepMinion decides what stays of an installed minion. What an earlier run of
 // ours left half done is nobody's working minion, so that is finished instead.
 func (t *target) keepMinion(ctx context.Context, state guest.State, request machine.Request) error {
-	salt, existing := *state.Salt, t.Existing
+	salt := *state.Salt
+	existing := t.Existing
 	if err := t.findKey(ctx, salt); err != nil {
 		return err
 	}
@@ -108,7 +109,8 @@ func (t *target) keepMinion(ctx context.Context, state guest.State, request mach
 // findKey learns whether the installed key is accepted, and refuses one that is
 // accepted under another id.
 func (t *target) findKey(ctx context.Context, salt guest.Installed) error {
-	existing, key := t.Existing, t.marker().Key
+	existing := t.Existing
+	key := t.marker().Key
 	if key == "" {
 		return nil
 	}

@@ -135,7 +135,8 @@ func (a *Activities) RecordEnrolledKey(ctx context.Context, job Job) (Report, er
 		if err != nil {
 			return Report{}, err
 		}
-		id, key := job.Spec.Minion.ID, job.VM.Marker.Key
+		id := job.Spec.Minion.ID
+		key := job.VM.Marker.Key
 		old := *vm.Marker
 		if old.MinionID != id || old.Key != key {
 			if err := s.withdraw(ctx, job.Spec, old.MinionID, old.Key); err != nil {

@@ -46,7 +46,8 @@ func (d *diagnosis) weigh(evidence guest.Evidence, system system, ours string) {
 
 func (d *diagnosis) weighRoots(roots []guest.Root, ours string) {
 	for _, root := range roots {
-		use, key := "not in use", "no key"
+		use := "not in use"
+		key := "no key"
 		if root.Active {
 			use = "in use"
 		}

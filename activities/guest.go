@@ -46,7 +46,8 @@ func (t *target) reach(ctx context.Context, work func(guest.Operations) error) (
 
 // noteRoute records the way in, the login and the host key that worked.
 func (t *target) noteRoute(ctx context.Context, route Route) error {
-	second, user := t.loginIndex() > 0, ""
+	second := t.loginIndex() > 0
+	user := ""
 	if len(t.login().usernames) > 1 {
 		user = t.username
 	}
@@ -58,7 +59,11 @@ func (t *target) noteRoute(ctx context.Context, route Route) error {
 		return nil
 	}
 	return t.mark(ctx, func(m *machine.Marker) {
-		m.Transport, m.Address, m.SecondLogin, m.User, m.Refusals = route.Transport, route.Address, second, user, machine.Refusals{}
+		m.Transport = route.Transport
+		m.Address = route.Address
+		m.SecondLogin = second
+		m.User = user
+		m.Refusals = machine.Refusals{}
 		m.HostKey = hostKey
 	})
 }
@@ -71,14 +76,16 @@ func (t *target) visit(ctx context.Context, work func(guest.Operations) error) (
 	}
 	// The first way in that works is kept, or each restart would change it.
 	if used := t.marker().Transport; used != machine.ToolsTransport {
-		if route, err = t.visitByNetwork(ctx, work); route.Transport != "" || used != "" || !t.winRMHadItsChance(ctx, err) {
+		route, err = t.visitByNetwork(ctx, work)
+		if route.Transport != "" || used != "" || !t.winRMHadItsChance(ctx, err) {
 			return route, err
 		}
 	}
 	route = Route{Transport: machine.ToolsTransport}
 	// Here the address is only for show, so not knowing it is no obstacle.
 	route.Address, _ = t.hypervisor.Address(ctx, t.VM, t.Spec)
-	if err = t.enter(ctx, route, work); reachedGuest(err) {
+	err = t.enter(ctx, route, work)
+	if reachedGuest(err) {
 		return route, err
 	}
 	return Route{}, awaitGuest(err)
@@ -114,7 +121,8 @@ func (t *target) visitByNetwork(ctx context.Context, work func(guest.Operations)
 	}
 	for _, address := range addresses {
 		route := t.routeTo(address)
-		if err = t.enter(ctx, route, work); reachedGuest(err) {
+		err = t.enter(ctx, route, work)
+		if reachedGuest(err) {
 			return route, err
 		}
 		if machine.FailureIn(err).Code != machine.WrongGuest && !unreachable(err) {
@@ -171,7 +179,8 @@ func (t *target) visitOnce(ctx context.Context, work func(guest.Operations) erro
 
 // addresses lists where the guest may be, the likeliest first.
 func (t *target) addresses(ctx context.Context) ([]string, error) {
-	first, final := t.Spec.Guest.Address, finalAddress(t.Spec)
+	first := t.Spec.Guest.Address
+	final := finalAddress(t.Spec)
 	if t.Existing != nil {
 		return []string{first}, nil
 	}

@@ -50,7 +50,8 @@ func (a *Activities) MeetHolder(ctx context.Context, claim Claim) (Joined, error
 			return Joined{}, err
 		}
 		info := description.GetWorkflowExecutionInfo()
-		runID, open := info.GetExecution().GetRunId(), info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
+		runID := info.GetExecution().GetRunId()
+		open := info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
 		// A run that ended before it was seen open may be too old to speak for now.
 		if !open && s.progress.Seen == "" || info.GetStartTime().AsTime().After(claim.Made) || info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
 			return Joined{}, nil
@@ -125,7 +126,8 @@ func (c Claim) Busy(difference string) *machine.Failure {
 // RequestOf returns what a machine's run was asked to do.
 func RequestOf(ctx context.Context, temporal client.Client, run Execution) (request machine.Request, err error) {
 	history := temporal.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
-	if err = errors.New("it has no history"); history.HasNext() {
+	err = errors.New("it has no history")
+	if history.HasNext() {
 		first, readErr := history.Next()
 		if err = readErr; err == nil {
 			err = converter.GetDefaultDataConverter().FromPayloads(first.GetWorkflowExecutionStartedEventAttributes().GetInput(), &request)

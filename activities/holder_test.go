@@ -32,7 +32,8 @@ func (h heldBy) Next() (*historypb.HistoryEvent, error) {
 }
 
 func TestADestroyJoinsNoNarrowerOne(t *testing.T) {
-	earlier, later := machine.Request{OnlyVM: machine.VMRef{UUID: "1"}}, machine.Request{OnlyVM: machine.VMRef{UUID: "2"}}
+	earlier := machine.Request{OnlyVM: machine.VMRef{UUID: "1"}}
+	later := machine.Request{OnlyVM: machine.VMRef{UUID: "2"}}
 	fromMap := machine.Request{OnlyFrom: "/srv/web.map"}
 	for situation, test := range map[string]struct {
 		held, wanted machine.Request

@@ -118,7 +118,8 @@ func (a *Activities) ClearWay(ctx context.Context, job Job) (Report, error) {
 				return err
 			}
 		}
-		id, ours := t.Spec.Minion.ID, t.marker().Key
+		id := t.Spec.Minion.ID
+		ours := t.marker().Key
 		var stale []string
 		err := t.eachKeys(ctx, t.Spec, func(master namedMaster, keys saltmaster.Keys) error {
 			stale = append(stale, staleKeys(keys, ours, t.Replace)...)

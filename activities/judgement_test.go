@@ -48,7 +48,8 @@ func TestIDFilterNeverForgetsAnEntry(t *testing.T) {
 	for i := range 5000 {
 		entries = append(entries, entryName("salt", saltmaster.Pending, fmt.Sprint("old", i)))
 	}
-	filter, mistaken := newIDFilter(entries), 0
+	filter := newIDFilter(entries)
+	mistaken := 0
 	for i := range entries {
 		if !filter.mayHave(entryName("salt", saltmaster.Accepted, fmt.Sprint("old", i))) {
 			t.Fatalf("old%d counts as new once it is accepted", i)
@@ -108,15 +109,19 @@ func TestADomainAccountIsTriedByOneMachineAtATime(t *testing.T) {
 	if gates.of("Administrator") != nil || gates.of(`.\Administrator`) != nil || gates.of(`LAB\svc`) != gates.of(`lab\SVC`) {
 		t.Fatal("only a domain account has a gate, and it has one")
 	}
-	gate, login := gates.of(`LAB\svc`), machine.Login{Username: `LAB\svc`}
-	a, b := &target{step: &step{policy: machine.DefaultPolicy()}}, &target{step: &step{policy: machine.DefaultPolicy()}}
+	gate := gates.of(`LAB\svc`)
+	login := machine.Login{Username: `LAB\svc`}
+	a := &target{step: &step{policy: machine.DefaultPolicy()}}
+	b := &target{step: &step{policy: machine.DefaultPolicy()}}
 	if gate.enter(a, login) != nil || gate.enter(b, login) == nil {
 		t.Fatal("exactly one machine may try first")
 	}
-	if gate.leave(a, transport.ErrLogonRefused); gate.enter(b, login) == nil {
+	gate.leave(a, transport.ErrLogonRefused)
+	if gate.enter(b, login) == nil {
 		t.Fatal("one machine's refusal must pace the other")
 	}
-	if gate.leave(a, nil); gate.enter(a, login) != nil || gate.enter(b, login) != nil {
+	gate.leave(a, nil)
+	if gate.enter(a, login) != nil || gate.enter(b, login) != nil {
 		t.Fatal("an account that has worked holds nobody up")
 	}
 }

@@ -64,7 +64,8 @@ func (s *step) locate(ctx context.Context, request machine.Request) (located mac
 	case len(profiles) == 1:
 		return located, nil
 	}
-	if located.Profile, err = s.locateUnlisted(ctx, name); located.Profile != "" || err != nil {
+	located.Profile, err = s.locateUnlisted(ctx, name)
+	if located.Profile != "" || err != nil {
 		return located, err
 	}
 	return located, machine.Fail(machine.VMGone, "no provider has a VM that Muster built as %s%s", name, suggest.Hint(name, names)).WithRemedy(locateRemedy)

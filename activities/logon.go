@@ -32,7 +32,8 @@ func (t *target) logOn(ctx context.Context, route Route, work func(guest.Operati
 	// Once one has worked, the others would only be refused again.
 	usernames := login.usernames
 	if known := t.marker().User; slices.Contains(usernames, known) {
-		usernames, names = []string{known}, known
+		usernames = []string{known}
+		names = known
 	}
 	for _, t.username = range usernames {
 		err := t.logOnAs(ctx, route, machine.Login{Username: t.username, Password: login.password}, work)
@@ -202,8 +203,10 @@ func (g *accountGate) leave(t *target, outcome error) {
 	}
 	switch {
 	case errors.Is(outcome, transport.ErrLogonRefused):
-		g.proven, g.refusals = false, oneMore(g.refusals, time.Now())
+		g.proven = false
+		g.refusals = oneMore(g.refusals, time.Now())
 	case reachedGuest(outcome):
-		g.proven, g.refusals = true, machine.Refusals{}
+		g.proven = true
+		g.refusals = machine.Refusals{}
 	}
 }

@@ -70,7 +70,8 @@ func (t *target) answersEverywhere(ctx context.Context) (bool, error) {
 	}
 	answers := true
 	err := t.eachKeys(ctx, t.Spec, func(master namedMaster, keys saltmaster.Keys) (err error) {
-		if answers = answers && keys[saltmaster.Accepted] == ours; answers {
+		answers = answers && keys[saltmaster.Accepted] == ours
+		if answers {
 			answers, err = master.Ping(ctx, t.Spec.Minion.ID)
 		}
 		return err
@@ -133,7 +134,8 @@ func describeKeys(keys saltmaster.Keys) string {
 // refuseIfAnswering keeps --replace-key from taking a live minion's id. It pings
 // for the whole patience, as one lost ping does not show that a minion is dead.
 func (s *step) refuseIfAnswering(ctx context.Context, spec machine.Spec, ours string) error {
-	id, silent := spec.Minion.ID, false
+	id := spec.Minion.ID
+	silent := false
 	err := s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error {
 		if accepted := keys[saltmaster.Accepted]; accepted == "" || accepted == ours {
 			return nil

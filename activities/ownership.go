@@ -137,7 +137,8 @@ func (f search) nameTaken(name string) *machine.Failure {
 	if failure := replicaInTheWay(f.strangers, name); failure != nil {
 		return failure
 	}
-	vm, why := f.strangers[0], "Muster did not build it"
+	vm := f.strangers[0]
+	why := "Muster did not build it"
 	switch {
 	case vm.Template:
 		why = "it is a template"

@@ -46,7 +46,8 @@ func (p *pager[Row]) page(cursor machine.Cursor, key func(Row) string, list func
 		if err != nil {
 			return page, err
 		}
-		if size += len(text) + 1; size > pageBytes && i > 0 {
+		size += len(text) + 1
+		if size > pageBytes && i > 0 {
 			page.Rows, page.Next = page.Rows[:i], key(page.Rows[i-1])
 			break
 		}

@@ -13,7 +13,8 @@ import (
 func TestTwentyThousandVMsComeInPagesThatFitAPayload(t *testing.T) {
 	const vms, payloadLimit = 20_000, 2 << 20
 	for _, workers := range []int{1, 3} {
-		pagers, listings := make([]pager[machine.QueriedNode], workers), 0
+		pagers := make([]pager[machine.QueriedNode], workers)
+		listings := 0
 		list := func() (all machine.Page[machine.QueriedNode], err error) {
 			listings++
 			for i := vms; i > 0; i-- {

@@ -35,7 +35,8 @@ func (a *Activities) PlanMachines(ctx context.Context, in PlanInput) ([]machine.
 		if in.Destroy {
 			purpose = machine.ToFind
 		}
-		specs, plan := make([]machine.Spec, len(in.Requests)), make([]machine.Planned, len(in.Requests))
+		specs := make([]machine.Spec, len(in.Requests))
+		plan := make([]machine.Planned, len(in.Requests))
 		for i, request := range in.Requests {
 			frozen, err := s.freeze(ctx, request, purpose)
 			if machine.CodeOf(err) == machine.VMGone {
@@ -63,7 +64,9 @@ func (a *Activities) PlanMachines(ctx context.Context, in PlanInput) ([]machine.
 				planned, err := alone.plan(ctx, spec, in.Destroy, in.Requests[i])
 				if err != nil {
 					failure := failureIn(err)
-					planned.Action, planned.Reason, planned.Failure = machine.WouldFail, failure.Message, &failure
+					planned.Action = machine.WouldFail
+					planned.Reason = failure.Message
+					planned.Failure = &failure
 				}
 				planned.Name = spec.Name
 				planned.Profile = spec.Profile
@@ -209,13 +212,16 @@ func planRevisit(vm machine.VM, spec machine.Spec) machine.Planned {
 	planned := machine.Planned{Action: machine.WouldLeave, ID: vm.ID, NeedsApproval: spec.NeedsApproval() && (!isFinished(vm, spec) || owesJobs(vm, spec))}
 	switch {
 	case !isFinished(vm, spec) && vm.Marker.Phase == "":
-		planned.Action, planned.Reason = machine.WouldFinish, "it is only just cloned"
+		planned.Action = machine.WouldFinish
+		planned.Reason = "it is only just cloned"
 	case !isFinished(vm, spec):
-		planned.Action, planned.Reason = machine.WouldFinish, "it is built as far as "+string(vm.Marker.Phase)
+		planned.Action = machine.WouldFinish
+		planned.Reason = "it is built as far as " + string(vm.Marker.Phase)
 	case !IsPinged(vm, spec):
 		planned.Reason = "it is finished, and has no minion of ours"
 	case vm.Marker.JobsOwed:
-		planned.Action, planned.Reason = machine.WouldFinish, "its minion is up, but its start jobs have not succeeded"
+		planned.Action = machine.WouldFinish
+		planned.Reason = "its minion is up, but its start jobs have not succeeded"
 	default:
 		planned.Reason = "it is finished, and is only pinged"
 	}

@@ -35,7 +35,8 @@ func (a *Activities) sight(ctx context.Context, phase machine.Phase, spec machin
 				sighting, err = absent(spec)
 			}
 		}
-		sighting.Owner, sighting.Warnings = found.owner, s.warnings
+		sighting.Owner = found.owner
+		sighting.Warnings = s.warnings
 		return sighting, s.impatient(err)
 	})
 }
@@ -106,7 +107,8 @@ func HasMinion(vm machine.VM) bool {
 func (a *Activities) AwaitMinionBack(ctx context.Context, job Job, done machine.Outcome) (Report, error) {
 	job.Spec.Minion.ID = job.VM.Marker.MinionID
 	return poll(ctx, a, machine.VerifyPing, job.Spec.Policy, func(ctx context.Context, s *step) (Report, error) {
-		spec, marker := job.Spec, job.VM.Marker
+		spec := job.Spec
+		marker := job.VM.Marker
 		const remedy = "Run `starter doctor %s`."
 		err := s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error {
 			if keys[saltmaster.Accepted] != marker.Key {

@@ -86,7 +86,8 @@ func (s *step) survey(ctx context.Context, spec machine.Spec, replaceKey bool) (
 			return survey, err
 		}
 		if isFinished(found.ours[0], spec) {
-			survey.Finding, survey.OwesJobs = Finished, owesJobs(found.ours[0], spec)
+			survey.Finding = Finished
+			survey.OwesJobs = owesJobs(found.ours[0], spec)
 			s.warnOfFinished(found.ours[0], spec)
 			survey.MarkerOutdated, err = s.markerOutdated(found.ours[0], spec)
 			return survey, err
@@ -221,7 +222,8 @@ func (s *step) checkBuild(ctx context.Context, survey *Survey, replaceKey bool) 
 // checkID looks for other keys under the minion's id, and returns those that
 // --replace-key permits removing later.
 func (s *step) checkID(ctx context.Context, spec machine.Spec, ours string, replaceKey bool) (replace []string, free bool, err error) {
-	id, free := spec.Minion.ID, true
+	id := spec.Minion.ID
+	free = true
 	err = s.eachKeys(ctx, spec, func(master namedMaster, keys saltmaster.Keys) error {
 		free = free && len(keys) == 0
 		for _, bucket := range saltmaster.Buckets() {

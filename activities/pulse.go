@@ -91,18 +91,23 @@ type pulse struct {
 
 func (a *Activities) startPulse(ctx context.Context, progress Progress) *pulse {
 	p := &pulse{activityCtx: ctx, temporal: a.Temporal, changed: make(chan struct{}, 1), progress: progress, origin: time.Now().Add(-progress.Worked)}
-	if p.local = activity.GetInfo(ctx).IsLocalActivity; p.local {
+	p.local = activity.GetInfo(ctx).IsLocalActivity
+	if p.local {
 		p.stop = func() {}
 		return p
 	}
 	beating, cancel := context.WithCancel(ctx)
 	var done sync.WaitGroup
-	p.stop = func() { cancel(); done.Wait() }
+	p.stop = func() {
+		cancel()
+		done.Wait()
+	}
 	done.Go(func() {
 		a.pulses.Add(1)
 		defer a.pulses.Add(-1)
 		for {
-			interval, changed := min(time.Duration(a.pulses.Load())*time.Second/beatsPerSecond, slowestBeat), p.changed
+			interval := min(time.Duration(a.pulses.Load())*time.Second/beatsPerSecond, slowestBeat)
+			changed := p.changed
 			if interval > beatInterval {
 				changed = nil // among so many, nobody follows one step's words
 			}

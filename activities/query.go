@@ -75,7 +75,8 @@ func (q *Queries) listNodes(ctx context.Context, s *step, query machine.Query) (
 			}
 			// A worker that has handed the question on needs them, and a client does not.
 			if specs[i].TaskQueue != queueOf(ctx) {
-				row.Marker, row.Identity = nil, machine.Identity{}
+				row.Marker = nil
+				row.Identity = machine.Identity{}
 			}
 			all.Rows = append(all.Rows, row)
 		}
@@ -114,7 +115,8 @@ func (s *step) nodesThere(ctx context.Context, referral machine.Spec, detailed b
 }
 
 func providerFailure(provider machine.Spec, err error) machine.Failure {
-	failure, prefix := failureIn(err), "the provider "+provider.Provider+": "
+	failure := failureIn(err)
+	prefix := "the provider " + provider.Provider + ": "
 	failure.Message = prefix + strings.TrimPrefix(failure.Message, prefix)
 	return failure
 }

@@ -26,7 +26,8 @@ func (a *Activities) AwaitBoot(ctx context.Context, job Job, mayRestart bool) (R
 			return err
 		}
 		if state.Busy != "" || state.BootID != t.progress.Seen {
-			t.progress.Seen, t.progress.SettlingSince = state.BootID, 0
+			t.progress.Seen = state.BootID
+			t.progress.SettlingSince = 0
 		}
 		switch {
 		case state.Busy != "":
@@ -113,7 +114,8 @@ func (a *Activities) Restart(ctx context.Context, job Job, bootID string) (Repor
 		restarting := false
 		err := t.inGuest(ctx, func(g guest.Operations) error {
 			state, err := g.Inspect(ctx)
-			if restarting = err == nil && state.BootID == bootID; !restarting || state.Busy != "" {
+			restarting = err == nil && state.BootID == bootID
+			if !restarting || state.Busy != "" {
 				return err
 			}
 			return g.Reboot(ctx, bootID)
@@ -136,5 +138,8 @@ func (t *target) markJoined(ctx context.Context) error {
 	if t.Spec.Guest.Join == nil || t.marker().Joined {
 		return nil
 	}
-	return t.mark(ctx, func(m *machine.Marker) { m.Joined, m.SecondLogin = true, t.Spec.Guest.Join.LoginAfter != nil })
+	return t.mark(ctx, func(m *machine.Marker) {
+		m.Joined = true
+		m.SecondLogin = t.Spec.Guest.Join.LoginAfter != nil
+	})
 }

@@ -7,7 +7,8 @@ import (
 
 func TestRestsSpreadOutOnlyInACrowd(t *testing.T) {
 	var q restQueue
-	now, last := time.Now(), time.Duration(0)
+	now := time.Now()
+	last := time.Duration(0)
 	for range 501 {
 		last = q.join(now, time.Minute)
 	}

@@ -32,7 +32,8 @@ func (t *target) account(ctx context.Context, wanted machine.Login) (guest.Accou
 	}
 	former, replaced := memory.Former(wanted.Password)
 	key := fmt.Sprint(t.Spec.Name, " ", t.VM.Identity.UUID, " ", place, " ", replaced.UnixNano())
-	if t.conceal(former); former != "" && t.passwords.prefersFormer(key, replaced, t.refusals()) {
+	t.conceal(former)
+	if former != "" && t.passwords.prefersFormer(key, replaced, t.refusals()) {
 		account.Password = former
 	}
 	return account, nil

@@ -99,11 +99,13 @@ func pagesFrom[Row any](ctx context.Context, s *step, queue, workflow string, cu
 		if err := s.ask(ctx, queue, workflow, &page, append(slices.Clip(input), cursor)...); err != nil {
 			return all, err
 		}
-		all.Rows, all.Asked = append(all.Rows, page.Rows...), page.Asked
+		all.Rows = append(all.Rows, page.Rows...)
+		all.Asked = page.Asked
 		if len(page.Failures) > 0 {
 			all.Failures = page.Failures
 		}
-		if cursor.After = page.Next; cursor.After == "" {
+		cursor.After = page.Next
+		if cursor.After == "" {
 			return all, nil
 		}
 	}

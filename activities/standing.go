@@ -11,9 +11,11 @@ import (
 // SurveyMasters says how the machine stands with each master. It only reads, and
 // a master that cannot be asked does not hide the others.
 func (a *Activities) SurveyMasters(ctx context.Context, job Job) ([]machine.MasterResult, error) {
-	id, ours := job.Spec.Minion.ID, ""
+	id := job.Spec.Minion.ID
+	ours := ""
 	if marker := job.VM.Marker; marker != nil && marker.Key != "" {
-		id, ours = marker.MinionID, marker.Key
+		id = marker.MinionID
+		ours = marker.Key
 	}
 	return poll(ctx, a, machine.Preflight, job.Spec.Policy, func(ctx context.Context, _ *step) ([]machine.MasterResult, error) {
 		results := make([]machine.MasterResult, len(job.Spec.Masters))
@@ -21,7 +23,8 @@ func (a *Activities) SurveyMasters(ctx context.Context, job Job) ([]machine.Mast
 		for i, settings := range job.Spec.Masters {
 			asking.Go(func() {
 				result, err := a.standing(ctx, settings, id, ours)
-				if result.Master = nameOf(settings); err != nil {
+				result.Master = nameOf(settings)
+				if err != nil {
 					result.Error = explain(err)
 				}
 				results[i] = result
@@ -41,12 +44,14 @@ func (a *Activities) standing(ctx context.Context, settings machine.Master, id, 
 	if err != nil {
 		return result, err
 	}
-	if result.Key = "none"; len(keys) > 0 {
+	result.Key = "none"
+	if len(keys) > 0 {
 		result.Key = "other"
 	}
 	for _, bucket := range saltmaster.Buckets() {
 		if ours != "" && keys[bucket] == ours {
-			if result.Key = bucket.Word(); bucket == saltmaster.Accepted {
+			result.Key = bucket.Word()
+			if bucket == saltmaster.Accepted {
 				result.Answers, err = master.Ping(ctx, id)
 			}
 			break

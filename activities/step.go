@@ -61,7 +61,9 @@ func poll[T any](ctx context.Context, a *Activities, phase machine.Phase, policy
 	if activity.HasHeartbeatDetails(ctx) {
 		// Progress is only a hint, so one that cannot be read is started afresh.
 		_ = activity.GetHeartbeatDetails(ctx, &s.progress)
-		s.waited, s.rested, s.progress.Rested = s.progress.Doing != "", s.progress.Rested, 0
+		s.waited = s.progress.Doing != ""
+		s.rested = s.progress.Rested
+		s.progress.Rested = 0
 	}
 	s.pulse = a.startPulse(ctx, s.progress)
 	defer s.pulse.stop()
@@ -96,7 +98,8 @@ func poll[T any](ctx context.Context, a *Activities, phase machine.Phase, policy
 		if s.pulse.local {
 			return none, errors.New(s.scrub(wait.Error())) // waiting is for an attempt with heartbeats
 		}
-		s.waited, s.rested = true, 0
+		s.waited = true
+		s.rested = 0
 		s.pulse.update(s.progress, s.scrub(wait.Error()))
 		if err := s.rest(wait); err != nil {
 			return none, err
@@ -182,7 +185,8 @@ func (s *step) expired(failure machine.Failure) error {
 }
 
 func (s *step) final(failure machine.Failure) error {
-	failure.Message, failure.Remedy = s.scrub(failure.Message), s.scrub(failure.Remedy)
+	failure.Message = s.scrub(failure.Message)
+	failure.Remedy = s.scrub(failure.Remedy)
 	return temporal.NewNonRetryableApplicationError(failure.Message, string(failure.Code), nil, failure)
 }
 

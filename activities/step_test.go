@@ -67,7 +67,8 @@ func TestOnlyTheLaterLooksOfALongWaitMayBeHeldBack(t *testing.T) {
 	} {
 		var got []time.Duration
 		err := attemptOnce(test.earlier, nil, func(ctx context.Context, _ *step) error {
-			if got = append(got, attempt.Interval(ctx)); len(got) == 1 {
+			got = append(got, attempt.Interval(ctx))
+			if len(got) == 1 {
 				return machine.Fail(machine.InstallFailed, "still running").Waiting("the installer")
 			}
 			return nil

@@ -105,10 +105,12 @@ func (t *target) removeStraysUnder(ctx context.Context, master namedMaster, id s
 		return err
 	}
 	for _, fingerprint := range fingerprints {
-		present, old := false, false
+		present := false
+		old := false
 		for bucket, key := range keys {
 			if key == fingerprint {
-				present, old = true, old || known.mayHave(entryName(master.name, bucket, id))
+				present = true
+				old = old || known.mayHave(entryName(master.name, bucket, id))
 			}
 		}
 		switch {

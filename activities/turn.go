@@ -33,7 +33,8 @@ type Execution struct {
 // returns the turn to be ended once the guest has moved.
 func (a *Activities) TakeTurn(ctx context.Context, job Job) (Execution, error) {
 	caller := activity.GetInfo(ctx).WorkflowExecution
-	self, address := Execution{caller.ID, caller.RunID}, job.Spec.Guest.Address
+	self := Execution{caller.ID, caller.RunID}
+	address := job.Spec.Guest.Address
 	return poll(ctx, a, machine.Customize, job.Spec.Policy, func(ctx context.Context, s *step) (Execution, error) {
 		turn, holder, err := a.claim(ctx, TurnID(address), self)
 		if err != nil || holder == self {

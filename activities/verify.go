@@ -59,7 +59,8 @@ func (t *target) markReady(ctx context.Context) error {
 	}
 	err := t.mark(ctx, func(m *machine.Marker) {
 		if !m.Withdrawn && m.Removal == nil && !m.Ready() {
-			m.Phase, m.JobsOwed = machine.VerifyPing, len(t.startJobs()) > 0
+			m.Phase = machine.VerifyPing
+			m.JobsOwed = len(t.startJobs()) > 0
 		}
 	})
 	if err == nil && t.marker().Removal != nil {
@@ -104,7 +105,8 @@ func checkOwnKey(master string, keys saltmaster.Keys, marker *machine.Marker) er
 // thing that it changes is to accept the machine's own key again, if that has been
 // deleted and is now pending.
 func (a *Activities) PingFinished(ctx context.Context, job Job) (Report, error) {
-	spec, marker := job.Spec, job.VM.Marker
+	spec := job.Spec
+	marker := job.VM.Marker
 	spec.Minion.ID = marker.MinionID
 	return poll(ctx, a, machine.VerifyPing, spec.Policy, func(ctx context.Context, s *step) (Report, error) {
 		if err := cannotAnswer(job.VM, spec); err != nil {

@@ -61,7 +61,8 @@ func (t *target) logOnVouched(ctx context.Context, route Route, logOn func(Route
 				return err
 			}
 		}
-		if keyChanged = logOn(route); !errors.Is(keyChanged, transport.ErrHostKey) {
+		keyChanged = logOn(route)
+		if !errors.Is(keyChanged, transport.ErrHostKey) {
 			return keyChanged
 		}
 	}

@@ -25,14 +25,18 @@ type MinionWatch struct {
 // see takes in a sample, and reports whether the minion has exited since the last.
 func (w *MinionWatch) see(service guest.Service) (exited bool) {
 	if service.BootID != w.BootID {
-		w.BootID, w.ProcessID, w.Paused = service.BootID, 0, false
+		w.BootID = service.BootID
+		w.ProcessID = 0
+		w.Paused = false
 	}
 	paused := service.State == guest.ServicePaused
 	replaced := w.ProcessID != 0 && service.ProcessID != 0 && service.ProcessID != w.ProcessID
-	if exited = paused && !w.Paused || replaced; exited {
+	exited = paused && !w.Paused || replaced
+	if exited {
 		w.Exits++
 	}
-	if w.Paused = paused; paused || service.ProcessID != 0 {
+	w.Paused = paused
+	if paused || service.ProcessID != 0 {
 		w.ProcessID = service.ProcessID
 	}
 	return exited
@@ -73,7 +77,8 @@ func (t *target) keepUp(ctx context.Context, g guest.Operations) (guest.Service,
 	if err != nil {
 		return service, err
 	}
-	watch.Started, watch.Paused = true, false
+	watch.Started = true
+	watch.Paused = false
 	return service, t.judge(service)
 }
 

@@ -29,7 +29,8 @@ func BenchmarkClones(b *testing.B) {
 	}{{1, 3}, {100, 5}} {
 		b.Run(fmt.Sprint(fleet.n), func(b *testing.B) {
 			s := newSite(b, lab.Options{})
-			ours, floor := s.cloneWithMuster(fleet.n), s.cloneDirectly(fleet.n)
+			ours := s.cloneWithMuster(fleet.n)
+			floor := s.cloneDirectly(fleet.n)
 			report(b, fmt.Sprintf("%d clones: time over a bare govmomi loop's", fleet.n), ours.wall.Seconds()/floor.Seconds(), target{}, "%s against %.2f s", ours, floor.Seconds())
 			if _, err := exec.LookPath("salt-cloud"); err != nil {
 				b.Log("salt-cloud is not on PATH, so it is not measured")
@@ -54,7 +55,9 @@ func (s *site) cloneWithMuster(n int) cost {
 func (s *site) cloneDirectly(n int) time.Duration {
 	vCenter := newStockVCenter(s.b)
 	defer vCenter.hasCloned(s.b, n)
-	b, ctx, start := s.b, s.b.Context(), time.Now()
+	b := s.b
+	ctx := s.b.Context()
+	start := time.Now()
 	client, err := govmomi.NewClient(ctx, vCenter.url, true)
 	must(b, err)
 	finder := find.NewFinder(client.Client)
@@ -85,7 +88,9 @@ func (s *site) cloneDirectly(n int) time.Duration {
 // cloneWithSaltCloud keeps a master up, as each of salt-cloud's events would
 // otherwise wait a second for one.
 func (s *site) cloneWithSaltCloud(n int) cost {
-	b, dir, vCenter := s.b, s.b.TempDir(), newStockVCenter(s.b)
+	b := s.b
+	dir := s.b.TempDir()
+	vCenter := newStockVCenter(s.b)
 	account, err := user.Current()
 	must(b, err)
 	requests := freePort(b)

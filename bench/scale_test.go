@@ -31,7 +31,8 @@ type footprint struct {
 }
 
 func BenchmarkScale(b *testing.B) {
-	few, many := *machines/10, *machines
+	few := *machines / 10
+	many := *machines
 	var small, large footprint
 	// Each has a benchmark of its own, so that its lab is gone before the next.
 	b.Run(fmt.Sprint(few), func(b *testing.B) { small = newSite(b, lab.Options{}).trace(few) })
@@ -51,7 +52,8 @@ func BenchmarkScale(b *testing.B) {
 // more is taken for noise.
 func reportGrowth(b *testing.B, what string, samples []int) {
 	if quarter := len(samples) / 4; quarter > 0 {
-		early, late := slices.Max(samples[quarter:2*quarter]), slices.Max(samples[3*quarter:])
+		early := slices.Max(samples[quarter : 2*quarter])
+		late := slices.Max(samples[3*quarter:])
 		report(b, what+": most in the last quarter over the second", float64(late)/float64(early), target{most: 1.1}, "%d against %d", late, early)
 	}
 }
@@ -70,7 +72,8 @@ func (s *site) trace(n int) (f footprint) {
 	s.has(n)
 	_, err = trace.Seek(0, io.SeekStart)
 	must(s.b, err)
-	f.goroutines, f.longestHistory = countGoroutines(trace), s.longestHistory()
+	f.goroutines = countGoroutines(trace)
+	f.longestHistory = s.longestHistory()
 	return f
 }
 

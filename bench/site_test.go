@@ -81,7 +81,8 @@ func (c cost) String() string {
 func measure(b *testing.B, command *exec.Cmd, during func()) cost {
 	b.Helper()
 	var output bytes.Buffer
-	if command.Stdout = &output; command.Stderr == nil {
+	command.Stdout = &output
+	if command.Stderr == nil {
 		command.Stderr = &output
 	}
 	start := time.Now()

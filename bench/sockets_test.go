@@ -55,7 +55,9 @@ func reportSockets(b *testing.B, samples []sockets) {
 	var all, own, vCenter, other []int
 	for _, sample := range samples {
 		all = append(all, sample.own+sample.vCenter+sample.other)
-		own, vCenter, other = append(own, sample.own), append(vCenter, sample.vCenter), append(other, sample.other)
+		own = append(own, sample.own)
+		vCenter = append(vCenter, sample.vCenter)
+		other = append(other, sample.other)
 	}
 	reportGrowth(b, "Sockets", all)
 	b.Logf("Sockets in each quarter, least/median/most: its own %v, to vCenter %v, others %v", quarters(own), quarters(vCenter), quarters(other))

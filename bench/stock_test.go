@@ -80,10 +80,14 @@ func (*stockVCenter) UpdateObject(_ *simulator.Context, object mo.Reference, _ [
 		return
 	}
 	const address, running = "192.0.2.10", string(types.VirtualMachineToolsRunningStatusGuestToolsRunning)
-	vm.Guest.IpAddress, vm.Guest.ToolsRunningStatus = address, running
-	vm.Summary.Guest.IpAddress, vm.Summary.Guest.ToolsRunningStatus = address, running
-	vm.Runtime.FaultToleranceState, vm.Runtime.RecordReplayState = types.VirtualMachineFaultToleranceStateNotConfigured, types.VirtualMachineRecordReplayStateInactive
-	vm.Summary.Runtime.FaultToleranceState, vm.Summary.Runtime.RecordReplayState = vm.Runtime.FaultToleranceState, vm.Runtime.RecordReplayState
+	vm.Guest.IpAddress = address
+	vm.Guest.ToolsRunningStatus = running
+	vm.Summary.Guest.IpAddress = address
+	vm.Summary.Guest.ToolsRunningStatus = running
+	vm.Runtime.FaultToleranceState = types.VirtualMachineFaultToleranceStateNotConfigured
+	vm.Runtime.RecordReplayState = types.VirtualMachineRecordReplayStateInactive
+	vm.Summary.Runtime.FaultToleranceState = vm.Runtime.FaultToleranceState
+	vm.Summary.Runtime.RecordReplayState = vm.Runtime.RecordReplayState
 }
 
 func (*stockVCenter) PutObject(*simulator.Context, mo.Reference) {}

@@ -46,7 +46,8 @@ func BenchmarkWaiting(b *testing.B) {
 		},
 	} {
 		b.Run(w.name, func(b *testing.B) {
-			few, many := w.perMinute(b, 10), w.perMinute(b, 500)
+			few := w.perMinute(b, 10)
+			many := w.perMinute(b, 500)
 			report(b, w.name+" requests with 500 waiting over those with 10", many/few, target{most: 5}, "%.0f against %.0f a minute", many, few)
 		})
 	}
@@ -66,7 +67,8 @@ func (w wait) perMinute(b *testing.B, n int) float64 {
 		_ = up.Wait() // it was killed
 	}()
 	for deadline, waiting := time.Now().Add(15*time.Minute), 0; waiting < n; waiting = s.waitingFor(w.words) {
-		if time.Sleep(10 * time.Second); time.Now().After(deadline) || memoryOf(up) == 0 {
+		time.Sleep(10 * time.Second)
+		if time.Now().After(deadline) || memoryOf(up) == 0 {
 			b.Fatalf("only %d of %d machines came to wait", waiting, n)
 		}
 	}

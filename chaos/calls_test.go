@@ -74,7 +74,8 @@ var (
 func (tp *tap) proxmoxCall(r *http.Request, body string) call {
 	var form map[string]string
 	_ = json.Unmarshal([]byte(body), &form) // most requests have no body
-	id, path := cmp.Or(form["newid"], group(proxmoxVM, r.URL.Path)), proxmoxVM.ReplaceAllString(r.URL.Path, "VM")
+	id := cmp.Or(form["newid"], group(proxmoxVM, r.URL.Path))
+	path := proxmoxVM.ReplaceAllString(r.URL.Path, "VM")
 	c := call{system: proxmox, changes: r.Method != http.MethodGet && !strings.HasSuffix(path, "/access/ticket")}
 	c.machine = tp.machineOf(id, func() string { return machineName.FindString(form["name"]) })
 	c.name = fmt.Sprintf("%s %s %s", proxmox, r.Method, path)
@@ -86,7 +87,8 @@ func (tp *tap) proxmoxCall(r *http.Request, body string) call {
 }
 
 func (tp *tap) vcenterCall(r *http.Request, body string) call {
-	method, id := group(soapMethod, body), group(vcenterVM, body)
+	method := group(soapMethod, body)
+	id := group(vcenterVM, body)
 	c := call{system: vcenter, changes: r.Method == http.MethodPost && !vcenterReads.MatchString(method)}
 	c.machine = cmp.Or(machineName.FindString(body), tp.machineOf(id, func() string {
 		vm, _ := tp.lab.VCenter.Find(id)

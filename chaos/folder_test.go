@@ -90,7 +90,8 @@ func TestAFullDisk(t *testing.T) {
 	s := newSite(t)
 	disk := t.TempDir()
 	holder := s.launch("unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=48m,mode=700 tmpfs "$0" && echo mounted && exec sleep 1d`, disk)
-	if s.until("the tmpfs is mounted", func() bool { return holder.says("mounted\n") || holder.hasEnded() }); holder.hasEnded() {
+	s.until("the tmpfs is mounted", func() bool { return holder.says("mounted\n") || holder.hasEnded() })
+	if holder.hasEnded() {
 		t.Skipf("this user may not mount a tmpfs in a namespace: %s", holder.output())
 	}
 	s.stateDir = filepath.Join(disk, "state")

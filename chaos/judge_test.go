@@ -45,7 +45,8 @@ type verdict struct {
 
 func (s *site) require(want verdict) {
 	s.t.Helper()
-	if s.object(s.judge(want)); s.t.Failed() {
+	s.object(s.judge(want))
+	if s.t.Failed() {
 		s.t.FailNow()
 	}
 }
@@ -106,7 +107,8 @@ func (s *site) judgeMinion(found *objections, name string) {
 		own, _ = guest.ReadFile(guestKeyFile)
 	} else if guest, isLinux := s.Guest(name).(*fastlinux.Guest); isLinux {
 		files := guest.Facts().Files
-		if own = []byte(files["/etc/salt/pki/minion/minion.pub"]); files[linuxTraceFile] != linuxTrace {
+		own = []byte(files["/etc/salt/pki/minion/minion.pub"])
+		if files[linuxTraceFile] != linuxTrace {
 			found.addf("the commands of %s left %q rather than %q", name, files[linuxTraceFile], linuxTrace)
 		}
 	}

@@ -60,7 +60,9 @@ func recordRoutes(t *testing.T) map[route]recording {
 func (s *site) record(args ...string) map[string][]point {
 	s.t.Helper()
 	var mu sync.Mutex
-	points, changes, before := map[string][]point{}, 0, s.Changes()
+	points := map[string][]point{}
+	changes := 0
+	before := s.Changes()
 	s.meddle(func(c call) fate {
 		mu.Lock()
 		defer mu.Unlock()
@@ -93,8 +95,10 @@ func TestEveryPoint(t *testing.T) {
 		} {
 			t.Run(string(r)+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				plain, dice := recorded(t, r), dice(t.Name())
-				up, destroy := &targets{left: sample(dice, plain.up)}, &targets{left: sample(dice, plain.destroy)}
+				plain := recorded(t, r)
+				dice := dice(t.Name())
+				up := &targets{left: sample(dice, plain.up)}
+				destroy := &targets{left: sample(dice, plain.destroy)}
 				s := newSite(t)
 				for range mostRounds {
 					name := s.newMachine(r)
@@ -196,7 +200,8 @@ func (s *site) walk(kind fault, ahead *targets, args ...string) (last *process, 
 			s.awaitTasks()
 		}
 		hadVM = len(s.State().VMs) > 0
-		kills, starter := s.hits.of(kind), s.start(args...)
+		kills := s.hits.of(kind)
+		starter := s.start(args...)
 		status := s.await(starter)
 		striking.Lock()
 		killed := status == bySignal && s.hits.of(kind) > kills

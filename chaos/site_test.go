@@ -218,7 +218,8 @@ func (s *site) mapOf(names ...string) string {
 	s.t.Helper()
 	entries := map[route]string{}
 	for _, name := range names {
-		r, more := s.routeOf(name), ""
+		r := s.routeOf(name)
+		more := ""
 		switch r {
 		case proxmoxLinux, vcenterLinux:
 			more = ", " + linuxSettings

@@ -79,7 +79,8 @@ func (st *storm) blow() {
 	dice := dice(st.t.Name())
 	c := newCast(dice, st.site)
 	lasting := slices.Concat(c.steady, c.kept, []string{c.working})
-	lastingMap, doomedMap := st.mapOf(lasting...), st.mapOf(c.doomed...)
+	lastingMap := st.mapOf(lasting...)
+	doomedMap := st.mapOf(c.doomed...)
 	for _, name := range c.steady {
 		st.commandFor[name] = []string{"up", "-m", lastingMap, name, "-y"}
 	}
@@ -121,7 +122,8 @@ func (st *storm) blow() {
 func (st *storm) begin(hands map[string]*hand) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.hands, st.late = hands, nil
+	st.hands = hands
+	st.late = nil
 	st.meddle(st.decide)
 }
 
@@ -245,7 +247,8 @@ func (st *storm) strike(card card, c call) (f fate, struck bool) {
 	case workerFrozen:
 		return st.freezeWorker(card, c)
 	case requestLost:
-		f.lost, struck = true, true
+		f.lost = true
+		struck = true
 	case hypervisorOutage, masterOutage:
 		struck = st.beginOutage(card, c.system)
 		f.lost = struck

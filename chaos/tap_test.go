@@ -94,7 +94,8 @@ func (tp *tap) pass(c call, perform func(answered bool)) bool {
 		tp.trails[c.machine] = append(tp.trails[c.machine], c.name)
 	}
 	tp.mu.Unlock()
-	if perform(f.unanswered == nil); f.unanswered != nil {
+	perform(f.unanswered == nil)
+	if f.unanswered != nil {
 		f.unanswered()
 	}
 	return f.unanswered == nil
@@ -132,7 +133,8 @@ func (tp *tap) tapServers(t *testing.T, l *lab.Lab) {
 // repoint puts port after the first group of pattern, wherever that matches.
 func repoint(t *testing.T, configDir, pattern string, port int) {
 	t.Helper()
-	setting, found := regexp.MustCompile(pattern), false
+	setting := regexp.MustCompile(pattern)
+	found := false
 	must(t, filepath.WalkDir(configDir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
@@ -155,7 +157,8 @@ func vcenterProxy(t *testing.T, l *lab.Lab) http.Handler {
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 64}
 	t.Cleanup(transport.CloseIdleConnections)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: fmt.Sprintf("%s:%d", lab.MasterHost, l.VCenter.Port())})
-	proxy.Transport, proxy.ErrorLog = transport, log.New(io.Discard, "", 0)
+	proxy.Transport = transport
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 	return proxy
 }
@@ -167,7 +170,8 @@ func (tp *tap) front(describe func(*http.Request, string) call, simulator http.H
 			panic(http.ErrAbortHandler)
 		}
 		c := describe(r, string(body))
-		c.client, r.Body = r.RemoteAddr, io.NopCloser(bytes.NewReader(body))
+		c.client = r.RemoteAddr
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		if c.changes {
 			// A request that has arrived takes effect, whatever becomes of its sender.
 			lasting, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
@@ -225,7 +229,8 @@ func (h *tappedHost) Execute(ctx context.Context, commandLine string, stdin io.R
 	exitCode := 1
 	answered := h.tap.pass(c, func(answered bool) {
 		if !answered {
-			stdout, stderr = io.Discard, io.Discard
+			stdout = io.Discard
+			stderr = io.Discard
 		}
 		exitCode = h.WindowsHost.Execute(ctx, commandLine, strings.NewReader(input), stdout, stderr)
 	})
@@ -240,7 +245,8 @@ func readOperation(stdin io.Reader) (input string, complete bool) {
 	var text strings.Builder
 	for lines := bufio.NewReader(stdin); ; {
 		line, err := lines.ReadString('\n')
-		if text.WriteString(line); err != nil || strings.TrimSpace(line) == "" {
+		text.WriteString(line)
+		if err != nil || strings.TrimSpace(line) == "" {
 			return text.String(), err == nil
 		}
 	}

@@ -135,7 +135,8 @@ func (tm *team) cancel(name string) (command *process, requested bool) {
 func (tm *team) searchHistories() {
 	tm.steady.RLock()
 	defer tm.steady.RUnlock()
-	ctx, seenInside := context.Background(), false
+	ctx := context.Background()
+	seenInside := false
 	for request := (&workflowservice.ListWorkflowExecutionsRequest{}); ; {
 		page, err := tm.client.ListWorkflow(ctx, request)
 		must(tm.t, err)
@@ -145,7 +146,8 @@ func (tm *team) searchHistories() {
 			seenInside = seenInside || strings.Contains(history, "win_password")
 			tm.object(secretsIn("the history of "+id, history))
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			break
 		}
 	}

@@ -89,7 +89,8 @@ func newWindow(t *testing.T, r route, points []point) *window {
 	t.Cleanup(w.open)
 	for _, p := range points {
 		name := w.newMachine(r)
-		w.names, w.stopAt[name] = append(w.names, name), p
+		w.names = append(w.names, name)
+		w.stopAt[name] = p
 	}
 	w.mapFile = w.mapOf(w.names...)
 	// A machine that is held in its clone keeps its place.

@@ -44,7 +44,8 @@ func TestComposeKeepsItsPortsLocalAndTheGatewayApart(t *testing.T) {
 
 func TestSystemdHasNothingToSayOfTheUnits(t *testing.T) {
 	t.Parallel()
-	analyze, dir := needs.Program(t, "systemd-analyze"), t.TempDir()
+	analyze := needs.Program(t, "systemd-analyze")
+	dir := t.TempDir()
 	install := func(name, as string) string {
 		text, err := os.ReadFile(filepath.Join("systemd", name))
 		must(t, err)

@@ -147,12 +147,14 @@ func (c *chartSite) values(reference string) realkube.Object {
 }
 
 func (c *chartSite) injectorValues() realkube.Object {
-	values, secrets := c.values("secret-file:/vault/secrets/"), realkube.Object{}
+	values := c.values("secret-file:/vault/secrets/")
+	secrets := realkube.Object{}
 	for name := range c.passwords {
 		secrets[name] = realkube.Object{"path": "secret/data/muster/passwords", "key": name}
 	}
 	vault := values["vault"].(realkube.Object)
-	vault["mode"], vault["injector"] = "injector", realkube.Object{"secrets": secrets}
+	vault["mode"] = "injector"
+	vault["injector"] = realkube.Object{"secrets": secrets}
 	return values
 }
 

@@ -35,7 +35,8 @@ func TestAMachineIsAskedForInChatAndApprovedWhateverIsKilled(t *testing.T) {
 	api, serve := s.browse("serve")
 	gateway := s.startGateway()
 
-	socket, requests := slackRoute{s, slacksim.Socket}, map[string]chatRequest{}
+	socket := slackRoute{s, slacksim.Socket}
+	requests := map[string]chatRequest{}
 	lapsed := socket.ask(slacksim.Requester, "up "+brief+" late")
 	for name, route := range s.chatRoutes() {
 		route.refuses("stranger", "up "+dhcp+" unlisted", "not allowed")

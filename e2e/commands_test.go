@@ -31,9 +31,13 @@ func TestDemo(t *testing.T) {
 
 func TestTheLabAsACommand(t *testing.T) {
 	t.Parallel()
-	dir, starter := t.TempDir(), binary(t, "starter")
+	dir := t.TempDir()
+	starter := binary(t, "starter")
 	serve := launch(t, starter, nil, "lab", "serve", "--dir", dir, "--installer", "3004-2", "--fault", "legacy-root", "--delay", "clone=100ms,boot=100ms")
-	serve.until("the lab is ready", func() bool { _, err := os.Stat(filepath.Join(dir, "ready")); return err == nil })
+	serve.until("the lab is ready", func() bool {
+		_, err := os.Stat(filepath.Join(dir, "ready"))
+		return err == nil
+	})
 	launch(t, starter, nil, "lab", "serve", "--dir", dir).exits(1).says("another lab")
 
 	env := []string{"MUSTER_STATE_DIR=" + filepath.Join(dir, "state")}

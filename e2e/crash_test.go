@@ -79,7 +79,8 @@ func TestTwoStateFoldersBuildOneMachine(t *testing.T) {
 	for _, profile := range []string{dhcp, static} {
 		t.Run(profile, func(t *testing.T) {
 			s := newSite(t, lab.Options{Delays: lab.Delays{Clone: time.Second, Install: time.Second}})
-			first, second := s.up(profile, "web"), s.elsewhere().up(profile, "web")
+			first := s.up(profile, "web")
+			second := s.elsewhere().up(profile, "web")
 			first.exits(0)
 			second.exits(0)
 			s.hasBuilt("web")
@@ -227,7 +228,10 @@ func TestAPausedHolderOfTheTemplatesAddressIsNamed(t *testing.T) {
 	s.tune("stale_lock: 1s")
 	s.write("two.map", "%s:\n  - a: {ipconfig0: ip=127.77.0.21/24}\n  - b: {ipconfig0: ip=127.77.0.22/24}\n", static)
 	first := s.start("up", "-m", "two.map", "a", "-y")
-	first.until("it is powered on", func() bool { vm, _ := s.VM("a"); return vm.Running })
+	first.until("it is powered on", func() bool {
+		vm, _ := s.VM("a")
+		return vm.Running
+	})
 	first.kill()
 
 	s.start("up", "-m", "two.map", "b", "-y").fails(machine.Customize, machine.AddressInUse, "machine/a", "is paused", "starter resume")
@@ -252,7 +256,8 @@ func TestARerunSaysWhenTheFilesHaveChangedUnderItsRun(t *testing.T) {
 	first.kill()
 	same := s.up("custom", "web")
 	same.untilItSays("web: clone")
-	if same.kill(); strings.Contains(same.output(), "have changed") {
+	same.kill()
+	if strings.Contains(same.output(), "have changed") {
 		t.Error("it warns although nothing has changed")
 	}
 	hold.Release()

@@ -22,7 +22,8 @@ func (p *process) findsFaults(want ...string) map[string]machine.Check {
 	var failures []string
 	byName := map[string]machine.Check{}
 	for _, check := range diagnosis.Checks {
-		if byName[check.Name] = check; !check.OK {
+		byName[check.Name] = check
+		if !check.OK {
 			failures = append(failures, fmt.Sprintf("%s: %s", check.Name, check.Fault))
 		}
 	}
@@ -70,7 +71,8 @@ func TestTeamDoctorAsksTheWorkers(t *testing.T) {
 	work := func(args ...string) {
 		*s.processes = append(*s.processes, launch(t, binary(t, "worker"), s.env, append(args, "-c", s.configDir)...))
 	}
-	client, lost := *s, *s
+	client := *s
+	lost := *s
 	client.configDir = t.TempDir()
 	lost.env = append(slices.Clone(s.env), "TEMPORAL_NAMESPACE=nowhere")
 

@@ -36,7 +36,8 @@ func (s *site) plans(exit int, args ...string) map[string]machine.Intent {
 	s.changesNothing(func() { s.start(append([]string{"plan"}, args...)...).exits(exit).decode(&plan) })
 	actions := map[string]machine.Intent{}
 	for _, planned := range plan.Machines {
-		if actions[planned.Name] = planned.Action; planned.Reason == "" {
+		actions[planned.Name] = planned.Action
+		if planned.Reason == "" {
 			s.t.Errorf("the plan gives no reason for %s", planned.Name)
 		}
 	}
@@ -117,7 +118,9 @@ func TestAMapOfFiftyWithOneThatFails(t *testing.T) {
 	s.write("fleet.map", fiftyMachines, s.Password)
 	plan := s.plans(0, "-m", fleet)
 	equal(t, "plan", []machine.Intent{"leave", "leave", "leave", "finish", "create"}, []machine.Intent{plan["db"], plan["v0"], plan["stranger"], plan["broken"], plan["archive"]})
-	calls, vCenterCalls, finished := len(s.Cluster.Calls()), len(s.VCenter.Changes()), s.State().VMs
+	calls := len(s.Cluster.Calls())
+	vCenterCalls := len(s.VCenter.Changes())
+	finished := s.State().VMs
 	equal(t, "second run", map[string]int{"ready": 3, "unchanged": 46, "unmanaged": 1}, s.start("up", "-m", fleet, "-y", "--parallel", "16").exits(0).tally())
 	equal(t, "new events", []string{"broken/creating", "broken/created", "report/creating", "report/created", "archive/creating", "archive/created"}, s.events()[len(events):])
 	equal(t, "changes on vCenter", vCenterCalls, len(s.VCenter.Changes()))
@@ -185,7 +188,8 @@ func TestClonesAreCappedAcrossFleetsAndADeadHolderFreesItsPlace(t *testing.T) {
 	bare := s.profile(dhcp, "deploy: False")
 	_, server := s.browse("ui") // Temporal outlives the commands, and remembers their workers
 
-	one, other := s.up(bare, "a1", "a2", "a3", "a4"), s.up(bare, "b1", "b2", "b3", "b4")
+	one := s.up(bare, "a1", "a2", "a3", "a4")
+	other := s.up(bare, "b1", "b2", "b3", "b4")
 	most := 0
 	eventually(t, "all are cloned", func() bool {
 		most = max(most, s.clonesUnderWay())
@@ -249,7 +253,8 @@ func TestAFailedStateFailsTheMachineAndLeavesItsKey(t *testing.T) {
 	release()
 	s.up(profile, "web").ends(machine.Ready).says("the event created was not sent")
 	s.up(profile, "web").ends(machine.Unchanged)
-	sync, state := saltsim.Job{Minion: "web", Function: "saltutil.sync_all"}, saltsim.Job{Minion: "web", Function: "state.highstate"}
+	sync := saltsim.Job{Minion: "web", Function: "saltutil.sync_all"}
+	state := saltsim.Job{Minion: "web", Function: "state.highstate"}
 	equal(t, "jobs", []saltsim.Job{sync, state, sync, state}, s.Master.Jobs())
 }
 

@@ -34,7 +34,8 @@ func (s *site) keyIn(bucket saltmaster.Bucket, id string) string {
 func TestAnotherKeyUnderTheIDStopsPreflight(t *testing.T) {
 	s := newSite(t, lab.Options{})
 	for _, bucket := range []saltmaster.Bucket{saltmaster.Accepted, saltmaster.Pending, saltmaster.Rejected} {
-		old, id := saltsim.NewPublicKey(), bucket.Word()
+		old := saltsim.NewPublicKey()
+		id := bucket.Word()
 		s.Master.PutKey(bucket, id, old)
 		s.changesNothing(func() {
 			s.up(dhcp, id).fails(machine.Preflight, machine.KeyConflict, fingerprint(t, old), "--replace-key")
@@ -63,7 +64,8 @@ func TestReplaceKeyRefusesAnIDThatAnswers(t *testing.T) {
 		s.t.Cleanup(s.Master.Subscribe(minion))
 	}
 	t.Run("from the start", func(t *testing.T) {
-		s, old := newSite(t, lab.Options{}), saltsim.NewPublicKey()
+		s := newSite(t, lab.Options{})
+		old := saltsim.NewPublicKey()
 		s.Master.PutKey(saltmaster.Accepted, "web", old)
 		answer(s, old)
 		s.changesNothing(func() {
@@ -71,7 +73,8 @@ func TestReplaceKeyRefusesAnIDThatAnswers(t *testing.T) {
 		})
 	})
 	t.Run("once it has come back", func(t *testing.T) {
-		s, old := newSite(t, lab.Options{Delays: lab.Delays{Install: 3 * time.Second}}), saltsim.NewPublicKey()
+		s := newSite(t, lab.Options{Delays: lab.Delays{Install: 3 * time.Second}})
+		old := saltsim.NewPublicKey()
 		s.Master.PutKey(saltmaster.Accepted, "web", old)
 		up := s.up(dhcp, "web", "--replace-key")
 		up.until("the installer runs", s.installing("web"))
@@ -83,7 +86,8 @@ func TestReplaceKeyRefusesAnIDThatAnswers(t *testing.T) {
 
 func TestAKeyThatTurnsUpLaterIsNeverAccepted(t *testing.T) {
 	s := newSite(t, lab.Options{Delays: lab.Delays{Install: 3 * time.Second}})
-	up, impostor := s.up(dhcp, "web"), saltsim.NewPublicKey()
+	up := s.up(dhcp, "web")
+	impostor := saltsim.NewPublicKey()
 	up.until("the installer runs", s.installing("web"))
 	s.Master.Authenticate(sim.Minion{ID: "web", PublicKey: impostor, AuthVersion: 3})
 

@@ -197,7 +197,8 @@ func TestALeasesWorkflowChangesTheMarker(t *testing.T) {
 	onEachTemporal(t, func(t *testing.T, s leaseSite) {
 		keeper := s.startKeeper()
 		began := s.up(dhcp, "web", "--ttl", "8h").ends(machine.Ready).results()[0].Lease
-		c, id := s.controller(), activities.LeaseID("web")
+		c := s.controller()
+		id := activities.LeaseID("web")
 		update := func(extension machine.Extension) error {
 			handle, err := c.Temporal.UpdateWorkflow(t.Context(), client.UpdateWorkflowOptions{
 				WorkflowID: id, UpdateName: workflows.ExtendName, Args: []any{extension}, WaitForStage: client.WorkflowUpdateStageCompleted,

@@ -32,7 +32,10 @@ func (p *process) result(name string) machine.Result {
 func TestOneMapOfWindowsAndLinux(t *testing.T) {
 	s := newSite(t, lab.Options{
 		Faults: []lab.Fault{lab.LateUser, lab.Ungeneralized}, Password: awkwardPassword,
-		TuneFastLinux: func(c *fastlinux.Config) { c.WantsReboot, c.StaleMinion = !c.CloudInit, !c.CloudInit },
+		TuneFastLinux: func(c *fastlinux.Config) {
+			c.WantsReboot = !c.CloudInit
+			c.StaleMinion = !c.CloudInit
+		},
 	})
 	s.write("files/motd", "welcome\n")
 	s.write("cloud.maps.d/mixed.map", `%s: [win1]
@@ -55,7 +58,8 @@ vcenter-windows: [win2]
 	up := s.start("up", "-m", "mixed.map", "-y").ends(machine.Ready, machine.Ready, machine.Ready, machine.Ready)
 	s.hasBuilt("db", "web.example.com", "win1", "win2")
 
-	web, facts := up.result("web.example.com"), s.linux("web.example.com").Facts()
+	web := up.result("web.example.com")
+	facts := s.linux("web.example.com").Facts()
 	equal(t, "web's route", []any{"127.77.0.31", machine.SSHTransport}, []any{web.Address, web.Transport})
 	equal(t, "web's name, restarts, zone and refused logons", []any{"web", 0, "Europe/Berlin", 3},
 		[]any{s.linux("web.example.com").Report().Hostname, s.linux("web.example.com").Report().Reboots, facts.TimeZone, facts.RefusedLogons})
@@ -111,7 +115,8 @@ func TestLinuxFailuresExplainThemselvesAndAreMended(t *testing.T) {
 			t.Fatalf("%s ended with %+v, want %s", name, failure, want.code)
 		}
 		said := failure.Message + "\n" + failure.Remedy
-		if contains(t, said, want.texts...); strings.Contains(strings.ToLower(said), "win") {
+		contains(t, said, want.texts...)
+		if strings.Contains(strings.ToLower(said), "win") {
 			t.Errorf("%s is told about Windows: %s", name, said)
 		}
 	}

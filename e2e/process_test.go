@@ -60,7 +60,8 @@ func launch(t *testing.T, program string, env []string, args ...string) *process
 	p.command.Env = append(slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "TEMPORAL_") || strings.HasPrefix(setting, "MUSTER_STATE_DIR=")
 	}), env...)
-	p.command.Stdout, p.command.Stderr = &p.stdout, &p.stderr
+	p.command.Stdout = &p.stdout
+	p.command.Stderr = &p.stderr
 	must(t, p.command.Start())
 	go func() {
 		_ = p.command.Wait() // the status is read from ProcessState

@@ -50,7 +50,10 @@ func TestEveryCommandKnowsPausedAndHibernatedVMs(t *testing.T) {
 				}
 			}
 			first := s.elsewhere().up(profile, "web")
-			first.until("the VM runs", func() bool { vm, _ := s.VM("web"); return vm.Running })
+			first.until("the VM runs", func() bool {
+				vm, _ := s.VM("web")
+				return vm.Running
+			})
 			first.kill()
 			suspend()
 			s.up(profile, "web").ends(machine.Ready)

@@ -17,7 +17,8 @@ import (
 // killDestroy kills a destroy once its first VM is off, just as it removes the key.
 func (s *site) killDestroy(args ...string) {
 	s.t.Helper()
-	reached, killed := make(chan struct{}), make(chan struct{})
+	reached := make(chan struct{})
+	killed := make(chan struct{})
 	s.Master.Before("key.delete_dict", func() {
 		close(reached)
 		<-killed

@@ -49,7 +49,8 @@ func TestARunNeverGoesOnWithAnotherConfigurationFolder(t *testing.T) {
 	launch(t, binary(t, "starter"), nil, "status", "--state-dir", ours.stateDir).exits(0).says("web", "waiting for its turn")
 
 	// A folder that was moved is another one, until its old path leads to it.
-	before, moved := ours.configDir, filepath.Join(t.TempDir(), "moved")
+	before := ours.configDir
+	moved := filepath.Join(t.TempDir(), "moved")
 	must(t, os.Rename(before, moved))
 	ours.configDir = moved
 	ours.start("resume", "-y").exits(2).says("ln -s " + moved + " " + before)

@@ -47,7 +47,8 @@ func newSite(t *testing.T, options lab.Options) *site {
 func newSerialSite(t *testing.T, options lab.Options) *site {
 	t.Helper()
 	binary(t, "starter")
-	options.Dir, options.SchemaFile = t.TempDir(), os.Getenv("MUSTER_PVE_SCHEMA")
+	options.Dir = t.TempDir()
+	options.SchemaFile = os.Getenv("MUSTER_PVE_SCHEMA")
 	l, err := lab.Start(options)
 	must(t, err)
 	s := &site{Lab: l, t: t, configDir: l.ConfigDir(), stateDir: filepath.Join(t.TempDir(), "state"), processes: new([]*process)}
@@ -156,7 +157,8 @@ func (s *site) hasVMs(want int) {
 // changesNothing requires that during does not write to a hypervisor or a master.
 func (s *site) changesNothing(during func()) {
 	s.t.Helper()
-	changes, before := s.Changes(), s.State()
+	changes := s.Changes()
+	before := s.State()
 	during()
 	equal(s.t, "changing calls", changes, s.Changes())
 	equal(s.t, "the lab's state", before, s.State())

@@ -112,7 +112,8 @@ func TestAKilledFleetIsOneTrace(t *testing.T) {
 
 func TestServeLogsAndCountsACommandsRun(t *testing.T) {
 	s := newSite(t, lab.Options{})
-	sink, port := otlpsink.Start(t), unusedLoopbackPort(t)
+	sink := otlpsink.Start(t)
+	port := unusedLoopbackPort(t)
 	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + sink.HTTP, "OTEL_METRICS_EXPORTER=prometheus", "OTEL_EXPORTER_PROMETHEUS_HOST=127.0.0.1", "OTEL_EXPORTER_PROMETHEUS_PORT=" + port}
 	serve := tracedWorker{s.start("serve", "--log-format", "json"), port}
 	serve.untilItSays("Advancing every run")
@@ -188,7 +189,8 @@ func (w tracedWorker) phasesLogged(name, trace string) (phases []machine.Phase) 
 
 func TestTeamSeesOneTraceAcrossAKilledWorker(t *testing.T) {
 	s := newWorkerSite(t).site
-	vault, sink := realvault.Start(t), otlpsink.Start(t)
+	vault := realvault.Start(t)
+	sink := otlpsink.Start(t)
 	roleID, secretID := vault.AppRole()
 	vault.Put("muster/pve", map[string]any{"password": lab.ProxmoxPassword})
 	s.write("cloud.conf.d/vault.conf", "%s", vault.Config(map[string]string{"method": "approle", "role_id": roleID, "secret_id": secretID}))

@@ -122,7 +122,8 @@ func (b *browser) history(listed any) (events []any) {
 		reply, _ := b.api(http.MethodGet, fmt.Sprintf("/workflows/%s/history?execution.runId=%s&next_page_token=%s",
 			url.PathEscape(execution["workflowId"].(string)), execution["runId"], url.QueryEscape(page)), "")
 		events = append(events, reply["history"].(map[string]any)["events"].([]any)...)
-		if page, _ = reply["nextPageToken"].(string); page == "" {
+		page, _ = reply["nextPageToken"].(string)
+		if page == "" {
 			return events
 		}
 	}

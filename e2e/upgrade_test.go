@@ -51,7 +51,8 @@ func TestUpgradeOfAStateFolder(t *testing.T) {
 	before := s.State()
 	kills := s.killWhileUpgrading()
 	t.Logf("starter was killed %d times", kills)
-	first, second := s.start("status"), s.start("status")
+	first := s.start("status")
+	second := s.start("status")
 	for _, statuses := range []map[string]upgradeStatus{statusesIn(first), statusesIn(second)} {
 		for _, name := range []string{"half-built", "approved", "waiting", "half-destroyed", "member-waiting", "member-queued", "from-chat"} {
 			want := sc.before[name]

@@ -210,7 +210,8 @@ func (sc *scene) marker(name string) machine.Marker {
 func (sc *scene) awaitStatus(name, what string, holds func(upgradeStatus) bool) (status upgradeStatus) {
 	sc.t.Helper()
 	eventually(sc.t, name+" "+what, func() bool {
-		if status = statusesIn(sc.start("status", name))[name]; holds(status) {
+		status = statusesIn(sc.start("status", name))[name]
+		if holds(status) {
 			return true
 		}
 		if status.Status != "running" && status.Status != "paused" && status.Status != "queued" {
@@ -249,7 +250,8 @@ func (sc *scene) finish() {
 	sc.awaitEnd("half-destroyed", machine.Destroyed)
 
 	for _, name := range []string{"half-built", "approved", "waiting", "member-waiting", "from-chat"} {
-		before, after := sc.before[name], sc.awaitEnd(name, machine.Ready)
+		before := sc.before[name]
+		after := sc.awaitEnd(name, machine.Ready)
 		equal(t, "who asked for "+name, before.Requester, after.Requester)
 		if before.Approval != nil {
 			equal(t, "the plan that was approved for "+name, before.Approval.Digest, after.Approval.Digest)

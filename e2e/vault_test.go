@@ -94,7 +94,8 @@ func TestTeamVaultByAppRoleAndTemporalByAPIKey(t *testing.T) {
 
 func TestTeamVaultByKubernetesLoginAndTemporalByMutualTLS(t *testing.T) {
 	s := newWorkerSite(t)
-	cluster, vault := realkube.Start(t), realvault.Start(t)
+	cluster := realkube.Start(t)
+	vault := realvault.Start(t)
 	cluster.Namespace("muster", nil)
 	cluster.ServiceAccount("muster", "worker")
 	vault.Kubernetes(realvault.Cluster{URL: cluster.URL, CA: cluster.CA, ReviewerToken: cluster.ReviewerToken(), Namespace: "muster", ServiceAccount: "worker"})

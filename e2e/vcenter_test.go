@@ -69,7 +69,8 @@ func TestTheVCenterFilesWithTheirMisspeltKey(t *testing.T) {
 	results := s.start("up", "-m", "sql.map", "-y").ends(machine.Ready, machine.Ready, machine.Ready).results()
 	s.hasBuilt(names...)
 	for i, name := range names {
-		vm, grains := s.onVCenter(name), s.Master.Grains(name)
+		vm := s.onVCenter(name)
+		grains := s.Master.Grains(name)
 		equal(t, name, []any{ids[i], 1, 16384, "Servers/Windows", fmt.Sprint("127.77.0.", 21+i)},
 			[]any{vm.ID, vm.Customizations, vm.MemoryMiB, vm.Folder, results[i].Address})
 		equal(t, "grains", fmt.Sprint("north [sql] ", i+1), fmt.Sprint(grains["site"], " ", grains["roles"], " ", grains["replica"]))
@@ -96,7 +97,8 @@ func TestKilledInTheCloneAndAgainInTheCustomization(t *testing.T) {
 				}
 				return s.up(sysprep, "web")
 			}
-			clone, finishCustomization := s.VCenter.HoldClone(), s.guest(lab.WindowsTemplate).HoldCustomization()
+			clone := s.VCenter.HoldClone()
+			finishCustomization := s.guest(lab.WindowsTemplate).HoldCustomization()
 			first := s.up(sysprep, "web")
 			first.until("the clone is under way", closed(clone.Reached()))
 			first.kill()
@@ -121,7 +123,8 @@ func TestKilledInTheCloneAndAgainInTheCustomization(t *testing.T) {
 
 func TestTwoStateFoldersBuildOneMachineOnVCenter(t *testing.T) {
 	s := newSite(t, lab.Options{Delays: lab.Delays{Clone: time.Second, Customize: time.Second}})
-	first, second := s.up(sysprep, "web"), s.elsewhere().up(sysprep, "web")
+	first := s.up(sysprep, "web")
+	second := s.elsewhere().up(sysprep, "web")
 	first.exits(0)
 	second.exits(0)
 	s.hasBuilt("web")
@@ -208,7 +211,9 @@ func TestVMsWithoutAMinion(t *testing.T) {
       template: True
 `, linux)
 	s.start("up", "-m", "bare.map", "-y").ends(machine.Created, machine.Created, machine.Created)
-	db, cold, golden := s.onVCenter("db.example.com"), s.onVCenter("cold"), s.onVCenter("golden")
+	db := s.onVCenter("db.example.com")
+	cold := s.onVCenter("cold")
+	golden := s.onVCenter("golden")
 	equal(t, "VMs", []any{"db", true, true, false, true}, []any{db.Report.Hostname, db.Linked, db.Running, cold.Running, golden.Template})
 
 	s.changesNothing(func() {
@@ -275,14 +280,18 @@ func TestWaitingAddsNothingToTheHistory(t *testing.T) {
 	up := s.up(sysprep, "web")
 	up.until("the customization is under way", s.customizing("web"))
 	early, first := describe()
-	up.until("it has looked three more times", func() bool { _, attempt := describe(); return attempt >= first+3 })
+	up.until("it has looked three more times", func() bool {
+		_, attempt := describe()
+		return attempt >= first+3
+	})
 	late, _ := describe()
 	equal(t, "events", early, late)
 
 	finishCustomization()
 	up.ends(machine.Ready)
 	total, _ := describe()
-	if t.Logf("the whole run has %d events", total); total >= 500 {
+	t.Logf("the whole run has %d events", total)
+	if total >= 500 {
 		t.Error("that is too many")
 	}
 }

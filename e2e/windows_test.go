@@ -169,7 +169,8 @@ func TestAnUngeneralizedCloneJoinsOnlyIfAllowed(t *testing.T) {
 
 func TestClonesTakeTurnsAtTheTemplatesAddress(t *testing.T) {
 	s := newSite(t, lab.Options{})
-	names, text := []string{"a", "b", "c"}, static+":\n"
+	names := []string{"a", "b", "c"}
+	text := static + ":\n"
 	for i, name := range names {
 		text += fmt.Sprintf("  - %s:\n      ipconfig0: ip=127.77.0.%d/24,gw=127.77.0.1\n      nameserver: 127.77.0.53\n", name, 21+i)
 	}

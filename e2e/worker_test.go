@@ -45,7 +45,8 @@ func TestTeamWorkerFailsClosedAndHandsItsStepsOver(t *testing.T) {
 
 	// The next is stopped in the middle of a call.
 	second := s.startWorker(s.configDir, "--drain-timeout", "100ms")
-	busy, ended := make(chan struct{}), second.ended
+	busy := make(chan struct{})
+	ended := second.ended
 	s.Master.Before("key.accept_dict", func() {
 		close(busy)
 		<-ended

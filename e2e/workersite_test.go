@@ -68,12 +68,14 @@ func (s *workerSite) behindTLS(config *tls.Config, admits func(*http.Request) bo
 	var plain http.Protocols
 	plain.SetUnencryptedHTTP2(true)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.address})
-	proxy.Transport, proxy.FlushInterval = &http.Transport{Protocols: &plain}, -1
+	proxy.Transport = &http.Transport{Protocols: &plain}
+	proxy.FlushInterval = -1
 	proxy.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	// An error comes as headers alone, and the proxy cannot end a stream with those.
 	proxy.ModifyResponse = func(response *http.Response) error {
 		if response.Header.Get("Grpc-Status") != "" {
-			response.Trailer, response.Header = response.Header, http.Header{"Content-Type": {"application/grpc"}}
+			response.Trailer = response.Header
+			response.Header = http.Header{"Content-Type": {"application/grpc"}}
 			response.Trailer.Del("Content-Type")
 		}
 		return nil
@@ -85,7 +87,9 @@ func (s *workerSite) behindTLS(config *tls.Config, admits func(*http.Request) bo
 		}
 		proxy.ServeHTTP(w, r)
 	}))
-	front.EnableHTTP2, front.TLS, front.Config.ErrorLog = true, config, proxy.ErrorLog
+	front.EnableHTTP2 = true
+	front.TLS = config
+	front.Config.ErrorLog = proxy.ErrorLog
 	front.StartTLS()
 	s.t.Cleanup(front.Close)
 	s.env = []string{

@@ -41,7 +41,8 @@ func (p Person) Placed() Person {
 
 // String names p on one line, and says so if nobody vouches for the name.
 func (p Person) String() string {
-	if p = p.Placed(); p.Origin == LeaseOrigin {
+	p = p.Placed()
+	if p.Origin == LeaseOrigin {
 		return "its lease"
 	}
 	origin := printable(string(p.Origin))
@@ -108,7 +109,8 @@ type Decision struct {
 // Judge says why decision cannot bring the run's approval to the state verdict, at
 // the time now. It has nothing against one that repeats what was decided before.
 func (s Status) Judge(verdict ApprovalState, decision Decision, now time.Time) *Failure {
-	a, by := s.Approval, decision.By
+	a := s.Approval
+	by := decision.By
 	if failure := by.Check(); failure != nil {
 		return failure
 	}

@@ -131,7 +131,8 @@ func ParseTTL(text string) (time.Duration, error) {
 	if err != nil || ttl < 0 || ttl > MaxTTL {
 		return 0, refusal
 	}
-	if ttl += time.Duration(days) * day; ttl < MinTTL || ttl > MaxTTL {
+	ttl += time.Duration(days) * day
+	if ttl < MinTTL || ttl > MaxTTL {
 		return 0, refusal
 	}
 	return ttl, nil

@@ -33,16 +33,23 @@ func TestOwnedBy(t *testing.T) {
 		"renamed by hand":             {func(vm *machine.VM) { vm.Name = "other" }, true},
 		"restored under another id":   {func(vm *machine.VM) { vm.ID = "7" }, false},
 		"before its UUID is recorded": {func(vm *machine.VM) { vm.Marker.UUID = "" }, true},
-		"a template that we made":     {func(vm *machine.VM) { vm.Template, vm.Marker.Template = true, true }, true},
-		"unmarked":                    {func(vm *machine.VM) { vm.Marker = nil }, false},
-		"another site's":              {func(vm *machine.VM) { vm.Marker.Owner = "south" }, false},
-		"another machine":             {func(vm *machine.VM) { vm.Marker.Name = "db" }, false},
-		"a copy":                      {func(vm *machine.VM) { vm.Identity.UUID = "u2" }, false},
-		"an early copy":               {func(vm *machine.VM) { vm.ID, vm.Marker.UUID = "7", "" }, false},
-		"made a template by hand":     {func(vm *machine.VM) { vm.Template = true }, false},
+		"a template that we made": {func(vm *machine.VM) {
+			vm.Template = true
+			vm.Marker.Template = true
+		}, true},
+		"unmarked":        {func(vm *machine.VM) { vm.Marker = nil }, false},
+		"another site's":  {func(vm *machine.VM) { vm.Marker.Owner = "south" }, false},
+		"another machine": {func(vm *machine.VM) { vm.Marker.Name = "db" }, false},
+		"a copy":          {func(vm *machine.VM) { vm.Identity.UUID = "u2" }, false},
+		"an early copy": {func(vm *machine.VM) {
+			vm.ID = "7"
+			vm.Marker.UUID = ""
+		}, false},
+		"made a template by hand": {func(vm *machine.VM) { vm.Template = true }, false},
 	} {
 		vm := machine.VM{ID: "1", Name: "web", Identity: machine.Identity{UUID: "u1"}, Marker: &machine.Marker{Owner: "north", Name: "web", VMID: "1", UUID: "U1"}}
-		if test.change(&vm); vm.OwnedBy("north", "web") != test.want {
+		test.change(&vm)
+		if vm.OwnedBy("north", "web") != test.want {
 			t.Errorf("%s: want %t", situation, test.want)
 		}
 	}

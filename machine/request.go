@@ -72,9 +72,11 @@ type Request struct {
 // Differences names the fields in which other asks for something else.
 func (r Request) Differences(other Request) []string {
 	if r.spellsOut(other.Withheld) {
-		r, other = r.without(other.Withheld.Keys), other.without(other.Withheld.Keys)
+		r = r.without(other.Withheld.Keys)
+		other = other.without(other.Withheld.Keys)
 	}
-	ours, theirs := r.fields(), other.fields()
+	ours := r.fields()
+	theirs := other.fields()
 	all := maps.Clone(ours)
 	maps.Copy(all, theirs)
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(field string) bool { return bytes.Equal(ours[field], theirs[field]) })
@@ -82,7 +84,9 @@ func (r Request) Differences(other Request) []string {
 
 func (r Request) fields() (fields map[string]json.RawMessage) {
 	r.Name = strings.ToLower(r.Name)
-	if r.MapPath, r.Requester = "", (Person{}); r.OnFailure == KeepOnFailure {
+	r.MapPath = ""
+	r.Requester = (Person{})
+	if r.OnFailure == KeepOnFailure {
 		r.OnFailure = ""
 	}
 	if r.Withheld != nil {

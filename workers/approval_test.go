@@ -65,7 +65,8 @@ func (b leaseBook) TerminateWorkflow(context.Context, string, string, string, ..
 }
 
 func (b leaseBook) ExecuteWorkflow(_ context.Context, _ client.StartWorkflowOptions, _ any, args ...any) (client.WorkflowRun, error) {
-	*b.begun, *b.closed = append(*b.begun, args[0].(activities.LeaseInput)), false
+	*b.begun = append(*b.begun, args[0].(activities.LeaseInput))
+	*b.closed = false
 	return nil, nil
 }
 
@@ -140,7 +141,8 @@ func (d *desk) update(name string, want machine.Code, args ...any) {
 	answered := false
 	answer := func(err error) {
 		var got machine.Code
-		if answered = true; err != nil {
+		answered = true
+		if err != nil {
 			got = activities.FailureOf(err).Code
 		}
 		if got != want {
@@ -252,7 +254,8 @@ func TestAnEmptyInputDecides(t *testing.T) {
 
 func TestARunThatIsNotApprovedChangesNothing(t *testing.T) {
 	d := newDesk(t, lab.Options{})
-	request, changes := machine.Request{Profile: "guarded", TTL: "8h"}, d.Changes()
+	request := machine.Request{Profile: "guarded", TTL: "8h"}
+	changes := d.Changes()
 
 	// This one comes before there is a plan to approve.
 	d.after(0, func() { d.env.SignalWorkflow("approve", nil) })
@@ -329,11 +332,13 @@ func TestALeaseDestroysItsOwnVMAndNoLaterOne(t *testing.T) {
 func TestAFailedBuildHasALeaseIfItsVMIsKept(t *testing.T) {
 	d := newDesk(t, lab.Options{Faults: []lab.Fault{lab.CustomizationFails}})
 	request := machine.Request{Profile: "vcenter-windows", TTL: "8h", OnFailure: machine.DestroyOnFailure}
-	if d.run(workflows.Provision, request, "customization-failed", 0); len(d.leases) != 0 {
+	d.run(workflows.Provision, request, "customization-failed", 0)
+	if len(d.leases) != 0 {
 		t.Errorf("got the leases %+v", d.leases)
 	}
 	request.OnFailure = machine.KeepOnFailure
-	if d.run(workflows.Provision, request, "customization-failed", 1); len(d.leases) != 1 {
+	d.run(workflows.Provision, request, "customization-failed", 1)
+	if len(d.leases) != 1 {
 		t.Errorf("got the leases %+v", d.leases)
 	}
 }

@@ -106,8 +106,10 @@ func (f *configFolder) Freeze(requests []machine.Request, purpose machine.Purpos
 			if err != nil {
 				return err
 			}
-			if specs[i] = referral; !elsewhere {
-				ours, places = append(ours, request), append(places, i)
+			specs[i] = referral
+			if !elsewhere {
+				ours = append(ours, request)
+				places = append(places, i)
 			}
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)

@@ -65,11 +65,13 @@ func TestATTLLeasesAHalfBuiltVMThatHasNoLease(t *testing.T) {
 		t.Fatalf("a request that was denied began the leases %+v", d.leases)
 	}
 	d.halfBuild("8h")
-	if d.halfBuild("1h"); len(d.leases) != 1 {
+	d.halfBuild("1h")
+	if len(d.leases) != 1 {
 		t.Fatalf("got the leases %+v", d.leases)
 	}
 	d.lift("vcenter-windows")
-	if d.halfBuild("1h"); len(d.leases) != 2 {
+	d.halfBuild("1h")
+	if len(d.leases) != 2 {
 		t.Fatalf("got the leases %+v", d.leases)
 	}
 	d.editMarker("vcenter-windows", runOut)
@@ -88,7 +90,8 @@ func TestATTLSparesAVMThatWasHandedOver(t *testing.T) {
 func TestOwedJobsNeedApproval(t *testing.T) {
 	d := newDesk(t, lab.Options{})
 	d.guard("start_action: state.highstate")
-	guarded, open := machine.Request{Profile: "guarded"}, machine.Request{Profile: "proxmox-windows"}
+	guarded := machine.Request{Profile: "guarded"}
+	open := machine.Request{Profile: "proxmox-windows"}
 	d.Master.FailStates("web", true)
 	d.after(10, func() { d.update("approve", "") })
 	d.run(workflows.Provision, guarded, "start-action-failed", 1)
@@ -112,7 +115,8 @@ func TestNoOtherProfileFinishesAGuardedVM(t *testing.T) {
 	d := newDesk(t, lab.Options{})
 	d.after(10, func() { d.update("approve", "") })
 	d.run(workflows.Provision, machine.Request{Profile: "guarded", NoDeploy: true}, "created", 1)
-	open, changes := machine.Request{Profile: "proxmox-windows"}, d.Changes()
+	open := machine.Request{Profile: "proxmox-windows"}
+	changes := d.Changes()
 	d.finds("which needs approval", d.plan(open).Reason)
 	d.finds("which needs approval", d.run(workflows.Provision, open, "bad-input", 1).Result.Failure.Message)
 	if d.Changes() != changes {

@@ -135,7 +135,8 @@ func customizeFor(t *testing.T, length time.Duration, timeout string) (result ma
 	env.ExecuteWorkflow(workflows.Provision, machine.Request{Profile: "vcenter-windows", Name: "web"})
 	if err := env.GetWorkflowResult(&result); err != nil {
 		var ok bool
-		if result, ok = workflows.ResultOf(err); !ok {
+		result, ok = workflows.ResultOf(err)
+		if !ok {
 			t.Fatal(err)
 		}
 	}

@@ -89,7 +89,8 @@ func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.C
 			found.remedy = outage.Expiry.Remedy
 		}
 		found.Text = strings.TrimPrefix(strings.TrimPrefix(found.Text, refs[i].String()+": "), refs[i].String()+" ")
-		if wanted[found] = append(wanted[found], refs[i].String()); len(wanted[found]) == 1 {
+		wanted[found] = append(wanted[found], refs[i].String())
+		if len(wanted[found]) == 1 {
 			causes = append(causes, found)
 		}
 	}

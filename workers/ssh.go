@@ -30,7 +30,10 @@ func (a *adapters) openSSH(ctx context.Context, spec machine.Spec, vm machine.VM
 	if err != nil {
 		return nil, err
 	}
-	config.Username, config.Password, config.KeyFile, config.Sudo = account.Username, account.Password, settings.KeyFile, settings.Sudo
+	config.Username = account.Username
+	config.Password = account.Password
+	config.KeyFile = settings.KeyFile
+	config.Sudo = settings.Sudo
 	if config.SudoPassword, err = a.optionalSecret(ctx, spec, settings.SudoPassword); err != nil {
 		return nil, err
 	}
@@ -50,7 +53,8 @@ func (a *adapters) wayTo(ctx context.Context, spec machine.Spec, route activitie
 		KnownHostsFile: settings.KnownHostsFile, GatewayPins: &a.gateways,
 	}
 	if settings.Agent {
-		if config.AgentSocket = os.Getenv("SSH_AUTH_SOCK"); config.AgentSocket == "" && settings.KeyFile == "" && settings.Password.IsZero() {
+		config.AgentSocket = os.Getenv("SSH_AUTH_SOCK")
+		if config.AgentSocket == "" && settings.KeyFile == "" && settings.Password.IsZero() {
 			return config, machine.Fail(machine.GuestLoginFailed, "ssh_agent is the only login, and this worker has no SSH_AUTH_SOCK").
 				WithRemedy("Start an agent and add the key to it, and with sudo keep the variable: `sudo --preserve-env=SSH_AUTH_SOCK`. Or set key_filename.")
 		}

@@ -68,7 +68,10 @@ func NewFactory(c client.Client, options Options) *Factory {
 
 // Connect gives Temporal's client to a factory that was made without one, so that
 // it could be checked sooner. Call it before making any worker.
-func (f *Factory) Connect(c client.Client) { f.temporal, f.activities.Temporal = c, c }
+func (f *Factory) Connect(c client.Client) {
+	f.temporal = c
+	f.activities.Temporal = c
+}
 
 // Close drops the shared connections.
 func (f *Factory) Close() {

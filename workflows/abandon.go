@@ -15,7 +15,8 @@ import (
 // abandon ends a run that failed or was cancelled after it began to change
 // things. The evidence is gathered first, since cleaning up stops the minion.
 func (r *run) abandon(ctx workflow.Context, cause error) (machine.Result, error) {
-	phase, failure := r.status.Phase(), r.failureOf(ctx, cause)
+	phase := r.status.Phase()
+	failure := r.failureOf(ctx, cause)
 	// From here on a cancellation must not cut anything short.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	r.enter(ctx, machine.CleanUp)
@@ -62,7 +63,8 @@ func (r *run) diagnose(ctx workflow.Context, failure *machine.Failure) *machine.
 func (r *run) undo(ctx workflow.Context) error {
 	if r.job.VM.Marker == nil {
 		err := r.do(ctx, "Wait for the clone's task to end", r.steps.FindClone)
-		if r.leavePlace(ctx); err != nil || r.job.VM.Marker == nil {
+		r.leavePlace(ctx)
+		if err != nil || r.job.VM.Marker == nil {
 			return err
 		}
 	}

@@ -52,7 +52,8 @@ func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context)
 
 // changeSince says what the run would now do that the approver was not shown.
 func changeSince(before, after activities.Survey) string {
-	approved, now := before.Job, after.Job
+	approved := before.Job
+	now := after.Job
 	switch {
 	case approved.VM.ID != now.VM.ID, approved.VM.Identity.UUID != now.VM.Identity.UUID, hasOtherHostKey(approved, now):
 		return "the machine has appeared, gone or been replaced since"
@@ -209,8 +210,11 @@ func (r *run) takeDecision(ctx workflow.Context, name string, verdict machine.Ap
 		apply: func(ctx workflow.Context, decision machine.Decision) (machine.Approval, error) {
 			a := r.status.Approval
 			if a.State == machine.ApprovalPending {
-				a.State, a.At, a.Reason = verdict, workflow.Now(ctx), decision.Reason
-				a.By, a.Verified = decision.By.Placed(), decision.By.Origin.IsChat()
+				a.State = verdict
+				a.At = workflow.Now(ctx)
+				a.Reason = decision.Reason
+				a.By = decision.By.Placed()
+				a.Verified = decision.By.Origin.IsChat()
 			}
 			if r.status.Phase() != machine.AwaitApproval {
 				// An inherited approval is decided, and no change of phase is about to show it.

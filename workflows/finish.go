@@ -68,7 +68,8 @@ func (r *run) surveyMasters(ctx workflow.Context) {
 
 // answeredEverywhere records what a successful ping has shown of several masters.
 func (r *run) answeredEverywhere() {
-	if r.masters = nil; len(r.job.Spec.Masters) > 1 {
+	r.masters = nil
+	if len(r.job.Spec.Masters) > 1 {
 		r.masters = activities.Answering(r.job.Spec.Masters)
 	}
 }

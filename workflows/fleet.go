@@ -58,7 +58,8 @@ func PageID(fleet string, number int) string {
 // with the fleet. Continuing as new would do that too, but only after draining
 // the window, since a closing parent cancels its children.
 func Fleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
-	in.Workflow, in.Parallel = cmp.Or(in.Workflow, ProvisionName), cmp.Or(in.Parallel, DefaultParallel)
+	in.Workflow = cmp.Or(in.Workflow, ProvisionName)
+	in.Parallel = cmp.Or(in.Parallel, DefaultParallel)
 	pages, err := gatherPages(ctx, in)
 	if temporal.IsCanceledError(err) {
 		return FleetResult{}, err
@@ -70,7 +71,8 @@ func Fleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
 	pageInput := func(number int) PageInput {
 		receiveDrops(ctx, dropped)
 		page := PageInput{FleetInput: in, Fleet: workflow.GetInfo(ctx).WorkflowExecution.ID, Number: number}
-		page.Machines, page.MorePages = pages[number], len(pages)-1-number
+		page.Machines = pages[number]
+		page.MorePages = len(pages) - 1 - number
 		for _, member := range page.Machines {
 			if dropped[Key(member.Name)] {
 				page.Dropped = append(page.Dropped, member.Name)

@@ -76,7 +76,8 @@ func (y *yard) run(t *testing.T, in workflows.FleetInput) workflows.FleetResult 
 	if err != nil {
 		t.Fatal(err)
 	}
-	in.Machines, in.MorePages = pages[0], len(pages)-1
+	in.Machines = pages[0]
+	in.MorePages = len(pages) - 1
 	y.env.RegisterDelayedCallback(func() {
 		for _, page := range pages[1:] {
 			y.env.SignalWorkflow(workflows.PageSignal, page)
@@ -138,7 +139,8 @@ func TestTheWindowSlidesPastASlowMachineAndAcrossPages(t *testing.T) {
 func TestRequirementsHoldInARandomFleet(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 0))
 	var machines []workflows.Member
-	doomed, want := map[string]bool{}, workflows.FleetResult{}
+	doomed := map[string]bool{}
+	want := workflows.FleetResult{}
 	for i := range 700 {
 		m := member(fmt.Sprint("m", i), fmt.Sprintf("%dm", 1+random.IntN(30)))
 		for range min(i, random.IntN(3)) {

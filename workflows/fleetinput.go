@@ -61,7 +61,9 @@ func Paginate(members []Member) ([][]Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	pages, size, total := [][]Member{nil}, 0, 0
+	pages := [][]Member{nil}
+	size := 0
+	total := 0
 	type place struct{ page, index int }
 	places := map[string]place{}
 	for _, member := range ordered {
@@ -72,12 +74,15 @@ func Paginate(members []Member) ([][]Member, error) {
 		if len(text) > 2*pageBytes {
 			return nil, fmt.Errorf("the settings and requirements of %s are larger than the limit of %d KiB", member.Name, 2*pageBytes>>10)
 		}
-		if total += len(text); total > mostFleetBytes {
+		total += len(text)
+		if total > mostFleetBytes {
 			return nil, fmt.Errorf("the machines' own settings add up to more than the limit of %d MiB; move shared ones into a profile, or split the map", mostFleetBytes>>20)
 		}
 		last := len(pages) - 1
 		if len(pages[last]) == pageMachines || size > 0 && size+len(text) > pageBytes {
-			pages, last, size = append(pages, nil), last+1, 0
+			pages = append(pages, nil)
+			last = last + 1
+			size = 0
 		}
 		for _, name := range member.Requires {
 			if at := places[Key(name)]; at.page != last {
@@ -85,7 +90,8 @@ func Paginate(members []Member) ([][]Member, error) {
 			}
 		}
 		places[Key(member.Name)] = place{last, len(pages[last])}
-		pages[last], size = append(pages[last], member), size+len(text)
+		pages[last] = append(pages[last], member)
+		size = size + len(text)
 	}
 	return pages, nil
 }
@@ -104,14 +110,19 @@ func inOrder(members []Member) ([]Member, error) {
 		index[Key(member.Name)] = i
 	}
 	ordered := make([]Member, 0, len(members))
-	open, placed, followed := make([]bool, len(members)), make([]bool, len(members)), make([]int, len(members))
+	open := make([]bool, len(members))
+	placed := make([]bool, len(members))
+	followed := make([]int, len(members))
 	for first := range members {
 		for stack := []int{first}; len(stack) > 0 && !placed[first]; {
 			i := stack[len(stack)-1]
 			member := members[i]
-			if open[i] = followed[i] < len(member.Requires); !open[i] {
+			open[i] = followed[i] < len(member.Requires)
+			if !open[i] {
 				member.Requires = slices.Clone(member.Requires)
-				placed[i], ordered, stack = true, append(ordered, member), stack[:len(stack)-1]
+				placed[i] = true
+				ordered = append(ordered, member)
+				stack = stack[:len(stack)-1]
 				continue
 			}
 			name := member.Requires[followed[i]]

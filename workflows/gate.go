@@ -56,7 +56,8 @@ func Gate(ctx workflow.Context, state GateState) error {
 		}
 		for len(g.Waiters) > 0 && len(g.Holders) < g.Waiters[0].Limit {
 			next := g.Waiters[0].Run
-			g.Holders, g.Waiters = append(g.Holders, next), g.Waiters[1:]
+			g.Holders = append(g.Holders, next)
+			g.Waiters = g.Waiters[1:]
 			g.answer(ctx, next, true)
 		}
 		switch {
@@ -97,7 +98,8 @@ func (g *gate) answer(ctx workflow.Context, run activities.Execution, granted bo
 		if sent.Get(ctx, nil) != nil {
 			g.remove(run) // it has ended
 		}
-		g.calls, g.changed = g.calls-1, true
+		g.calls = g.calls - 1
+		g.changed = true
 	})
 }
 
@@ -123,18 +125,21 @@ func (g *gate) watch(ctx workflow.Context) {
 		// An audit that fails finds nobody, and the next one makes up for it.
 		_ = workflow.ExecuteActivity(ctx, steps.FindAbsent, g.Holders, g.Waiters).Get(ctx, &absent)
 		for _, run := range absent {
-			if pause = firstAudit / 2; g.remove(run) {
+			pause = firstAudit / 2
+			if g.remove(run) {
 				g.answer(ctx, run, false)
 			}
 		}
-		g.calls, g.changed = g.calls-1, true
+		g.calls = g.calls - 1
+		g.changed = true
 	}
 }
 
 // takePlace waits for one of the places for clones that share the machine's storage
 // or host. The wait has no deadline of its own: each holder has one.
 func (r *run) takePlace(ctx workflow.Context) error {
-	r.atGate, r.status.WaitingFor = true, "a place among the clones on "+r.job.Bottleneck
+	r.atGate = true
+	r.status.WaitingFor = "a place among the clones on " + r.job.Bottleneck
 	r.publish(ctx, r.status.Phase())
 	defer func() { r.status.WaitingFor = "" }()
 	request := activities.GateRequest{Run: self(ctx), Limit: r.job.Spec.Policy.CloneLimit}

@@ -41,12 +41,16 @@ func (p *page) receive(ctx workflow.Context) {
 		for _, ended := range h.Ended {
 			p.succeeded[Key(ended.Name)] = ended.Succeeded
 		}
-		p.lanes, p.failures = append(p.lanes, h.Lanes...), p.failures+h.Failures
-		p.outbox.Ended, p.outbox.Failures = append(p.outbox.Ended, h.Ended...), p.outbox.Failures+h.Failures
-		p.earlierDone, halt = p.earlierDone || h.Last, halt || h.Halt
+		p.lanes = append(p.lanes, h.Lanes...)
+		p.failures = p.failures + h.Failures
+		p.outbox.Ended = append(p.outbox.Ended, h.Ended...)
+		p.outbox.Failures = p.outbox.Failures + h.Failures
+		p.earlierDone = p.earlierDone || h.Last
+		halt = halt || h.Halt
 	}
 	if !p.halted && (halt || p.MaxFailures > 0 && p.failures >= p.MaxFailures) {
-		if p.halted = true; !p.earlierDone {
+		p.halted = true
+		if !p.earlierDone {
 			// The page before may have just ended, so the answer is of no interest.
 			workflow.SignalExternalWorkflow(ctx, PageID(p.Fleet, p.Number-1), "", handoverSignal, handover{Halt: true})
 		}
@@ -73,8 +77,10 @@ func (p *page) handOver(ctx workflow.Context, done bool) {
 		return
 	}
 	h := p.outbox
-	h.Lanes, h.Last = p.lanes[keep:], done
-	p.lanes, p.outbox = p.lanes[:keep:keep], handover{}
+	h.Lanes = p.lanes[keep:]
+	h.Last = done
+	p.lanes = p.lanes[:keep:keep]
+	p.outbox = handover{}
 	for ; len(h.Ended) > mostEndings; h.Ended = h.Ended[mostEndings:] {
 		p.tellNext(ctx, handover{Ended: h.Ended[:mostEndings]})
 	}

@@ -117,7 +117,8 @@ func (l *let) extendAt(at time.Duration, extension machine.Extension, want machi
 	answered := false
 	answer := func(err error) {
 		var got machine.Code
-		if answered = true; err != nil {
+		answered = true
+		if err != nil {
 			got = activities.FailureOf(err).Code
 		}
 		if got != want {
@@ -224,7 +225,8 @@ func TestAnExtensionCountsOnceAndWarnsAgain(t *testing.T) {
 }
 
 func TestAContinuedLeaseKeepsItsEndAndItsExtensions(t *testing.T) {
-	first, click := newLet(t), machine.Extension{TTL: "4h", ID: "click"}
+	first := newLet(t)
+	click := machine.Extension{TTL: "4h", ID: "click"}
 	first.extendAt(4*time.Hour, click, "")
 	next := first.continueAt(time.Hour)
 	first.saw(nil, nil)

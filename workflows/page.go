@@ -58,16 +58,19 @@ func FleetPage(ctx workflow.Context, in PageInput) (FleetResult, error) {
 		}
 	}
 	p.takeUpEarlier(ctx)
-	drops, handovers := workflow.GetSignalChannel(ctx, DropSignal), workflow.GetSignalChannel(ctx, handoverSignal)
+	drops := workflow.GetSignalChannel(ctx, DropSignal)
+	handovers := workflow.GetSignalChannel(ctx, handoverSignal)
 	// After a cancellation the children must still be seen to their ends.
 	steady, _ := workflow.NewDisconnectedContext(ctx)
 	for {
-		p.changed, p.cancelled = false, ctx.Err() != nil
+		p.changed = false
+		p.cancelled = ctx.Err() != nil
 		p.receive(steady)
 		p.schedule(ctx)
 		p.publish(steady)
 		done := len(p.waiting) == 0 && p.running == 0 && (p.earlierDone || p.cancelled)
-		if p.handOver(steady, done); done {
+		p.handOver(steady, done)
+		if done {
 			return p.result, ctx.Err()
 		}
 		err := workflow.Await(steady, func() bool {
@@ -127,7 +130,8 @@ func Dropped() *machine.Failure {
 
 func (p *page) start(ctx workflow.Context, member Member) {
 	lane := p.lanes[0]
-	p.lanes, p.running = p.lanes[1:], p.running+1
+	p.lanes = p.lanes[1:]
+	p.running = p.running + 1
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		succeeded := p.see(ctx, member, laneQueue(ctx, lane))
 		if succeeded {
@@ -137,7 +141,9 @@ func (p *page) start(ctx workflow.Context, member Member) {
 			p.failures++
 			p.outbox.Failures++
 		}
-		p.lanes, p.running, p.changed = append(p.lanes, lane), p.running-1, true
+		p.lanes = append(p.lanes, lane)
+		p.running = p.running - 1
+		p.changed = true
 		p.end(member, succeeded)
 	})
 }
@@ -150,7 +156,8 @@ func (p *page) see(ctx workflow.Context, member Member, queue string) bool {
 			return err == nil
 		}
 		var joined activities.Joined
-		if err = nil; p.obstacle(ctx, member) == nil {
+		err = nil
+		if p.obstacle(ctx, member) == nil {
 			joined, err = meetHolder(ctx, p.Workflow, member.Request)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -158,7 +165,8 @@ func (p *page) see(ctx workflow.Context, member Member, queue string) bool {
 		}
 		if joined == (activities.Joined{}) {
 			// The ID is free, but much may have happened while the fleet was paused.
-			if joined.Failure = p.obstacle(ctx, member); joined.Failure == nil {
+			joined.Failure = p.obstacle(ctx, member)
+			if joined.Failure == nil {
 				continue
 			}
 		}

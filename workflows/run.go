@@ -72,13 +72,16 @@ func (r *run) resolveSpec(ctx workflow.Context, purpose machine.Purpose) error {
 	}
 	if referral := frozen.Spec; referral.IsReferral() {
 		// Only the provider's own workers have its settings, files and secrets.
-		r.job.Spec, frozen = referral, activities.Frozen{}
+		r.job.Spec = referral
+		frozen = activities.Frozen{}
 		if err := r.call(ctx, "Read the configuration at the provider's site", &frozen, r.steps.Freeze, r.request, purpose); err != nil {
 			return err
 		}
 	}
 	r.job.Spec = frozen.Spec
-	r.status.Profile, r.status.Provider, r.status.Digest = frozen.Spec.Profile, frozen.Spec.Provider, frozen.Spec.Digest()
+	r.status.Profile = frozen.Spec.Profile
+	r.status.Provider = frozen.Spec.Provider
+	r.status.Digest = frozen.Spec.Digest()
 	r.warn(frozen.Warnings...)
 	return workflow.UpsertTypedSearchAttributes(ctx,
 		temporal.NewSearchAttributeKeyKeyword(ProfileAttribute).ValueSet(r.status.Profile),
@@ -162,7 +165,9 @@ func (r *run) report(ctx workflow.Context, summary string, activity any, args ..
 
 func (r *run) see(vm machine.VM) {
 	if vm.Marker != nil {
-		r.job.VM, r.status.Address, r.status.Transport = vm, vm.Marker.Address, vm.Marker.Transport
+		r.job.VM = vm
+		r.status.Address = vm.Marker.Address
+		r.status.Transport = vm.Marker.Transport
 	}
 }
 
@@ -213,11 +218,17 @@ func (r *run) fail(ctx workflow.Context, err error) (machine.Result, error) {
 // end closes the run so that Temporal's own status agrees with the result.
 func (r *run) end(ctx workflow.Context, result machine.Result) (machine.Result, error) {
 	result.Lease = r.closeLease(ctx)
-	result.Name, result.Warnings = r.request.Name, r.status.Warnings
-	result.Address, result.Transport = r.status.Address, r.status.Transport
-	result.Profile, result.Provider, result.Driver, result.ID = r.status.Profile, r.status.Provider, r.job.Spec.Driver, r.job.VM.ID
+	result.Name = r.request.Name
+	result.Warnings = r.status.Warnings
+	result.Address = r.status.Address
+	result.Transport = r.status.Transport
+	result.Profile = r.status.Profile
+	result.Provider = r.status.Provider
+	result.Driver = r.job.Spec.Driver
+	result.ID = r.job.VM.ID
 	result.Masters = r.masters
-	r.status.Step, r.status.Result = "", &result
+	r.status.Step = ""
+	r.status.Result = &result
 	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s**", result.Status))
 	r.publish(ctx, result.Phase)
 	return result, errorOf(result)

@@ -90,7 +90,9 @@ func (k *keyring) reread(ctx context.Context) error {
 		if err != nil && machine.CodeOf(err) == "" {
 			value = before[ref.String()]
 		}
-		if values[ref.String()], problems = value, append(problems, err); value == "" {
+		values[ref.String()] = value
+		problems = append(problems, err)
+		if value == "" {
 			missing = append(missing, errors.New(ref.String()+" cannot be read; the log says why"))
 		}
 	}
@@ -109,7 +111,8 @@ func (k *keyring) reread(ctx context.Context) error {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.values, k.missing = values, errors.Join(missing...)
+	k.values = values
+	k.missing = errors.Join(missing...)
 	return errors.Join(problems...)
 }
 

@@ -19,7 +19,8 @@ func write(t *testing.T, path, text string) {
 
 func TestTokensAreReplacedAndWithdrawnWithoutARestart(t *testing.T) {
 	dir := t.TempDir()
-	cloud, token := filepath.Join(dir, "cloud"), filepath.Join(dir, "token")
+	cloud := filepath.Join(dir, "cloud")
+	token := filepath.Join(dir, "token")
 	write(t, cloud, `muster: {chat: {api: {tokens: {irc: "secret-file:`+token+`"}}}}`)
 	keys := newKeyring(&cloudconfig.ChatFolder{Dir: dir}, cloudconfig.Slack{}, slog.New(slog.DiscardHandler))
 	defer keys.close()

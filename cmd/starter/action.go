@@ -23,11 +23,17 @@ func (a *app) cloudAction(ctx context.Context, names []string) error {
 	case "show_instance":
 		return a.showInstances(ctx, names)
 	case string(machine.PowerStart):
-		o.workflow, o.ask, a.shape = workflows.StartName, "power on", powerShape(machine.Started)
+		o.workflow = workflows.StartName
+		o.ask = "power on"
+		a.shape = powerShape(machine.Started)
 	case string(machine.PowerStop):
-		o.workflow, o.ask, a.shape = workflows.StopName, "cut the power of", powerShape(machine.Stopped)
+		o.workflow = workflows.StopName
+		o.ask = "cut the power of"
+		a.shape = powerShape(machine.Stopped)
 	case string(machine.PowerReboot):
-		o.workflow, o.ask, a.shape = workflows.RebootName, "reboot", actionShape
+		o.workflow = workflows.RebootName
+		o.ask = "reboot"
+		a.shape = actionShape
 	default:
 		return badInputf("-a takes start, stop, reboot, destroy or show_instance; Muster does not have the action %q", f.action)
 	}

@@ -55,7 +55,8 @@ func (a *app) denyCommand() *cobra.Command {
 
 func (a *app) decisionCommand(verdict machine.ApprovalState, command *cobra.Command) *cobra.Command {
 	flags := decisionFlags{verdict: verdict}
-	command.Args, command.ValidArgsFunction = cobra.MinimumNArgs(1), cobra.NoFileCompletions
+	command.Args = cobra.MinimumNArgs(1)
+	command.ValidArgsFunction = cobra.NoFileCompletions
 	command.RunE = func(command *cobra.Command, names []string) error {
 		switch {
 		case len(flags.Reason) > machine.MaxReasonLength:
@@ -140,8 +141,10 @@ type sendDecision func(context.Context, string, machine.Decision) (machine.Appro
 
 // decideOn decides on the run as it was read, and never on a plan that came since.
 func decideOn(ctx context.Context, run control.Run, flags decisionFlags, send sendDecision) (decided, error) {
-	outcome, decision := decided{Name: run.Name}, flags.Decision
-	if decision.By = administrator(); run.Approval == nil {
+	outcome := decided{Name: run.Name}
+	decision := flags.Decision
+	decision.By = administrator()
+	if run.Approval == nil {
 		outcome.Failure = run.Judge(flags.verdict, decision, time.Now())
 		return outcome, nil
 	}

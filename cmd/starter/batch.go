@@ -34,7 +34,8 @@ type batch struct {
 // runBatch shows progress until every machine has a result, or ctx ends.
 func runBatch(ctx context.Context, c connection, b batch) ([]machine.Result, error) {
 	progress := display.NewProgress(os.Stderr, b.names)
-	places, warned := map[string]int{}, map[string]bool{}
+	places := map[string]int{}
+	warned := map[string]bool{}
 	for i, name := range b.names {
 		places[workflows.Key(name)] = i
 	}
@@ -139,7 +140,8 @@ func (a *app) conclude(results []machine.Result) error {
 	if err := a.writeResults(results); err != nil {
 		return err
 	}
-	failed, refused := 0, 0
+	failed := 0
+	refused := 0
 	for _, result := range results {
 		if result.Failure != nil {
 			failed++

@@ -20,7 +20,8 @@ func (a *app) cloudBootstrap(ctx context.Context, args []string) error {
 	}
 	request := machine.Request{Profile: f.profile, Name: f.bootstrap, Host: f.bootstrap}
 	if len(args) > 0 && !strings.Contains(args[0], "=") {
-		request.Name, args = args[0], args[1:]
+		request.Name = args[0]
+		args = args[1:]
 	}
 	var err error
 	if request.Overrides, err = overridesOf(args); err != nil {

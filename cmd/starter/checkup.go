@@ -146,7 +146,8 @@ func (a *app) checkEmbedded(ctx context.Context) []machine.Check {
 	}
 
 	// Opening and closing may each wait for a frozen process that shares the folder.
-	found, closed := make(chan []machine.Check, 2), make(chan struct{})
+	found := make(chan []machine.Check, 2)
+	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
 		err := a.withTemporal(ctx, func(ctx context.Context, c connection) error {

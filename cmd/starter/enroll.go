@@ -22,7 +22,8 @@ With --replace-key this repairs one whose id is both accepted and denied.`,
 		Example: "  starter enroll -p proxmox-windows desktop.example.com --host 192.0.2.240 --replace-key",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, names []string) error {
-			if request.Name = names[0]; request.Profile == "" {
+			request.Name = names[0]
+			if request.Profile == "" {
 				return badInputf("-p needs a value")
 			}
 			return a.carryOut(command.Context(), order{

@@ -29,7 +29,8 @@ state folder, and needs the hypervisor.`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, args []string) error {
-			name, ttl := args[0], args[1]
+			name := args[0]
+			ttl := args[1]
 			if err := checkName(name); err != nil {
 				return err
 			}

@@ -44,7 +44,8 @@ func (a *app) list(ctx context.Context, c connection) error {
 func writeInventory(w io.Writer, inventory machine.Inventory) {
 	fmt.Fprintln(w, "NAME\tSTATUS\tPOWER\tPROVIDER\tID\tPROFILE\tADDRESS\tLEASE ENDS")
 	for _, m := range inventory.Machines {
-		power, ends := "off", ""
+		power := "off"
+		ends := ""
 		if m.Running {
 			power = "on"
 		} else if m.Suspended != "" {

@@ -57,7 +57,8 @@ type app struct {
 
 func main() {
 	ctx := shutdown.OnSignal()
-	a, stderr := new(app), os.Stderr
+	a := new(app)
+	stderr := os.Stderr
 	root := a.rootCommand()
 	if speaksSaltCloud(os.Args[1:]) {
 		root.ResetCommands()
@@ -154,7 +155,8 @@ func (a *app) exitStatus(ctx context.Context, command *cobra.Command, err error)
 	message := err.Error()
 	refusal := machine.Fail(machine.BadInput, "%s", message).WithRemedy("Correct that and try again. Nothing was changed.")
 	if failure, ok := errors.AsType[*machine.Failure](err); ok {
-		refusal, message = failure, failure.Message+"\n"+failure.Remedy
+		refusal = failure
+		message = failure.Message + "\n" + failure.Remedy
 	}
 	fmt.Fprintln(os.Stderr, "starter:", display.Clean(message))
 	_, problems := errors.AsType[cloudconfig.Problems](err)
@@ -167,7 +169,8 @@ func (a *app) exitStatus(ctx context.Context, command *cobra.Command, err error)
 // refuseInput gives a program that asked for JSON or YAML the reason in that form.
 func (a *app) refuseInput(reason *machine.Failure) int {
 	// Bad input may be found before the format has been taken from its flag.
-	if a.format = cmp.Or(a.format, display.Format(a.outputter)); !a.written && (a.format == display.JSON || a.format == display.YAML) {
+	a.format = cmp.Or(a.format, display.Format(a.outputter))
+	if !a.written && (a.format == display.JSON || a.format == display.YAML) {
 		document := struct {
 			Error *machine.Failure `json:"error"`
 		}{reason}

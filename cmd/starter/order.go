@@ -49,7 +49,8 @@ func (o order) pages() ([][]workflows.Member, error) {
 	}
 	members := make([]workflows.Member, len(o.entries))
 	for i, entry := range o.entries {
-		if members[i].Request = entry.Request; o.workflow == workflows.ProvisionName {
+		members[i].Request = entry.Request
+		if o.workflow == workflows.ProvisionName {
 			members[i].Requires = entry.Requires
 		}
 	}
@@ -200,7 +201,8 @@ func (o order) run(ctx context.Context, c connection, warned []string) ([]machin
 		if settled {
 			warn(result.Warnings...)
 		} else {
-			result, driven = driven[0], driven[1:]
+			result = driven[0]
+			driven = driven[1:]
 		}
 		results = append(results, result)
 	}

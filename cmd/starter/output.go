@@ -63,7 +63,8 @@ func (o *output) prepare(command *cobra.Command) (err error) {
 	}
 	if flags := command.Flags(); flags.Changed("out-indent") {
 		indent, _ := flags.GetInt("out-indent") // it was parsed as one
-		if o.indent = &indent; indent > mostIndent {
+		o.indent = &indent
+		if indent > mostIndent {
 			return badInputf("--out-indent may be at most %d", mostIndent)
 		}
 		if o.format != display.JSON {

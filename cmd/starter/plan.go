@@ -33,13 +33,15 @@ func (a *app) planCommand() *cobra.Command {
 			if destroy && (flags.hard || flags.noDeploy) {
 				return badInputf("-H and --no-deploy are for bringing machines up, so they do not go with -d")
 			}
-			flags.parallel, flags.byName = 1, destroy
+			flags.parallel = 1
+			flags.byName = destroy
 			o, err := a.upOrder(flags, names)
 			if err != nil {
 				return err
 			}
 			if destroy {
-				o.workflow, o.purpose = workflows.DestroyName, machine.ToFind
+				o.workflow = workflows.DestroyName
+				o.purpose = machine.ToFind
 			}
 			return a.plan(command.Context(), o)
 		},
@@ -129,7 +131,8 @@ func (o order) holdBack(plan []machine.Planned) error {
 		for _, name := range member.Requires {
 			if planned.Failure == nil && byName[workflows.Key(name)].Failure != nil {
 				planned.Failure = machine.Fail(machine.RequirementFailed, "it requires %s, which would fail", name).WithRemedy("Put that right first.")
-				planned.Action, planned.Reason = machine.WouldFail, planned.Failure.Message
+				planned.Action = machine.WouldFail
+				planned.Reason = planned.Failure.Message
 			}
 		}
 	}

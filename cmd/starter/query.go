@@ -148,7 +148,8 @@ func pick(nodes []machine.QueriedNode, wanted []machine.Request) (picked []machi
 func nodeTree(nodes []machine.QueriedNode, show func(machine.QueriedNode) fields) tree {
 	document := tree{}
 	for _, node := range nodes {
-		branch, key := document.branch(node.Provider, node.Driver), cmp.Or(node.Name, node.ID)
+		branch := document.branch(node.Provider, node.Driver)
+		key := cmp.Or(node.Name, node.ID)
 		if _, taken := branch[key]; taken {
 			key = fmt.Sprintf("%s (%s)", key, node.ID)
 		}

@@ -59,11 +59,13 @@ func (a *app) resume(ctx context.Context, c connection, runs []control.Run, whol
 		}
 	}
 	// All go on at once, as they did before: one may be waiting for another.
-	b, inFleet := batch{names: runNames(runs)}, map[string]bool{}
+	b := batch{names: runNames(runs)}
+	inFleet := map[string]bool{}
 	for _, fleet := range fleets {
 		unfinished := map[string]bool{}
 		for _, name := range fleet.Unfinished() {
-			unfinished[workflows.Key(name)], inFleet[workflows.Key(name)] = true, true
+			unfinished[workflows.Key(name)] = true
+			inFleet[workflows.Key(name)] = true
 		}
 		b.drives = append(b.drives, func(ctx context.Context, watch control.Watcher) error {
 			return c.FollowFleet(ctx, fleet, func(run control.Run) {

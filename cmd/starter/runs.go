@@ -82,7 +82,8 @@ func openAndQueued(ctx context.Context, c connection, onlyOpen bool) ([]control.
 	}
 	for _, run := range queued {
 		if i, listed := places[workflows.Key(run.Name)]; !listed {
-			places[workflows.Key(run.Name)], runs = len(runs), append(runs, run)
+			places[workflows.Key(run.Name)] = len(runs)
+			runs = append(runs, run)
 		} else if !runs[i].Open {
 			runs[i] = run
 		}
@@ -106,7 +107,8 @@ func statesOf(ctx context.Context, c connection, runs []control.Run) []string {
 		}
 		return attended
 	}
-	states, fleets := make([]string, len(runs)), map[string]string{}
+	states := make([]string, len(runs))
+	fleets := map[string]string{}
 	for i, run := range runs {
 		switch {
 		case run.Result != nil:

@@ -37,7 +37,8 @@ func (f cloudFlags) asks() bool {
 }
 
 func (a *app) addCloudFlags(root *cobra.Command) {
-	f, flags := &a.cloud, root.Flags()
+	f := &a.cloud
+	flags := root.Flags()
 	flags.StringVarP(&f.mapFile, "map", "m", "", "create the machines of a map `file`, or select them for -d, -a or a query")
 	flags.StringVarP(&f.profile, "profile", "p", "", "create the named machines from a `profile`")
 	flags.BoolVarP(&f.parallel, "parallel", "P", false, "work on pool_size machines at once, or on all, rather than on one")
@@ -79,7 +80,8 @@ func speaksSaltCloud(args []string) bool {
 
 // saltCloud does what salt-cloud would with the top level's flags.
 func (a *app) saltCloud(command *cobra.Command, args []string) error {
-	ctx, f := command.Context(), a.cloud
+	ctx := command.Context()
+	f := a.cloud
 	if err := judgeOtherCloudFlags(command.Flags()); err != nil {
 		return err
 	}

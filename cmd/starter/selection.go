@@ -124,7 +124,8 @@ func (a *app) warnIfOutdated(ctx context.Context, c connection, o order) {
 			continue
 		}
 		spec := now.Machines[0].Spec
-		if spec.TaskQueue = ""; spec.Digest() != run.Digest {
+		spec.TaskQueue = ""
+		if spec.Digest() != run.Digest {
 			warn(fmt.Sprintf("the files have changed since the open run for %s began, and it keeps its settings, passwords aside; "+
 				"to use the new ones, run `starter cancel %[1]s` and then this command again", request.Name))
 		}

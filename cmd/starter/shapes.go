@@ -38,11 +38,13 @@ func creationShape(results []machine.Result) any {
 		case machine.Unchanged, machine.Unmanaged:
 			entry["Message"] = "Already running."
 		case machine.Ready, machine.Created:
-			entry["id"], entry["deployed"] = result.ID, result.Status == machine.Ready
+			entry["id"] = result.ID
+			entry["deployed"] = result.Status == machine.Ready
 			if result.Driver == vmwareDriver {
 				entry["id"] = result.Name
 			}
-			entry["private_ips"], entry["public_ips"] = []string{}, []string{}
+			entry["private_ips"] = []string{}
+			entry["public_ips"] = []string{}
 			if result.Address != "" {
 				entry["private_ips"] = []string{result.Address}
 			}
@@ -67,7 +69,8 @@ func ownFields(result machine.Result) fields {
 		entry["masters"] = result.Masters
 	}
 	if result.Failure != nil {
-		entry["Error"], entry["failure"] = result.Failure.Error(), result.Failure
+		entry["Error"] = result.Failure.Error()
+		entry["failure"] = result.Failure
 	}
 	return entry
 }
@@ -87,7 +90,8 @@ func bootstrapShape(results []machine.Result) any {
 func actionShape(results []machine.Result) any {
 	// A run may fail before its provider is known.
 	const unknown = "unknown"
-	done, document := tree{}, fields{}
+	done := tree{}
+	document := fields{}
 	var absent, strangers []string
 	for _, result := range results {
 		switch result.Status {

@@ -166,7 +166,8 @@ func statusOf(run control.Run, state string) runStatus {
 		Requester: run.Requester, Approval: run.Approval,
 	}
 	if run.Result != nil {
-		status.Phase, status.Failure = run.Result.Phase, run.Result.Failure
+		status.Phase = run.Result.Phase
+		status.Failure = run.Result.Failure
 	}
 	return status
 }

@@ -42,7 +42,8 @@ func (a *app) observe(command *cobra.Command) error {
 	stderr := os.Stderr // as -l has it, also for a warning at the exit
 	report := func(message string) { fmt.Fprintln(stderr, "warning:", display.Clean(message)) }
 	if verb == "serve" {
-		o.log, report = log, func(message string) { log.Warn(message) }
+		o.log = log
+		report = func(message string) { log.Warn(message) }
 	}
 	if o.telemetry, err = telemetry.Start(command.Context(), "muster-starter", report); err != nil {
 		return badInput{err}

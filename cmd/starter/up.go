@@ -99,7 +99,9 @@ func (a *app) upOrder(flags upFlags, names []string) (order, error) {
 	o.entries, err = a.entries(flags.selection, names)
 	for i := range o.entries {
 		request := &o.entries[i].Request
-		request.OnFailure, request.ReplaceKey, request.NoDeploy = onFailure, flags.replaceKey, flags.noDeploy
+		request.OnFailure = onFailure
+		request.ReplaceKey = flags.replaceKey
+		request.NoDeploy = flags.noDeploy
 		request.TTL = flags.ttl
 	}
 	return o, err

@@ -60,7 +60,8 @@ func (a *app) validate(selected selection, names []string) error {
 		report.Machines = append(report.Machines, validatedMachine{m.Spec.Name, m.Spec.Profile, m.Spec.Driver, m.Spec.Minion.ID, m.Settings})
 	}
 	err = a.write(report, func(w io.Writer) {
-		if warn(report.Warnings...); invalid != nil {
+		warn(report.Warnings...)
+		if invalid != nil {
 			return
 		}
 		fmt.Fprintln(w, "NAME\tPROFILE\tDRIVER\tMINION ID")

@@ -36,7 +36,8 @@ func (h *health) report(lacks ...string) {
 		return
 	}
 	h.standingBy = false
-	h.lacks, h.logged = lacks, time.Now()
+	h.lacks = lacks
+	h.logged = time.Now()
 	if len(lacks) == 0 {
 		h.log.Info("The worker is ready, and takes work.")
 	}

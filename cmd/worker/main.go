@@ -89,7 +89,8 @@ func (s *settings) check() (err error) {
 	if s.drainTimeout < 0 {
 		return errors.New("--drain-timeout must not be negative")
 	}
-	if s.Queues = slices.Compact(slices.Sorted(slices.Values(s.Queues))); len(s.Queues) == 0 {
+	s.Queues = slices.Compact(slices.Sorted(slices.Values(s.Queues)))
+	if len(s.Queues) == 0 {
 		return errors.New("--task-queue is empty")
 	}
 	for _, queue := range s.Queues {

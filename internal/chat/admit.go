@@ -32,9 +32,11 @@ func (p Permit) Admit() *machine.Failure {
 		return machine.Fail(NotAllowed, "the user %s is not allowed to use %s", p.user, p.command.Needs()).WithRemedy(accessRemedy)
 	}
 	for _, name := range p.command.Names {
-		most, what := p.CapByName(name), name
+		most := p.CapByName(name)
+		what := name
 		if profile := p.command.Profile; profile != "" {
-			most, what = p.Cap(profile, name), name+" with the profile "+quote(profile)
+			most = p.Cap(profile, name)
+			what = name + " with the profile " + quote(profile)
 		}
 		if most == 0 {
 			return machine.Fail(NotAllowed, "the user %s is not allowed to use %s on %s", p.user, p.command.Verb, what).WithRemedy(accessRemedy)

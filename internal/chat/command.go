@@ -105,10 +105,12 @@ func Parse(text string) (Command, *machine.Failure) {
 	c := Command{Verb: access.Verb(strings.ToLower(words[0]))}
 	var verbs []string
 	for _, s := range syntaxes() {
-		if verbs = append(verbs, string(s.verb)); s.verb != c.Verb {
+		verbs = append(verbs, string(s.verb))
+		if s.verb != c.Verb {
 			continue
 		}
-		if words, failure = c.takeOptions(words[1:], s.options); failure == nil {
+		words, failure = c.takeOptions(words[1:], s.options)
+		if failure == nil {
 			failure = s.read(&c, words)
 		}
 		if failure != nil {
@@ -157,13 +159,16 @@ func (c *Command) readBuild(words []string) (failure *machine.Failure) {
 	if len(plain) < 2 {
 		return misuse("%s needs a profile and at least one name", c.Verb)
 	}
-	if c.Profile = plain[0]; c.Profile == "" || len(c.Profile) > machine.MaxNameLength {
+	c.Profile = plain[0]
+	if c.Profile == "" || len(c.Profile) > machine.MaxNameLength {
 		return misuse("%s is no profile's name", quote(c.Profile))
 	}
-	if c.Overrides, failure = overridesOf(settings); failure != nil {
+	c.Overrides, failure = overridesOf(settings)
+	if failure != nil {
 		return failure
 	}
-	if failure = c.readNames(plain[1:]); failure != nil || c.TTL == "" {
+	failure = c.readNames(plain[1:])
+	if failure != nil || c.TTL == "" {
 		return failure
 	}
 	return c.checkTTL()
@@ -215,7 +220,8 @@ func (c *Command) readCancel(words []string) *machine.Failure {
 }
 
 func (c *Command) readPattern(words []string) *machine.Failure {
-	if c.Pattern = strings.Join(words, ""); len(words) > 1 || !access.ValidPattern(c.Pattern) {
+	c.Pattern = strings.Join(words, "")
+	if len(words) > 1 || !access.ValidPattern(c.Pattern) {
 		return misuse("list takes one pattern, such as web*")
 	}
 	return nil
@@ -223,7 +229,8 @@ func (c *Command) readPattern(words []string) *machine.Failure {
 
 func (c *Command) readDecision(words []string) *machine.Failure {
 	named := min(len(words), 1)
-	if c.Reason = strings.Join(words[named:], " "); len(c.Reason) > machine.MaxReasonLength {
+	c.Reason = strings.Join(words[named:], " ")
+	if len(c.Reason) > machine.MaxReasonLength {
 		return misuse("the reason is longer than the limit of %d bytes", machine.MaxReasonLength)
 	}
 	return c.readSomeNames(words[:named])
@@ -231,7 +238,8 @@ func (c *Command) readDecision(words []string) *machine.Failure {
 
 func (c *Command) readExtension(words []string) *machine.Failure {
 	if len(words) == 2 && c.TTL == "" {
-		c.TTL, words = words[1], words[:1]
+		c.TTL = words[1]
+		words = words[:1]
 	}
 	if len(words) != 1 || c.TTL == "" {
 		return misuse("extend needs one name and the time to add")

@@ -106,7 +106,8 @@ func Size(text string) int {
 func Cut(text string, most int) (start, rest string) {
 	size := 0
 	for i, r := range text {
-		if size += Size(string(r)); size > most {
+		size += Size(string(r))
+		if size > most {
 			return text[:i], text[i:]
 		}
 	}
@@ -115,7 +116,8 @@ func Cut(text string, most int) (start, rest string) {
 
 // clip cleans text, and shortens it to a Size of most.
 func clip(text string, most int) string {
-	if text = display.Clean(text); Size(text) > most {
+	text = display.Clean(text)
+	if Size(text) > most {
 		start, _ := Cut(text, most-1)
 		return start + "…"
 	}

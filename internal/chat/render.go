@@ -32,7 +32,8 @@ type Links interface {
 func Render(r Report, links Links) Message {
 	if r.Failure != nil {
 		m := Refused(r.Failure)
-		m.Title, m.Parts[0].Link = "Refused: "+titleOf(r), links.Request(r.ID)
+		m.Title = "Refused: " + titleOf(r)
+		m.Parts[0].Link = links.Request(r.ID)
 		return m
 	}
 	p := page{Message: Message{Title: titleOf(r)}, report: r, links: links, room: mostText}
@@ -61,7 +62,8 @@ type page struct {
 }
 
 func (p *page) add(part Part) {
-	p.Parts, p.room = append(p.Parts, part), p.room-Size(part.Text)
+	p.Parts = append(p.Parts, part)
+	p.room = p.room - Size(part.Text)
 }
 
 func (p *page) addText(text string) {
@@ -72,9 +74,11 @@ func (p *page) addText(text string) {
 
 // addLines adds as many as fit, and counts the rest.
 func (p *page) addLines(lines []string) {
-	room, omitted := p.room, p.report.Omitted
+	room := p.room
+	omitted := p.report.Omitted
 	for i, line := range lines {
-		if room -= Size(line) + 1; room < 0 {
+		room -= Size(line) + 1
+		if room < 0 {
 			lines, omitted = lines[:i:i], omitted+len(lines)-i
 			break
 		}
@@ -89,7 +93,8 @@ func (p *page) addLines(lines []string) {
 // confirm the destruction of one that they were not shown.
 func (p *page) addMachines() {
 	machines := p.report.Machines
-	lines, reserved := make([]string, len(machines)), 0
+	lines := make([]string, len(machines))
+	reserved := 0
 	for i, m := range machines {
 		lines[i] = p.lineOf(m)
 		reserved += Size(lines[i]) + 1
@@ -149,7 +154,8 @@ func (p *page) detail(m Machine, spare, sharers int) Part {
 		if Size(plan) > spare {
 			return Part{}
 		}
-		part.Text, p.Plans = plan, append(p.Plans, a.Digest)
+		part.Text = plan
+		p.Plans = append(p.Plans, a.Digest)
 		about := " " + m.Name + " --plan " + a.Digest
 		part.Buttons = []Button{{"Approve", string(access.Approve) + about, "primary"}, {"Deny", string(access.Deny) + about, "danger"}}
 	case share < mostLine/5:

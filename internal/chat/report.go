@@ -79,7 +79,9 @@ func (m Machine) Leased() bool { return m.Lease != nil && m.Lease.State != machi
 
 // Fail marks the machine as failed.
 func (m *Machine) Fail(failure *machine.Failure) {
-	m.Status, m.Detail, m.Failure = string(machine.Failed), "", failure
+	m.Status = string(machine.Failed)
+	m.Detail = ""
+	m.Failure = failure
 }
 
 // ErrNoRequest means that no request is known by an id.

@@ -18,16 +18,19 @@ const mostKeyParts = 8
 // put backticks round what is copied from a code span.
 func split(text string) (words []string, _ *machine.Failure) {
 	var word strings.Builder
-	begun, quoted := false, false
+	begun := false
+	quoted := false
 	for _, r := range strings.Trim(strings.TrimSpace(text), "`") + " " {
 		switch {
 		case r == '"', r == '“', r == '”':
-			begun, quoted = true, !quoted
+			begun = true
+			quoted = !quoted
 		case quoted || !unicode.IsSpace(r):
 			begun = true
 			word.WriteRune(r)
 		case begun:
-			words, begun = append(words, word.String()), false
+			words = append(words, word.String())
+			begun = false
 			word.Reset()
 		}
 	}
@@ -40,7 +43,8 @@ func split(text string) (words []string, _ *machine.Failure) {
 // cutDashes also takes the long dash that some keyboards make of two hyphens.
 func cutDashes(word string) (option string, found bool) {
 	for _, dashes := range []string{"--", "—", "–"} {
-		if option, found = strings.CutPrefix(word, dashes); found {
+		option, found = strings.CutPrefix(word, dashes)
+		if found {
 			break
 		}
 	}

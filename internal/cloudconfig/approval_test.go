@@ -14,7 +14,8 @@ func (f files) request(t *testing.T, request machine.Request, purpose Purpose) (
 	if err != nil {
 		t.Fatal(err)
 	}
-	request.Profile, request.Name = "win", "vm1"
+	request.Profile = "win"
+	request.Name = "vm1"
 	return config.Resolve(Entries(request), purpose)
 }
 

@@ -117,7 +117,8 @@ func readSlack(s section) Slack {
 
 func readBots(s section) (bots []Bot) {
 	s.allowOnly("tokens", "users")
-	tokens, users := s.child("tokens"), s.child("users")
+	tokens := s.child("tokens")
+	users := s.child("users")
 	var names []string
 	for _, field := range tokens.fields() {
 		tokens.require(field.Key, "the bot's token")
@@ -125,7 +126,8 @@ func readBots(s section) (bots []Bot) {
 		if _, limited := users.node.Field(field.Key); limited && len(bot.Users) == 0 {
 			users.fail(field.Key, "is empty; list the ids that the bot may vouch for, or remove its token")
 		}
-		bots, names = append(bots, bot), append(names, field.Key)
+		bots = append(bots, bot)
+		names = append(names, field.Key)
 	}
 	users.allowOnly(names...)
 	return bots
@@ -142,7 +144,9 @@ func readAccess(s section) (rules access.Rules) {
 	}
 	for i, item := range list.Items {
 		rule := s
-		rule.node, rule.at, rule.prefix = item, item.At, fmt.Sprintf("%saccess[%d].", s.prefix, i+1)
+		rule.node = item
+		rule.at = item.At
+		rule.prefix = fmt.Sprintf("%saccess[%d].", s.prefix, i+1)
 		if !item.Is(saltyaml.Mapping) {
 			s.fail("access", "has an entry that is no rule; each needs users, verbs, profiles and names")
 			continue
@@ -168,7 +172,8 @@ func readAccessRule(s section) access.Rule {
 		known = append(known, string(verb))
 	}
 	for _, verb := range s.list("verbs") {
-		if rule.Verbs = append(rule.Verbs, access.Verb(verb)); !slices.Contains(known, verb) && verb != "help" {
+		rule.Verbs = append(rule.Verbs, access.Verb(verb))
+		if !slices.Contains(known, verb) && verb != "help" {
 			s.fail("verbs", "has %.40q, which is none of %s%s", verb, strings.Join(known, ", "), suggest.Hint(verb, known))
 		}
 	}

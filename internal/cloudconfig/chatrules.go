@@ -73,7 +73,8 @@ func (r *resolver) admitsChat(m subject) bool {
 	if onlyFinds(r.purpose) {
 		s = s.quiet()
 	}
-	rule, request := readChatRule(s), m.Request
+	rule := readChatRule(s)
+	request := m.Request
 	if !request.Requester.Origin.IsChat() {
 		return true
 	}
@@ -109,7 +110,9 @@ func adminFields(request machine.Request) (refusals []string) {
 // refusals judges the keys of the block at parent, which is laid over under.
 func (c chatRule) refusals(parent keyPath, block, under *saltyaml.Node) (refusals []string) {
 	for _, field := range block.Fields {
-		path, value, replaced := append(slices.Clone(parent), field.Key), field.Value, under.Get(field.Key)
+		path := append(slices.Clone(parent), field.Key)
+		value := field.Value
+		replaced := under.Get(field.Key)
 		refuse := func(why string) { refusals = append(refusals, path.String()+" cannot be set from chat"+why) }
 		switch {
 		case value.Is(saltyaml.Mapping) && len(value.Fields) > 0:
@@ -128,7 +131,8 @@ func (c chatRule) refusals(parent keyPath, block, under *saltyaml.Node) (refusal
 func (c chatRule) explain(path keyPath) string {
 	var names []string
 	for _, pattern := range c {
-		if names = append(names, pattern.String()); len(pattern) < len(path) && pattern.covers(path) {
+		names = append(names, pattern.String())
+		if len(pattern) < len(path) && pattern.covers(path) {
 			return "the profile's chat_overrides has " + pattern.String() + ", but this key must be named there in full"
 		}
 	}

@@ -17,13 +17,17 @@ func (m subject) readCloneBlock(vm *machine.Proxmox) {
 	s.warnOfOthers("vmid", "newid", "node", "target", "name", "description", "full", "storage", "format", "pool", "snapname", "bwlimit")
 	s.warnOfVoid("in Muster; set the limit in the datacenter's or the storage's options", "bwlimit")
 	s.require("vmid", "the template's id")
-	if vm.TemplateID = s.integer("vmid", 0, firstVMID, lastVMID); vm.TemplateID != 0 && vm.TemplateID == vm.VMID {
+	vm.TemplateID = s.integer("vmid", 0, firstVMID, lastVMID)
+	if vm.TemplateID != 0 && vm.TemplateID == vm.VMID {
 		s.fail("newid", "is the template's own id; give the clone another, or none")
 	}
-	vm.TemplateNode, vm.Node = readProxmoxID(s, "node"), readProxmoxID(s, "target")
-	vm.Pool, vm.Snapshot = readProxmoxID(s, "pool"), readProxmoxID(s, "snapname")
+	vm.TemplateNode = readProxmoxID(s, "node")
+	vm.Node = readProxmoxID(s, "target")
+	vm.Pool = readProxmoxID(s, "pool")
+	vm.Snapshot = readProxmoxID(s, "snapname")
 	vm.VMName = m.vmName(cmp.Or(m.settings.line("name"), s.line("name")), "clone.name", "name", "clone")
 	vm.Description = cmp.Or(m.settings.text("description"), s.text("description"))
-	vm.Format, vm.Storage = readDiskFormat(s, "format"), readProxmoxID(s, "storage")
+	vm.Format = readDiskFormat(s, "format")
+	vm.Storage = readProxmoxID(s, "storage")
 	vm.Full = readFullClone(s, "full", "format", "storage")
 }

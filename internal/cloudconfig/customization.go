@@ -26,7 +26,8 @@ func sysprepKeys() []string {
 // readVSphereGuest settles who sets the name, address, time zone and domain:
 // vCenter, a script in the guest, or nobody.
 func (r *resolver) readVSphereGuest(m subject, spec *machine.Spec) {
-	s, vm := m.settings, spec.VSphere
+	s := m.settings
+	vm := spec.VSphere
 	if spec.Deploy && (vm.StayOff || vm.MakeTemplate) {
 		spec.Deploy = false
 		if m.isWindows() {
@@ -83,7 +84,9 @@ func (m subject) dropAddresses(vm *machine.VSphere, why string) {
 	for i := range vm.Hardware.NICs {
 		nic := &vm.Hardware.NICs[i]
 		m.nicSettings(nic.Label).warnOfVoid(why, "ip", "subnet_mask", "gateway", "domain")
-		nic.Address, nic.Gateways, nic.Domain = netip.Prefix{}, nil, ""
+		nic.Address = netip.Prefix{}
+		nic.Gateways = nil
+		nic.Domain = ""
 	}
 }
 
@@ -114,8 +117,10 @@ func (m subject) useStoredSpec(spec *machine.Spec) {
 }
 
 func (m subject) customizeInGuest(spec *machine.Spec) {
-	s, nics := m.settings, spec.VSphere.Hardware.NICs
-	if m.readOwnCustomization(&spec.Guest); spec.Guest.Linux != nil {
+	s := m.settings
+	nics := spec.VSphere.Hardware.NICs
+	m.readOwnCustomization(&spec.Guest)
+	if spec.Guest.Linux != nil {
 		m.refuseAddresses(spec.VSphere)
 		return
 	}
@@ -175,7 +180,8 @@ func (m subject) readSysprep(spec *machine.Spec) {
 
 // readAnswers reads what only Sysprep asks.
 func (m subject) readAnswers(spec *machine.Spec) {
-	s, c := m.settings, spec.VSphere.Customization
+	s := m.settings
+	c := spec.VSphere.Customization
 	c.FullName = cmp.Or(s.line("win_user_fullname"), "Windows User")
 	c.Organization = cmp.Or(s.line("win_organization_name"), "Organization")
 	c.ProductKey = s.secret("win_product_key")
@@ -229,7 +235,8 @@ func (m subject) readLinuxPrep(spec *machine.Spec) {
 		s.report.fail(m.placeOf(), "%q cannot be the guest's full name, which takes letters, digits, inner hyphens and dots, "+
 			"up to %d in all; rename the machine", host+"."+domain, machine.MaxNameLength)
 	}
-	if spec.Guest.TimeZone = readTZName(s); spec.Deploy {
+	spec.Guest.TimeZone = readTZName(s)
+	if spec.Deploy {
 		spec.Guest.ComputerName = host
 	}
 	spec.Guest.Network = mainNetwork(s, spec.VSphere.Hardware.NICs)

@@ -118,7 +118,8 @@ func readNIC(d device) machine.VSphereNIC {
 // readNICAddress returns zero for DHCP. A mask alone is no mistake: a profile
 // gives it, and the map gives the address.
 func readNICAddress(s section) netip.Prefix {
-	text, maskText := s.line("ip"), s.line("subnet_mask")
+	text := s.line("ip")
+	maskText := s.line("subnet_mask")
 	if value := s.node.Get("ip"); value != nil && (value.IsNull() || value.Is(saltyaml.Scalar) && text == "") {
 		s.warn("ip", "is empty, so this NIC uses DHCP; write dhcp if that is meant")
 	}
@@ -180,7 +181,8 @@ func readCD(d device) machine.VSphereCD {
 	const example = `a path in quotes, such as "[datastore1] iso/setup.iso"`
 	d.warnOfVoid("for an ISO file", "mode")
 	d.require("iso_path", example)
-	if cd.ISOPath = d.line("iso_path"); cd.ISOPath != "" && !datastorePath.MatchString(cd.ISOPath) {
+	cd.ISOPath = d.line("iso_path")
+	if cd.ISOPath != "" && !datastorePath.MatchString(cd.ISOPath) {
 		d.fail("iso_path", "must be %s", example)
 	}
 	return cd

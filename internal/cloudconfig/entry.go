@@ -63,8 +63,10 @@ func (c *Config) overrides(entry Entry, r *report) *saltyaml.Node {
 	}
 	overrides := parseOverrides(request, r)
 	for _, secret := range request.OverrideSecrets {
-		ref, path := secret.Ref, strings.Join(secret.Path, ".")
-		ref.Dir, ref.Map = c.dir, true // the client's folder may be elsewhere on a worker
+		ref := secret.Ref
+		path := strings.Join(secret.Path, ".")
+		ref.Dir = c.dir
+		ref.Map = true // the client's folder may be elsewhere on a worker
 		if !c.isOwnSecret(request, ref) {
 			r.fail(entry.at, "the secret for %s must refer to the entry for %s in the request's map", path, request.Name)
 			continue
@@ -123,7 +125,8 @@ func parseOverrides(request machine.Request, r *report) *saltyaml.Node {
 // screenOverrides takes out what no override may set, and gives old spellings
 // their current names.
 func screenOverrides(overrides *saltyaml.Node, r *report) *saltyaml.Node {
-	kept, renamed := saltyaml.NewMapping(), saltyaml.NewMapping()
+	kept := saltyaml.NewMapping()
+	renamed := saltyaml.NewMapping()
 	for _, field := range overrides.Fields {
 		switch key := field.Key; {
 		case key == "password":

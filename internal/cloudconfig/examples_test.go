@@ -110,7 +110,9 @@ func TestVCenterExample(t *testing.T) {
 
 	equal(t, 3, len(resolution.Machines))
 	for i, name := range []string{"sql01", "sql02", "sql03"} {
-		address, gateway, dns := netip.MustParsePrefix(fmt.Sprintf("192.0.2.%d/24", 21+i)), addresses("192.0.2.1"), addresses("192.0.2.53")
+		address := netip.MustParsePrefix(fmt.Sprintf("192.0.2.%d/24", 21+i))
+		gateway := addresses("192.0.2.1")
+		dns := addresses("192.0.2.53")
 		equal(t, machine.Spec{
 			Name: name, Profile: "win-sql", Provider: "vcenter", Driver: "vmware", Map: "sql.map", Deploy: true,
 			MapPath: filepath.Join(dir, "cloud.maps.d", "sql.map"),

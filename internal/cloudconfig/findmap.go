@@ -15,7 +15,8 @@ func findMap(dir, path string) (string, error) {
 		return "", Problems{{Message: "a map must be a file on this host; give its path, or a salt:// address"}}
 	}
 	folder := filepath.Join(dir, "cloud.maps.d")
-	candidates, message := []string{path}, "there is no such map file"
+	candidates := []string{path}
+	message := "there is no such map file"
 	if !filepath.IsAbs(path) {
 		candidates = append(candidates, filepath.Join(dir, path), filepath.Join(folder, path))
 		message += " in the current folder, " + dir + " or " + folder

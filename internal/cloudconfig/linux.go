@@ -63,7 +63,8 @@ func (r *resolver) readSystem(m subject, spec *machine.Spec, hasTools bool) {
 	spec.Private.InlineScript = readCommands(s, "inline_script")
 	guest.Linux.Commands = len(spec.Private.PreflightCommands) + len(spec.Private.InlineScript)
 	if dir := s.line("tmp_dir"); dir != "" {
-		if guest.Linux.TmpDir = path.Clean(dir); !path.IsAbs(dir) {
+		guest.Linux.TmpDir = path.Clean(dir)
+		if !path.IsAbs(dir) {
 			s.fail("tmp_dir", "must be a full path in the guest, such as /var/tmp")
 		}
 	}
@@ -87,9 +88,12 @@ func (m subject) readOwnCustomization(guest *machine.Guest) {
 	s := m.settings
 	switch {
 	case guest.Windows != nil:
-		guest.ComputerName, guest.TimeZone, guest.Join = m.computerName(), readTimeZone(s), readDomainJoin(s)
+		guest.ComputerName = m.computerName()
+		guest.TimeZone = readTimeZone(s)
+		guest.Join = readDomainJoin(s)
 	case guest.Linux != nil:
-		guest.ComputerName, guest.TimeZone = m.hostName(), readTZName(s)
+		guest.ComputerName = m.hostName()
+		guest.TimeZone = readTZName(s)
 	}
 }
 

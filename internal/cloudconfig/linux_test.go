@@ -199,7 +199,8 @@ func TestLinuxExample(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	web, runner := resolution.Machines[0].Spec.Guest, resolution.Machines[1].Spec.Guest
+	web := resolution.Machines[0].Spec.Guest
+	runner := resolution.Machines[1].Spec.Guest
 	equal(t, []any{"192.0.2.31/24", []string{"deploy"}, []string{"stable", "3006"}}, []any{web.Network.Address.String(), web.Linux.SSH.Usernames, resolution.Machines[0].Spec.Private.ScriptArgs})
 	equal(t, machine.LinuxInstall{}, runner.Linux.Install)
 	equal(t, []string{}, resolution.Warnings)

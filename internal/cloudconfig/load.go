@@ -120,7 +120,8 @@ func (c *Config) readOwnSettings() {
 	refuseUnindentedGuards(c.providers, &c.findings)
 	refuseUnindentedGuards(c.profiles, &c.findings)
 	settings.node = c.host.cloud
-	c.program, c.eventKeys = readProgram(settings), readEventKeys(settings)
+	c.program = readProgram(settings)
+	c.eventKeys = readEventKeys(settings)
 }
 
 // Problems returns what is wrong with the settings that every machine depends on.
@@ -178,7 +179,8 @@ func (l *loader) readHost() thisHost {
 // family reads a main file, the folder of .conf files beside it, and its
 // includes. nameLevels is 1 where top-level keys are names rather than settings.
 func (l *loader) family(main, folder, variable string, nameLevels int) *saltyaml.Node {
-	own, path := saltyaml.NewMapping(), l.standIn(main, variable)
+	own := saltyaml.NewMapping()
+	path := l.standIn(main, variable)
 	l.sources.File(path)
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		own = l.read(path, nameLevels)
@@ -206,7 +208,8 @@ func (l *loader) standIn(main, variable string) string {
 		return main
 	}
 	path, err := filepath.Abs(value)
-	if l.sources.File(path); err != nil || !mayBeFile(path) {
+	l.sources.File(path)
+	if err != nil || !mayBeFile(path) {
 		l.report.warn(saltyaml.Position{File: value}, "%s names no file, so %s is read", variable, main)
 		return main
 	}
@@ -267,7 +270,8 @@ func (l *loader) includes(own *saltyaml.Node, key string, chain []string, nameLe
 
 // read returns one file's mapping, which is empty if the file is unusable.
 func (l *loader) read(path string, nameLevels int) *saltyaml.Node {
-	if l.reads++; l.reads > maxFiles {
+	l.reads++
+	if l.reads > maxFiles {
 		if l.reads == maxFiles+1 {
 			l.report.fail(saltyaml.Position{File: path}, "the configuration has more than the limit of %d files", maxFiles)
 		}

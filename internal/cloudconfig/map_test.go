@@ -88,7 +88,8 @@ func TestNoIndentationMakesASettingAMachine(t *testing.T) {
 					overwrite(t, dir, files{"map": strings.Join(moved, "")})
 					entries, _ := ReadMap(dir, "map", nil)
 					for _, entry := range entries {
-						if accepted++; entry.Request.Profile != "win" || !strings.HasPrefix(entry.Request.Name, "vm") {
+						accepted++
+						if entry.Request.Profile != "win" || !strings.HasPrefix(entry.Request.Name, "vm") {
 							t.Errorf("made %+v of:\n%s", entry.Request, strings.Join(moved, ""))
 						}
 					}
@@ -108,7 +109,8 @@ func TestEntryWithItsOwnNameAndProvider(t *testing.T) {
 	}.write(t)
 	equal(t, []string{"b", "b"}, []string{mustReadMap(t, dir, "map", "a")[0].Request.Name, mustReadMap(t, dir, "map", "b")[0].Request.Name})
 	entries := mustReadMap(t, dir, "map")
-	renamed, plain := entries[0].Request, entries[1].Request
+	renamed := entries[0].Request
+	plain := entries[1].Request
 	machines := mustResolve(t, dir, Build, Entries(renamed, plain)...).Machines
 	spec := machines[0].Spec
 	password, err := Secrets.Resolve(t.Context(), spec.Guest.Windows.Login.Password)

@@ -60,7 +60,8 @@ func ReadMap(configDir, path string, names []string) ([]Entry, error) {
 	for _, entry := range m.entries {
 		claimed.key(entry, &m.report)
 	}
-	chosen, order := m.choose(names), m.readRequirements()
+	chosen := m.choose(names)
+	order := m.readRequirements()
 	if err := m.err(); err != nil {
 		return nil, err
 	}
@@ -175,7 +176,8 @@ func (m *mapReader) add(profile saltyaml.Field, name string, at saltyaml.Positio
 	request := machine.Request{Profile: profile.Key, Name: name, Map: filepath.Base(m.path), MapPath: m.path}
 	entry := Entry{Request: request, at: at, profileAt: profile.At, key: name}
 	s := section{node: overrides, at: at, report: &m.report}
-	entry.Request.Name, entry.Request.Provider = cmp.Or(s.line("name"), name), s.line("provider")
+	entry.Request.Name = cmp.Or(s.line("name"), name)
+	entry.Request.Provider = s.line("provider")
 	for _, key := range []string{"requires", "map_requires"} {
 		if field, set := overrides.Field(key); set {
 			field.Key = "requires"
@@ -199,7 +201,8 @@ func (m *mapReader) choose(names []string) []bool {
 		chosen[i] = len(names) == 0
 		for _, name := range []string{strings.ToLower(entry.Request.Name), strings.ToLower(entry.key)} {
 			if _, wanted := found[name]; wanted {
-				found[name], chosen[i] = true, true
+				found[name] = true
+				chosen[i] = true
 			}
 		}
 	}

@@ -34,7 +34,9 @@ type masterFiles struct {
 func (l *loader) readMasterFiles(path string) masterFiles {
 	own := loader{dir: l.dir, system: l.system, sources: l.sources, files: map[string]bool{}, parse: parseMasterFile}
 	m := masterFiles{path: path, settings: own.family(path, "master.d", "SALT_MASTER_CONFIG", 0)}
-	m.paths, m.present, m.faults = own.files, len(own.files) > 0, own.report.problems
+	m.paths = own.files
+	m.present = len(own.files) > 0
+	m.faults = own.report.problems
 	for file := range own.files {
 		l.files[file] = true
 	}
@@ -81,10 +83,12 @@ func onlyBlocks(text string, keys []string) string {
 
 // topLevelBlocks cuts text before each line that starts a top-level entry.
 func topLevelBlocks(text string) (blocks []string) {
-	start, end := 0, 0
+	start := 0
+	end := 0
 	for line := range strings.Lines(text) {
 		if !strings.ContainsAny(line[:1], " \t\n#-]}") {
-			blocks, start = append(blocks, text[start:end]), end
+			blocks = append(blocks, text[start:end])
+			start = end
 		}
 		end += len(line)
 	}

@@ -70,7 +70,8 @@ func TestMergeOfRandomLayers(t *testing.T) {
 		entries := mustReadMap(t, dir, "map")
 		machines := mustResolve(t, dir, Build, entries...).Machines
 		sent := mustResolve(t, dir, Build, Entries(entries[0].Request)...).Machines[0]
-		label, want := fmt.Sprint("seed ", seed), strongest(append(shared, layers[5]))
+		label := fmt.Sprint("seed ", seed)
+		want := strongest(append(shared, layers[5]))
 		equal(t, []any{label, want, want, strongest(shared)}, []any{label, machines[0].Settings["grains"], sent.Settings["grains"], machines[1].Settings["grains"]})
 	}
 }

@@ -22,9 +22,11 @@ func (m subject) readMinion(spec *machine.Spec) {
 	id := spec.Minion.ID
 	own := s.child("minion")
 	// salt-cloud's own value for Windows is taken as below the root, which is the default.
-	defaults, keyFolder := minionDefaults(s, id), "/conf/pki/minion"
+	defaults := minionDefaults(s, id)
+	keyFolder := "/conf/pki/minion"
 	if !m.isWindows() {
-		defaults, keyFolder = defaults.Without("ipc_mode"), "/etc/salt/pki/minion"
+		defaults = defaults.Without("ipc_mode")
+		keyFolder = "/etc/salt/pki/minion"
 	}
 	checkKeyStaysPut(own, keyFolder)
 
@@ -116,7 +118,8 @@ func readMinionMasters(config section, minion *machine.Minion) {
 				}
 			}
 		}
-		if master = strings.Trim(master, "[]"); !isHost(master) {
+		master = strings.Trim(master, "[]")
+		if !isHost(master) {
 			config.fail("master", "must be the master's name or address, or a list of them")
 		}
 		minion.Masters = append(minion.Masters, master)

@@ -86,7 +86,8 @@ func (m subject) vmName(given, remedyKey string, keys ...string) string {
 func (m subject) minionID() string {
 	s := m.settings
 	minion := s.child("minion")
-	id, domain := cmp.Or(minion.line("id"), m.Request.Name), minion.line("append_domain")
+	id := cmp.Or(minion.line("id"), m.Request.Name)
+	domain := minion.line("append_domain")
 	if s.boolean("use_fqdn", false) {
 		domain = cmp.Or(s.line("domain"), domain)
 	} else if s.has("domain") && m.profile.provider.driver != vmwareDriver {

@@ -20,7 +20,8 @@ func (m subject) addressing() machine.Guest {
 
 func readCloudInitNetwork(s section) machine.Network {
 	network := readIPConfig(s)
-	network.DNSServers, network.SearchDomain = readDNSServers(s), readSearchDomain(s)
+	network.DNSServers = readDNSServers(s)
+	network.SearchDomain = readSearchDomain(s)
 	return network
 }
 
@@ -43,7 +44,8 @@ func readIgnoredNetworks(s section) []netip.Prefix {
 // firstAddress follows salt-cloud's order, and is "" where the agent is asked.
 func (m subject) firstAddress() string {
 	s := m.settings
-	askAgent, useDNS := s.boolean("agent_get_ip", false), s.boolean("use_dns", false)
+	askAgent := s.boolean("agent_get_ip", false)
+	useDNS := s.boolean("use_dns", false)
 	switch {
 	case s.has("ssh_host"):
 		return readHost(s, "ssh_host")

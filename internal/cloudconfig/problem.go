@@ -67,7 +67,8 @@ const maxRepeats = 3
 // condense words warnings so that a slip in every entry of a large map does not
 // bury the others.
 func condense(warnings Problems) []string {
-	total, shown := map[string]int{}, map[string]int{}
+	total := map[string]int{}
+	shown := map[string]int{}
 	for _, warning := range warnings {
 		total[warning.Message]++
 	}

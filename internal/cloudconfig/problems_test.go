@@ -19,7 +19,8 @@ func problems(t *testing.T, err error) Problems {
 func oneProblem(t *testing.T, f files, want string) {
 	t.Helper()
 	_, err := resolveMap(t, f.write(t), "map", Build)
-	if mentions(t, err, want); len(problems(t, err)) != 1 {
+	mentions(t, err, want)
+	if len(problems(t, err)) != 1 {
 		t.Errorf("want one problem, got:\n%v", err)
 	}
 }

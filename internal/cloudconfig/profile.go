@@ -39,10 +39,12 @@ func (r *resolver) profile(entry Entry) *profile {
 }
 
 func (r *resolver) mergeProfile(entry Entry) *profile {
-	name, own := entry.Request.Profile, saltyaml.NewMapping()
+	name := entry.Request.Profile
+	own := saltyaml.NewMapping()
 	// A machine that exists can be enrolled with the cloud file's settings alone.
 	if name != "" || r.purpose != Enroll {
-		if own = r.extendProfile(name, entry.profileAt, nil); own == nil {
+		own = r.extendProfile(name, entry.profileAt, nil)
+		if own == nil {
 			return nil
 		}
 	}
@@ -58,7 +60,8 @@ func (r *resolver) mergeProfile(entry Entry) *profile {
 			return nil
 		}
 		var ok bool
-		if p.provider, ok = r.findProvider(reference, s.place("provider"), 0); !ok {
+		p.provider, ok = r.findProvider(reference, s.place("provider"), 0)
+		if !ok {
 			return nil
 		}
 	}

@@ -94,7 +94,8 @@ func (r *resolver) providerSpec(reference string, at saltyaml.Position) (machine
 // baseSpec is what all machines of a provider share, less the endpoint.
 func (c *Config) baseSpec(p provider) machine.Spec {
 	policy := c.muster.policy
-	policy.Phases, policy.ProbePorts = maps.Clone(policy.Phases), slices.Clone(policy.ProbePorts)
+	policy.Phases = maps.Clone(policy.Phases)
+	policy.ProbePorts = slices.Clone(policy.ProbePorts)
 	return machine.Spec{
 		Provider: p.alias, Driver: p.driver, Site: c.muster.site, Masters: slices.Clone(c.muster.masters),
 		TaskQueue: c.muster.queues[p.alias], Policy: policy, EventKeys: maps.Clone(c.eventKeys),

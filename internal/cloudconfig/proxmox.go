@@ -125,14 +125,16 @@ func readCloneSource(s section, vm *machine.Proxmox) {
 	}
 	node, number, hasNode := strings.Cut(text, ":")
 	if !hasNode {
-		node, number = "", text
+		node = ""
+		number = text
 	}
 	id, ok := saltyaml.ParseInt(number)
 	if !ok || id < firstVMID || id > lastVMID || hasNode && !isDNSName(node) {
 		s.fail("clone_from", "must be the template's id, from %d to %d, as 910 or node:910", firstVMID, lastVMID)
 		return
 	}
-	vm.TemplateNode, vm.TemplateID = node, id
+	vm.TemplateNode = node
+	vm.TemplateID = id
 	if vm.VMID == id {
 		s.fail("vmid", "is the template's own id; give the clone another, or none")
 	}
@@ -140,8 +142,10 @@ func readCloneSource(s section, vm *machine.Proxmox) {
 
 func readCloneMode(s section, vm *machine.Proxmox) {
 	vm.Format = readDiskFormat(s, "clone_format")
-	storage, cloneStorage := readProxmoxID(s, "storage"), readProxmoxID(s, "clone_storage")
-	if vm.Storage = cmp.Or(storage, cloneStorage); cloneStorage != "" && cloneStorage != vm.Storage {
+	storage := readProxmoxID(s, "storage")
+	cloneStorage := readProxmoxID(s, "clone_storage")
+	vm.Storage = cmp.Or(storage, cloneStorage)
+	if cloneStorage != "" && cloneStorage != vm.Storage {
 		s.fail("clone_storage", "differs from storage, which is the same setting; keep one of them")
 	}
 	vm.Full = readFullClone(s, "clone_full", "clone_format", "storage", "clone_storage")

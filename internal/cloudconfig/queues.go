@@ -11,7 +11,8 @@ import (
 )
 
 func readTaskQueues(muster section) map[string]string {
-	s, queues := muster.child("task_queues"), map[string]string{}
+	s := muster.child("task_queues")
+	queues := map[string]string{}
 	s.references = nil // every worker must find the same, whichever secrets it holds
 	for _, field := range s.fields() {
 		queue := s.line(field.Key)
@@ -47,7 +48,8 @@ func (c *Config) Referral(request machine.Request, purpose Purpose) (machine.Spe
 		return machine.Spec{}, false
 	}
 	spec := c.baseSpec(p.provider)
-	spec.Name, spec.Profile = request.Name, request.Profile
+	spec.Name = request.Name
+	spec.Profile = request.Profile
 	return spec, true
 }
 

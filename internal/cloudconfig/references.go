@@ -174,7 +174,8 @@ func (s section) secretPath(key string) (path string, ok bool) {
 	value := s.node.Get(key)
 	var found *saltyaml.Node
 	if isReference(value) {
-		if found = s.lookUp(key, value); found == nil {
+		found = s.lookUp(key, value)
+		if found == nil {
 			return "", true
 		}
 	} else if root, err := ReadSource(value.Ref, nil); err == nil {

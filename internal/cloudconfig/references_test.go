@@ -113,7 +113,8 @@ muster:
 		t.Fatal(err)
 	}
 	for _, at := range regexp.MustCompile(`(?m)^ +(\w+): (.+)$`).FindAllStringSubmatchIndex(settings, -1) {
-		key, value := settings[at[2]:at[3]], settings[at[4]:at[5]]
+		key := settings[at[2]:at[3]]
+		value := settings[at[4]:at[5]]
 		if key == "driver" || key == "provider" || value == secret {
 			continue
 		}

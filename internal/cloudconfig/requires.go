@@ -27,12 +27,14 @@ func (m *mapReader) readRequirements() requirements {
 	q := requirements{entries: m.entries, needs: make([][]int, len(m.entries)), at: make([]saltyaml.Position, len(m.entries))}
 	index, names := indexByName(m.entries)
 	// listedBy holds, for each entry, the last one to require it, counted from 1.
-	listedBy, total := make([]int, len(m.entries)), 0
+	listedBy := make([]int, len(m.entries))
+	total := 0
 	for i, entry := range m.entries {
 		s := section{node: m.requiresOf(entry), at: entry.at, report: &m.report}
 		q.at[i] = s.place("requires")
 		listed := s.words("requires")
-		if total += len(listed); total > maxRequirements {
+		total += len(listed)
+		if total > maxRequirements {
 			s.fail("requires", "takes the map past the limit of %d requirements in all", maxRequirements)
 			return q
 		}
@@ -79,12 +81,14 @@ func (m *mapReader) requiresOf(entry Entry) *saltyaml.Node {
 
 // findLoop walks without recursion, since a chain may be as long as the map.
 func (q requirements) findLoop() []int {
-	onPath, followed := make([]bool, len(q.needs)), make([]int, len(q.needs))
+	onPath := make([]bool, len(q.needs))
+	followed := make([]int, len(q.needs))
 	for start := range q.needs {
 		for path := []int{start}; len(path) > 0; {
 			last := path[len(path)-1]
 			if followed[last] == len(q.needs[last]) {
-				onPath[last], path = false, path[:len(path)-1]
+				onPath[last] = false
+				path = path[:len(path)-1]
 				continue
 			}
 			next := q.needs[last][followed[last]]

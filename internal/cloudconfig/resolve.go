@@ -57,7 +57,8 @@ type resolver struct {
 // provider were found, in order, though its Spec is not fit to run.
 func (c *Config) Resolve(entries []Entry, purpose Purpose) (Resolution, error) {
 	r := c.newResolver(purpose)
-	r.problems, r.warnings = slices.Clone(c.findings.problems), slices.Clone(c.findings.warnings)
+	r.problems = slices.Clone(c.findings.problems)
+	r.warnings = slices.Clone(c.findings.warnings)
 
 	var resolution Resolution
 	for _, entry := range entries {
@@ -127,7 +128,10 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	m.settings = r.section(merged, m.profile.at)
 
 	spec := r.baseSpec(m.profile.provider)
-	spec.Name, spec.Profile, spec.Map, spec.MapPath = request.Name, request.Profile, request.Map, request.MapPath
+	spec.Name = request.Name
+	spec.Profile = request.Profile
+	spec.Map = request.Map
+	spec.MapPath = request.MapPath
 	spec.Minion.ID = m.minionID()
 	spec.ApprovalTimeout = r.approvalTimeout(m)
 	if m.settings.has("prevent_destroy") {
@@ -139,7 +143,8 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 		r.readGuest(m, &spec)
 		r.readStart(m, &spec)
 		if windows := spec.Guest.Windows; windows != nil && r.purpose == Diagnose {
-			windows.Login.Password, windows.WinRM = m.guestPassword(), readWinRM(m.settings, windows.ToolsFallback)
+			windows.Login.Password = m.guestPassword()
+			windows.WinRM = readWinRM(m.settings, windows.ToolsFallback)
 		} else if linux := spec.Guest.Linux; linux != nil && r.purpose == Diagnose {
 			linux.SSH = m.ssh()
 		}

@@ -153,7 +153,8 @@ func TestMusterBlock(t *testing.T) {
 		"master.d/old.conf":   "minimum_auth_version: 2 # until upgraded",
 	}.machine(t, Build).Spec
 	want := machine.DefaultPolicy()
-	want.BootSettle, want.ProbePorts = 500*time.Millisecond, nil
+	want.BootSettle = 500 * time.Millisecond
+	want.ProbePorts = nil
 	want.Phases[machine.Clone] = machine.PhasePolicy{
 		Timeout: want.Phases[machine.Clone].Timeout, RetryInterval: 200 * time.Millisecond, MaxRetryInterval: 200 * time.Millisecond, MaxAttempts: 3,
 	}

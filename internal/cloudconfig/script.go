@@ -217,7 +217,8 @@ func splitWords(text string) ([]string, error) {
 	for _, c := range text {
 		switch {
 		case escaped:
-			if escaped = false; quote == '"' && !strings.ContainsRune("\"\\$`", c) {
+			escaped = false
+			if quote == '"' && !strings.ContainsRune("\"\\$`", c) {
 				word.WriteByte('\\')
 			}
 			word.WriteRune(c)
@@ -226,11 +227,13 @@ func splitWords(text string) ([]string, error) {
 		case quote == '\'':
 			word.WriteRune(c)
 		case c == '\\':
-			escaped, inWord = true, true
+			escaped = true
+			inWord = true
 		case c == '$', c == '`', quote == 0 && strings.ContainsRune(";&|<>()", c):
 			return nil, fmt.Errorf("has a %q, but no shell reads it; put that in single quotes to pass it on, or move the command to inline_script", c)
 		case quote == 0 && (c == '\'' || c == '"'):
-			quote, inWord = c, true
+			quote = c
+			inWord = true
 		case quote == 0 && unicode.IsSpace(c):
 			if inWord {
 				words = append(words, word.String())

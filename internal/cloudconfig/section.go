@@ -127,7 +127,8 @@ func (s section) child(key string) section {
 func (s section) text(key string) string { return s.textOf(key, s.node.Get(key)) }
 
 func (s section) textOf(key string, value *saltyaml.Node) string {
-	switch value = s.setting(key, value); {
+	value = s.setting(key, value)
+	switch {
 	case value.IsNull():
 	case value.Kind == saltyaml.Secret:
 		s.fail(key, "must not hold a secret, such as a private key, a token, or a URL's user, password or query string, "+

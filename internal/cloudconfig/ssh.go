@@ -47,7 +47,8 @@ func (m subject) ssh() machine.SSH {
 		}
 	}
 
-	if login.Sudo = s.boolean("sudo", true); login.Sudo {
+	login.Sudo = s.boolean("sudo", true)
+	if login.Sudo {
 		login.SudoPassword = s.secret("sudo_password")
 	} else {
 		s.warnOfVoid("while sudo is False", "sudo_password")
@@ -131,7 +132,8 @@ func readGateway(s section, guest machine.SSH) *machine.SSHGateway {
 	}
 	port := sshPort
 	if name, number, err := net.SplitHostPort(host); err == nil {
-		host, port = name, s.integerOf("ssh_gateway", number, sshPort, 1, 65535)
+		host = name
+		port = s.integerOf("ssh_gateway", number, sshPort, 1, 65535)
 	}
 	if !isHost(host) {
 		s.fail("ssh_gateway", "%q is not an IP address or host name", host)

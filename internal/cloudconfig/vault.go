@@ -58,13 +58,15 @@ func (s *Stores) Vault(lookup Lookup) (machine.Vault, error) {
 		server = block.child("server")
 	}
 	vault := machine.Vault{URL: readVaultURL(server), Namespace: cmp.Or(server.line("namespace"), os.Getenv("VAULT_NAMESPACE"))}
-	vault.TLS, vault.Auth = readVaultTLS(server), readVaultAuth(block.child("auth"))
+	vault.TLS = readVaultTLS(server)
+	vault.Auth = readVaultAuth(block.child("auth"))
 	return vault, r.err()
 }
 
 func readVaultURL(s section) string {
 	if variable := os.Getenv("VAULT_ADDR"); !s.has("url") && variable != "" {
-		s.node, s.prefix = textMapping([][2]string{{"url", variable}}), "VAULT_ADDR as "+s.prefix
+		s.node = textMapping([][2]string{{"url", variable}})
+		s.prefix = "VAULT_ADDR as " + s.prefix
 	}
 	s.require("url", "Vault's address, such as https://vault.example.com:8200")
 	address := readServerURL(s)
@@ -105,10 +107,13 @@ func readVaultAuth(s section) machine.VaultAuth {
 		auth.Secret = s.secret("token")
 	case machine.VaultAppRole:
 		s.require("role_id", "the AppRole's role id")
-		auth.Mount, auth.Role, auth.Secret = cmp.Or(s.line("approle_mount"), "approle"), s.line("role_id"), s.secret("secret_id")
+		auth.Mount = cmp.Or(s.line("approle_mount"), "approle")
+		auth.Role = s.line("role_id")
+		auth.Secret = s.secret("secret_id")
 	case machine.VaultKubernetes:
 		s.require("role", "the name of the role in Vault's Kubernetes login")
-		auth.Mount, auth.Role = cmp.Or(s.line("kubernetes_mount"), "kubernetes"), s.line("role")
+		auth.Mount = cmp.Or(s.line("kubernetes_mount"), "kubernetes")
+		auth.Role = s.line("role")
 		auth.TokenFile = cmp.Or(auth.TokenFile, serviceAccountToken)
 	}
 	auth.Mount = strings.Trim(auth.Mount, "/")

@@ -71,7 +71,8 @@ func readVSphereEndpoint(s section) machine.VSphereEndpoint {
 }
 
 func readVSphereURL(s section) string {
-	address, protocol := readServerURL(s), s.choice("protocol", "https", "http")
+	address := readServerURL(s)
+	protocol := s.choice("protocol", "https", "http")
 	if address == nil {
 		return ""
 	}
@@ -80,7 +81,8 @@ func readVSphereURL(s section) string {
 	}
 	schemeKey := "url"
 	if !strings.Contains(s.line("url"), "://") {
-		address.Scheme, schemeKey = cmp.Or(protocol, "https"), "protocol"
+		address.Scheme = cmp.Or(protocol, "https")
+		schemeKey = "protocol"
 	} else if protocol != "" && protocol != address.Scheme {
 		s.fail("protocol", "differs from the one in url; keep one of them")
 	}

@@ -62,7 +62,8 @@ func readWinRM(s section, hasTools bool) machine.WinRM {
 		Auth:  machine.WinRMAuth(s.choice("winrm_auth", string(machine.NTLMAuth), string(machine.BasicAuth))),
 	}
 	if winrm.HTTPS {
-		winrm.Port, winrm.TLS = s.port("winrm_port", winRMSSLPort), s.tls("winrm_verify_ssl", "winrm_ca_file")
+		winrm.Port = s.port("winrm_port", winRMSSLPort)
+		winrm.TLS = s.tls("winrm_verify_ssl", "winrm_ca_file")
 		return winrm
 	}
 	winrm.Port = s.port("winrm_port", winRMPort)
@@ -85,7 +86,8 @@ func readInstaller(s section) machine.Installer {
 	if on, isSwitch := parseSwitch(signature); isSwitch {
 		installer.RequireSignature = on
 	} else {
-		installer.RequireSignature, installer.Signer = signature != "", signature
+		installer.RequireSignature = signature != ""
+		installer.Signer = signature
 	}
 
 	s.require(key, "the path or URL of the minion's installer")

@@ -36,7 +36,8 @@ func (c *Controller) decide(ctx context.Context, name, update string, verdict ma
 		if err != nil {
 			return err
 		}
-		if runID = run.RunID; !run.AwaitsApproval() {
+		runID = run.RunID
+		if !run.AwaitsApproval() {
 			// Nothing is left to decide, so the memo can give the workflow's answer.
 			if failure := run.Judge(verdict, decision, time.Now()); failure != nil {
 				return failure

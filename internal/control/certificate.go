@@ -8,7 +8,8 @@ import (
 // followClientCertificate has config read the certificate's files for each
 // connection, since a worker outlives many a certificate.
 func followClientCertificate(config *tls.Config) {
-	certFile, keyFile := os.Getenv("TEMPORAL_TLS_CLIENT_CERT_PATH"), os.Getenv("TEMPORAL_TLS_CLIENT_KEY_PATH")
+	certFile := os.Getenv("TEMPORAL_TLS_CLIENT_CERT_PATH")
+	keyFile := os.Getenv("TEMPORAL_TLS_CLIENT_KEY_PATH")
 	if config == nil || len(config.Certificates) == 0 || certFile == "" {
 		return
 	}

@@ -71,10 +71,12 @@ func CheckAsWorker(ctx context.Context, wait time.Duration, interceptors ...inte
 	r := &checkup{began: time.Now(), wait: wait, interceptors: interceptors}
 	ctx, cancel := context.WithTimeout(ctx, wait+CheckupTime)
 	defer cancel()
-	reached, attributes := r.reach(ctx), machine.Symptom(TemporalCheck)
+	reached := r.reach(ctx)
+	attributes := machine.Symptom(TemporalCheck)
 	if reached.OK {
 		defer r.temporal.Close()
-		if attributes = CheckAttributes(ctx, r.temporal, r.namespace); attributes.Fault == machine.ConfigurationFault {
+		attributes = CheckAttributes(ctx, r.temporal, r.namespace)
+		if attributes.Fault == machine.ConfigurationFault {
 			attributes = machine.Check{OK: true, Warning: true, Detail: attributes.Detail}
 		}
 	}

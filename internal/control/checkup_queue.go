@@ -123,7 +123,8 @@ func (r *checkup) visit(ctx context.Context, s *station) {
 	if up {
 		s.site = fromQueue(r.examine(ctx, s.queue), s.queue)
 	}
-	until, cause := r.lastCall(), unready(s.site)
+	until := r.lastCall()
+	cause := unready(s.site)
 	if soon := time.Now().Add(replyTime); cause != "" && soon.Before(until) {
 		until = soon // it is not going to be ready
 	}

@@ -77,13 +77,16 @@ func temporalTarget() (netpath.Target, error) {
 	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		host, port = address, "443" // as gRPC has it
+		host = address
+		port = "443" // as gRPC has it
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil {
 		return target, fmt.Errorf("TEMPORAL_ADDRESS has the port %q, which is no number up to 65535", port)
 	}
-	target.Host, target.Port, target.TLS = host, int(number), options.ConnectionOptions.TLS
+	target.Host = host
+	target.Port = int(number)
+	target.TLS = options.ConnectionOptions.TLS
 	return target, nil
 }
 

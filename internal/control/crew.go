@@ -27,11 +27,13 @@ func (c *crew) hire(start func() (stop func(), err error)) (release func()) {
 	ctx, release := context.WithCancel(c.ctx)
 	c.Go(func() {
 		c.starting <- struct{}{}
-		stop, err := func() {}, error(nil)
+		stop := func() {}
+		err := error(nil)
 		if ctx.Err() == nil {
 			stop, err = start()
 		}
-		if <-c.starting; err != nil {
+		<-c.starting
+		if err != nil {
 			c.fail(err)
 			return
 		}

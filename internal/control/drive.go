@@ -115,7 +115,8 @@ func unstarted(request machine.Request, failure *machine.Failure) Run {
 
 // Follow advances a run to its end.
 func (c *Controller) Follow(ctx context.Context, name, runID string, watch Watcher) error {
-	queue, stop := "", func() {}
+	queue := ""
+	stop := func() {}
 	defer func() { stop() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -125,7 +126,8 @@ func (c *Controller) Follow(ctx context.Context, name, runID string, watch Watch
 		c.Temporal.GetWorkflowHistory(ctx, workflows.ID(name), runID, true, enumspb.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT).HasNext()
 		closed <- struct{}{}
 	}(runID)
-	last, lastSeen := Run{Status: machine.Status{Name: name}, Open: true, Started: time.Now()}, time.Now()
+	last := Run{Status: machine.Status{Name: name}, Open: true, Started: time.Now()}
+	lastSeen := time.Now()
 	for {
 		run, err := c.describe(ctx, name, runID)
 		switch {
@@ -139,8 +141,10 @@ func (c *Controller) Follow(ctx context.Context, name, runID string, watch Watch
 		case !run.Open && run.Result == nil:
 			runID = "" // it was moved to the machine's own queue
 		default:
-			last, lastSeen = run, time.Now()
-			if watch(run); !run.Open {
+			last = run
+			lastSeen = time.Now()
+			watch(run)
+			if !run.Open {
 				return nil
 			}
 			if run.queue != queue {
@@ -149,7 +153,8 @@ func (c *Controller) Follow(ctx context.Context, name, runID string, watch Watch
 					return err
 				}
 				stop()
-				queue, stop = run.queue, next
+				queue = run.queue
+				stop = next
 			}
 		}
 		select {

@@ -30,7 +30,8 @@ type Fleet struct {
 // StartFleet sends pages, which Paginate made, as a new fleet with the settings of in.
 func (c *Controller) StartFleet(ctx context.Context, in workflows.FleetInput, pages [][]workflows.Member) (Fleet, error) {
 	id := workflows.FleetPrefix + uuid.NewString()
-	in.Machines, in.MorePages = pages[0], len(pages)-1
+	in.Machines = pages[0]
+	in.MorePages = len(pages) - 1
 	machines := 0
 	for _, page := range pages {
 		machines += len(page)
@@ -65,7 +66,8 @@ func (c *Controller) Fleets(ctx context.Context) ([]Fleet, error) {
 			return nil, fmt.Errorf("asking Temporal about %s: %w", fleet.ID, err)
 		}
 		if run := runOf(description.GetWorkflowExecutionInfo()); run.Open {
-			fleet.Started, fleet.queue = run.Started, run.queue
+			fleet.Started = run.Started
+			fleet.queue = run.queue
 			if fleet.roster, err = c.readRoster(ctx, fleet.ID); err != nil {
 				return nil, err
 			}

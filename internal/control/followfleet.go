@@ -59,7 +59,9 @@ func (c *Controller) FollowFleet(ctx context.Context, fleet Fleet, watch Watcher
 	}
 	defer f.crew.dismiss()
 
-	news, open, followed := make(chan pageNews, 256), 0, 0
+	news := make(chan pageNews, 256)
+	open := 0
+	followed := 0
 	follow := func(page string) {
 		open++
 		f.crew.hire(func() (func(), error) { return c.advance(page, fleet.queue) })
@@ -140,7 +142,8 @@ func (f *fleetFollower) react(ctx context.Context, s *seat) {
 		return
 	}
 	if f.atWork[s] == nil {
-		f.atWork[s], f.turns = &effort{stop: func() {}}, append(f.turns, s)
+		f.atWork[s] = &effort{stop: func() {}}
+		f.turns = append(f.turns, s)
 	}
 	if s.ended {
 		f.look(ctx, s)
@@ -164,14 +167,16 @@ func (f *fleetFollower) react(ctx context.Context, s *seat) {
 func (f *fleetFollower) work(s *seat, queue string) {
 	if e, id := f.atWork[s], workflows.ID(s.request.Name); e.advancing != queue {
 		e.stop()
-		e.advancing, e.stop = queue, f.crew.hire(func() (func(), error) { return f.advance(id, queue) })
+		e.advancing = queue
+		e.stop = f.crew.hire(func() (func(), error) { return f.advance(id, queue) })
 	}
 }
 
 func (f *fleetFollower) lookAround(ctx context.Context) {
 	for looks, left := 0, len(f.turns); left > 0 && looks < looksPerInterval; left-- {
 		s := f.turns[0]
-		if f.turns = f.turns[1:]; !f.told[s] {
+		f.turns = f.turns[1:]
+		if !f.told[s] {
 			looks++
 			f.look(ctx, s)
 			f.turns = append(f.turns, s)

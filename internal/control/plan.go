@@ -19,11 +19,14 @@ const (
 // parts splits requests. There is always at least one part.
 func parts(requests []machine.Request) [][]machine.Request {
 	var all [][]machine.Request
-	start, size := 0, 0
+	start := 0
+	size := 0
 	for i, request := range requests {
 		text, _ := json.Marshal(request) // one that cannot be written fails when it is sent
 		if i > start && (i-start == partMachines || size+len(text) > partBytes) {
-			all, start, size = append(all, requests[start:i]), i, 0
+			all = append(all, requests[start:i])
+			start = i
+			size = 0
 		}
 		size += len(text)
 	}

@@ -59,13 +59,15 @@ func readPages[Row any](ctx context.Context, c *Controller, workflow, name strin
 			return all, err
 		}
 		all.Rows = append(all.Rows, page.Rows...)
-		all.Failures, all.Warnings = union(all.Failures, page.Failures), union(all.Warnings, page.Warnings)
+		all.Failures = union(all.Failures, page.Failures)
+		all.Warnings = union(all.Warnings, page.Warnings)
 		// A provider that failed for any page may be missing rows.
 		if cursor.After == "" {
 			all.Asked = page.Asked
 		}
 		all.Asked = slices.DeleteFunc(all.Asked, func(provider string) bool { return !slices.Contains(page.Asked, provider) })
-		if cursor.After = page.Next; cursor.After == "" {
+		cursor.After = page.Next
+		if cursor.After == "" {
 			return all, nil
 		}
 	}

@@ -26,7 +26,8 @@ func DialRemote(ctx context.Context, logger log.Logger, interceptors ...intercep
 		options.Namespace = client.DefaultNamespace
 	}
 	followClientCertificate(options.ConnectionOptions.TLS)
-	options.Logger, options.Interceptors = logger, interceptors
+	options.Logger = logger
+	options.Interceptors = interceptors
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if c, err = client.DialContext(ctx, options); err != nil {

@@ -59,7 +59,8 @@ func (r *roster) enlist(members []workflows.Member) (begun []*seat) {
 			s.started = time.Now()
 			begun = append(begun, s)
 		}
-		r.seats[workflows.Key(member.Name)], r.order = s, append(r.order, s)
+		r.seats[workflows.Key(member.Name)] = s
+		r.order = append(r.order, s)
 	}
 	return begun
 }
@@ -82,7 +83,8 @@ func (r *roster) apply(event *historypb.HistoryEvent) (changed []*seat) {
 	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
 		var in workflows.FleetInput
 		if started := event.GetWorkflowExecutionStartedEventAttributes(); started.GetWorkflowType().GetName() == workflows.FleetName && decodeFirst(started.GetInput(), &in) == nil {
-			if r.workflow = in.Workflow; r.workflow == "" {
+			r.workflow = in.Workflow
+			if r.workflow == "" {
 				r.workflow = workflows.ProvisionName
 			}
 			changed = r.enlist(in.Machines)
@@ -100,7 +102,10 @@ func (r *roster) apply(event *historypb.HistoryEvent) (changed []*seat) {
 		}
 	case enumspb.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_INITIATED:
 		initiated := event.GetStartChildWorkflowExecutionInitiatedEventAttributes()
-		child(initiated.GetWorkflowId(), func(s *seat) { s.lane, s.joining = initiated.GetTaskQueue().GetName(), false })
+		child(initiated.GetWorkflowId(), func(s *seat) {
+			s.lane = initiated.GetTaskQueue().GetName()
+			s.joining = false
+		})
 	case enumspb.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_FAILED:
 		child(event.GetStartChildWorkflowExecutionFailedEventAttributes().GetWorkflowId(), func(s *seat) { s.joining = true })
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_STARTED:
@@ -109,14 +114,19 @@ func (r *roster) apply(event *historypb.HistoryEvent) (changed []*seat) {
 			r.pages = append(r.pages, started.GetWorkflowExecution().GetWorkflowId())
 		}
 		child(started.GetWorkflowExecution().GetWorkflowId(), func(s *seat) {
-			s.runID, s.started = started.GetWorkflowExecution().GetRunId(), event.GetEventTime().AsTime()
+			s.runID = started.GetWorkflowExecution().GetRunId()
+			s.started = event.GetEventTime().AsTime()
 		})
 	case enumspb.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED:
 		var settled []workflows.Settled
 		memo := event.GetWorkflowPropertiesModifiedEventAttributes().GetUpsertedMemo().GetFields()[workflows.SettledKey]
 		_ = converter.GetDefaultDataConverter().FromPayload(memo, &settled)
 		for _, end := range settled {
-			change(end.Name, func(s *seat) { s.ended, s.runID, s.failure = true, end.RunID, end.Failure })
+			change(end.Name, func(s *seat) {
+				s.ended = true
+				s.runID = end.RunID
+				s.failure = end.Failure
+			})
 		}
 	default:
 		child(closedChild(event).GetWorkflowId(), func(s *seat) { s.ended = true })

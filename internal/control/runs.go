@@ -121,7 +121,8 @@ func (c *Controller) List(ctx context.Context, onlyOpen bool) ([]Run, error) {
 	}
 	latest := map[string]Run{}
 	err := c.each(ctx, query, func(info *workflowpb.WorkflowExecutionInfo) {
-		id, run := info.GetExecution().GetWorkflowId(), runOf(info)
+		id := info.GetExecution().GetWorkflowId()
+		run := runOf(info)
 		// A run started by hand may have a machine's prefix and be no writer.
 		if workflows.ID(run.Name) == id && run.Started.After(latest[id].Started) {
 			latest[id] = run
@@ -148,7 +149,8 @@ func (c *Controller) each(ctx context.Context, query string, visit func(*workflo
 		for _, info := range page.GetExecutions() {
 			visit(info)
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			return nil
 		}
 	}

@@ -73,7 +73,8 @@ func (c *Controller) staff(wanted map[post]*Run, stops map[post]func(), taken fu
 		if err != nil {
 			return err
 		}
-		if stops[at] = stop; run != nil && at.queue != workflows.TaskQueue {
+		stops[at] = stop
+		if run != nil && at.queue != workflows.TaskQueue {
 			taken(*run)
 		}
 	}

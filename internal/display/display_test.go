@@ -39,10 +39,12 @@ func TestLinesTellEachThingOnce(t *testing.T) {
 		Phases: []machine.PhaseStart{{Phase: machine.Preflight, At: start}, {Phase: machine.Clone, At: start}},
 	}}
 	for second := range 7 {
-		now, u.Doing = start.Add(time.Duration(second)*time.Second), fmt.Sprintf("waiting for the clone (%d%%)", second)
+		now = start.Add(time.Duration(second) * time.Second)
+		u.Doing = fmt.Sprintf("waiting for the clone (%d%%)", second)
 		progress.Update(u)
 	}
-	u.Doing, u.Result = "", &machine.Result{Status: machine.Ready}
+	u.Doing = ""
+	u.Result = &machine.Result{Status: machine.Ready}
 	progress.Update(u)
 	progress.Update(u)
 	want := `10:00:00 web: preflight

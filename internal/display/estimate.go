@@ -109,7 +109,9 @@ func (e *estimator) left(active map[*run]struct{}, queued int, now time.Time) (l
 		if !usual && queued == 0 {
 			return 0, false
 		}
-		rests[r], free, left = rest, append(free, rest), max(left, rest)
+		rests[r] = rest
+		free = append(free, rest)
+		left = max(left, rest)
 		busy += now.Sub(e.notBefore(r.started))
 	}
 	if queued == 0 {
@@ -128,12 +130,14 @@ func (e *estimator) left(active map[*run]struct{}, queued int, now time.Time) (l
 // rest is the time that a run has to go, judged by the machines that stayed at
 // least as long where it is now. usual is false if none came close.
 func (e *estimator) rest(r *run, now time.Time) (rest time.Duration, usual bool) {
-	phase, since := r.phase(), r.entered()
+	phase := r.phase()
+	since := r.entered()
 	if len(r.phases) == 0 || len(e.samples[stage{phase: phase}]) == 0 {
 		if phase == machine.CleanUp {
 			return 0, len(e.samples) > 0
 		}
-		phase, since = "", r.started
+		phase = ""
+		since = r.started
 	}
 	samples := e.samples[stage{r.profile, phase}]
 	if len(samples) == 0 {
@@ -145,9 +149,11 @@ func (e *estimator) rest(r *run, now time.Time) (rest time.Duration, usual bool)
 	spent := now.Sub(e.notBefore(since))
 	var more, after, longest, slower time.Duration
 	for _, s := range samples {
-		after, longest = after+s.after, max(longest, s.inside)
+		after = after + s.after
+		longest = max(longest, s.inside)
 		if s.inside > spent {
-			more, slower = more+s.inside-spent, slower+1
+			more = more + s.inside - spent
+			slower = slower + 1
 		}
 	}
 	return more/max(slower, 1) + after/time.Duration(len(samples)), spent <= 2*longest+clockSlack
@@ -179,7 +185,8 @@ func (e *estimator) demand(rests map[*run]time.Duration, now time.Time) (each ti
 			total += now.Sub(r.started) + rests[r]
 		}
 		// Those left alone before any work began say nothing about the rest of a map.
-		worked, between = worked+1, skipped
+		worked = worked + 1
+		between = skipped
 		if skipped == 0 {
 			streak++
 		}

@@ -45,18 +45,25 @@ func (s simulation) updates(dice *rand.Rand) []timedUpdate {
 	for i, name := range numbered(s.machines) {
 		is := func(pick func(int, *rand.Rand) bool) bool { return pick != nil && pick(i, dice) }
 		slices.SortFunc(free, time.Time.Compare)
-		at, phases, pace := free[0], machine.ProvisionPhases(), 1.0
-		u, result := Update{Started: at, Status: machine.Status{Name: name, Profile: "windows"}}, machine.Result{Status: machine.Ready}
+		at := free[0]
+		phases := machine.ProvisionPhases()
+		pace := 1.0
+		u := Update{Started: at, Status: machine.Status{Name: name, Profile: "windows"}}
+		result := machine.Result{Status: machine.Ready}
 		switch {
 		case i < s.joined:
 			u.Started = at.Add(-12 * time.Hour)
-			u.Phases, phases = []machine.PhaseStart{{Phase: machine.Reboot, At: u.Started}}, phases[4:]
+			u.Phases = []machine.PhaseStart{{Phase: machine.Reboot, At: u.Started}}
+			phases = phases[4:]
 		case is(s.unchanged):
-			phases, result.Status = phases[:1], machine.Unchanged
+			phases = phases[:1]
+			result.Status = machine.Unchanged
 		case is(s.quick):
-			u.Profile, pace = "linux", 0.25
+			u.Profile = "linux"
+			pace = 0.25
 		case is(s.failing):
-			phases, result = phases[:3], machine.FailedResult(name, machine.Customize, machine.Fail(machine.NoAddress, "none"))
+			phases = phases[:3]
+			result = machine.FailedResult(name, machine.Customize, machine.Fail(machine.NoAddress, "none"))
 		}
 		updates = append(updates, timedUpdate{at, u})
 		for _, phase := range phases {
@@ -67,7 +74,8 @@ func (s simulation) updates(dice *rand.Rand) []timedUpdate {
 			took := usual[slices.Index(machine.ProvisionPhases(), phase)] * pace * math.Exp(0.25*dice.NormFloat64())
 			at = at.Add(time.Duration(took * float64(time.Second)))
 		}
-		u.Result, free[0] = &result, at
+		u.Result = &result
+		free[0] = at
 		updates = append(updates, timedUpdate{at, u})
 	}
 	slices.SortStableFunc(updates, func(a, b timedUpdate) int { return a.at.Compare(b.at) })
@@ -78,7 +86,9 @@ func (s simulation) updates(dice *rand.Rand) []timedUpdate {
 // answer was, as a share of the whole run.
 func (s simulation) errors(t *testing.T, seed uint64) (errs []float64) {
 	updates := s.updates(rand.New(rand.NewPCG(seed, 0)))
-	f, end, built := newFleet(numbered(s.machines), morning()), updates[len(updates)-1].at, false
+	f := newFleet(numbered(s.machines), morning())
+	end := updates[len(updates)-1].at
+	built := false
 	whole := end.Sub(morning())
 	for step := range time.Duration(50) {
 		now := morning().Add(whole / 50 * step)

@@ -111,7 +111,8 @@ func (f *fleet) record(u Update, now time.Time) (r *run, ended bool) {
 	if u.Profile != "" {
 		r.profile = u.Profile
 	}
-	r.doing, r.result = u.Doing, u.Result
+	r.doing = u.Doing
+	r.result = u.Result
 	if unseen {
 		f.estimator.noteStart(r)
 	}

@@ -88,7 +88,8 @@ func (s screen) paint(k kind, text string) string {
 // grid draws a fleet that has too many machines for a row each. What does not
 // fit is left off from the bottom.
 func (s screen) grid(f *fleet, now time.Time) []string {
-	states, counts := make([]state, len(f.runs)), map[state]int{}
+	states := make([]state, len(f.runs))
+	counts := map[state]int{}
 	for i, r := range f.runs {
 		states[i] = stateOf(r)
 		counts[states[i]]++
@@ -125,7 +126,8 @@ func (s screen) cells(states []state, perCell int) string {
 			row.WriteString(s.paint(last, string(alike)))
 			alike = alike[:0]
 		}
-		alike, last = append(alike, shown.symbol), shown.kind
+		alike = append(alike, shown.symbol)
+		last = shown.kind
 	}
 	return row.String() + s.paint(last, string(alike))
 }
@@ -139,8 +141,10 @@ func (s screen) legend(counts map[state]int) []string {
 		return cmp.Or(slices.Index(order, a.kind)-slices.Index(order, b.kind), cmp.Compare(a.symbol, b.symbol), cmp.Compare(a.label, b.label))
 	}) {
 		entry := clip(fmt.Sprintf("[%c] %d %s", st.symbol, counts[st], OneLine(st.label)), s.width)
-		if used += 2 + columnsOf(entry); used > s.width {
-			rows, used = append(rows, s.paint(st.kind, entry)), columnsOf(entry)
+		used += 2 + columnsOf(entry)
+		if used > s.width {
+			rows = append(rows, s.paint(st.kind, entry))
+			used = columnsOf(entry)
 		} else {
 			rows[len(rows)-1] += "  " + s.paint(st.kind, entry)
 		}

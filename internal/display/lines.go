@@ -44,13 +44,15 @@ func (l *lines) Update(u Update) {
 	t := &r.told
 	for ; t.phases < len(r.phases); t.phases++ {
 		l.say(r.phases[t.phases].At, r.name+": "+string(r.phases[t.phases].Phase))
-		t.doing, t.doingAt = "", time.Time{}
+		t.doing = ""
+		t.doingAt = time.Time{}
 	}
 	for _, warning := range l.warnings.fresh(r, u, l.fleet.large()) {
 		l.say(now, r.name+": warning: "+warning)
 	}
 	if r.doing != "" && r.doing != t.doing && now.Sub(t.doingAt) >= quietPeriod {
-		t.doing, t.doingAt = r.doing, now
+		t.doing = r.doing
+		t.doingAt = now
 		l.say(now, r.name+": "+string(r.phase())+": "+r.doing)
 	}
 	if ended {

@@ -86,18 +86,22 @@ func (l *live) frame(last bool) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.now()
-	second, resized := now.Sub(l.fleet.began)/time.Second, s != l.screen
+	second := now.Sub(l.fleet.began) / time.Second
+	resized := s != l.screen
 	if !l.changed && !resized && !last && second == l.second {
 		return ""
 	}
-	l.changed, l.screen, l.second = false, s, second
+	l.changed = false
+	l.screen = s
+	l.second = second
 
 	fits := len(l.fleet.runs) < s.height || len(l.fleet.runs) <= 1
 	draw := s.grid
 	if fits {
 		draw = s.table
 	}
-	rows, above := draw(l.fleet, now), l.takeFinal(fits || !l.fleet.large())
+	rows := draw(l.fleet, now)
+	above := l.takeFinal(fits || !l.fleet.large())
 	if last {
 		above = append(above, l.warnings.repeats()...)
 	}

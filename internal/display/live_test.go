@@ -93,7 +93,8 @@ func TestEveryFrameFitsAsTheTerminalIsResized(t *testing.T) {
 			term.work(name, machine.Clone, "\x1b[2J\a\n\t"+strings.Repeat("待", 200))
 		}
 		for _, size := range [][2]int{{200, 50}, {2, 2}, {80, 24}, {3, 40}, {40, 3}, {20, 8}, {21, 9}} {
-			term.width, term.height = size[0], size[1]
+			term.width = size[0]
+			term.height = size[1]
 			rows := term.next()
 			if len(rows) >= term.height || rows[0] == "" {
 				t.Errorf("%d machines at %v: %q", machines, size, rows)

@@ -65,7 +65,8 @@ func byCause(results []machine.Result) [][]machine.Result {
 		}
 		c := causeOf(result)
 		if _, known := index[c]; !known {
-			index[c], groups = len(groups), append(groups, nil)
+			index[c] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[c]] = append(groups[index[c]], result)
 	}
@@ -127,7 +128,8 @@ func masterLine(master machine.MasterResult) string {
 
 func tally(results []machine.Result) string {
 	counts := map[machine.Outcome]int{}
-	failed, held := 0, 0
+	failed := 0
+	held := 0
 	for _, result := range results {
 		switch {
 		case heldBack(result.Failure):

@@ -31,12 +31,14 @@ func columnsOf(text string) int {
 // clip shortens a line to at most the given columns.
 func clip(line string, columns int) string {
 	line = strings.TrimRight(line, " ")
-	used, cut := 0, 0
+	used := 0
+	cut := 0
 	for i, r := range line {
 		if used < columns {
 			cut = i
 		}
-		if used += runeColumns(r); used > columns {
+		used += runeColumns(r)
+		if used > columns {
 			return line[:cut] + "…"
 		}
 	}

@@ -31,7 +31,8 @@ type refusal struct {
 // try calls logIn, unless server has just refused that very password.
 func (a *accounts) try(server, username, password string, logIn func() machine.Check) machine.Check {
 	stored, _ := a.byName.LoadOrStore(strings.ToLower(server+" "+username), &account{refused: map[[sha256.Size]byte]refusal{}})
-	account, digest := stored.(*account), sha256.Sum256([]byte(password))
+	account := stored.(*account)
+	digest := sha256.Sum256([]byte(password))
 	account.mu.Lock()
 	defer account.mu.Unlock()
 	if earlier := account.refused[digest]; time.Now().Before(earlier.until) {

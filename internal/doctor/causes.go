@@ -15,7 +15,8 @@ func oneForEachCause(checks []machine.Check) []machine.Check {
 	if i := slices.IndexFunc(checks, netpath.LooksUpNothing); i >= 0 {
 		checks = slices.Insert(checks, 0, checks[i].Named(dnsCheck))
 	}
-	first, demoted := map[string]string{}, map[string]string{}
+	first := map[string]string{}
+	demoted := map[string]string{}
 	for _, check := range checks {
 		if check.OK {
 			continue

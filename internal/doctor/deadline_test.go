@@ -24,10 +24,17 @@ func TestADenialSurvivesACallThatOutlastsTheDeadline(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			e := newExam(ctx, &Doctor{})
-			trials, calls := &tally[trial]{exam: e}, &tally[error]{exam: e}
+			trials := &tally[trial]{exam: e}
+			calls := &tally[error]{exam: e}
 			for _, call := range []func() error{
-				func() error { <-t.Context().Done(); return nil },
-				func() error { <-ctx.Done(); return ctx.Err() },
+				func() error {
+					<-t.Context().Done()
+					return nil
+				},
+				func() error {
+					<-ctx.Done()
+					return ctx.Err()
+				},
 				func() error { return first },
 			} {
 				trials.add(func() trial { return trial{err: call()} })
@@ -42,7 +49,8 @@ func TestADenialSurvivesACallThatOutlastsTheDeadline(t *testing.T) {
 				want = machine.PermissionFault.Found(denied.Message, "")
 			}
 			for _, f := range e.laidOut() {
-				if <-f.done; f.check != want {
+				<-f.done
+				if f.check != want {
 					t.Errorf("%s: got %+v, want %+v", f.name, f.check, want)
 				}
 			}
@@ -63,7 +71,10 @@ func (s stalling) Setting(ctx context.Context, _ machine.SecretRef) (*saltyaml.N
 
 func prompt(context.Context) error { return nil }
 
-func untilDeadline(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+func untilDeadline(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
 
 // examineWith has a profile with a setting in store, which is read before any path is tried.
 func examineWith(t *testing.T, store stalling) (failures []machine.Check, byName map[string]machine.Check) {
@@ -79,10 +90,12 @@ func examineWith(t *testing.T, store stalling) (failures []machine.Check, byName
 			t.Fatal(err)
 		}
 	}
-	d, began := &Doctor{Secrets: store, Load: func() (*cloudconfig.Config, error) { return cloudconfig.Load(dir) }}, time.Now()
+	d := &Doctor{Secrets: store, Load: func() (*cloudconfig.Config, error) { return cloudconfig.Load(dir) }}
+	began := time.Now()
 	byName = map[string]machine.Check{}
 	for _, check := range d.Examine(t.Context(), time.Minute) {
-		if byName[check.Name] = check; !check.OK {
+		byName[check.Name] = check
+		if !check.OK {
 			failures = append(failures, check)
 		}
 	}
@@ -119,7 +132,10 @@ func TestALateSettingIsOneFailure(t *testing.T) {
 
 func TestAMountThatHangsEndsWithTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hang := func(context.Context) error { <-t.Context().Done(); return nil }
+		hang := func(context.Context) error {
+			<-t.Context().Done()
+			return nil
+		}
 		failures, checks := examineWith(t, stalling{check: prompt, setting: hang})
 		if len(failures) != 1 || failures[0].Fault != machine.SilentFault || !strings.Contains(failures[0].Detail, "profile small") || checks[siteCheck].Cause != filesCheck {
 			t.Errorf("got %+v", checks)

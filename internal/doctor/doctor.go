@@ -83,7 +83,10 @@ func (e *exam) abandonLayout() {
 		reading string
 		awaited *finding
 	)
-	e.locked(func() { reading, awaited = e.reading, e.awaited })
+	e.locked(func() {
+		reading = e.reading
+		awaited = e.awaited
+	})
 	if awaited != nil && awaited.blame() != "" {
 		e.note(siteCheck, machine.Symptom(awaited.blame()))
 		return

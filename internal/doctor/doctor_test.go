@@ -29,7 +29,8 @@ func TestASoundSitePasses(t *testing.T) {
 	s.write("cloud.profiles.d/other.conf", "base: {provider: proxmox}\nin-ec2: {provider: aws}\n")
 	s.write("cloud.providers.d/aws.conf", "aws: {driver: ec2, key: sdb://nowhere/key}\n")
 
-	r, master := s.finds(nil), "master "+s.master()
+	r := s.finds(nil)
+	master := "master " + s.master()
 	r.passes("provider proxmox privileges", "provider vcenter privileges", "profile proxmox-windows", master+" acl", "installer "+s.Installer)
 	r.says(master+" keys", "both accepted and denied: twice\n")
 	r.says("guests", "not checked", fmt.Sprint(s.Ports.WinRM))

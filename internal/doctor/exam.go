@@ -62,7 +62,8 @@ func newExam(ctx context.Context, d *Doctor) *exam {
 
 // blame names the failure that f is or rests on, or is empty.
 func (f *finding) blame() string {
-	if <-f.done; !f.check.OK {
+	<-f.done
+	if !f.check.OK {
 		return f.name
 	}
 	return f.check.Cause
@@ -216,7 +217,10 @@ func (e *exam) close() {
 
 func inBackground(work func()) (done <-chan struct{}) {
 	ended := make(chan struct{})
-	go func() { work(); close(ended) }()
+	go func() {
+		work()
+		close(ended)
+	}()
 	return ended
 }
 

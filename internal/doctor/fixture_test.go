@@ -91,7 +91,8 @@ type faults = map[string]machine.Fault
 // finds requires exactly those failures, and that no check shows a password.
 func (s *site) finds(want faults, queues ...string) report {
 	s.t.Helper()
-	checks, got := s.doctor.Examine(s.t.Context(), s.limit, queues...), faults{}
+	checks := s.doctor.Examine(s.t.Context(), s.limit, queues...)
+	got := faults{}
 	for _, check := range checks {
 		if !check.OK {
 			got[check.Name] = check.Fault

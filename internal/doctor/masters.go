@@ -25,7 +25,8 @@ func (e *exam) checkMasters(masters []machine.Master, site bool, profiles []prof
 		jobs []string
 	)
 	for _, p := range profiles {
-		all.Machines, jobs = append(all.Machines, cloudconfig.Machine{Spec: p.spec}), appendNew(jobs, p.spec.StartJobs...)
+		all.Machines = append(all.Machines, cloudconfig.Machine{Spec: p.spec})
+		jobs = appendNew(jobs, p.spec.StartJobs...)
 	}
 	if err := e.config.CheckMasters(all); err != nil {
 		e.note("master", machine.ConfigurationFault.Found(err.Error(), ""))
@@ -33,7 +34,8 @@ func (e *exam) checkMasters(masters []machine.Master, site bool, profiles []prof
 	for i, master := range masters {
 		// Only the first names the site and runs the start jobs.
 		if i > 0 {
-			site, jobs = true, nil
+			site = true
+			jobs = nil
 		}
 		if master.IsLocal() {
 			e.checkLocalMaster(master)
@@ -71,7 +73,8 @@ func (e *exam) checkAPIMaster(master machine.Master, site bool, jobs []string) {
 		e.onClose(client.Close)
 	}
 	_, address, _ := strings.Cut(master.URL, "://")
-	subject, username := "master "+address, master.Login.Username
+	subject := "master " + address
+	username := master.Login.Username
 	path := e.path(subject, target, cmp.Or(unusable, err))
 
 	// The client logs in with its first call, which also tries the ACL.
@@ -117,7 +120,8 @@ func judgeACL(username string, jobs []string, errs []error) machine.Check {
 	for _, err := range errs {
 		if err != nil {
 			check := failed(err)
-			fault, details = cmp.Or(fault, check.Fault), appendNew(details, check.Detail)
+			fault = cmp.Or(fault, check.Fault)
+			details = appendNew(details, check.Detail)
 		}
 	}
 	if fault != "" {

@@ -56,7 +56,8 @@ func (e *exam) checkGuests(profiles []profile) {
 		switch windows, linux := p.spec.Guest.Windows, p.spec.Guest.Linux; {
 		case p.problems != nil:
 		case windows != nil:
-			ports, tools = appendNew(ports, windows.WinRM.Port, windows.SMBPort), tools || windows.ToolsFallback
+			ports = appendNew(ports, windows.WinRM.Port, windows.SMBPort)
+			tools = tools || windows.ToolsFallback
 		case linux != nil && linux.SSH.Gateway != nil:
 			gateways = appendNew(gateways, netpath.Target{
 				What: "the SSH gateway", Host: linux.SSH.Gateway.Host, Port: linux.SSH.Gateway.Port,

@@ -42,7 +42,8 @@ func endpointOf(provider machine.Spec) endpoint {
 	target := netpath.Target{Setting: "`url` and `port` in the provider"}
 	if provider.Proxmox != nil {
 		at := provider.Proxmox.Endpoint
-		target.What, target.Peer = "Proxmox", netpath.ProxmoxPeer
+		target.What = "Proxmox"
+		target.Peer = netpath.ProxmoxPeer
 		target.Trust = "Set `ca_file` in the provider to a copy of the cluster's /etc/pve/pve-root-ca.pem, and use a name from the certificate in `url`."
 		if !at.Token.IsZero() {
 			at.Login.Password = at.Token
@@ -50,7 +51,8 @@ func endpointOf(provider machine.Spec) endpoint {
 		return endpoint{at.URL, at.Login.Username, at.Login.Password, at.TLS, target}
 	}
 	at := provider.VSphere.Endpoint
-	target.What, target.Peer = "vCenter", netpath.VCenterPeer
+	target.What = "vCenter"
+	target.Peer = netpath.VCenterPeer
 	target.Trust = "Set `ca_file` in the provider to vCenter's CA and use a name from the certificate in `url`, or set `thumbprint`."
 	// The login compares a thumbprint, before it sends the password.
 	at.TLS.Insecure = at.TLS.Insecure || at.Thumbprint != ""
@@ -94,7 +96,9 @@ func (e *exam) session(provider machine.Spec) *session {
 }
 
 func (e *exam) checkProvider(provider machine.Spec, profiles []profile) {
-	subject, at, s := "provider "+provider.Provider, endpointOf(provider), e.session(provider)
+	subject := "provider " + provider.Provider
+	at := endpointOf(provider)
+	s := e.session(provider)
 	if e.hasFinding(subject + " path") {
 		subject += ":" + provider.Driver // one alias may have both drivers
 	}
@@ -180,7 +184,8 @@ func judgePrivileges(trials []trial) machine.Check {
 		switch {
 		case t.denied():
 			failure := machine.FailureIn(t.err)
-			lacking, remedies = appendNew(lacking, failure.Message), appendNew(remedies, failure.Remedy)
+			lacking = appendNew(lacking, failure.Message)
+			remedies = appendNew(remedies, failure.Remedy)
 		case t.err == nil:
 			passed++
 		}

@@ -55,7 +55,8 @@ func secretCheck(ref machine.SecretRef) string { return "secret " + ref.String()
 
 // locate says, by place, which kind of store each reference leads to.
 func (e *exam) locate(stores *cloudconfig.Stores, refs []machine.SecretRef) map[string]cloudconfig.StoreKind {
-	kinds, sources := map[string]cloudconfig.StoreKind{}, map[string]*saltyaml.Node{}
+	kinds := map[string]cloudconfig.StoreKind{}
+	sources := map[string]*saltyaml.Node{}
 	for _, ref := range refs {
 		if !ref.Indirect || stores == nil {
 			continue
@@ -155,7 +156,8 @@ func (e *exam) setting(ref machine.SecretRef) (*saltyaml.Node, error) {
 		e.locked(func() { e.awaited = late })
 		cause = late.name
 	}
-	if e.unread = cause; e.overdue() {
+	e.unread = cause
+	if e.overdue() {
 		e.stalledBy = cmp.Or(e.stalledBy, cause)
 	} else {
 		e.locked(func() { e.awaited = nil }) // it has held nothing up

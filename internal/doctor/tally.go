@@ -26,7 +26,8 @@ func (t *tally[T]) add(call func() T) func() T {
 		}
 		return outcome
 	})
-	t.calls, t.outcomes = append(t.calls, once), append(t.outcomes, recorded)
+	t.calls = append(t.calls, once)
+	t.outcomes = append(t.outcomes, recorded)
 	return once
 }
 

@@ -32,7 +32,8 @@ func TestADroppedVaultIsOneFailure(t *testing.T) {
 }
 
 func TestWhatARealVaultRefuses(t *testing.T) {
-	s, vault := newSite(t), realvault.Start(t)
+	s := newSite(t)
+	vault := realvault.Start(t)
 	vault.Put("muster/site", map[string]any{"proxmox": lab.ProxmoxPassword, "host": lab.MasterHost})
 	role, secret := vault.AppRole()
 	s.write(vaultFile, "%s", vault.Config(map[string]string{"method": "approle", "role_id": role, "secret_id": secret}))

@@ -45,7 +45,8 @@ func faultOf(failure machine.Failure) machine.Fault {
 
 // warned is a pass, with what is worth knowing on further lines.
 func warned(check machine.Check, warnings []string) machine.Check {
-	check.Detail, check.Warning = strings.Join(append([]string{check.Detail}, warnings...), "\n"), check.OK && len(warnings) > 0
+	check.Detail = strings.Join(append([]string{check.Detail}, warnings...), "\n")
+	check.Warning = check.OK && len(warnings) > 0
 	return check
 }
 

@@ -98,7 +98,8 @@ func Compare(marker machine.Marker, spec machine.Spec, stage machine.Stage) []ma
 	slices.Sort(keys)
 	var changes []machine.Change
 	for _, key := range slices.Compact(keys) {
-		from, to := recorded[key], wanted[key]
+		from := recorded[key]
+		to := wanted[key]
 		if from == to || from == digest(marker.Token, to) {
 			continue
 		}

@@ -34,9 +34,15 @@ func TestWhatAChangeNeedsDependsOnHowFarTheBuildHasCome(t *testing.T) {
 		edit   func(*machine.Spec)
 		want   map[string]machine.Need
 	}{
-		"nothing":                    {machine.Accept, false, func(*machine.Spec) {}, nil},
-		"the name in another case":   {machine.Accept, false, func(s *machine.Spec) { s.Guest.ComputerName, s.Proxmox.VMName = "WEB", "WEB" }, nil},
-		"no minion this time":        {machine.Accept, false, func(s *machine.Spec) { s.Deploy, s.Guest = false, machine.Guest{} }, nil},
+		"nothing": {machine.Accept, false, func(*machine.Spec) {}, nil},
+		"the name in another case": {machine.Accept, false, func(s *machine.Spec) {
+			s.Guest.ComputerName = "WEB"
+			s.Proxmox.VMName = "WEB"
+		}, nil},
+		"no minion this time": {machine.Accept, false, func(s *machine.Spec) {
+			s.Deploy = false
+			s.Guest = machine.Guest{}
+		}, nil},
 		"the template":               {machine.Clone, false, func(s *machine.Spec) { s.Proxmox.TemplateID = 901 }, map[string]machine.Need{"clone_from": rebuild}},
 		"DNS while customize is due": {machine.Clone, false, dns, map[string]machine.Need{"nameserver": again}},
 		"DNS afterwards":             {machine.Customize, false, dns, map[string]machine.Need{"nameserver": rebuild}},

@@ -157,9 +157,11 @@ func (c collector) network(spec machine.Spec) {
 		return
 	}
 	network := spec.Guest.Network
-	serversKey, searchKey := "nameserver", "searchdomain"
+	serversKey := "nameserver"
+	searchKey := "searchdomain"
 	if spec.VSphere != nil {
-		serversKey, searchKey = "dns_servers", "domain"
+		serversKey = "dns_servers"
+		searchKey = "domain"
 	}
 	c.text(serversKey, join(network.DNSServers))
 	c.text(searchKey, network.SearchDomain)
@@ -198,7 +200,8 @@ func (c collector) guest(guest machine.Guest) {
 // fileName leaves out a URL's query, which may be a token.
 func fileName(local, url, sum string) string {
 	location, _, _ := strings.Cut(url, "?")
-	if location = cmp.Or(local, location); location == "" {
+	location = cmp.Or(local, location)
+	if location == "" {
 		return ""
 	}
 	return strings.TrimSpace(path.Base(location) + " " + sum[:min(len(sum), shortSum)])

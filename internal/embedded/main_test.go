@@ -77,7 +77,8 @@ func spawn(t *testing.T, dir, queue string) *child {
 	must(t, err)
 	stdout, err := c.cmd.StdoutPipe()
 	must(t, err)
-	c.stdin, c.stdout = stdin, bufio.NewReader(stdout)
+	c.stdin = stdin
+	c.stdout = bufio.NewReader(stdout)
 	must(t, c.cmd.Start())
 	t.Cleanup(c.kill)
 	return c

@@ -34,7 +34,8 @@ func TestJoinerTakesOverWithWorkInFlight(t *testing.T) {
 			j := work(t, tp, "q")
 			run := startHeld(t, tp, "held", "q")
 			var got outcome
-			waiting, ctx := make(chan error, 1), patient(t)
+			waiting := make(chan error, 1)
+			ctx := patient(t)
 			go func() { waiting <- run.Get(ctx, &got) }()
 
 			end(t, owner)

@@ -115,10 +115,13 @@ func (p *processes) suspect(workflowID string) (suspect bool, examined func()) {
 		return true, func() {}
 	}
 	if !info.ModTime().Equal(p.modified) || len(p.settled) >= maxSettled {
-		p.modified, p.changedAt, p.settled = info.ModTime(), time.Now(), map[string]bool{}
+		p.modified = info.ModTime()
+		p.changedAt = time.Now()
+		p.settled = map[string]bool{}
 	}
 	// A change during the examination replaces the map, and so voids the result.
-	settled, calm := p.settled, time.Since(p.changedAt) > settleTime
+	settled := p.settled
+	calm := time.Since(p.changedAt) > settleTime
 	return !settled[workflowID], func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()

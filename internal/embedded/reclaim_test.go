@@ -91,7 +91,9 @@ func TestOnlyCertainDeathCounts(t *testing.T) {
 		all[i], err = register(root)
 		must(t, err)
 	}
-	us, living, departed := all[0], all[1], all[2]
+	us := all[0]
+	living := all[1]
+	departed := all[2]
 	defer us.close()
 	defer living.close()
 	must(t, departed.close())

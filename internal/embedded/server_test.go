@@ -49,8 +49,10 @@ func TestNoPortAnswersWithoutTheCertificate(t *testing.T) {
 	must(t, err)
 	theirs, err := other.TLSConfig()
 	must(t, err)
-	anonymous, stranger := ours.Clone(), ours.Clone()
-	anonymous.Certificates, stranger.Certificates = nil, theirs.Certificates
+	anonymous := ours.Clone()
+	stranger := ours.Clone()
+	anonymous.Certificates = nil
+	stranger.Certificates = theirs.Certificates
 
 	for _, port := range []int{srv.ports.frontend, srv.ports.history, srv.ports.matching} {
 		if !answers(t, port, credentials.NewTLS(ours)) {
@@ -75,7 +77,8 @@ func TestLostRaceForAPortIsRetried(t *testing.T) {
 	picks := 0
 	srv, config := bareServer(t, func() (ports, error) {
 		p, err := freePorts()
-		if picks++; picks <= 3 {
+		picks++
+		if picks <= 3 {
 			*[]*int{&p.frontend, &p.history, &p.matching}[picks-1] = taken.Addr().(*net.TCPAddr).Port
 		}
 		return p, err

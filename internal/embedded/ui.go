@@ -39,7 +39,8 @@ func (t *Temporal) ServeUI(listen string) (*UI, error) {
 	}
 	if host == "" {
 		// Every interface has to be asked for by name.
-		host, listen = loopback, loopback+listen
+		host = loopback
+		listen = loopback + listen
 	}
 	router, err := t.uiRouter()
 	if err != nil {

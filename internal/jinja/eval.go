@@ -135,7 +135,8 @@ func isComparison(operator *tokens.Token) bool {
 func (r *renderer) chain(n *nodes.BinaryExpression, belongs func(*tokens.Token) bool) (operands []nodes.Expression, operators []string) {
 	for {
 		r.step(1)
-		operands, operators = append(operands, n.Right), append(operators, n.Operator.Token.Val)
+		operands = append(operands, n.Right)
+		operators = append(operators, n.Operator.Token.Val)
 		left, ok := n.Left.(*nodes.BinaryExpression)
 		if !ok || !belongs(left.Operator.Token) || left.Operator.Token.Col != n.Operator.Token.Col {
 			break
@@ -152,7 +153,8 @@ func (r *renderer) chain(n *nodes.BinaryExpression, belongs func(*tokens.Token) 
 func (r *renderer) evalChoice(s *scope, operands []nodes.Expression, operators []string) any {
 	r.enter()
 	defer r.leave()
-	when, otherwise := slices.Index(operators, "if"), slices.Index(operators, "else")
+	when := slices.Index(operators, "if")
+	otherwise := slices.Index(operators, "else")
 	if when < 0 && otherwise < 0 {
 		for _, operand := range operands[:len(operands)-1] {
 			if value := r.eval(s, operand); r.truth(value) {

@@ -62,10 +62,12 @@ func respell(words []*tokens.Token) []*tokens.Token {
 		case token.Type != tokens.Name, isKind(words, i-1, tokens.Dot):
 		case token.Val == "is":
 			test, length := respellTest(words[i+1:])
-			out, i = append(out, test...), i+length
+			out = append(out, test...)
+			i = i + length
 			continue
 		case token.Val == "not" && isWord(words, i+1, "in"):
-			token.Type, token.Val = tokens.Equals, "not in"
+			token.Type = tokens.Equals
+			token.Val = "not in"
 			i++
 		case token.Val == "in":
 			token.Type = tokens.Equals
@@ -85,15 +87,18 @@ func respell(words []*tokens.Token) []*tokens.Token {
 
 // respellTest turns what follows "is" into a filter, and says how many words it took.
 func respellTest(words []*tokens.Token) ([]*tokens.Token, int) {
-	prefix, i := testPrefix, 0
+	prefix := testPrefix
+	i := 0
 	if isWord(words, 0, "not") {
-		prefix, i = negatedTestPrefix, 1
+		prefix = negatedTestPrefix
+		i = 1
 	}
 	if !isKind(words, i, tokens.Name) {
 		panic(badSyntax())
 	}
 	out := []*tokens.Token{sign("|"), {Type: tokens.Name, Val: prefix + words[i].Val}}
-	if i++; isKind(words, i, tokens.Name, tokens.String, tokens.Integer, tokens.Float) && !isWord(words, i, "else", "or", "and") {
+	i++
+	if isKind(words, i, tokens.Name, tokens.String, tokens.Integer, tokens.Float) && !isWord(words, i, "else", "or", "and") {
 		return slices.Concat(out, []*tokens.Token{sign("(")}, respell(words[i:i+1]), []*tokens.Token{sign(")")}), i + 1
 	}
 	return out, i

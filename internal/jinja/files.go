@@ -40,11 +40,13 @@ func (p *blockParser) parseFileTag(tag string, words []*tokens.Token) func(*scop
 		}
 	case "import":
 		words, alias, _ := cut(words, "as")
-		name, variable := parseExpression(words), identifier(parseExpression(alias))
+		name := parseExpression(words)
+		variable := identifier(parseExpression(alias))
 		return func(s *scope) { p.define(s, variable, p.module(s, p.eval(s, name), shares)) }
 	}
 	words, list, _ := cut(words, "import")
-	name, imports := parseExpression(words), parseImports(list)
+	name := parseExpression(words)
+	imports := parseImports(list)
 	return func(s *scope) {
 		module := p.module(s, p.eval(s, name), shares)
 		for _, pair := range imports {

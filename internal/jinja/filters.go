@@ -116,7 +116,8 @@ func (r *renderer) toNumber(kind string, value, fallback any) any {
 		if whole, err := strconv.Atoi(text); err == nil && kind == "int" {
 			return whole
 		}
-		if value = nil; plainDecimal.MatchString(text) {
+		value = nil
+		if plainDecimal.MatchString(text) {
 			fraction, _ := strconv.ParseFloat(text, 64)
 			value = finite(fraction)
 		}

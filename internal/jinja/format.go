@@ -33,7 +33,8 @@ func (r *renderer) layOut(value any, l layout) string {
 	precision, _ := strconv.Atoi(strings.TrimPrefix(cmp.Or(l.precision, "6"), "."))
 	switch l.verb {
 	case "s":
-		if text = r.str(value); l.precision != "" {
+		text = r.str(value)
+		if l.precision != "" {
 			text = r.text(r.slice(text, nil, precision, nil))
 		}
 	case "f":
@@ -43,15 +44,18 @@ func (r *renderer) layOut(value any, l layout) string {
 			panic(badFormat())
 		}
 		base := map[string]int{"d": 10, "x": 16, "X": 16, "o": 8, "b": 2}[l.verb]
-		if text = strconv.FormatInt(int64(integer(value)), base); l.verb == "X" {
+		text = strconv.FormatInt(int64(integer(value)), base)
+		if l.verb == "X" {
 			text = strings.ToUpper(text)
 		}
 	default:
 		panic(badFormat())
 	}
 	if l.verb != "s" {
-		if sign = l.plus; text[0] == '-' {
-			sign, text = "-", text[1:]
+		sign = l.plus
+		if text[0] == '-' {
+			sign = "-"
+			text = text[1:]
 		}
 	}
 	width, _ := strconv.Atoi(l.width)
@@ -89,11 +93,14 @@ func (r *renderer) percentFormat(text string, operand any) string {
 			if !found {
 				panic(badFormat())
 			}
-			value, values, byName = field, nil, true
+			value = field
+			values = nil
+			byName = true
 		case len(values) == 0, byName:
 			panic(badFormat())
 		default:
-			value, values = values[0], values[1:]
+			value = values[0]
+			values = values[1:]
 		}
 		return r.percentValue(value, groups[2], layout{verb: groups[5], fill: " ", align: ">", width: groups[3], precision: groups[4]})
 	})
@@ -108,7 +115,8 @@ func (r *renderer) percentValue(value any, flags string, l layout) string {
 	case "b":
 		panic(badFormat())
 	case "r":
-		value, l.verb = r.repr(value), "s"
+		value = r.repr(value)
+		l.verb = "s"
 	case "d", "i":
 		if fraction, ok := value.(float64); ok {
 			value = truncate(fraction)
@@ -123,7 +131,8 @@ func (r *renderer) percentValue(value any, flags string, l layout) string {
 	if strings.Contains(flags, "-") {
 		l.align = "<"
 	} else if strings.Contains(flags, "0") && l.verb != "s" {
-		l.fill, l.align = "0", "="
+		l.fill = "0"
+		l.align = "="
 	}
 	return r.layOut(value, l)
 }
@@ -137,7 +146,8 @@ func truncate(value float64) int {
 
 // braceFormat is Python's text.format(...).
 func (r *renderer) braceFormat(text string, args arguments) string {
-	next, numbered := 0, false
+	next := 0
+	numbered := false
 	return r.substitute(text, braceField, func(groups []string) string {
 		if groups[0] == "{{" || groups[0] == "}}" {
 			return groups[0][:1]
@@ -147,8 +157,10 @@ func (r *renderer) braceFormat(text string, args arguments) string {
 			return r.braceValue(args.named[i], groups[2])
 		}
 		index, err := strconv.ParseUint(groups[1], 10, 31)
-		if numbered = numbered || err == nil; groups[1] == "" {
-			index, err = uint64(next), nil
+		numbered = numbered || err == nil
+		if groups[1] == "" {
+			index = uint64(next)
+			err = nil
 			next++
 		}
 		if len(groups[0]) == 1 || err != nil || int(index) >= len(args.values) || numbered && next > 0 {
@@ -170,13 +182,16 @@ func (r *renderer) braceValue(value any, specification string) string {
 	_, isText := value.(string)
 	switch {
 	case isText && l.plus == "":
-		l.verb, l.align = cmp.Or(l.verb, "s"), cmp.Or(l.align, "<")
+		l.verb = cmp.Or(l.verb, "s")
+		l.align = cmp.Or(l.align, "<")
 	case l.verb == "s", isText:
 		panic(badFormat())
 	case zero != "":
-		l.verb, l.align = cmp.Or(l.verb, "d"), cmp.Or(l.align, "=")
+		l.verb = cmp.Or(l.verb, "d")
+		l.align = cmp.Or(l.align, "=")
 	default:
-		l.verb, l.align = cmp.Or(l.verb, "d"), cmp.Or(l.align, ">")
+		l.verb = cmp.Or(l.verb, "d")
+		l.align = cmp.Or(l.align, ">")
 	}
 	return r.layOut(value, l)
 }

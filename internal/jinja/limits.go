@@ -40,7 +40,8 @@ func refuse(format string, args ...any) refusal {
 func refuseName(message, name string) refusal { return refusal{message, name} }
 
 func (r *renderer) step(count int) {
-	if r.steps += count; r.steps > maxSteps {
+	r.steps += count
+	if r.steps > maxSteps {
 		panic(refuse("rendering takes more than the limit of %d steps", maxSteps))
 	}
 }
@@ -60,7 +61,8 @@ func (r *renderer) reserve(count, size int) {
 // enter is paired with a deferred leave around everything that recurses.
 func (r *renderer) enter() {
 	r.step(1)
-	if r.depth++; r.depth > maxDepth {
+	r.depth++
+	if r.depth > maxDepth {
 		panic(refuse("blocks, calls, includes or values are nested deeper than the limit of %d levels", maxDepth))
 	}
 }

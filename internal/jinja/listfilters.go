@@ -100,7 +100,8 @@ func (r *renderer) sortKeys(items []any, caseSensitive, path any) []any {
 }
 
 func (r *renderer) sorted(items []any, reverse, caseSensitive, path any) []any {
-	keys, direction := r.sortKeys(items, caseSensitive, path), 1
+	keys := r.sortKeys(items, caseSensitive, path)
+	direction := 1
 	if r.truth(or(reverse, false)) {
 		direction = -1
 	}
@@ -119,7 +120,8 @@ func (r *renderer) unique(items []any) *list {
 	seen := map[any]any{}
 	for i, key := range r.sortKeys(items, false, nil) {
 		if first, repeated := seen[r.key(key)]; !repeated {
-			seen[key], kept = items[i], append(kept, items[i])
+			seen[key] = items[i]
+			kept = append(kept, items[i])
 		} else if first != items[i] {
 			panic(refuse("unique is given values that differ only in case; add |map('lower') before it"))
 		}
@@ -148,7 +150,8 @@ func (r *renderer) selectItems(name string, items []any, args arguments) []any {
 		if len(args.values) == 0 {
 			panic(badArguments())
 		}
-		subjects, args.values = r.pluck(items, args.values[0]), args.values[1:]
+		subjects = r.pluck(items, args.values[0])
+		args.values = args.values[1:]
 	}
 	passes := r.truth
 	if len(args.values) > 0 {

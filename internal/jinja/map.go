@@ -64,10 +64,12 @@ func (o *output) add(text string, at saltyaml.Position, isSource bool) {
 			o.lines = append(o.lines, at)
 		}
 		if !o.placed {
-			o.lines[len(o.lines)-1], o.placed = at, strings.TrimSpace(line) != ""
+			o.lines[len(o.lines)-1] = at
+			o.placed = strings.TrimSpace(line) != ""
 		}
 		if strings.HasSuffix(line, "\n") {
-			o.lines, o.placed = append(o.lines, at), false
+			o.lines = append(o.lines, at)
+			o.placed = false
 			if isSource {
 				at.Line++
 			}
@@ -87,7 +89,8 @@ func (o *output) relocate(n *saltyaml.Node, done map[*saltyaml.Node]bool) {
 	if done[n] {
 		return
 	}
-	done[n], n.At = true, o.origin(n.At)
+	done[n] = true
+	n.At = o.origin(n.At)
 	for i := range n.Fields {
 		n.Fields[i].At = o.origin(n.Fields[i].At)
 		o.relocate(n.Fields[i].Value, done)

@@ -54,13 +54,16 @@ func (r *renderer) newRange(args arguments) any {
 	if len(args.values) == 1 {
 		bound[0], bound[1] = 0, bound[0]
 	}
-	start, stop, step := integer(bound[0]), integer(bound[1]), integer(or(bound[2], 1))
+	start := integer(bound[0])
+	stop := integer(bound[1])
+	step := integer(or(bound[2], 1))
 	if step == 0 {
 		panic(refuse("a range's step cannot be zero"))
 	}
 	var items []any
 	for i := start; step > 0 && i < stop || step < 0 && i > stop; i = wholeArithmetic("+", i, step) {
-		if items = append(items, i); len(items) > maxRange {
+		items = append(items, i)
+		if len(items) > maxRange {
 			panic(refuse("a range is longer than the limit of %d numbers", maxRange))
 		}
 	}
@@ -156,7 +159,8 @@ func (r *renderer) dictMethod(d *dict, name string, args arguments) any {
 	}
 	args.bind(0)
 	shown := r.newList(view, convert(d.keys, show)...)
-	shown.owner, shown.changes = d, d.changes
+	shown.owner = d
+	shown.changes = d.changes
 	return shown
 }
 

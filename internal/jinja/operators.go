@@ -98,7 +98,8 @@ func finite(value float64) float64 {
 }
 
 func wholeArithmetic(operator string, a, b int) int {
-	x, y := big.NewInt(int64(a)), big.NewInt(int64(b))
+	x := big.NewInt(int64(a))
+	y := big.NewInt(int64(b))
 	switch operator {
 	case "+":
 		x.Add(x, y)
@@ -169,7 +170,8 @@ func (r *renderer) item(value, key any) any {
 	if _, ok := value.(*dict); ok {
 		return undefined{}
 	}
-	items, index := r.sequence(value), integer(key)
+	items := r.sequence(value)
+	index := integer(key)
 	if index < 0 {
 		index += len(items)
 	}
@@ -187,15 +189,18 @@ func (r *renderer) sequence(value any) []any {
 }
 
 func (r *renderer) slice(value, start, end, step any) any {
-	items, stride := r.sequence(value), 1
+	items := r.sequence(value)
+	stride := 1
 	if step != nil {
 		stride = max(min(integer(step), math.MaxInt32), math.MinInt32)
 	}
-	first, last := 0, len(items)
+	first := 0
+	last := len(items)
 	if stride == 0 {
 		panic(refuse("a slice's step cannot be zero"))
 	} else if stride < 0 {
-		first, last = len(items)-1, -1
+		first = len(items) - 1
+		last = -1
 	}
 	place := func(given any, fallback int) int {
 		if given == nil {

@@ -40,7 +40,8 @@ func (p *blockParser) body(ends ...string) ([]statement, []*tokens.Token) {
 	var body []statement
 	for len(p.pieces) > 0 {
 		next := p.pieces[0]
-		p.pieces, p.at = p.pieces[1:], next.at
+		p.pieces = p.pieces[1:]
+		p.at = next.at
 		if next.kind == tokens.BlockBegin && isWord(next.tokens, 0, ends...) {
 			if len(next.tokens) > 1 && next.tokens[0].Val != "elif" {
 				panic(badSyntax())
@@ -154,7 +155,9 @@ func (p *blockParser) parseFor(words []*tokens.Token) func(*scope) flow {
 	outer := p.inLoop
 	p.inLoop = true
 	body, end := p.body("else", "endfor")
-	if l.body, p.inLoop = body, outer; end[0].Val == "else" {
+	l.body = body
+	p.inLoop = outer
+	if end[0].Val == "else" {
 		l.otherwise, _ = p.body("endfor")
 	}
 	return func(s *scope) flow { return p.runLoop(s, l) }

@@ -36,7 +36,8 @@ func render(configDir, path, source string, files *filecache.Sources) (out *outp
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			out, err = nil, r.explain(cause)
+			out = nil
+			err = r.explain(cause)
 		}
 	}()
 	if strings.HasPrefix(source, "#jinja2:") {
@@ -60,7 +61,8 @@ func (r *renderer) compile(path, source string) []statement {
 func (r *renderer) run(s *scope, body []statement) flow {
 	r.enter()
 	defer r.leave()
-	caller, result := r.at, onward
+	caller := r.at
+	result := onward
 	for i := 0; i < len(body) && result == onward; i++ {
 		r.step(1)
 		r.at = body[i].at
@@ -158,7 +160,8 @@ func (r *renderer) runLoop(s *scope, l loop) flow {
 		r.assign(round, l.target, state.items[state.index])
 		r.define(round, "loop", state)
 		result := r.run(round, l.body)
-		if finished = finished || result == onward; result == leaveLoop {
+		finished = finished || result == onward
+		if result == leaveLoop {
 			break
 		}
 		if changeCount(source) != changes {

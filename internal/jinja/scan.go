@@ -43,7 +43,8 @@ var (
 func tagStart(text string) int {
 	for offset := 0; ; {
 		i := strings.IndexByte(text[offset:], '{')
-		if offset += i + 1; i < 0 || offset == len(text) {
+		offset += i + 1
+		if i < 0 || offset == len(text) {
 			return -1
 		}
 		if strings.IndexByte("{%#", text[offset]) >= 0 {
@@ -87,7 +88,8 @@ func (r *renderer) scan(file, source string) []piece {
 }
 
 func (s *scanner) count() {
-	if s.tokenCount++; s.tokenCount > maxTokens {
+	s.tokenCount++
+	if s.tokenCount > maxTokens {
 		panic(refuse("the tags have more than the limit of %d words and signs", maxTokens))
 	}
 }
@@ -105,7 +107,8 @@ func (s *scanner) skipSpace() {
 
 func (s *scanner) data(length int, trim bool) {
 	data := piece{at: s.here, kind: tokens.Data}
-	if data.text = s.take(length); trim {
+	data.text = s.take(length)
+	if trim {
 		data.text = strings.TrimRightFunc(data.text, unicode.IsSpace)
 	}
 	if data.text != "" {
@@ -144,7 +147,8 @@ func (s *scanner) raw() {
 
 // tag gives each token its depth in brackets as Col, and its order as Pos.
 func (s *scanner) tag(kind tokens.Type, closer string) {
-	tag, depth := piece{at: s.at, kind: kind}, 0
+	tag := piece{at: s.at, kind: kind}
+	depth := 0
 	if !strings.Contains(s.rest, closer) {
 		panic(unclosed(closer))
 	}
@@ -170,7 +174,8 @@ func (s *scanner) tag(kind tokens.Type, closer string) {
 		} else if depth > saltyaml.MaxDepth {
 			panic(refuse("brackets are nested deeper than the limit of %d levels", saltyaml.MaxDepth))
 		}
-		token.Col, token.Pos = depth, s.tokenCount
+		token.Col = depth
+		token.Pos = s.tokenCount
 		tag.tokens = append(tag.tokens, token)
 	}
 	panic(refuse("the brackets in this tag do not match, or it has no %s", closer))
@@ -215,12 +220,14 @@ func unescape(sequence string) string {
 	if i := strings.IndexByte(`abfnrtv\'"`, letter); i >= 0 {
 		return "\a\b\f\n\r\t\v\\'\""[i : i+1]
 	}
-	number, base := sequence[2:], 16
+	number := sequence[2:]
+	base := 16
 	switch {
 	case letter == '\n':
 		return ""
 	case letter >= '0' && letter <= '7':
-		number, base = sequence[1:], 8
+		number = sequence[1:]
+		base = 8
 	case letter < utf8.RuneSelf && strings.IndexByte("xuUN", letter) < 0:
 		return sequence
 	}

@@ -233,7 +233,8 @@ func (r *renderer) items(value any) []any {
 		if typed.kind == exhausted {
 			panic(misfit(value, "something to loop over"))
 		}
-		if items = typed.current(); typed.kind == generator {
+		items = typed.current()
+		if typed.kind == generator {
 			typed.kind = exhausted
 		}
 	default:

@@ -83,7 +83,8 @@ func (l *Lab) serveChat(w http.ResponseWriter, request *http.Request) {
 		outcome.Delivery, err = l.act(request.Context(), action)
 	}
 	if err != nil {
-		outcome.Error, outcome.NoGateway = err.Error(), errors.Is(err, slacksim.ErrNoApp)
+		outcome.Error = err.Error()
+		outcome.NoGateway = errors.Is(err, slacksim.ErrNoApp)
 	}
 	_ = json.NewEncoder(w).Encode(outcome)
 }

@@ -53,7 +53,8 @@ func (l *Lab) startMasters() error {
 		if err != nil {
 			return err
 		}
-		l.Masters, l.masterEntries = append(l.Masters, master), append(l.masterEntries, entry)
+		l.Masters = append(l.Masters, master)
+		l.masterEntries = append(l.masterEntries, entry)
 	}
 	l.Master = l.Masters[0]
 	return nil
@@ -71,7 +72,8 @@ func (l *Lab) newMaster(entry masterEntry) (*saltsim.Master, error) {
 		config.MinimumAuthVersion = 3
 	}
 	if entry.Local {
-		config.ConfigDir, config.PKIDir = l.ConfigDir(), l.PKIDir()
+		config.ConfigDir = l.ConfigDir()
+		config.PKIDir = l.PKIDir()
 		text := fmt.Appendf(nil, "pki_dir: %s\nauto_accept: %t\nminimum_auth_version: %d\n", yamlText(l.PKIDir()), config.AutoAccept, config.MinimumAuthVersion)
 		if err := errors.Join(os.MkdirAll(l.ConfigDir(), 0o700), os.WriteFile(filepath.Join(l.ConfigDir(), "master"), text, 0o600)); err != nil {
 			return nil, err

@@ -27,7 +27,8 @@ type Replies struct {
 // Watch calls changed for each reply that is new or edited, until done says so.
 // done is told for how long nothing has changed.
 func (r *Replies) Watch(ctx context.Context, changed func(slacksim.Message), done func(quiet time.Duration) bool) error {
-	latest, lastChange := r.Delivery.Serial, time.Now()
+	latest := r.Delivery.Serial
+	lastChange := time.Now()
 	for {
 		all, err := ReadChat(ctx, r.Dir)
 		if err != nil {
@@ -37,7 +38,8 @@ func (r *Replies) Watch(ctx context.Context, changed func(slacksim.Message), don
 		seen := latest
 		for _, message := range r.Messages {
 			if message.Changed > seen {
-				latest, lastChange = max(latest, message.Changed), time.Now()
+				latest = max(latest, message.Changed)
+				lastChange = time.Now()
 				changed(message)
 			}
 		}

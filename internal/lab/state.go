@@ -120,7 +120,9 @@ func (l *Lab) State() State {
 	for i, master := range l.Masters {
 		state.Masters = append(state.Masters, MasterState{Host: l.masterEntries[i].Host, Keys: master.Keys(), Events: master.Events(), Jobs: master.Jobs()})
 	}
-	state.Keys, state.Events, state.Jobs = state.Masters[0].Keys, state.Masters[0].Events, state.Masters[0].Jobs
+	state.Keys = state.Masters[0].Keys
+	state.Events = state.Masters[0].Events
+	state.Jobs = state.Masters[0].Jobs
 	for _, vm := range l.Cluster.VMs() {
 		if !vm.Template {
 			state.VMs = append(state.VMs, proxmoxVMState(vm))

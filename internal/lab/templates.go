@@ -116,7 +116,8 @@ func (l *Lab) fastGuest(image image) (sim.Guest, error) {
 }
 
 func (l *Lab) realGuest(kit *wineguest.Kit, image image) (sim.Guest, error) {
-	options, accounts := l.options, l.domainAccounts()
+	options := l.options
+	accounts := l.domainAccounts()
 	accounts[ManagedAccount] = ""
 	template, err := kit.NewTemplate(l.path("guests"), wineguest.Config{
 		Network: l.network, Violations: l.violations, Secrets: []string{secretMark, l.Password},

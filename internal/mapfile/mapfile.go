@@ -77,7 +77,8 @@ func (r *reader) included(dir string, include saltyaml.Field) ([]string, error) 
 		if err != nil || len(matches) == 0 {
 			return nil, fail(pattern.At, "include names no file that exists, from %s", dir)
 		}
-		if paths = append(paths, matches...); len(paths) > maxFiles {
+		paths = append(paths, matches...)
+		if len(paths) > maxFiles {
 			break
 		}
 	}

@@ -51,7 +51,8 @@ func (t Target) At(address string, secure *tls.Config) (Target, error) {
 		// The text is left out, as it may hold a password.
 		return t, errors.New("the address of " + t.What + " is not a URL")
 	}
-	t.Host, t.TLS = parsed.Hostname(), nil
+	t.Host = parsed.Hostname()
+	t.TLS = nil
 	if parsed.Scheme == "https" {
 		t.TLS = secure
 	}
@@ -163,10 +164,12 @@ func (p Prober) connect(ctx context.Context, addresses []netip.Addr, port int) (
 func (p Prober) shakeHands(ctx context.Context, connection net.Conn, t Target) error {
 	ctx, cancel := context.WithTimeout(ctx, p.patience())
 	defer cancel()
-	config, asked := t.TLS.Clone(), false
+	config := t.TLS.Clone()
+	asked := false
 	config.ServerName = cmp.Or(config.ServerName, t.Host)
 	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		switch asked = true; {
+		asked = true
+		switch {
 		case t.TLS.GetClientCertificate != nil:
 			return t.TLS.GetClientCertificate(request)
 		case len(t.TLS.Certificates) > 0:

@@ -51,7 +51,8 @@ func expect(t *testing.T, check machine.Check, fault machine.Fault, texts ...str
 
 func serveTLS(t *testing.T, config *tls.Config) (url string, trusting *tls.Config) {
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())
-	server.TLS, server.Config.ErrorLog = config, log.New(io.Discard, "", 0)
+	server.TLS = config
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	roots := x509.NewCertPool()
@@ -117,7 +118,8 @@ func nameServer(t *testing.T, code int) *net.Resolver {
 			if err != nil {
 				return
 			}
-			packet[2], packet[3] = 0x81, 0x80|byte(code)
+			packet[2] = 0x81
+			packet[3] = 0x80 | byte(code)
 			_, _ = socket.WriteTo(packet[:n], from)
 		}
 	}()
@@ -132,18 +134,21 @@ func TestAnUnknownNameIsNotABlockedNameServer(t *testing.T) {
 	target := vaultAt(t, "https://vault.test:8200", nil)
 	for _, code := range []int{serverFailure, noSuchName} {
 		check := Prober{Resolver: nameServer(t, code), Patience: ample}.Probe(t.Context(), target)
-		if expect(t, check, machine.DNSFault, "does not resolve", "vault.test"); LooksUpNothing(check) {
+		expect(t, check, machine.DNSFault, "does not resolve", "vault.test")
+		if LooksUpNothing(check) {
 			t.Errorf("the answer %d was taken for none", code)
 		}
 	}
 	check := Prober{Resolver: nameServer(t, noAnswer), Patience: brief}.Probe(t.Context(), target)
-	if expect(t, check, machine.DNSFault, "UDP and TCP port 53", string(DNSPeer)); !LooksUpNothing(check) {
+	expect(t, check, machine.DNSFault, "UDP and TCP port 53", string(DNSPeer))
+	if !LooksUpNothing(check) {
 		t.Error("silence was taken for an answer")
 	}
 }
 
 func TestSeveralAddressesAreJudgedByTheMostTelling(t *testing.T) {
-	v4, v6 := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("2001:db8::1")
+	v4 := netip.MustParseAddr("192.0.2.1")
+	v6 := netip.MustParseAddr("2001:db8::1")
 	target := vaultAt(t, "https://vault.vault.svc", nil)
 	for _, c := range []struct {
 		v4, v6 error

@@ -68,7 +68,8 @@ func timedOut(err error) bool {
 // unconnected judges a host with several addresses by the most telling: one with
 // no route is often just IPv6 on a network without it.
 func unconnected(t Target, failures map[netip.Addr]error) machine.Check {
-	byFault, reason := map[machine.Fault][]string{}, "it has no address"
+	byFault := map[machine.Fault][]string{}
+	reason := "it has no address"
 	for _, address := range slices.SortedFunc(maps.Keys(failures), netip.Addr.Compare) {
 		fault := faultOf(failures[address])
 		byFault[fault] = append(byFault[fault], address.WithZone("").String())

@@ -93,7 +93,8 @@ func TestMapsDecideByWhatTheirFilesSayNow(t *testing.T) {
 
 func TestALinkToAMapIsThatMap(t *testing.T) {
 	dir := t.TempDir()
-	path, link := filepath.Join(dir, "ours.map"), filepath.Join(dir, "link.map")
+	path := filepath.Join(dir, "ours.map")
+	link := filepath.Join(dir, "link.map")
 	if err := errors.Join(os.WriteFile(path, []byte(withoutWeb), 0o600), os.Symlink(path, link)); err != nil {
 		t.Fatal(err)
 	}

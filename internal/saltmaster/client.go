@@ -35,7 +35,8 @@ type Client struct {
 // NewClient returns a client that owns route.
 func NewClient(route Route) *Client {
 	c := &Client{route: route}
-	c.keys.Limit, c.keys.Divisible = MaxBatch, mayBeAboutOne
+	c.keys.Limit = MaxBatch
+	c.keys.Divisible = mayBeAboutOne
 	c.keys.Work = func(ctx context.Context, round *batch.Round[string, Keys]) (map[string]Keys, error) {
 		return route.Keys(ctx, round.Keys())
 	}
@@ -44,7 +45,8 @@ func NewClient(route Route) *Client {
 		return map[struct{}]Entries{{}: all}, err
 	}
 	for function, group := range map[string]*batch.Group[string, json.RawMessage]{TestPing: &c.pings, Running: &c.running} {
-		group.Limit, group.Divisible = MaxBatch, mayBeAboutOne
+		group.Limit = MaxBatch
+		group.Divisible = mayBeAboutOne
 		group.Work = func(ctx context.Context, round *batch.Round[string, json.RawMessage]) (map[string]json.RawMessage, error) {
 			return route.Ask(ctx, round.Keys(), function)
 		}

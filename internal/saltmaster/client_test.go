@@ -76,7 +76,8 @@ func TestAWaitingFleetMakesFewCalls(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				route := &clockedRoute{}
 				route.says.Store(saltmaster.Running, `[{"jid": "1"}]`)
-				client, end := saltmaster.NewClient(route), time.Now().Add(2*time.Minute)
+				client := saltmaster.NewClient(route)
+				end := time.Now().Add(2 * time.Minute)
 				var fleet sync.WaitGroup
 				for i := range machines {
 					fleet.Go(func() {
@@ -93,7 +94,8 @@ func TestAWaitingFleetMakesFewCalls(t *testing.T) {
 			})
 			return calls
 		}
-		few, many := perMinute(10, 0), perMinute(500, 20*time.Second)
+		few := perMinute(10, 0)
+		many := perMinute(500, 20*time.Second)
 		t.Logf("%s: %d calls a minute for 10 machines in step, %d for 500 out of step", name, few, many)
 		if many == 0 || many > 5*few {
 			t.Errorf("%s: %d calls for 500 machines, and %d for 10", name, many, few)
@@ -144,7 +146,8 @@ func TestAJobIsLostOnlyWhenTheMinionKeepsDenyingIt(t *testing.T) {
 			route := &clockedRoute{}
 			route.says.Store(saltmaster.Running, c.running)
 			route.says.Store("saltutil.find_job", c.found)
-			client, began := saltmaster.NewClient(route), time.Now()
+			client := saltmaster.NewClient(route)
+			began := time.Now()
 			var job saltmaster.Job
 			for ; !job.Done && time.Since(began) < time.Hour; time.Sleep(2 * time.Second) {
 				var err error

@@ -104,7 +104,8 @@ func (c *Client) look(ctx context.Context, key minionJob, w *watch) (Job, error)
 		}
 		var found runningJob
 		if json.Unmarshal(answers[key.id], &found) != nil || found.JID != "" {
-			answered, overdue = false, false
+			answered = false
+			overdue = false
 		}
 	}
 

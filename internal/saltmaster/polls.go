@@ -51,7 +51,8 @@ func (p *polls) saw(id, answer string) {
 	if p.seen == nil {
 		p.seen = map[string]streak{}
 	}
-	old, next := p.seen[id], streak{answer: answer, length: 1, at: now}
+	old := p.seen[id]
+	next := streak{answer: answer, length: 1, at: now}
 	if old.answer == answer {
 		next.length += old.length
 	}

@@ -106,7 +106,8 @@ func readJSON(decoder *json.Decoder, depth int) (*Node, error) {
 }
 
 func readObject(decoder *json.Decoder, depth int) (*Node, error) {
-	mapping, seen := NewMapping(), map[string]bool{}
+	mapping := NewMapping()
+	seen := map[string]bool{}
 	for decoder.More() {
 		token, err := decoder.Token()
 		if err != nil {
@@ -114,7 +115,8 @@ func readObject(decoder *json.Decoder, depth int) (*Node, error) {
 		}
 		field := Field{Key: fmt.Sprint(token)}
 		if key, ok := strings.CutPrefix(field.Key, typedKeyPrefix); ok && isTypedText(key) {
-			field.Key, field.TypedKey = key, true
+			field.Key = key
+			field.TypedKey = true
 		}
 		if seen[field.Key] {
 			return nil, errorAt(Position{}, "the key %q is repeated", field.Key)

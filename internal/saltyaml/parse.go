@@ -166,7 +166,8 @@ func (b *builder) buildMapping(n *yaml.Node, depth int) (*Node, error) {
 // checkField refuses slips that are valid YAML but mean something else. Keys
 // are quoted in messages, so it matters most that no secret becomes one.
 func (b *builder) checkField(mapping *yaml.Node, i int) error {
-	key, value := mapping.Content[i], mapping.Content[i+1]
+	key := mapping.Content[i]
+	value := mapping.Content[i+1]
 	if key.Kind != yaml.ScalarNode {
 		if key.Kind == yaml.MappingNode && key.Style&yaml.FlowStyle != 0 {
 			return errorAt(b.at(key), jinjaAdvice)

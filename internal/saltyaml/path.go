@@ -22,7 +22,9 @@ func indexSteps(list *Node) []string {
 
 // stableSteps names each item of list; "" means that the item's key names it.
 func stableSteps(list *Node) []string {
-	steps, keys, labels := indexSteps(list), map[string]int{}, map[string]int{}
+	steps := indexSteps(list)
+	keys := map[string]int{}
+	labels := map[string]int{}
 	for _, item := range list.Items {
 		labels[label(item)]++
 		if len(item.Fields) == 1 {
@@ -105,7 +107,8 @@ func (n *Node) Place(path []string, value *Node) (*Node, bool) {
 	}
 	field, _ := n.Field(path[0])
 	placed, ok := field.Value.Place(path[1:], value)
-	field.Key, field.Value = path[0], placed
+	field.Key = path[0]
+	field.Value = placed
 	return Update(n, NewMapping(field)), ok
 }
 

@@ -26,7 +26,8 @@ func IsReference(text string) bool {
 // name of a setting.
 func ParseReference(text string) (Reference, error) {
 	if path, isFile := strings.CutPrefix(text, fileScheme); isFile {
-		if path = strings.TrimSpace(path); !filepath.IsAbs(path) {
+		path = strings.TrimSpace(path)
+		if !filepath.IsAbs(path) {
 			return Reference{}, errors.New("must give an absolute path, as secret-file:/run/secrets/NAME")
 		}
 		return Reference{File: filepath.Clean(path)}, nil

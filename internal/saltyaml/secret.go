@@ -98,7 +98,8 @@ func Conceal(root *Node, source machine.SecretRef, nameLevels int) *Node {
 		ref := machine.SecretRef{Dir: source.Dir, File: source.File, Map: source.Map, Key: slices.Clone(path)}
 		secret := &Node{Kind: Secret, At: n.At, Ref: ref}
 		if IsReference(n.Text) {
-			secret.Ref.Indirect, secret.Address = true, n.Text
+			secret.Ref.Indirect = true
+			secret.Address = n.Text
 		}
 		return secret
 	})

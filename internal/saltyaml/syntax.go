@@ -50,7 +50,8 @@ func isOmitted(n *yaml.Node) bool {
 // end of the shortest beginning of the file that fails in the same way.
 func syntaxError(file, text string, err error) *Error {
 	parts := libraryError.FindStringSubmatch(err.Error())
-	at, cause := Position{File: file}, parts[2]
+	at := Position{File: file}
+	cause := parts[2]
 	at.Line, _ = strconv.Atoi(parts[1])
 
 	var line string
@@ -64,7 +65,8 @@ func syntaxError(file, text string, err error) *Error {
 		if index > 0 && strings.Contains(lines[index-1], ":\u00a0") {
 			index--
 		}
-		at.Line, line = index+1, lines[index]
+		at.Line = index + 1
+		line = lines[index]
 	}
 
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]

@@ -38,11 +38,13 @@ func (p *past) note(ref machine.SecretRef, value *saltyaml.Node) {
 	}
 	known, seen := p.byRef[keyOf(ref)]
 	if seen && known.current != value.Text {
-		known.former, known.changed = known.current, time.Now()
+		known.former = known.current
+		known.changed = time.Now()
 	} else if time.Since(known.changed) > formerLife {
 		known.former = ""
 	}
-	known.current, known.lost = value.Text, time.Time{}
+	known.current = value.Text
+	known.lost = time.Time{}
 	p.byRef[keyOf(ref)] = known
 }
 

@@ -90,7 +90,8 @@ func (r *Resolver) Fill(ctx context.Context, document machine.Document) (yaml st
 			return "", nil, err
 		}
 		var placed bool
-		if root, placed = root.Place(secret.Path, value); !placed || len(secret.Path) == 0 {
+		root, placed = root.Place(secret.Path, value)
+		if !placed || len(secret.Path) == 0 {
 			return "", nil, damaged("it has no place for " + strings.Join(secret.Path, ":"))
 		}
 		value.Walk(func(leaf *saltyaml.Node, _ []string) {

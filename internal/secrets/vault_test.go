@@ -138,7 +138,10 @@ func TestTeamVaultLoginIsSharedRenewedAndRepeated(t *testing.T) {
 	f.put("id", secretID)
 	f.comesTo(stored, "<hunter2>")
 
-	ref, began, logins, reads := f.password(stored), time.Now(), tp.count(login), tp.count(read)
+	ref := f.password(stored)
+	began := time.Now()
+	logins := tp.count(login)
+	reads := tp.count(read)
 	var fleet sync.WaitGroup
 	for range 5000 {
 		fleet.Go(func() {
@@ -148,7 +151,8 @@ func TestTeamVaultLoginIsSharedRenewedAndRepeated(t *testing.T) {
 		})
 	}
 	fleet.Wait()
-	if reads = tp.count(read) - reads; reads > 1+int(time.Since(began)/time.Second) || tp.count(login) != logins {
+	reads = tp.count(read) - reads
+	if reads > 1+int(time.Since(began)/time.Second) || tp.count(login) != logins {
 		t.Errorf("5,000 lookups in %s made %d reads and %d logins", time.Since(began), reads, tp.count(login)-logins)
 	}
 
@@ -164,7 +168,8 @@ func TestTeamVaultLoginIsSharedRenewedAndRepeated(t *testing.T) {
 			t.Fatal("the token is not renewed")
 		}
 	}
-	if f.Close(); tp.count("team/v1/auth/token/revoke-self") != 1 {
+	f.Close()
+	if tp.count("team/v1/auth/token/revoke-self") != 1 {
 		t.Error("the token was not given back")
 	}
 }

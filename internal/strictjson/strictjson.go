@@ -105,7 +105,8 @@ func (d Decoder) checkObject(value json.RawMessage, want reflect.Type, at place)
 	fields := fieldsOf(want)
 	seen := map[string]bool{}
 	for _, m := range members {
-		own, found := field{}, true
+		own := field{}
+		found := true
 		if want.Kind() == reflect.Map {
 			own = field{name: m.name, holds: want.Elem()}
 		} else {

@@ -17,7 +17,8 @@ func Nearest(typed string, candidates []string) (string, bool) {
 	if len(typed) > longest {
 		return "", false
 	}
-	best, bestDistance := "", max(2, len(typed)/3)+1
+	best := ""
+	bestDistance := max(2, len(typed)/3) + 1
 	for _, candidate := range candidates {
 		if len(candidate) > longest {
 			continue
@@ -27,7 +28,8 @@ func Nearest(typed string, candidates []string) (string, bool) {
 			continue // nothing in common
 		}
 		if distance < bestDistance || distance == bestDistance && candidate < best {
-			best, bestDistance = candidate, distance
+			best = candidate
+			bestDistance = distance
 		}
 	}
 	return best, best != ""

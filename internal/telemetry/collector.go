@@ -39,7 +39,8 @@ func readCollector(signal string) (*collector, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.host, c.secrets = cmp.Or(host, c.host), append(c.secrets, secrets...)
+		c.host = cmp.Or(host, c.host)
+		c.secrets = append(c.secrets, secrets...)
 		if variable(prefix+"PROTOCOL") != "" {
 			protocol = prefix + "PROTOCOL"
 		}
@@ -84,7 +85,8 @@ func pairs(name string) (all []pair, err error) {
 	for i, entry := range strings.Split(variable(name), ",") {
 		key, encoded, found := strings.Cut(entry, "=")
 		value, err := url.PathUnescape(encoded)
-		if key = strings.TrimSpace(key); !found || key == "" || err != nil {
+		key = strings.TrimSpace(key)
+		if !found || key == "" || err != nil {
 			return nil, fmt.Errorf("entry %d of %s is not key=value, with the value percent-encoded", i+1, name)
 		}
 		all = append(all, pair{key, strings.TrimSpace(value)})
@@ -102,7 +104,8 @@ func checkCertificates(prefix string) error {
 			return fmt.Errorf("%sCERTIFICATE names %s, which holds no PEM certificate", prefix, path)
 		}
 	}
-	certificate, key := variable(prefix+"CLIENT_CERTIFICATE"), variable(prefix+"CLIENT_KEY")
+	certificate := variable(prefix + "CLIENT_CERTIFICATE")
+	key := variable(prefix + "CLIENT_KEY")
 	if certificate+key == "" {
 		return nil
 	}

@@ -44,12 +44,14 @@ func (d *delivery) send(export func() error) {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.slow, d.since = time.Since(d.since) > moment, time.Time{}
+	d.slow = time.Since(d.since) > moment
+	d.since = time.Time{}
 	if err != nil {
 		d.fail(err.Error())
 		return
 	}
-	d.answered, d.failed = true, false
+	d.answered = true
+	d.failed = false
 }
 
 // fail warns once for each outage. The lock is held.
@@ -133,7 +135,8 @@ func (f *flusher) run() {
 	for {
 		f.mu.Lock()
 		done := f.next
-		f.next, f.running = nil, done != nil
+		f.next = nil
+		f.running = done != nil
 		f.mu.Unlock()
 		if done == nil {
 			return

@@ -37,7 +37,8 @@ func (t *Telemetry) startTraces(ctx context.Context, to collector, origin *resou
 	t.traceDelivery = &delivery{collector: to, warn: warn}
 	t.traces = sdktrace.NewTracerProvider(sdktrace.WithResource(origin), sdktrace.WithIDGenerator(ids{}),
 		sdktrace.WithBatcher(watchedSpans{exporter, t.traceDelivery}, batching...))
-	t.tracer, t.flusher = t.traces.Tracer(scope), &flusher{flush: t.traces.ForceFlush}
+	t.tracer = t.traces.Tracer(scope)
+	t.flusher = &flusher{flush: t.traces.ForceFlush}
 	return nil
 }
 

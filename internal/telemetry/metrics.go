@@ -97,7 +97,8 @@ func (m *Metrics) event(name string, value float64, with labels) {
 }
 
 func (r Run) with(more labels) labels {
-	more["workflow"], more["provider"] = r.Workflow, r.Provider
+	more["workflow"] = r.Workflow
+	more["provider"] = r.Provider
 	return more
 }
 

@@ -146,7 +146,8 @@ func TestPromtoolAcceptsTheEndpointTheRulesAndTheQueries(t *testing.T) {
 	page := scrape(t)
 	for _, arguments := range [][]string{{"check", "metrics"}, {"check", "rules", "alerts.yaml", queries}, {"test", "rules", "alerts_test.yaml"}} {
 		command := exec.CommandContext(t.Context(), program, arguments...)
-		command.Dir, command.Stdin = monitoring, strings.NewReader(page)
+		command.Dir = monitoring
+		command.Stdin = strings.NewReader(page)
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Errorf("promtool %v: %v\n%s", arguments, err, output)
 		}

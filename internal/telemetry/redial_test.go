@@ -33,7 +33,8 @@ func TestTheRelayOutlastsAFailedAcceptARestartAndAStall(t *testing.T) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	accepted, ended := make(chan net.Conn, 100), make(chan struct{})
+	accepted := make(chan net.Conn, 100)
+	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		acceptAll(&faltering{Listener: listener}, func(conn net.Conn) {
@@ -41,7 +42,10 @@ func TestTheRelayOutlastsAFailedAcceptARestartAndAStall(t *testing.T) {
 			accepted <- conn
 		})
 	}()
-	defer func() { _ = listener.Close(); <-ended }()
+	defer func() {
+		_ = listener.Close()
+		<-ended
+	}()
 
 	// The first daemon took metrics, and those that follow do not.
 	first, gone := net.Pipe()

@@ -171,7 +171,8 @@ func (r *relay) adopt(conn net.Conn, hello greeting) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if conn != nil {
-		r.conn, r.hello = conn, hello
+		r.conn = conn
+		r.hello = hello
 	}
 	if r.closed {
 		_ = r.conn.Close() // nothing was sent

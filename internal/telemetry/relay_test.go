@@ -28,14 +28,19 @@ func TestACommandsMetricsAreCountedInOnePlace(t *testing.T) {
 	for _, daemonCounts := range []bool{true, false} {
 		dir := filepath.Join(t.TempDir(), strings.Repeat("too long for a socket ", 6))
 		must(t, os.Mkdir(dir, 0o700))
-		daemons, commands := otlpsink.Start(t), otlpsink.Start(t)
+		daemons := otlpsink.Start(t)
+		commands := otlpsink.Start(t)
 		command, _ := start(t, "EXPORTER_OTLP_METRICS_ENDPOINT="+commands.HTTP+"/metrics", "METRIC_EXPORT_INTERVAL=20")
 		if command.RelayTo(dir) != nil {
 			t.Fatal("it relays to nobody")
 		}
-		counter, other, settings := commands, daemons, []string(nil)
+		counter := commands
+		other := daemons
+		settings := []string(nil)
 		if daemonCounts {
-			counter, other, settings = daemons, commands, []string{"EXPORTER_OTLP_METRICS_ENDPOINT=" + daemons.HTTP + "/metrics", "METRIC_EXPORT_INTERVAL=20"}
+			counter = daemons
+			other = commands
+			settings = []string{"EXPORTER_OTLP_METRICS_ENDPOINT=" + daemons.HTTP + "/metrics", "METRIC_EXPORT_INTERVAL=20"}
 		}
 		daemon, _ := start(t, settings...)
 		lines := collect(t, daemon, dir)
@@ -59,7 +64,8 @@ func TestAStuckDaemonIsGivenUp(t *testing.T) {
 	daemon, _ := start(t)
 	collect(t, daemon, dir) // nobody reads its log
 	command, _ := start(t)
-	log, ended := command.RelayTo(dir), make(chan struct{})
+	log := command.RelayTo(dir)
+	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		for range 10_000 {

@@ -12,7 +12,8 @@ import (
 func SplitWindowsUser(name string) (domain, user string, err error) {
 	domain, user, qualified := strings.Cut(name, `\`)
 	if !qualified {
-		domain, user = ".", name
+		domain = "."
+		user = name
 	}
 	if domain == "" || user == "" || len(name) > 1024 || strings.Contains(user, `\`) ||
 		strings.ContainsFunc(name, func(r rune) bool { return r == ':' || unicode.IsControl(r) }) {

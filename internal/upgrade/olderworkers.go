@@ -61,7 +61,8 @@ func (o *OlderWorkers) Find(ctx context.Context, queues []string) (identity stri
 		o.gone = map[poller]time.Time{}
 	}
 	for _, queue := range queues {
-		if identity, err = o.findOn(ctx, workflows.ExaminerQueue(queue)); identity != "" || err != nil {
+		identity, err = o.findOn(ctx, workflows.ExaminerQueue(queue))
+		if identity != "" || err != nil {
 			return identity, err
 		}
 	}

@@ -65,7 +65,8 @@ func olderWorkflows() map[string]any {
 
 // leaveRunsOpen returns their run IDs, by workflow ID.
 func (s *site) leaveRunsOpen() map[string]string {
-	ctx, old := s.t.Context(), map[string]string{}
+	ctx := s.t.Context()
+	old := map[string]string{}
 	stop := s.work(workflows.TaskQueue, worker.Options{}, olderWorkflows())
 	old[fleetID] = s.begin(onSharedQueue(fleetID), workflows.FleetName, workflows.FleetInput{
 		Machines: []workflows.Member{member("ended"), member("working"), member("queued")}, MorePages: 1,

@@ -46,7 +46,9 @@ type attempt struct {
 // ExecuteActivity sends the attempt's span and its calls together, at the end. The
 // span in the attempt's context is the run's mark, which has been sent.
 func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
-	t, info, from := a.observer.telemetry, activity.GetInfo(ctx), readOrigin(interceptor.Header(ctx))
+	t := a.observer.telemetry
+	info := activity.GetInfo(ctx)
+	from := readOrigin(interceptor.Header(ctx))
 	if name, ok := strings.CutPrefix(info.WorkflowExecution.ID, workflows.IDPrefix); ok && from.Machine == "" {
 		from.Machine = name // a process with no observer scheduled it
 	}
@@ -61,7 +63,8 @@ func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteAc
 	span.End = time.Now()
 	end, code, message := endingOf(ctx, err)
 	if end == retrying && info.IsLocalActivity {
-		end, code = waiting, "" // it only hands over to an ordinary attempt
+		end = waiting
+		code = "" // it only hands over to an ordinary attempt
 	}
 	if end == retrying {
 		t.Metrics.Retried(telemetry.Run{Workflow: info.WorkflowType.Name, Provider: from.Provider}, from.Phase, code)

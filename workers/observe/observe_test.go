@@ -94,7 +94,8 @@ func TestAFailedRunShowsItsCodeAndPhaseButNoText(t *testing.T) {
 		var err error
 		for _, phase := range []machine.Phase{machine.Preflight, machine.Install, machine.CleanUp} {
 			status.Phases = append(status.Phases, machine.PhaseStart{Phase: phase})
-			if publish(); phase == machine.Install {
+			publish()
+			if phase == machine.Install {
 				err = oneStep(ctx, request)
 			}
 			_ = workflow.Sleep(ctx, time.Hour)

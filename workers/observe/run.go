@@ -104,7 +104,8 @@ func (r *run) see(ctx workflow.Context, status machine.Status) {
 	}
 	// Only a failure or a cancellation leads to the clean-up.
 	r.leavePhase(ctx, phase == machine.CleanUp)
-	r.Phase, r.entered = phase, workflow.Now(ctx)
+	r.Phase = phase
+	r.entered = workflow.Now(ctx)
 	if r.changesMachine() && r.live(ctx) {
 		r.observer.log.Info("phase began", append(r.fields(), "workflow", r.info.WorkflowType.Name)...)
 	}
@@ -144,9 +145,11 @@ func (r *run) end(ctx workflow.Context, err error) {
 
 func (r *run) report(result machine.Result, took time.Duration) {
 	r.observer.telemetry.Metrics.RunEnded(r.labels(), result, took)
-	level, fields := slog.LevelInfo, append(r.fields(), "workflow", r.info.WorkflowType.Name, "outcome", string(result.Status), "seconds", seconds(took))
+	level := slog.LevelInfo
+	fields := append(r.fields(), "workflow", r.info.WorkflowType.Name, "outcome", string(result.Status), "seconds", seconds(took))
 	if failure := result.Failure; failure != nil {
-		level, fields = slog.LevelError, append(fields, explanation(failure.Code, failure.Message)...)
+		level = slog.LevelError
+		fields = append(fields, explanation(failure.Code, failure.Message)...)
 	}
 	r.observer.log.Log(context.Background(), level, "run ended", fields...)
 }

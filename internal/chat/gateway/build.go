@@ -24,7 +24,8 @@ func (j *job) plan(ctx context.Context) error {
 			m.Detail += "; it needs approval"
 		}
 		if planned.Failure != nil {
-			m.Detail, m.Failure = "", planned.Failure
+			m.Detail = ""
+			m.Failure = planned.Failure
 		}
 		j.Machines = append(j.Machines, m)
 	}
@@ -137,7 +138,9 @@ func (j *job) begin(ctx context.Context, m *chat.Machine, workflow string, reque
 		}
 	}
 	// Watch says how it stands.
-	m.Status, m.RunID, m.Detail = chat.Running, holder.RunID, ""
+	m.Status = chat.Running
+	m.RunID = holder.RunID
+	m.Detail = ""
 	return holder, "", nil
 }
 
@@ -145,7 +148,8 @@ func (j *job) begin(ctx context.Context, m *chat.Machine, workflow string, reque
 func (j *job) busy(m *chat.Machine, holder control.Run, difference string) {
 	m.Fail(machine.Fail(machine.Busy, "%s is held by %s, whose run has been open since %s and %s", m.Name, holder.Requester, machine.Stamp(holder.Started), difference).
 		WithRemedy("Let it finish, or end it with `cancel %s`, or choose another name.", m.Name))
-	m.RunID, m.Requester = holder.RunID, holder.Requester
+	m.RunID = holder.RunID
+	m.Requester = holder.Requester
 }
 
 func vmOf(vm machine.Listed) string { return fmt.Sprintf("VM %s on %s", vm.ID, vm.Provider) }

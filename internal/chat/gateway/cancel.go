@@ -17,7 +17,8 @@ func (j *job) prepareCancel(ctx context.Context) error {
 	}
 	j.Command.Names = nil
 	for _, run := range runs {
-		j.Command.Names, j.Machines = append(j.Command.Names, run.Name), append(j.Machines, machineOf(run))
+		j.Command.Names = append(j.Command.Names, run.Name)
+		j.Machines = append(j.Machines, machineOf(run))
 	}
 	// A button has no names, so its cap could not be checked before.
 	j.permit = j.permit.For(j.Command)

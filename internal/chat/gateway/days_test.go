@@ -49,16 +49,20 @@ func (c *calendar) step() time.Duration {
 }
 
 func (c *calendar) prepare(_ context.Context, r chat.Report, _ time.Time) (chat.Report, error) {
-	if r.Stage = chat.Working; r.Command.Verb == access.Destroy {
+	r.Stage = chat.Working
+	if r.Command.Verb == access.Destroy {
 		r.Stage = chat.Confirming
 	}
 	return r, nil
 }
 
 func (c *calendar) act(_ context.Context, r chat.Report, _ time.Time) (chat.Report, error) {
-	if c.acted, r.Stage = true, chat.Done; c.lease != nil {
+	c.acted = true
+	r.Stage = chat.Done
+	if c.lease != nil {
 		lease := c.lease(0)
-		r.Stage, r.Machines = chat.Leased, []chat.Machine{{Name: "a", Status: "ready", Lease: &lease}}
+		r.Stage = chat.Leased
+		r.Machines = []chat.Machine{{Name: "a", Status: "ready", Lease: &lease}}
 	}
 	return r, nil
 }
@@ -104,7 +108,9 @@ func (c *calendar) play(t *testing.T, verb access.Verb) error {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
 	for now := c.start; ; now = c.env.Now() {
-		c.env, c.steps, c.run = suite.NewTestWorkflowEnvironment(), 0, c.run+1
+		c.env = suite.NewTestWorkflowEnvironment()
+		c.steps = 0
+		c.run = c.run + 1
 		c.env.SetStartTime(now)
 		c.env.SetTestTimeout(patience)
 		c.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: patience})

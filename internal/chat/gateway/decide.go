@@ -50,7 +50,8 @@ func (j *job) prepareDecision(ctx context.Context) error {
 			return err
 		}
 	}
-	j.Command.Digest, j.Stage = decision.Digest, chat.Working
+	j.Command.Digest = decision.Digest
+	j.Stage = chat.Working
 	return nil
 }
 
@@ -103,7 +104,8 @@ func (j *job) recordsAbout(ctx context.Context, run control.Run) (records []Reco
 				return nil, err
 			}
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			return records, nil
 		}
 	}
@@ -122,7 +124,8 @@ func (j *job) decide(ctx context.Context) error {
 	if j.late() {
 		return tooLate()
 	}
-	decide, name := j.Deny, j.Command.Names[0]
+	decide := j.Deny
+	name := j.Command.Names[0]
 	if j.Command.Verb == access.Approve {
 		decide = j.Approve
 	}

@@ -67,15 +67,23 @@ func (j *job) doomed(h holdings, name string, latest control.Run) (chat.Machine,
 	var profiles []string
 	for _, run := range h.queued {
 		if strings.EqualFold(run.Name, name) {
-			m.Profile, m.Detail, profiles = run.Profile, "it is dropped from "+run.Fleet, append(profiles, run.Profile)
+			m.Profile = run.Profile
+			m.Detail = "it is dropped from " + run.Fleet
+			profiles = append(profiles, run.Profile)
 		}
 	}
 	if latest.Open && latest.Profile != "" {
-		m.Profile, m.Detail, profiles = latest.Profile, "its open "+latest.Workflow+" run is ended first", append(profiles, latest.Profile)
+		m.Profile = latest.Profile
+		m.Detail = "its open " + latest.Workflow + " run is ended first"
+		profiles = append(profiles, latest.Profile)
 	}
 	listed := named(h.Inventory, name)
 	for _, vm := range listed {
-		m.Profile, m.Address, m.VM, m.ClonedBy, profiles = vm.Profile, vm.Address, vmOf(vm), vm.ClonedBy, append(profiles, vm.Profile)
+		m.Profile = vm.Profile
+		m.Address = vm.Address
+		m.VM = vmOf(vm)
+		m.ClonedBy = vm.ClonedBy
+		profiles = append(profiles, vm.Profile)
 	}
 	for _, profile := range profiles {
 		if failure := j.permit.Machine(profile, name); failure != nil {
@@ -117,7 +125,9 @@ func (j *job) destroyOne(ctx context.Context, h holdings, m *chat.Machine) error
 	}
 	if latest.Workflow == workflows.DestroyName && latest.Requester == j.From && !latest.Started.Before(j.since) {
 		// An earlier attempt got this far.
-		m.Status, m.RunID, m.Detail = chat.Running, latest.RunID, ""
+		m.Status = chat.Running
+		m.RunID = latest.RunID
+		m.Detail = ""
 		return nil
 	}
 	var shown control.Run
@@ -134,7 +144,8 @@ func (j *job) destroyOne(ctx context.Context, h holdings, m *chat.Machine) error
 	if failure == nil && j.late() {
 		failure = tooLate()
 	}
-	if m.RunID = ""; failure != nil {
+	m.RunID = ""
+	if failure != nil {
 		m.Fail(failure)
 		return nil
 	}

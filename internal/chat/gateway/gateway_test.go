@@ -98,7 +98,8 @@ func TestAMachineIsJudgedByItsRealProfile(t *testing.T) {
 	s.ask("dev", "up proxmox-linux b1", "not allowed to use up on b1")
 	s.ask("dev", "up proxmox-windows a1", "not allowed to use up on a1")
 	s.ask("dev", "up proxmox-linux a1 a2 a3", "more than your limit of 2")
-	own, others := s.say("dev", "up proxmox-linux a1"), s.say(requester, "up proxmox-windows a2 --ttl 1h")
+	own := s.say("dev", "up proxmox-linux a1")
+	others := s.say(requester, "up proxmox-windows a2 --ttl 1h")
 	waiting := s.ask(requester, "up guarded-windows a3", "[Approve]")
 	s.answer(own, "a1: ready")
 	s.answer(others, "a2: ready")
@@ -132,7 +133,8 @@ func TestADestroyNeedsItsSendersConfirmation(t *testing.T) {
 	s.ask(approver, "up proxmox-linux lin1", "lin1: unchanged")
 	s.answer(s.click(requester, overtaken, "Destroy"), "lin1 has changed since you were asked")
 	// As if it were built again from another state folder, where no run is seen.
-	replaced, vms := s.ask(requester, "destroy lin1", "[Destroy]"), s.Cluster.VMs()
+	replaced := s.ask(requester, "destroy lin1", "[Destroy]")
+	vms := s.Cluster.VMs()
 	vm := vms[slices.IndexFunc(vms, func(vm pvesim.VM) bool { return vm.Name == "lin1" })]
 	if err := s.Cluster.SetConfig(vm.ID, "description", strings.Replace(vm.Config["description"], `"token":"`, `"token":"another-`, 1)); err != nil {
 		t.Fatal(err)
@@ -146,7 +148,8 @@ func TestADestroyNeedsItsSendersConfirmation(t *testing.T) {
 	s.click(requester, question, "Destroy")
 	s.answer(confirmed, "lin1: destroyed", "win1: absent")
 	s.answer(confirmed, "win1: cancelled")
-	if s.wantVMs(); len(s.State().Keys.Accepted) > 0 {
+	s.wantVMs()
+	if len(s.State().Keys.Accepted) > 0 {
 		t.Error("the key is left")
 	}
 	s.histories()

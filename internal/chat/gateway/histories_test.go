@@ -18,7 +18,8 @@ import (
 // histories returns those of the site's requests. Each must replay, as it does
 // when another replica takes the request over.
 func (s *site) histories() (all []*historypb.History) {
-	ctx, temporal := s.t.Context(), s.admin.Temporal
+	ctx := s.t.Context()
+	temporal := s.admin.Temporal
 	list, err := temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowType = %q", WorkflowName)})
 	must(s.t, err)
 	for _, info := range list.GetExecutions() {

@@ -37,7 +37,8 @@ func (c *conversation) noteLeases(now time.Time) {
 		}
 		// What has not gone out yet is no longer true.
 		next := notice{Lease: *m.Lease}
-		c.Told[m.Name], c.Outbox.Notices = news, slices.DeleteFunc(c.Outbox.Notices, next.sameLease)
+		c.Told[m.Name] = news
+		c.Outbox.Notices = slices.DeleteFunc(c.Outbox.Notices, next.sameLease)
 		if news != "" {
 			c.Outbox.Notices = append(c.Outbox.Notices, next)
 		}

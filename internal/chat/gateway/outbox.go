@@ -76,7 +76,8 @@ func (c *conversation) speak(ctx workflow.Context) {
 		}
 		c.showing = false
 		wait := editInterval
-		if o.Misses++; sent.OK {
+		o.Misses++
+		if sent.OK {
 			o.Misses = 0
 		} else {
 			wait = max(min(time.Second<<min(o.Misses, 6), slowestRetry), sent.RetryAfter)
@@ -87,7 +88,8 @@ func (c *conversation) speak(ctx workflow.Context) {
 
 func (c *conversation) showReport(ctx workflow.Context) shown {
 	o := &c.Outbox
-	o.Stale, o.Urgent = false, false
+	o.Stale = false
+	o.Urgent = false
 	// Plans are put on record first: an approver may answer, or the gateway die,
 	// before this hears that the message has arrived.
 	asking := slices.ContainsFunc(c.Machines, func(m chat.Machine) bool { return m.Status == chat.AwaitingApproval })
@@ -120,7 +122,8 @@ func (c *conversation) recordPlans(now time.Time) (added []string) {
 	}
 	for _, digest := range chat.Render(c.Report, links{}).Plans {
 		if c.Shown[digest].IsZero() {
-			c.Shown[digest], added = now, append(added, digest)
+			c.Shown[digest] = now
+			added = append(added, digest)
 		}
 	}
 	return added

@@ -37,7 +37,8 @@ func (j *job) status(ctx context.Context) error {
 			// A machine outlives its history.
 			if inventory == nil {
 				all, err := j.Inventory(ctx)
-				if inventory = &all; err != nil {
+				inventory = &all
+				if err != nil {
 					return err
 				}
 			}

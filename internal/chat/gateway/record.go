@@ -38,7 +38,8 @@ func recordOf(info *workflowpb.WorkflowExecutionInfo) (record Record, err error)
 		return record, fmt.Errorf("reading %s: %w", info.GetExecution().GetWorkflowId(), err)
 	}
 	if info.GetCloseTime() != nil && record.Stage != chat.Done {
-		record.Stage, record.Note = chat.Done, unfollowed
+		record.Stage = chat.Done
+		record.Note = unfollowed
 	}
 	return record, nil
 }

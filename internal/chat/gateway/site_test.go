@@ -85,7 +85,8 @@ func (s *site) startServe() {
 	pool := workers.NewPool(workers.NewFactory(server.Client(), workers.Options{ConfigDir: s.ConfigDir(), LocalMaps: true, Dead: server.Dead}), server.Reclaim)
 	admin := &control.Controller{Temporal: server.Client(), Local: pool, Dead: server.Dead}
 	stop := s.background(func(ctx context.Context) error { return admin.Serve(ctx, func(control.Run) {}) })
-	s.admin, s.stopServe = admin, sync.OnceFunc(func() {
+	s.admin = admin
+	s.stopServe = sync.OnceFunc(func() {
 		stop()
 		pool.Close()
 		must(s.t, server.Close())
@@ -109,7 +110,8 @@ func (s *site) startGateway() {
 		return nil
 	})
 	s.eventually("the socket", func() bool { return bot.Listening() == nil && s.Slack.Connections() == 1 })
-	s.gateway, s.stopGateway = g, func() {
+	s.gateway = g
+	s.stopGateway = func() {
 		stopListening()
 		stopWork()
 	}
@@ -208,7 +210,8 @@ func (s *site) wantVMs(want ...string) {
 	for _, vm := range s.State().VMs {
 		names = append(names, vm.Name)
 	}
-	if slices.Sort(names); !slices.Equal(names, want) {
+	slices.Sort(names)
+	if !slices.Equal(names, want) {
 		s.t.Errorf("the VMs are %q, and should be %q", names, want)
 	}
 }

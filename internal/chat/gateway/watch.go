@@ -62,7 +62,8 @@ func (c *connection) refresh(ctx context.Context, m *chat.Machine, leased bool) 
 	}
 	run, err := c.Look(ctx, m.Name, m.RunID)
 	if errors.Is(err, control.ErrNoRun) {
-		m.Status, m.Detail = "unknown", "Temporal no longer has its run"
+		m.Status = "unknown"
+		m.Detail = "Temporal no longer has its run"
 		return nil
 	}
 	if err != nil {
@@ -102,8 +103,10 @@ func (c *connection) refreshLease(ctx context.Context, m *chat.Machine) error {
 }
 
 func setLease(m *chat.Machine, lease machine.Lease) {
-	if m.Lease = &lease; lease.State == machine.LeaseEnded {
-		m.Status, m.Address = "was "+m.Status, ""
+	m.Lease = &lease
+	if lease.State == machine.LeaseEnded {
+		m.Status = "was " + m.Status
+		m.Address = ""
 	}
 }
 
@@ -115,13 +118,17 @@ func machineOf(run control.Run) chat.Machine {
 	}
 	if run.Approval != nil {
 		approval := *run.Approval
-		if m.Approval = &approval; !run.AwaitsApproval() {
+		m.Approval = &approval
+		if !run.AwaitsApproval() {
 			approval.Plan = nil
 		}
 	}
 	switch result := run.Result; {
 	case result != nil && !run.Open:
-		m.Status, m.Phase, m.Address, m.Failure = string(result.Status), result.Phase, cmp.Or(result.Address, m.Address), result.Failure
+		m.Status = string(result.Status)
+		m.Phase = result.Phase
+		m.Address = cmp.Or(result.Address, m.Address)
+		m.Failure = result.Failure
 	case run.AwaitsApproval():
 		m.Status = chat.AwaitingApproval
 	case run.WaitingFor != "":

@@ -69,7 +69,8 @@ func Workflow(ctx workflow.Context, request Request) error {
 	c := &conversation{Request: request}
 	if c.Since.IsZero() {
 		// The first message waits a moment, so that it can already hold a plan.
-		c.Since, c.Outbox.NotBefore = workflow.GetInfo(ctx).WorkflowStartTime, workflow.Now(ctx).Add(firstDelay)
+		c.Since = workflow.GetInfo(ctx).WorkflowStartTime
+		c.Outbox.NotBefore = workflow.Now(ctx).Add(firstDelay)
 	}
 	steady, _ := workflow.NewDisconnectedContext(ctx)
 	workflow.Go(steady, c.speak)
@@ -134,7 +135,9 @@ func tooLate() *machine.Failure {
 func (c *conversation) awaitAnswer(ctx workflow.Context) error {
 	answers := workflow.GetSignalChannel(ctx, answerSignal)
 	report := c.Report
-	report.Stage, report.Note, report.ConfirmBy = chat.Done, "It was not confirmed in time, so nothing was destroyed.", time.Time{}
+	report.Stage = chat.Done
+	report.Note = "It was not confirmed in time, so nothing was destroyed."
+	report.ConfirmBy = time.Time{}
 	for {
 		left := max(c.ConfirmBy.Sub(workflow.Now(ctx)), time.Millisecond)
 		answered, err := workflow.AwaitWithTimeout(ctx, left, func() bool { return answers.Len() > 0 })
@@ -143,8 +146,11 @@ func (c *conversation) awaitAnswer(ctx workflow.Context) error {
 		}
 		var a answer
 		if answers.ReceiveAsync(&a) && a.By == c.From && !a.At.After(c.ConfirmBy) {
-			if report.Note = "Dismissed, so nothing was destroyed."; a.Yes {
-				report.Stage, report.Note, c.Since = chat.Working, "", a.At
+			report.Note = "Dismissed, so nothing was destroyed."
+			if a.Yes {
+				report.Stage = chat.Working
+				report.Note = ""
+				c.Since = a.At
 			}
 		} else if answered {
 			continue
@@ -183,7 +189,8 @@ func (c *conversation) follow(ctx workflow.Context) error {
 	}
 	if news != nil {
 		report := c.Report
-		report.Machines, report.Stage = news, stageOf(news)
+		report.Machines = news
+		report.Stage = stageOf(news)
 		c.update(ctx, report)
 	}
 	c.noteLeases(workflow.Now(ctx))
@@ -203,7 +210,8 @@ func stageOf(machines []chat.Machine) chat.Stage {
 // abandon ends the request for a reason that trying again will not change.
 func (c *conversation) abandon(ctx workflow.Context, err error) {
 	report := c.Report
-	if report.Stage = chat.Done; temporal.IsCanceledError(err) {
+	report.Stage = chat.Done
+	if temporal.IsCanceledError(err) {
 		report.Note = unfollowed
 	} else {
 		report.Failure = failureOf(err)
@@ -225,7 +233,8 @@ func failureOf(err error) *machine.Failure {
 // update takes in news, and has it shown.
 func (c *conversation) update(ctx workflow.Context, report chat.Report) {
 	c.Outbox.Urgent = c.Outbox.Urgent || asksAnew(c.Report, report) || c.Posted == chat.Posted{} && report.Stage != chat.Working
-	c.Report, c.Outbox.Stale = report, true
+	c.Report = report
+	c.Outbox.Stale = true
 	if c.Stage == chat.Done {
 		c.Ended = workflow.Now(ctx)
 	}

@@ -49,7 +49,8 @@ func call(stored notebook, token, request, body string) *httptest.ResponseRecord
 		return []Bot{{Name: "unread"}, {Name: "irc", Token: "irc-token"}, {Name: "ci", Token: "ci-token", Users: []string{"builder"}}}
 	}}.Mount(mux)
 	method, path, _ := strings.Cut(request, " ")
-	r, answer := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
+	r := httptest.NewRequest(method, path, strings.NewReader(body))
+	answer := httptest.NewRecorder()
 	r.Header.Set("Authorization", "Bearer "+token)
 	mux.ServeHTTP(answer, r)
 	return answer

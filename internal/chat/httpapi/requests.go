@@ -55,7 +55,8 @@ func (a API) create(w http.ResponseWriter, r *http.Request, bot Bot) {
 	c, status, failure := readCommand(w, r, bot)
 	wait, badWait := waitOf(r)
 	if failure == nil && badWait != nil {
-		status, failure = http.StatusBadRequest, badWait
+		status = http.StatusBadRequest
+		failure = badWait
 	}
 	if failure != nil {
 		refuse(w, status, failure)

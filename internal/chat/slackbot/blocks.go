@@ -61,9 +61,11 @@ func sections(text string) (all []string) {
 	for text != "" {
 		start, rest := chat.Cut(text, maxSection)
 		if i := strings.LastIndexByte(start, '\n'); rest != "" && i > len(start)/2 {
-			start, rest = text[:i], text[i+1:]
+			start = text[:i]
+			rest = text[i+1:]
 		}
-		all, text = append(all, start), rest
+		all = append(all, start)
+		text = rest
 	}
 	return all
 }

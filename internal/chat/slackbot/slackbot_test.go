@@ -148,9 +148,11 @@ func TestUnsignedAndOversizedRequestsReachNothing(t *testing.T) {
 		if c.secret != "" {
 			slacksim.Sign(request.Header, c.secret, time.Now().Add(-c.age), c.signed)
 		}
-		mux, answer := http.NewServeMux(), httptest.NewRecorder()
+		mux := http.NewServeMux()
+		answer := httptest.NewRecorder()
 		r.Mount(mux, r)
-		if mux.ServeHTTP(answer, request); answer.Code != c.want {
+		mux.ServeHTTP(answer, request)
+		if answer.Code != c.want {
 			t.Errorf("%s: got %d, want %d", name, answer.Code, c.want)
 		}
 	}
@@ -230,8 +232,11 @@ func TestTheLargestMessagesFitAndStayText(t *testing.T) {
 	report := func(count int, m chat.Machine) chat.Report {
 		report := chat.Report{ID: "1", Source: sourceOf("U123", ""), Stage: chat.Working, Command: chat.Command{Verb: access.Up, Profile: hostile}}
 		for i := range count {
-			m.Name, m.RunID, m.Requester = fmt.Sprint(strings.Repeat("n", 250), i), "run", machine.Person{ID: hostile, Origin: machine.SlackOrigin}
-			report.Machines, report.Command.Names = append(report.Machines, m), append(report.Command.Names, m.Name)
+			m.Name = fmt.Sprint(strings.Repeat("n", 250), i)
+			m.RunID = "run"
+			m.Requester = machine.Person{ID: hostile, Origin: machine.SlackOrigin}
+			report.Machines = append(report.Machines, m)
+			report.Command.Names = append(report.Command.Names, m.Name)
 		}
 		return report
 	}

@@ -10,7 +10,8 @@ import (
 // Explain names what keeps a minion from staying up, if the evidence shows it.
 func Explain(e guest.Evidence) (cause, remedy string, ok bool) {
 	for _, line := range slices.Backward(e.MinionLog) {
-		if cause, remedy = explainLine(line); cause != "" {
+		cause, remedy = explainLine(line)
+		if cause != "" {
 			return cause + `; its log says "` + strings.TrimSpace(line) + `"`, remedy, true
 		}
 	}

@@ -32,9 +32,13 @@ func TestBadInputNeverReachesTheGuest(t *testing.T) {
 		t.Error("a script was run")
 		return transport.Output{}
 	})
-	g, ctx, digest := linux.New(refuse, identity()), t.Context(), strings.Repeat("a", 64)
+	g := linux.New(refuse, identity())
+	ctx := t.Context()
+	digest := strings.Repeat("a", 64)
 	install := func(i guest.LinuxInstallation) error { return failed(g.Install(ctx, guest.Installation{Linux: i})) }
-	script, deb, rpm := machine.InstallFile{Path: "/s", SHA256: digest}, machine.InstallFile{Path: "/a.deb", SHA256: digest}, machine.InstallFile{Path: "/a.rpm", SHA256: digest}
+	script := machine.InstallFile{Path: "/s", SHA256: digest}
+	deb := machine.InstallFile{Path: "/a.deb", SHA256: digest}
+	rpm := machine.InstallFile{Path: "/a.rpm", SHA256: digest}
 	for mention, err := range map[string]error{
 		"not a host name":     g.Customize(ctx, guest.Customization{ComputerName: "web01; reboot"}),
 		"Linux time zone":     g.Customize(ctx, guest.Customization{TimeZone: "../../../etc/shadow"}),

@@ -127,7 +127,8 @@ func installCall(i guest.LinuxInstallation) (c call, files []machine.InstallFile
 	if _, query, _ := strings.Cut(i.Script.URL, "?"); query != "" {
 		c.secrets = append(c.secrets, query)
 	}
-	c.operation, c.arguments = "install", request.with("url", i.Script.URL).with("tmp_dir", i.TmpDir).with("run", i.Run)
+	c.operation = "install"
+	c.arguments = request.with("url", i.Script.URL).with("tmp_dir", i.TmpDir).with("run", i.Run)
 	return c, files, nil
 }
 
@@ -140,9 +141,11 @@ func installFiles(i guest.LinuxInstallation) (kind string, files []machine.Insta
 	case scripted && len(i.Packages) > 0:
 		return refuse("there are both a script and packages to install Salt with")
 	case scripted:
-		kind, files = "script", []machine.InstallFile{i.Script}
+		kind = "script"
+		files = []machine.InstallFile{i.Script}
 	case len(i.Packages) > 0:
-		kind, files = strings.TrimPrefix(path.Ext(i.Packages[0].Path), "."), i.Packages
+		kind = strings.TrimPrefix(path.Ext(i.Packages[0].Path), ".")
+		files = i.Packages
 	default:
 		return "none", nil, nil
 	}

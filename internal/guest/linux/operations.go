@@ -172,6 +172,7 @@ func (g *Guest) Diagnose(ctx context.Context, masters guest.MasterPorts) (guest.
 	}
 	var evidence guest.Evidence
 	err := g.run(ctx, call{operation: "diagnose", arguments: request}, &evidence)
-	evidence.MinionLog, evidence.InstallerLog = reply.LogTail(evidence.MinionLog, logLines), reply.LogTail(evidence.InstallerLog, logLines)
+	evidence.MinionLog = reply.LogTail(evidence.MinionLog, logLines)
+	evidence.InstallerLog = reply.LogTail(evidence.InstallerLog, logLines)
 	return evidence, err
 }

@@ -57,7 +57,8 @@ func encode(c call, expect machine.Identity) (io.Reader, error) {
 		header = header.with("mac", strings.ToLower(mac))
 	}
 	for _, argument := range slices.Concat(header, c.arguments) {
-		name, value := argument[0], argument[1]
+		name := argument[0]
+		value := argument[1]
 		if strings.ContainsRune(value, 0) {
 			return nil, machine.Fail(machine.BadInput, "a value for the guest (%s of %s) has a NUL character, which a shell cannot hold", name, c.operation).
 				WithRemedy("Remove it from the profile.")

@@ -116,7 +116,8 @@ type ownSettings struct {
 }
 
 func readOwnSettings(found Found) (ownSettings, error) {
-	salt, files := found.Salt, found.Files
+	salt := found.Salt
+	files := found.Files
 	own := ownSettings{config: newSettings(), overlay: newSettings(), grains: newSettings()}
 	own.config.set("master", text("salt"))
 	own.config.set("id", text(salt.MinionID))

@@ -63,14 +63,16 @@ func parseSettings(name, content string) (settings, error) {
 
 // expand copies node without aliases, so that any part of it can stand alone.
 func expand(node *yaml.Node, depth int, budget *int) (*yaml.Node, bool) {
-	if *budget--; *budget < 0 || depth > maxSettingsDepth {
+	*budget--
+	if *budget < 0 || depth > maxSettingsDepth {
 		return nil, false
 	}
 	if node.Kind == yaml.AliasNode {
 		return expand(node.Alias, depth, budget)
 	}
 	expanded := *node
-	expanded.Anchor, expanded.Content = "", nil
+	expanded.Anchor = ""
+	expanded.Content = nil
 	for _, child := range node.Content {
 		child, ok := expand(child, depth+1, budget)
 		if !ok {
@@ -123,7 +125,9 @@ func (s settings) replace(other settings) {
 func (s settings) changedBy(over settings) settings {
 	changes := newSettings()
 	for pair := range slices.Chunk(over.node.Content, 2) {
-		key, value, old := pair[0], pair[1], s.get(pair[0].Value)
+		key := pair[0]
+		value := pair[1]
+		old := s.get(pair[0].Value)
 		if old != nil && old.Kind == yaml.MappingNode && value.Kind == yaml.MappingNode {
 			inner := settings{old}.changedBy(settings{value})
 			if inner.empty() {

@@ -29,7 +29,8 @@ func ScrubStderr(text string, secrets []string) string {
 func LogTail(lines []string, n int, secrets ...string) []string {
 	var tail []string
 	for _, line := range lines {
-		if line = Scrub(line, secrets); line != "" {
+		line = Scrub(line, secrets)
+		if line != "" {
 			tail = append(tail, line)
 		}
 	}

@@ -24,7 +24,8 @@ func Explain(e guest.Evidence) (cause, remedy string, ok bool) {
 		return fmt.Sprintf("Windows could not log the service on as %s (error %d)", account, e.Service.StartError), logonRemedy(account), true
 	}
 	for _, line := range slices.Backward(e.MinionLog) {
-		if cause, remedy = explainLine(line, account, e.Version); cause != "" {
+		cause, remedy = explainLine(line, account, e.Version)
+		if cause != "" {
 			return cause + `; its log says "` + strings.TrimSpace(line) + `"`, remedy, true
 		}
 	}
@@ -68,9 +69,11 @@ func groupLookupRemedy(number int, version string) string {
 	var upgrade string
 	switch number {
 	case errAccessDenied, errRPCUnavailable, errNoController:
-		fixed, upgrade = 3000, "Salt 3000 or later, which survives this error"
+		fixed = 3000
+		upgrade = "Salt 3000 or later, which survives this error"
 	case errNoSuchDomain:
-		fixed, upgrade = 3006, "Salt 3006 or later (3003 probably survives this error too)"
+		fixed = 3006
+		upgrade = "Salt 3006 or later (3003 probably survives this error too)"
 	}
 	if v := parseRelease(version); upgrade != "" && (v == nil || v.before(fixed)) {
 		return fmt.Sprintf("Set win_installer to %s. Otherwise %s, %s.", upgrade, access, skipLookupRemedy)

@@ -109,6 +109,7 @@ func (g *Guest) MinionService(ctx context.Context) (guest.Service, error) {
 func (g *Guest) Diagnose(ctx context.Context, masters guest.MasterPorts) (guest.Evidence, error) {
 	var evidence guest.Evidence
 	err := g.run(ctx, call{operation: "diagnose", arguments: masters}, &evidence)
-	evidence.MinionLog, evidence.InstallerLog = reply.LogTail(evidence.MinionLog, 40), reply.LogTail(evidence.InstallerLog, 40)
+	evidence.MinionLog = reply.LogTail(evidence.MinionLog, 40)
+	evidence.InstallerLog = reply.LogTail(evidence.InstallerLog, 40)
 	return evidence, err
 }

@@ -138,7 +138,8 @@ func (f *installerFile) Read(p []byte) (int, error) {
 	n, err := f.file.Read(p)
 	f.sum.Write(p[:n])
 	before := f.sent
-	if f.sent += int64(n); f.sent/megabyte != before/megabyte {
+	f.sent += int64(n)
+	if f.sent/megabyte != before/megabyte {
 		f.report(f.sent)
 	}
 	if err == nil {

@@ -65,7 +65,8 @@ func (c *Client) reboot(ctx context.Context, r *record, progress *machine.PowerP
 		case !r.Running:
 			return machine.Fail(machine.HypervisorRefused, "VM %d (%s) is %s, so it cannot be rebooted", r.id, r.Name, r.PowerState()).WithRemedy("Start it instead.")
 		case !progress.Prepared:
-			progress.Prepared, progress.Before = true, last
+			progress.Prepared = true
+			progress.Before = last
 		case r.unlocked() != nil:
 			return r.unlocked()
 		default:

@@ -22,7 +22,10 @@ func (c *Client) Adopt(ctx context.Context, vm machine.VM, marker machine.Marker
 		case r.unlocked() != nil:
 			return machine.VM{}, r.unlocked()
 		}
-		marker.Version, marker.VMID, marker.UUID, marker.Adopted = machine.MarkerVersion, r.ID, r.Identity.UUID, true
+		marker.Version = machine.MarkerVersion
+		marker.VMID = r.ID
+		marker.UUID = r.Identity.UUID
+		marker.Adopted = true
 		description, err := describe(r.config["description"], marker)
 		if err != nil {
 			return machine.VM{}, err

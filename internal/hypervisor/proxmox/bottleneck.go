@@ -29,7 +29,8 @@ func (c *Client) bottleneck(ctx context.Context, spec machine.Spec) (string, err
 	if err != nil {
 		return "", err
 	}
-	id, node := cmp.Or(p.Storage, template.mainStorage()), cmp.Or(p.Node, template.node)
+	id := cmp.Or(p.Storage, template.mainStorage())
+	node := cmp.Or(p.Node, template.node)
 	if id == "" {
 		return fmt.Sprintf("node %s at %s", node, c.address), nil
 	}
@@ -48,7 +49,8 @@ func (r *record) mainStorage() (id string) {
 	largest := int64(-1)
 	for _, key := range slices.Sorted(maps.Keys(r.config)) {
 		if drive := parseDrive(r.config[key]); isDrive(key) && drive.isDisk() && drive.storage() != "" && sizeOf(drive) > largest {
-			id, largest = drive.storage(), sizeOf(drive)
+			id = drive.storage()
+			largest = sizeOf(drive)
 		}
 	}
 	return id

@@ -59,7 +59,8 @@ func (c *Client) checkVersion(ctx context.Context, f *findings) error {
 		return err
 	}
 	major, _, _ := strings.Cut(reply.Version, ".")
-	if f.version = scalar(major).number(); f.version < oldestVersion {
+	f.version = scalar(major).number()
+	if f.version < oldestVersion {
 		return machine.Fail(machine.HypervisorRefused, "%s reports version %q, and Muster needs Proxmox VE %d or later", c.endpoint.URL, reply.Version, oldestVersion).
 			WithRemedy("Upgrade the cluster, or check `url` and `port` in the provider.")
 	}

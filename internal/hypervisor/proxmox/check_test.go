@@ -37,9 +37,18 @@ func TestCheckNamesWhatIsWrong(t *testing.T) {
 			{func(p *machine.Proxmox) { p.Storage = "cehp" }, machine.PlacementInvalid, `did you mean "ceph"`},
 			{func(p *machine.Proxmox) { p.Storage = "fast" }, machine.PlacementInvalid, "on node pve1"},
 			{func(p *machine.Proxmox) { p.Pool = "desktop" }, machine.PlacementInvalid, `did you mean "desktops"`},
-			{func(p *machine.Proxmox) { p.Full, p.Storage = nil, "ceph" }, machine.PlacementInvalid, "`storage`"},
-			{func(p *machine.Proxmox) { p.Full, p.Format = new(false), "raw" }, machine.PlacementInvalid, "clone_format"},
-			{func(p *machine.Proxmox) { p.Full, p.Node = nil, "pve2" }, machine.PlacementInvalid, "not shared"},
+			{func(p *machine.Proxmox) {
+				p.Full = nil
+				p.Storage = "ceph"
+			}, machine.PlacementInvalid, "`storage`"},
+			{func(p *machine.Proxmox) {
+				p.Full = new(false)
+				p.Format = "raw"
+			}, machine.PlacementInvalid, "clone_format"},
+			{func(p *machine.Proxmox) {
+				p.Full = nil
+				p.Node = "pve2"
+			}, machine.PlacementInvalid, "not shared"},
 			{func(p *machine.Proxmox) { p.IDRange.First = 5 }, machine.BadInput, "vmid_range"},
 			{func(p *machine.Proxmox) { p.Description = strings.Repeat("x", 7000) }, machine.BadInput, "clone_description"},
 			{settings("scsi1", "locl:8"), machine.PlacementInvalid, "`scsi1`"},
@@ -78,7 +87,8 @@ func TestCheckKnowsVersions(t *testing.T) {
 	old := pvesim.User{Name: "old@pve", Password: password, Grants: pvesim.PoolScoped(8, "desktops", templateID)}
 	delete(old.Grants, "/sdn")
 	l := newLab(t, pvesim.Config{Version: 9, Users: []pvesim.User{old}})
-	l.endpoint.Login.Username, l.pool = old.Name, "desktops"
+	l.endpoint.Login.Username = old.Name
+	l.pool = "desktops"
 	l.client = l.connect()
 	_, err = l.check(func(p *machine.Proxmox) { p.Node = "pve2" })
 	wantFailure(t, err, machine.PermissionDenied, "VM.GuestAgent.Audit", "VM.Migrate", "/pool/desktops")
@@ -98,7 +108,10 @@ func TestCheckKnowsWhatEachStepTakes(t *testing.T) {
 		return l
 	}
 	onCeph := func(key, value string) func(*machine.Proxmox) {
-		return func(p *machine.Proxmox) { p.Storage, p.Settings = "ceph", map[string]string{key: value} }
+		return func(p *machine.Proxmox) {
+			p.Storage = "ceph"
+			p.Settings = map[string]string{key: value}
+		}
 	}
 	_, err := narrow(7).check(onCeph("ipconfig0", "ip=dhcp"))
 	wantFailure(t, err, machine.PermissionDenied, "VM.Config.Network")
@@ -110,7 +123,10 @@ func TestCheckKnowsWhatEachStepTakes(t *testing.T) {
 	wantFailure(t, err, machine.PermissionDenied, "VM.Config.Disk")
 	_, err = l.check(onCeph("ide0", "none,media=cdrom"))
 	wantFailure(t, err, machine.PermissionDenied, "VM.Config.CDROM")
-	_, err = l.check(func(p *machine.Proxmox) { p.Node, p.Storage = "pve2", "fast" })
+	_, err = l.check(func(p *machine.Proxmox) {
+		p.Node = "pve2"
+		p.Storage = "fast"
+	})
 	wantFailure(t, err, machine.PermissionDenied, "VM.Config.Disk", "Datastore.AllocateSpace on /storage/local")
 }
 

@@ -94,7 +94,8 @@ func sawSucceed(progress *machine.CloneProgress, r *record) bool {
 // progress.Task is set only in the second case, and progress.VMID alone names an
 // id whose fate is unknown.
 func (c *Client) followTask(ctx context.Context, progress *machine.CloneProgress) error {
-	t, id := task(progress.Task), scalar(progress.VMID).number()
+	t := task(progress.Task)
+	id := scalar(progress.VMID).number()
 	state, exit, err := c.longTaskStatus(ctx, t)
 	switch {
 	case err != nil || state == taskSucceeded:
@@ -123,7 +124,8 @@ func (c *Client) followTask(ctx context.Context, progress *machine.CloneProgress
 		c.blockedIDs.Set(id, leftover[1])
 		attempt.Warn(ctx, "id %d was passed over, because an earlier VM left the volume %s", id, leftover[1])
 	} else if !contended(exit) {
-		if progress.FailedTasks++; progress.FailedTasks >= maxFailedTasks {
+		progress.FailedTasks++
+		if progress.FailedTasks >= maxFailedTasks {
 			return failure
 		}
 	}
@@ -147,14 +149,17 @@ func (c *Client) startClone(ctx context.Context, s *survey, marker machine.Marke
 	if err != nil {
 		return err
 	}
-	marker.VMID, marker.UUID, marker.Phase = strconv.Itoa(id), "", ""
+	marker.VMID = strconv.Itoa(id)
+	marker.UUID = ""
+	marker.Phase = ""
 	text := withoutMarkers(cmp.Or(s.spec.Proxmox.Description, template.config["description"]))
 	if request["description"], err = describe(clip(text, maxUserText), marker); err != nil {
 		return err
 	}
 	request["newid"] = marker.VMID
 
-	progress.Task, progress.VMID = "", marker.VMID
+	progress.Task = ""
+	progress.VMID = marker.VMID
 	err = c.call(ctx, http.MethodPost, template.path()+"/clone", request, &progress.Task)
 	if status := statusOf(err); status != 0 && status <= http.StatusInternalServerError {
 		progress.VMID = "" // plainly refused, rather than unanswered
@@ -205,7 +210,8 @@ func (c *Client) confirm(ctx context.Context, r *record, phase machine.Phase) (m
 		return machine.VM{}, machine.Fail(machine.CloneFailed, "VM %d has no SMBIOS UUID to be known by", r.id).
 			WithRemedy("Give it one under Options in Proxmox, or remove it; then run the command again.")
 	}
-	r.Marker.UUID, r.Marker.Phase = r.Identity.UUID, phase
+	r.Marker.UUID = r.Identity.UUID
+	r.Marker.Phase = phase
 	description, err := describe(r.config["description"], *r.Marker)
 	if err != nil {
 		return machine.VM{}, err

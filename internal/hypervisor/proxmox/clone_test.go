@@ -22,7 +22,9 @@ func TestIDSequenceNeverChanges(t *testing.T) {
 func TestCloneIsMarkedAndMadeOnce(t *testing.T) {
 	asEachAccount(t, func(t *testing.T, l *lab) {
 		spec := l.spec("web1")
-		spec.Proxmox.Storage, spec.Proxmox.Format, spec.Proxmox.Snapshot = "ceph", "qcow2", "base"
+		spec.Proxmox.Storage = "ceph"
+		spec.Proxmox.Format = "qcow2"
+		spec.Proxmox.Snapshot = "base"
 		vm := l.build(spec)
 		truth := l.only("web1")
 		equal(t, "id", l.ids(spec)[0], truth.ID)
@@ -56,7 +58,8 @@ func TestParallelClonesNeitherShareNorStealAnID(t *testing.T) {
 		for i := range 6 {
 			r := l.run(l.spec(fmt.Sprint("web", i)))
 			r.spec.Proxmox.IDRange = machine.IDRange{First: 200, Last: 205}
-			runs, steps = append(runs, r), append(steps, r.step)
+			runs = append(runs, r)
+			steps = append(steps, r.step)
 		}
 		together(t, steps...)
 		for _, r := range runs {
@@ -70,7 +73,8 @@ func TestParallelClonesNeitherShareNorStealAnID(t *testing.T) {
 
 func TestLoserOfAnIDRaceTakesTheNextID(t *testing.T) {
 	asEachAccount(t, func(t *testing.T, l *lab) {
-		loser, winner := l.run(l.spec("web1")), l.run(l.spec("web2"))
+		loser := l.run(l.spec("web1"))
+		winner := l.run(l.spec("web2"))
 		ids := l.ids(loser.spec)
 		winner.spec.Proxmox.VMID = ids[0]
 		late := l.holdAt(pvesim.Accepted, loser)
@@ -96,7 +100,8 @@ func TestSecondRunJoinsACloneAtAnyStage(t *testing.T) {
 			spec := l.spec("web-" + string(stage))
 			spec.Proxmox.Pool = "desktops"
 			before := len(l.callsTo("/clone"))
-			first, second := l.run(spec), l.run(spec)
+			first := l.run(spec)
+			second := l.run(spec)
 			hold := l.holdAt(stage, first)
 			wantWait(t, second.step())
 			_, err := l.client.Find(t.Context(), spec, owner)
@@ -111,7 +116,9 @@ func TestSecondRunJoinsACloneAtAnyStage(t *testing.T) {
 
 func TestRunsStartedTogetherEndWithOneVM(t *testing.T) {
 	asEachAccount(t, func(t *testing.T, l *lab) {
-		a, b, c := l.run(l.spec("web1")), l.run(l.spec("web1")), l.run(l.spec("web1"))
+		a := l.run(l.spec("web1"))
+		b := l.run(l.spec("web1"))
+		c := l.run(l.spec("web1"))
 		together(t, a.step, b.step, c.step)
 		id := strconv.Itoa(l.only("web1").ID)
 		equal(t, "ids", []string{id, id, id}, []string{a.vm.ID, b.vm.ID, c.vm.ID})
@@ -141,7 +148,8 @@ func TestSurplusCloneIsRemoved(t *testing.T) {
 			spec := l.spec(fmt.Sprint("web-", secondFinishesFirst))
 			ids := l.ids(spec)
 			l.add(pvesim.VM{ID: ids[0], Name: "other"})
-			first, second := l.run(spec), l.run(spec)
+			first := l.run(spec)
+			second := l.run(spec)
 			hold := l.holdAt(pvesim.Accepted, first)
 			must(t, l.DeleteVM(ids[0]))
 			if secondFinishesFirst {
@@ -209,7 +217,10 @@ func TestKilledCloneIsReportedAndNotSkipped(t *testing.T) {
 		wantFailure(t, poll(l.run(spec).step), machine.VMLocked, fmt.Sprint("qm unlock ", l.ids(spec)[0]))
 		equal(t, "clones", 1, len(l.callsTo("/clone")))
 		if l.pool == "" {
-			wantFailure(t, poll(func() error { _, err := l.client.Find(t.Context(), spec, owner); return err }), machine.VMLocked)
+			wantFailure(t, poll(func() error {
+				_, err := l.client.Find(t.Context(), spec, owner)
+				return err
+			}), machine.VMLocked)
 		}
 	})
 }
@@ -218,7 +229,8 @@ func TestSlowCloneShowsProgressAndIsNoStaleLock(t *testing.T) {
 	asEachAccount(t, func(t *testing.T, l *lab) {
 		spec := l.spec("web1")
 		spec.Policy.StaleLock = 0
-		first, second := l.run(spec), l.run(spec)
+		first := l.run(spec)
+		second := l.run(spec)
 		hold := l.holdAt(pvesim.Named, first)
 		if wait := wantWait(t, first.step()); !strings.HasSuffix(wait.For, "(90%)") {
 			t.Errorf("waiting for %q", wait.For)
@@ -270,7 +282,9 @@ func TestCloneToAnotherNode(t *testing.T) {
 			migrates             bool
 		}{{911, "", "ceph", false}, {911, "local", "local", true}, {templateID, "", "local", true}, {templateID, "fast", "fast", true}} {
 			spec := l.spec(fmt.Sprint("web", i))
-			spec.Proxmox.TemplateID, spec.Proxmox.Node, spec.Proxmox.Storage = test.template, "pve2", test.storage
+			spec.Proxmox.TemplateID = test.template
+			spec.Proxmox.Node = "pve2"
+			spec.Proxmox.Storage = test.storage
 			before := len(l.callsTo("/migrate"))
 			// Every look is by a run that remembers nothing.
 			must(t, poll(func() error { return (&run{client: l.client, spec: spec, t: t}).step() }))

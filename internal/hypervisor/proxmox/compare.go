@@ -59,7 +59,8 @@ func (r *record) liveChanges(settings map[string]string) []machine.Change {
 			continue
 		}
 		if drift.IsPrivateOnProxmox(key) || key == "sshkeys" {
-			have, want = "one value", "another"
+			have = "one value"
+			want = "another"
 		}
 		changes = append(changes, machine.Change{Key: key, From: have, To: want})
 	}
@@ -135,7 +136,8 @@ func cannotUndo(change machine.Change, settings map[string]string) bool {
 
 // keepsDisk reports whether the volume that one setting made is not what another asks for.
 func keepsDisk(key, from, to string) bool {
-	before, after := parseDrive(from), parseDrive(to)
+	before := parseDrive(from)
+	after := parseDrive(to)
 	if before["media"] == "cdrom" || before.isCloudInitDrive() {
 		return false
 	}

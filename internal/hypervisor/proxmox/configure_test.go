@@ -56,7 +56,8 @@ func TestEverySettingArrivesOnce(t *testing.T) {
 func TestDiskIsAllocatedOnceDespiteARaceOrALostReply(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, l *lab) {
 		spec := l.spec("web1")
-		vm, other := l.build(spec), l.connect()
+		vm := l.build(spec)
+		other := l.connect()
 		spec.Proxmox.Settings = map[string]string{"scsi1": "local:10"}
 		l.justBefore(http.MethodPut, "/config", func() {
 			if err := other.Configure(t.Context(), vm, spec); err != nil {

@@ -28,7 +28,8 @@ func (c *Client) Find(ctx context.Context, spec machine.Spec, owner string) ([]m
 		err := c.awaitClones(ctx, s, &progress)
 
 		c.mu.Lock()
-		if delete(c.idleLocks, key); !progress.IdleLockSince.IsZero() {
+		delete(c.idleLocks, key)
+		if !progress.IdleLockSince.IsZero() {
 			c.idleLocks[key] = progress.IdleLockSince
 		}
 		c.mu.Unlock()

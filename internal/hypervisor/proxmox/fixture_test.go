@@ -94,7 +94,8 @@ func asEachAccount(t *testing.T, test func(*testing.T, *lab)) {
 
 func newLab(t *testing.T, config pvesim.Config) *lab {
 	t.Helper()
-	config.Nodes, config.Pools = []string{"pve1", "pve2"}, append(config.Pools, "desktops", "servers")
+	config.Nodes = []string{"pve1", "pve2"}
+	config.Pools = append(config.Pools, "desktops", "servers")
 	config.Storages = []pvesim.Storage{{ID: "local"}, {ID: "ceph", Shared: true}, {ID: "fast", Nodes: []string{"pve2"}}}
 	config.SchemaFile = os.Getenv("MUSTER_PVE_SCHEMA")
 	// Names never catch up by themselves, which is the worst that the lag can do.
@@ -136,7 +137,8 @@ func newLab(t *testing.T, config pvesim.Config) *lab {
 }
 
 func (l *lab) confined() *lab {
-	l.endpoint.Token, l.pool = machine.SecretRef{File: "token"}, "desktops"
+	l.endpoint.Token = machine.SecretRef{File: "token"}
+	l.pool = "desktops"
 	l.client = l.connect()
 	return l
 }
@@ -149,7 +151,10 @@ func (l *lab) connect() *Client {
 	return client
 }
 
-func (l *lab) add(vm pvesim.VM) { l.t.Helper(); must(l.t, l.AddVM(vm)) }
+func (l *lab) add(vm pvesim.VM) {
+	l.t.Helper()
+	must(l.t, l.AddVM(vm))
+}
 
 // justBefore runs act once, ahead of the next request of that kind.
 func (l *lab) justBefore(method, pathSuffix string, act func()) {
@@ -214,7 +219,10 @@ func (l *lab) holdAt(stage pvesim.Stage, r *run) *pvesim.Hold {
 	return hold
 }
 
-func (l *lab) build(spec machine.Spec) machine.VM { l.t.Helper(); return l.run(spec).finish() }
+func (l *lab) build(spec machine.Spec) machine.VM {
+	l.t.Helper()
+	return l.run(spec).finish()
+}
 
 // named returns the truth about the VMs with that name.
 func (l *lab) named(name string) []pvesim.VM {

@@ -30,15 +30,18 @@ func candidates(spec machine.Spec, owner string) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	first, last := p.IDRange.First, p.IDRange.Last
+	first := p.IDRange.First
+	last := p.IDRange.Last
 	if p.VMID != 0 {
-		first, last = p.VMID, p.VMID
+		first = p.VMID
+		last = p.VMID
 	}
 	if first < minID || last > maxID || first > last {
 		return nil, machine.Fail(machine.BadInput, "VM ids %d to %d are not a range within %d to %d", first, last, minID, maxID).
 			WithRemedy("Correct `vmid` in the profile, or `vmid_range` in the `muster:` block.")
 	}
-	size, length := last-first+1, shortSequence
+	size := last - first + 1
+	length := shortSequence
 	if size <= crowdedRange {
 		length = min(size, longSequence)
 	}

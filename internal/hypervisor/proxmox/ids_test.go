@@ -15,7 +15,8 @@ func TestSuccessorGetsAnotherID(t *testing.T) {
 		ids := l.ids(spec)
 		must(t, l.destroy(l.build(spec), spec))
 
-		a, b := l.run(spec), l.run(spec)
+		a := l.run(spec)
+		b := l.run(spec)
 		together(t, a.step, b.step)
 		equal(t, "id", ids[1], l.only("web1").ID)
 		equal(t, "the runs' VMs", a.vm.ID, b.vm.ID)

@@ -86,13 +86,16 @@ func (c *Client) queryConfig(ctx context.Context, node string, id int, query par
 	for key, text := range raw {
 		var value scalar
 		_ = value.UnmarshalJSON(text) // it takes anything
-		r.config[key], r.numeric[key] = string(value), text[0] == '-' || text[0] >= '0' && text[0] <= '9'
+		r.config[key] = string(value)
+		r.numeric[key] = text[0] == '-' || text[0] >= '0' && text[0] <= '9'
 		r.CloudInit = r.CloudInit || isDrive(key) && parseDrive(string(value)).isCloudInitDrive()
 	}
 	if r.config["digest"] == "" {
 		return nil, fmt.Errorf("the configuration of VM %d came without a digest", id)
 	}
-	r.ID, r.Name, r.Template = strconv.Itoa(id), r.config["name"], truthy(r.config["template"])
+	r.ID = strconv.Itoa(id)
+	r.Name = r.config["name"]
+	r.Template = truthy(r.config["template"])
 	r.Protected = truthy(r.config["protection"])
 	r.Identity.UUID = strings.ToLower(parseProperties(r.config["smbios1"])["uuid"])
 	for n := range maxNICs {

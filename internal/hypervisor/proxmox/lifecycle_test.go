@@ -109,7 +109,8 @@ func TestRetire(t *testing.T) {
 		spec := l.spec("web1")
 		vm := l.build(spec)
 		l.powerOn(vm)
-		id, notes := l.only("web1").ID, l.only("web1").Config["description"]
+		id := l.only("web1").ID
+		notes := l.only("web1").Config["description"]
 		retire := func() error { return l.client.Retire(t.Context(), vm, spec) }
 
 		must(t, l.SetConfig(id, "description", "disowned"))
@@ -142,7 +143,8 @@ func TestChangesRefuseAVMThatIsNoLongerOurs(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, l *lab) {
 		spec := l.spec("web1")
 		vm := l.build(spec)
-		id, calls := l.only("web1").ID, len(l.Calls())
+		id := l.only("web1").ID
+		calls := len(l.Calls())
 		must(t, l.CopyVM(id, 400, "copy"))
 
 		must(t, l.SetConfig(id, "description", "disowned"))

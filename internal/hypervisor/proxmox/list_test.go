@@ -24,10 +24,12 @@ func wantOutage(t *testing.T, err error, mention string) {
 
 func TestListFollowsVMsThatMoveOrVanish(t *testing.T) {
 	asEachAccount(t, func(t *testing.T, l *lab) {
-		kept, doomed := l.build(l.spec("web1")), l.build(l.spec("web2"))
+		kept := l.build(l.spec("web1"))
+		doomed := l.build(l.spec("web2"))
 		l.powerOn(kept)
 		kept.Running = true
-		keptID, doomedID := l.only("web1").ID, l.only("web2").ID
+		keptID := l.only("web1").ID
+		doomedID := l.only("web2").ID
 		must(t, l.CopyVM(keptID, 400, "copy"))
 		l.add(pvesim.VM{ID: 401, Name: "damaged", Pool: l.pool, Config: map[string]string{"description": "<!-- muster-marker { -->"}})
 

@@ -58,8 +58,10 @@ func (c *Client) resources(ctx context.Context) (*listing, error) {
 		}
 		l := &listing{rows: make(map[int]resource, len(rows)), named: make(map[string][]int, len(rows))}
 		for _, row := range rows {
-			id, name := row.ID.number(), strings.ToLower(string(row.Name))
-			if l.rows[id] = row; row.nameless() {
+			id := row.ID.number()
+			name := strings.ToLower(string(row.Name))
+			l.rows[id] = row
+			if row.nameless() {
 				l.nameless = append(l.nameless, id)
 			} else {
 				l.named[name] = append(l.named[name], id)

@@ -67,7 +67,8 @@ func TestUnreadableMarkerIsNeverOverwritten(t *testing.T) {
 
 func TestMarkKeepsAConcurrentChange(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, l *lab) {
-		vm, other := l.build(l.spec("web1")), l.connect()
+		vm := l.build(l.spec("web1"))
+		other := l.connect()
 		l.justBefore(http.MethodPut, "/config", func() {
 			if _, err := other.Mark(t.Context(), vm, func(m *machine.Marker) { m.Key = "k" }); err != nil {
 				t.Error(err)

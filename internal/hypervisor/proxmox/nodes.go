@@ -21,13 +21,15 @@ func (c *Client) Nodes(ctx context.Context, _ machine.Spec, detailed bool) ([]ma
 	if rows == nil {
 		return nil, errNoList
 	}
-	listed, fields := map[int]resource{}, map[int]json.RawMessage{}
+	listed := map[int]resource{}
+	fields := map[int]json.RawMessage{}
 	for _, raw := range rows {
 		var row resource
 		if err := json.Unmarshal(raw, &row); err != nil {
 			return nil, fmt.Errorf("reading the list of VMs: %w", err)
 		}
-		listed[row.ID.number()], fields[row.ID.number()] = row, raw
+		listed[row.ID.number()] = row
+		fields[row.ID.number()] = raw
 	}
 	return readAll(ctx, c, listed, func(r *record) (machine.Node, bool) {
 		node := r.asNode(listed[r.id])
@@ -41,7 +43,8 @@ func (c *Client) Nodes(ctx context.Context, _ machine.Spec, detailed bool) ([]ma
 func (r *record) asNode(row resource) machine.Node {
 	node := machine.Node{VM: r.VM, Image: r.ID, Size: strconv.Itoa(row.Disk.number()), State: "stopped"}
 	if r.isContainer() {
-		node.Running, node.Template = row.Status == "running", row.Template.truthy()
+		node.Running = row.Status == "running"
+		node.Template = row.Template.truthy()
 	}
 	if node.Running {
 		node.State = "running"
@@ -78,6 +81,9 @@ func (r *record) details(row json.RawMessage, state string) map[string]any {
 	}
 	details := map[string]any{}
 	_ = json.Unmarshal(row, &details) // it has been read as an object before
-	details["name"], details["node"], details["status"], details["config"] = r.Name, r.node, state, config
+	details["name"] = r.Name
+	details["node"] = r.node
+	details["status"] = state
+	details["config"] = config
 	return details
 }

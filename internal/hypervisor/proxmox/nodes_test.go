@@ -35,7 +35,8 @@ func TestBottleneckHasANodeUnlessTheStorageIsShared(t *testing.T) {
 		"storage local on pve1": {}, "storage ceph": {"pve2", "ceph"}, "storage fast on pve2": {"pve2", "fast"},
 	} {
 		spec := l.spec("web1")
-		spec.Proxmox.Node, spec.Proxmox.Storage = place[0], place[1]
+		spec.Proxmox.Node = place[0]
+		spec.Proxmox.Storage = place[1]
 		got, err := l.client.Bottleneck(t.Context(), spec)
 		must(t, err)
 		equal(t, "bottleneck", want+" at "+strings.TrimPrefix(l.endpoint.URL, "https://"), got)

@@ -148,7 +148,8 @@ func (c *Client) place(ctx context.Context, s *survey, r *record, progress *mach
 	if err := c.call(ctx, http.MethodPost, r.path()+"/migrate", request, &started); err != nil {
 		return c.unlessGone(ctx, r, err)
 	}
-	progress.Task, progress.VMID = started, r.ID
+	progress.Task = started
+	progress.VMID = r.ID
 	return moveUnderWay(r.id)
 }
 

@@ -87,7 +87,8 @@ func (f *findings) needs(via route, settings rights) []need {
 		destinations = []string{via.storage}
 	} else if p.Storage != "" {
 		// The disks are copied beside the template's, and change storage as they migrate.
-		destinations, onVM.privileges = append(destinations, p.Storage), append(onVM.privileges, "VM.Config.Disk")
+		destinations = append(destinations, p.Storage)
+		onVM.privileges = append(onVM.privileges, "VM.Config.Disk")
 	}
 	needs := []need{{[]string{fmt.Sprint("/vms/", p.TemplateID)}, []string{"VM.Clone"}}, onVM}
 	for _, id := range destinations {

@@ -112,11 +112,13 @@ func parseNIC(list string) properties {
 	p := parseProperties(list).unname("model")
 	for _, model := range strings.Fields(nicModels) {
 		if mac, ok := p[model]; ok {
-			p[""], p["macaddr"] = model, mac
+			p[""] = model
+			p["macaddr"] = mac
 			delete(p, model)
 		}
 	}
-	if p["macaddr"] = strings.ToUpper(p["macaddr"]); p["macaddr"] == "" {
+	p["macaddr"] = strings.ToUpper(p["macaddr"])
+	if p["macaddr"] == "" {
 		delete(p, "macaddr")
 	}
 	return p

@@ -74,7 +74,8 @@ func (c *Client) credentials(ctx context.Context, rejected *credentials) (*crede
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	s.current, s.failure = creds, err
+	s.current = creds
+	s.failure = err
 	s.logins.Add(1)
 	return creds, err
 }

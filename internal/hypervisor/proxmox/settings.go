@@ -79,7 +79,8 @@ func differences(config, settings map[string]string) params {
 	var deletions []string
 	for key, want := range settings {
 		if key == "cdrom" {
-			key, want = "ide2", parseDrive(want).with(properties{"media": "cdrom"}).String()
+			key = "ide2"
+			want = parseDrive(want).with(properties{"media": "cdrom"}).String()
 		}
 		switch {
 		case key == "delete":
@@ -94,7 +95,8 @@ func differences(config, settings map[string]string) params {
 		}
 	}
 	deletions = slices.DeleteFunc(deletions, func(key string) bool { return config[key] == "" })
-	if slices.Sort(deletions); len(deletions) > 0 {
+	slices.Sort(deletions)
+	if len(deletions) > 0 {
 		changes["delete"] = strings.Join(deletions, ",")
 	}
 	return changes
@@ -181,7 +183,8 @@ func formatSize(bytes int64) string {
 		if bytes%1024 != 0 {
 			break
 		}
-		bytes, unit = bytes/1024, string(next)
+		bytes = bytes / 1024
+		unit = string(next)
 	}
 	return strconv.FormatInt(bytes, 10) + unit
 }

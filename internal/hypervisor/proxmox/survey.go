@@ -118,7 +118,10 @@ func (c *Client) probeUnlisted(ctx context.Context, s *survey) error {
 	if s.listed, err = c.resources(ctx); err != nil {
 		return err
 	}
-	maps.DeleteFunc(s.hidden, func(id int, _ bool) bool { _, ok := s.listed.rows[id]; return ok })
+	maps.DeleteFunc(s.hidden, func(id int, _ bool) bool {
+		_, ok := s.listed.rows[id]
+		return ok
+	})
 	return nil
 }
 

@@ -37,7 +37,8 @@ func (b *Budget) take(interval, limit time.Duration) (delay time.Duration, booke
 	}
 	now := time.Now()
 	ahead := max(b.spentUntil[pace(interval)].Sub(now), 0) + interval/TurnsPerInterval
-	if delay = max(ahead-interval, 0); delay > limit {
+	delay = max(ahead-interval, 0)
+	if delay > limit {
 		return limit, false
 	}
 	b.spentUntil[pace(interval)] = now.Add(ahead)

@@ -91,7 +91,9 @@ func (l *Latest[V]) run(earlier, r *result[V], fetch func(context.Context) (V, e
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.running, l.last = nil, r; r.err != nil {
+	l.running = nil
+	l.last = r
+	if r.err != nil {
 		l.last = nil
 	}
 	close(r.done)

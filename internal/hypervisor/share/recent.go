@@ -61,7 +61,8 @@ func (r *Recent[K, V]) set(key K, value V) {
 				live[key] = e
 			}
 		}
-		r.entries, r.swept = live, now
+		r.entries = live
+		r.swept = now
 	}
 	r.entries[key] = entry[V]{value, now}
 }

@@ -52,7 +52,10 @@ func TestAnOutageIsSharedOnceAndNotKept(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 3 {
 			callers.Go(func() {
-				_, err := latest.Get(t.Context(), time.Now(), func(ctx context.Context) (int64, error) { _, _ = c.fetch(ctx); return 0, down })
+				_, err := latest.Get(t.Context(), time.Now(), func(ctx context.Context) (int64, error) {
+					_, _ = c.fetch(ctx)
+					return 0, down
+				})
 				if !errors.Is(err, down) {
 					t.Errorf("got %v", err)
 				}

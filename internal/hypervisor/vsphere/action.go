@@ -61,7 +61,8 @@ func (c *Client) reboot(ctx context.Context, r *record, progress *machine.PowerP
 		return machine.Fail(machine.HypervisorRefused, "VMware Tools is not running in %s, so the guest cannot be asked to reboot", r.Name).
 			WithRemedy("Wait until it has booted, or stop the VM and start it.")
 	case !progress.Prepared:
-		progress.Prepared, progress.Before = true, last
+		progress.Prepared = true
+		progress.Before = last
 		return machine.Fail(machine.TimedOut, "%s was not yet asked to reboot", r.Name).WithRemedy("Run the command again.").Waiting(r.Name + " to reboot")
 	}
 	err = c.call(ctx, "reboot "+r.Name, func(vim *vim25.Client) error {

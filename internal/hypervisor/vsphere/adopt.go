@@ -22,7 +22,10 @@ func (c *Client) Adopt(ctx context.Context, vm machine.VM, marker machine.Marker
 			return machine.VM{}, machine.Fail(machine.NameTaken, "VM %s (%s) is already the machine %s of the site %q", r.ID, r.Name, r.Marker.Name, r.Marker.Owner).
 				WithRemedy("To take it over, first empty %s among the VM's advanced parameters.", markerKey)
 		}
-		marker.Version, marker.VMID, marker.UUID, marker.Adopted = machine.MarkerVersion, r.ID, r.Identity.UUID, true
+		marker.Version = machine.MarkerVersion
+		marker.VMID = r.ID
+		marker.UUID = r.Identity.UUID
+		marker.Adopted = true
 		r.stamp = &stamp{marker, notes{Booted: true}}
 		r.Marker = &r.stamp.Marker
 		switch err := c.write(ctx, r, types.VirtualMachineConfigSpec{}); {

@@ -123,7 +123,8 @@ func (cat *catalog) update(ctx context.Context) error {
 		for _, filter := range set.FilterSet {
 			updates = append(updates, filter.ObjectSet...)
 		}
-		w.version, more = set.Version, set.Truncated != nil && *set.Truncated
+		w.version = set.Version
+		more = set.Truncated != nil && *set.Truncated
 	}
 	if w.version == "" {
 		return errors.New("the first reply holds no inventory")
@@ -165,7 +166,8 @@ func (cat *catalog) apply(update types.ObjectUpdate) error {
 			object.vmFolder = target
 		}
 	}
-	if cat.objects[id] = &object; id.Type == vmType {
+	cat.objects[id] = &object
+	if id.Type == vmType {
 		key := nameKey(object.stored)
 		cat.vms[key] = append(cat.vms[key], id)
 	}
@@ -175,7 +177,8 @@ func (cat *catalog) apply(update types.ObjectUpdate) error {
 func (cat *catalog) remove(id ref, old *catalogued) {
 	delete(cat.objects, id)
 	key := nameKey(old.stored)
-	if cat.vms[key] = slices.DeleteFunc(cat.vms[key], func(other ref) bool { return other == id }); len(cat.vms[key]) == 0 {
+	cat.vms[key] = slices.DeleteFunc(cat.vms[key], func(other ref) bool { return other == id })
+	if len(cat.vms[key]) == 0 {
 		delete(cat.vms, key)
 	}
 }
@@ -231,13 +234,15 @@ func (cat *catalog) buildTree() *inventory {
 	for id, object := range cat.objects {
 		if id.Type != vmType {
 			e := &entity{ref: id, stored: object.stored, name: unescape(object.stored)}
-			inv.all, inv.byID[id.Value] = append(inv.all, e), e
+			inv.all = append(inv.all, e)
+			inv.byID[id.Value] = e
 		}
 	}
 	slices.SortFunc(inv.all, func(a, b *entity) int { return compareRefs(a.ref, b.ref) })
 	for _, e := range inv.all {
 		object := cat.objects[e.ref]
-		if e.parent = inv.get(&object.parent); e.is("Datacenter") {
+		e.parent = inv.get(&object.parent)
+		if e.is("Datacenter") {
 			inv.vmFolders[e] = inv.get(&object.vmFolder)
 		}
 	}

@@ -35,7 +35,8 @@ func TestEachLookSeesWhatChangedJustBefore(t *testing.T) {
 	equal(t, "after a new login", 0, found())
 
 	l.add(vcsim.VM{Name: "newer", Folder: "New", Template: true})
-	r.spec.VSphere.Template, r.spec.VSphere.Folder = "newer", "New"
+	r.spec.VSphere.Template = "newer"
+	r.spec.VSphere.Folder = "New"
 	must(t, r.check())
 }
 
@@ -69,7 +70,8 @@ func TestNodesAreWordedAsSaltCloudDoes(t *testing.T) {
 	for _, detailed := range []bool{false, true} {
 		nodes, err := l.client.Nodes(t.Context(), machine.Spec{}, detailed)
 		must(t, err)
-		web, zombie := nodes[1], nodes[2]
+		web := nodes[1]
+		zombie := nodes[2]
 		equal(t, "web1", []string{"Microsoft Windows Server 2022 (64-bit) (Detected)", "cpu: 2\nram: 4096 MB", "poweredOn", static},
 			[]string{web.Image, web.Size, web.State, web.PrivateIPs[len(web.PrivateIPs)-1]})
 		equal(t, "has the link-local address too", detailed, len(web.PrivateIPs) == 2)

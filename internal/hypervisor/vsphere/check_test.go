@@ -43,9 +43,15 @@ func TestCheckRefusesUnknownObjects(t *testing.T) {
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Cluster = "Edge" }, `there is "/South/host/Edge"`},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.ResourcePool = "Test" }, `it could be "Production" or "Resources"`},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Host = "esx01" }, `did you mean "esx01.example.com"`},
-		{func(_ *machine.Spec, v *machine.VSphere) { v.Datacenter, v.Host = "", "esx11.example.com" }, "does not serve"},
+		{func(_ *machine.Spec, v *machine.VSphere) {
+			v.Datacenter = ""
+			v.Host = "esx11.example.com"
+		}, "does not serve"},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Datastore = "datastore" }, `"datastore1" or "datastore2"`},
-		{func(_ *machine.Spec, v *machine.VSphere) { v.Template, v.TemplateDatacenter = "southern", "South" }, "Set `datastore`"},
+		{func(_ *machine.Spec, v *machine.VSphere) {
+			v.Template = "southern"
+			v.TemplateDatacenter = "South"
+		}, "Set `datastore`"},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Hardware.NICs[0].Network = "VLAN21 Servers" }, `did you mean "VLAN20 Servers"`},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Hardware.NICs[0].Switch = "standard" }, "`switch_type`"},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Linked = true }, "needs a snapshot"},
@@ -73,7 +79,8 @@ func TestCheckRefusesHardware(t *testing.T) {
 		{disk(machine.VSphereDisk{Label: "Hard disk 2", SizeKiB: gib, Thin: true, EagerlyScrub: true}), "both thin and"},
 		{disk(machine.VSphereDisk{Label: "Hard disk 2", SizeKiB: gib, Controller: "SCSI 1"}), `no controller "SCSI 1"`},
 		{func(s *machine.Spec, v *machine.VSphere) {
-			v.Template, v.Linked = "snapped", true
+			v.Template = "snapped"
+			v.Linked = true
 			disk(machine.VSphereDisk{Label: "Hard disk 1", SizeKiB: 50 * gib})(s, v)
 		}, "linked clone cannot grow"},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Hardware.NICs[0].Label = "Network Adapter 1" }, `did you mean "Network adapter 1"`},
@@ -112,21 +119,26 @@ func TestCheckRefusesCustomizations(t *testing.T) {
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Template = "ubuntu" }, "the profile is for Windows"},
 		{func(s *machine.Spec, _ *machine.VSphere) { s.Guest.Windows = nil }, "`win_installer`"},
 		{func(s *machine.Spec, v *machine.VSphere) {
-			s.Guest, v.Template = machine.Guest{TimeZone: "GMT Standard Time"}, "ubuntu"
+			s.Guest = machine.Guest{TimeZone: "GMT Standard Time"}
+			v.Template = "ubuntu"
 		}, "no tz name"},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Customization.Stored = vcsim.LinuxSpec }, "is for Linux"},
 		{func(s *machine.Spec, v *machine.VSphere) {
-			v.Customization.Stored, s.Guest.ComputerName = vcsim.WindowsSpec, "db1"
+			v.Customization.Stored = vcsim.WindowsSpec
+			s.Guest.ComputerName = "db1"
 		}, "`computer_name` expects db1"},
 		{func(_ *machine.Spec, v *machine.VSphere) { v.Customization.Stored = "no account" }, "no account to join example.com"},
 		{func(s *machine.Spec, v *machine.VSphere) {
-			v.Customization.Stored, s.Guest.Join = vcsim.WindowsSpec, join()
+			v.Customization.Stored = vcsim.WindowsSpec
+			s.Guest.Join = join()
 		}, "joins no domain"},
 		{func(s *machine.Spec, v *machine.VSphere) {
-			v.Customization.Stored, s.Name = vcsim.WindowsSpec, "sixteen-letters1"
+			v.Customization.Stored = vcsim.WindowsSpec
+			s.Name = "sixteen-letters1"
 		}, "would fail"},
 		{func(_ *machine.Spec, v *machine.VSphere) {
-			v.Customization.Stored, v.Hardware.NICs[0].Label = vcsim.WindowsSpec, "Network adapter 2"
+			v.Customization.Stored = vcsim.WindowsSpec
+			v.Hardware.NICs[0].Label = "Network adapter 2"
 		}, "for 1 network adapters, and the VM will have 2"},
 	})
 }
@@ -139,7 +151,9 @@ func TestCheckWarnsOfWhatIsIgnored(t *testing.T) {
 	equal(t, "warnings", nil, warnings)
 
 	wanted := r.spec.VSphere
-	wanted.Customization.Stored, wanted.Hardware.Version, wanted.Hardware.NICs[0].MAC = vcsim.WindowsSpec, 13, "00:50:56:00:00:01"
+	wanted.Customization.Stored = vcsim.WindowsSpec
+	wanted.Hardware.Version = 13
+	wanted.Hardware.NICs[0].MAC = "00:50:56:00:00:01"
 	warnings, err = r.client.Check(t.Context(), r.spec)
 	must(t, err)
 	says(t, strings.Join(warnings, "\n"), "`hardware_version` 13 is ignored", "`mac`", "addresses and time zone are ignored")
@@ -179,6 +193,7 @@ func TestCheckKnowsWhatHotAddAndCDsTake(t *testing.T) {
 	warnings, err := r.client.Check(t.Context(), r.spec)
 	must(t, err)
 	says(t, strings.Join(warnings, "\n"), "Interact.SetCDMedia")
-	hardware.CPUHotAdd, hardware.MemoryHotAdd = new(true), new(true)
+	hardware.CPUHotAdd = new(true)
+	hardware.MemoryHotAdd = new(true)
 	wantFailure(t, r.check(), machine.PermissionDenied, "Config.CPUCount", "Config.Memory")
 }

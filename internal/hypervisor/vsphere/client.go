@@ -113,7 +113,9 @@ func New(endpoint machine.VSphereEndpoint, secrets Secrets) (*Client, error) {
 			MaxIdleConnsPerHost: 128,
 		}),
 	}
-	c.ended.Life, c.othersClones.Life, c.eventsDue.Life = taskMemory, taskMemory, time.Hour
+	c.ended.Life = taskMemory
+	c.othersClones.Life = taskMemory
+	c.eventsDue.Life = time.Hour
 	return c, nil
 }
 
@@ -127,7 +129,9 @@ func keepsLoginPrivate(address *url.URL) bool {
 // that a late reply on an old one cannot replace the new one's cookie.
 func (c *Client) connect(ctx context.Context) (*vim25.Client, error) {
 	wire := soap.NewClient(c.sdk, c.endpoint.TLS.Insecure)
-	wire.UserAgent, wire.Namespace, wire.Version = "muster", "urn:"+vim25.Namespace, vim25.Version
+	wire.UserAgent = "muster"
+	wire.Namespace = "urn:" + vim25.Namespace
+	wire.Version = vim25.Version
 	wire.DefaultTransport().TLSClientConfig = c.hostTLS.Clone()
 	wire.Transport = router{c.sdk.Host, c.transport, wire.DefaultTransport()}
 	wire.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }

@@ -65,7 +65,8 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 // is none. If two runs cloned into different folders, what ended made is deleted
 // in favour of the other.
 func (c *Client) settle(ctx context.Context, s *survey, ended *types.TaskInfo) (*record, error) {
-	own, made := s.own(), s.madeBy(ended)
+	own := s.own()
+	made := s.madeBy(ended)
 	switch {
 	case own == nil && made == nil:
 		return nil, nil
@@ -114,7 +115,8 @@ func (c *Client) afterFruitlessTask(spec machine.Spec, ended *types.TaskInfo, pr
 // cloneFailure counts a failed clone, and makes err final unless it may pass.
 func cloneFailure(spec machine.Spec, err error, progress *machine.CloneProgress) error {
 	progress.FailedTasks++
-	failure, passing := *explanationOf(err), machine.CodeOf(err) == ""
+	failure := *explanationOf(err)
+	passing := machine.CodeOf(err) == ""
 	switch {
 	case isFault[*types.DuplicateName](err):
 		// The next look may find that the holder of the name is ours.
@@ -141,7 +143,8 @@ func (c *Client) startClone(ctx context.Context, spec machine.Spec, marker machi
 		// A VM that was disowned and renamed still has the usual one.
 		instance = uuid.NewString()
 	}
-	marker.UUID, marker.VMID = "", ""
+	marker.UUID = ""
+	marker.VMID = ""
 	text, err := stamp{marker, notes{Instance: instance}}.encode()
 	if err != nil {
 		return err

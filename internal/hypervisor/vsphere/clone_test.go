@@ -45,7 +45,10 @@ func TestCloneIsBornMarkedAndOff(t *testing.T) {
 	equal(t, "VM", machine.VM{
 		ID: born.ID, Name: "Web1", Identity: machine.Identity{UUID: born.UUID, MACs: born.MACs},
 		Marker: &machine.Marker{Version: machine.MarkerVersion, Owner: owner, Name: "Web1", Profile: "windows", VMID: born.ID, UUID: born.UUID},
-	}, func() machine.VM { vm, _ := l.client.Read(t.Context(), r.vm); return vm }())
+	}, func() machine.VM {
+		vm, _ := l.client.Read(t.Context(), r.vm)
+		return vm
+	}())
 
 	must(t, l.Rename("Web1", "renamed"))
 	must(t, l.Move("renamed", "Elsewhere"))
@@ -88,7 +91,8 @@ func TestLostTaskIsNoReasonToCloneAgain(t *testing.T) {
 func TestQueuedCloneSaysSo(t *testing.T) {
 	l := newLab(t, vcsim.Config{CloneSlots: 1})
 	hold := l.HoldClone()
-	first, second := l.run("web1"), l.run("web2")
+	first := l.run("web1")
+	second := l.run("web2")
 	wantWait(t, first.clone())
 	wantWait(t, second.clone())
 	wantWait(t, second.clone(), "web2 (queued")
@@ -118,8 +122,10 @@ func TestTwoStateFoldersEndWithOneVM(t *testing.T) {
 func TestSurplusCloneIsDeleted(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	l.add(vcsim.VM{Name: "newer", Template: true})
-	slow, quick := l.run("web1"), l.run("web1").elsewhere()
-	quick.spec.VSphere.Template, quick.spec.VSphere.Folder = "newer", "Linux"
+	slow := l.run("web1")
+	quick := l.run("web1").elsewhere()
+	quick.spec.VSphere.Template = "newer"
+	quick.spec.VSphere.Folder = "Linux"
 	hold := l.HoldClone()
 	wantWait(t, slow.clone())
 	l.do(quick.clone)
@@ -238,9 +244,11 @@ func TestMarkSurvivesAnEditInBetween(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	r := l.run("web1")
 	l.do(r.clone)
-	twin, first := r.elsewhere(), true
+	twin := r.elsewhere()
+	first := true
 	vm, err := r.client.Mark(t.Context(), r.vm, func(m *machine.Marker) {
-		if m.Key = "ours"; first {
+		m.Key = "ours"
+		if first {
 			first = false
 			l.do(twin.mark(func(m *machine.Marker) { m.Address = "theirs" }))
 		}
@@ -254,9 +262,13 @@ func TestOurTemplate(t *testing.T) {
 	r := l.run("gold")
 	l.do(r.clone)
 	l.unchanged("HandOver of a plain VM", func() { l.do(r.handOver) })
-	r.spec.VSphere.MakeTemplate, r.spec.Deploy = true, false
+	r.spec.VSphere.MakeTemplate = true
+	r.spec.Deploy = false
 	wantFailure(t, r.handOver(), machine.Internal)
-	finish := r.mark(func(m *machine.Marker) { m.Template, m.Created = true, true })
+	finish := r.mark(func(m *machine.Marker) {
+		m.Template = true
+		m.Created = true
+	})
 	l.DropReply("MarkAsTemplate")
 	l.do(r.configure, r.customized, finish, r.handOver)
 	l.unchanged("a repeat", func() { l.do(r.clone, r.configure, finish, r.handOver, r.retire) })

@@ -125,7 +125,8 @@ func (r *record) fixedWithDevice(key string) bool {
 		return false
 	}
 	cut := strings.LastIndex(key, ".") + 1
-	device, option := key[:cut], key[cut:]
+	device := key[:cut]
+	option := key[cut:]
 	if !slices.Contains([]string{"adapter_type", "controller", "datastore", "eagerly_scrub", "mac", "thin_provision", "type"}, option) {
 		return false
 	}
@@ -232,7 +233,8 @@ func (r *record) unexpected(spec machine.Spec, nics []machine.VSphereNIC) []mach
 	if spec.VSphere.Customization.Stored != "" {
 		return nil
 	}
-	was, now := r.stamp.Notes.Expect, inlineExpectation(spec, nics)
+	was := r.stamp.Notes.Expect
+	now := inlineExpectation(spec, nics)
 	var changes []machine.Change
 	if !strings.EqualFold(was.HostName, now.HostName) {
 		changes = append(changes, machine.Change{Key: "computer_name", From: was.HostName, To: now.HostName})

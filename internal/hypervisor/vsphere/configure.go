@@ -96,7 +96,8 @@ func (c *Client) upgrade(ctx context.Context, r *record, version int) error {
 func planSettings(have *types.VirtualMachineConfigInfo, wanted *machine.VSphere, changes *types.VirtualMachineConfigSpec) error {
 	hardware := wanted.Hardware
 	haveCores := *cmp.Or(have.Hardware.NumCoresPerSocket, new(int32))
-	cpus, cores := cmp.Or(int32(hardware.CPUs), have.Hardware.NumCPU), cmp.Or(int32(hardware.CoresPerSocket), haveCores)
+	cpus := cmp.Or(int32(hardware.CPUs), have.Hardware.NumCPU)
+	cores := cmp.Or(int32(hardware.CoresPerSocket), haveCores)
 	if cores > 0 && cpus%cores != 0 {
 		return badProfile("%d CPUs cannot be split into sockets of %d cores", cpus, cores).WithRemedy("Set `cores_per_socket` to a divisor of `num_cpus`.")
 	}

@@ -48,7 +48,8 @@ func TestPlacement(t *testing.T) {
 		equal(t, name, test.want, where{vm.Source, vm.Datacenter, vm.Folder, vm.ResourcePool, vm.Datastore, vm.Linked})
 	}
 	r := l.run("hosted")
-	r.spec.VSphere.Cluster, r.spec.VSphere.Host = "", vcsim.OtherHost
+	r.spec.VSphere.Cluster = ""
+	r.spec.VSphere.Host = vcsim.OtherHost
 	l.do(r.check, r.clone)
 	equal(t, "host", vcsim.OtherHost, r.truth().Host)
 }
@@ -57,7 +58,8 @@ func TestHardware(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	r := l.run("web1")
 	wanted := r.spec.VSphere
-	wanted.Annotation, wanted.ExtraConfig = "Größe <&>\nline two", map[string]string{"guestinfo.role": "sql"}
+	wanted.Annotation = "Größe <&>\nline two"
+	wanted.ExtraConfig = map[string]string{"guestinfo.role": "sql"}
 	wanted.Hardware = machine.VSphereHardware{
 		CPUs: 8, CoresPerSocket: 4, MemoryMiB: 16384, Version: 19, CPUHotAdd: new(true), MemoryHotAdd: new(true), NestedHV: new(true), VPMC: new(false),
 		SCSI: []machine.VSphereSCSI{{Label: "SCSI controller 3", Type: "paravirtual", BusSharing: "physical"}},
@@ -104,7 +106,9 @@ func TestHardware(t *testing.T) {
 func TestDisconnectedNIC(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	l.add(vcsim.VM{Name: "unplugged", Template: true, NICs: []vcsim.NIC{{Disconnected: true}}})
-	named, unnamed, skipped := l.run("web1"), l.run("web2"), l.run("web3")
+	named := l.run("web1")
+	unnamed := l.run("web2")
+	skipped := l.run("web3")
 	named.spec.VSphere.Template = "unplugged"
 	unnamed.spec.VSphere = &machine.VSphere{Template: "unplugged"}
 	skipped.spec.VSphere = unnamed.spec.VSphere

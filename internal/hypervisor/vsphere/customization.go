@@ -119,7 +119,8 @@ func ipSettings(nic machine.VSphereNIC) types.CustomizationIPSettings {
 	switch address := nic.Address.Addr(); {
 	case address.Is4():
 		settings.Ip = &types.CustomizationFixedIp{IpAddress: address.String()}
-		settings.SubnetMask, settings.Gateway = net.IP(net.CIDRMask(nic.Address.Bits(), 32)).String(), texts(nic.Gateways)
+		settings.SubnetMask = net.IP(net.CIDRMask(nic.Address.Bits(), 32)).String()
+		settings.Gateway = texts(nic.Gateways)
 	case address.Is6():
 		settings.IpV6Spec = &types.CustomizationIPSettingsIpV6AddressSpec{
 			Ip:      []types.BaseCustomizationIpV6Generator{&types.CustomizationFixedIpV6{IpAddress: address.String(), SubnetMask: int32(nic.Address.Bits())}},

@@ -70,7 +70,8 @@ func TestSysprep(t *testing.T) {
 	wanted := r.spec.VSphere.Customization
 	wanted.ProductKey = machine.SecretRef{File: "key"}
 	r.spec.Private.RunOnce = []string{"cmd /c echo <1>"}
-	wanted.DNSDomain, wanted.DNSServers = "example.com", []netip.Addr{netip.MustParseAddr("127.0.20.53")}
+	wanted.DNSDomain = "example.com"
+	wanted.DNSServers = []netip.Addr{netip.MustParseAddr("127.0.20.53")}
 	vm := r.build().truth()
 	equal(t, "specification", &types.CustomizationSpec{
 		Options: &types.CustomizationWinOptions{ChangeSID: true},
@@ -100,7 +101,8 @@ func TestSysprepDefaultsAndTimeZones(t *testing.T) {
 	l.secrets.Store("admin", vcsim.Encrypt(adminPassword))
 	for zone, index := range map[string]int32{"": 85, "004": 4, "eastern standard time": 35, "UTC": 90, "0": 0} {
 		r := l.run(fmt.Sprint("web", index))
-		r.spec.Guest.TimeZone, r.spec.VSphere.Customization.PasswordEncrypted = zone, true
+		r.spec.Guest.TimeZone = zone
+		r.spec.VSphere.Customization.PasswordEncrypted = true
 		l.do(r.clone, r.configure)
 		sysprep := r.truth().Customization.Identity.(*types.CustomizationSysprep)
 		equal(t, zone, types.CustomizationGuiUnattended{TimeZone: index, Password: &types.CustomizationPassword{Value: vcsim.Encrypt(adminPassword)}}, sysprep.GuiUnattended)
@@ -112,7 +114,8 @@ func TestLinuxPrepHasASettingForEachNIC(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	l.add(vcsim.VM{Name: "ubuntu", Template: true, GuestID: vcsim.Linux, NICs: []vcsim.NIC{{}, {}}})
 	r := l.run("a-name-past-fifteen")
-	r.spec.Guest, r.spec.VSphere.Template = machine.Guest{TimeZone: "Europe/Berlin"}, "ubuntu"
+	r.spec.Guest = machine.Guest{TimeZone: "Europe/Berlin"}
+	r.spec.VSphere.Template = "ubuntu"
 	sent := r.build().truth().Customization
 	equal[any](t, "identity", &types.CustomizationLinuxPrep{HostName: &types.CustomizationFixedName{Name: r.spec.Name}, Domain: "local", TimeZone: "Europe/Berlin"}, sent.Identity)
 	equal[any](t, "second NIC", &types.CustomizationDhcpIpGenerator{}, sent.NicSettingMap[1].Adapter.Ip)
@@ -129,7 +132,9 @@ func TestStoredSpecIsUsedUnchanged(t *testing.T) {
 	l.AddSpec("fixed", stored)
 	l.add(vcsim.VM{Name: "ubuntu", Template: true, GuestID: vcsim.Linux})
 	r := l.run("web1")
-	r.spec.Guest, r.spec.VSphere.Template, r.spec.VSphere.Customization = machine.Guest{}, "ubuntu", &machine.VSphereCustomization{Stored: "fixed"}
+	r.spec.Guest = machine.Guest{}
+	r.spec.VSphere.Template = "ubuntu"
+	r.spec.VSphere.Customization = &machine.VSphereCustomization{Stored: "fixed"}
 	equal(t, "specification", &stored, r.build().truth().Customization)
 	address, err := r.address()
 	must(t, err)
@@ -219,7 +224,8 @@ func TestStagedOnceThoughTheFirstBootCameBeforeTheNote(t *testing.T) {
 
 func TestNeverStagedAfterTheFirstBoot(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
-	byHand, byUs := l.run("web1"), l.run("web2")
+	byHand := l.run("web1")
+	byUs := l.run("web2")
 	l.do(byHand.clone, byUs.clone, byUs.powerOn, byUs.retire)
 	l.ExpireEvents()
 	must(t, l.PowerOn("web1"))

@@ -131,7 +131,8 @@ func (p *devicePlan) match(labels []labelled, noted notes) error {
 	pair := func(l labelled, fits func(types.BaseVirtualDevice) bool) {
 		for _, device := range p.ofKind(l.kind) {
 			if p.device(l.kind, l.label) == nil && !taken[keyOf(device)] && fits(device) {
-				p.keys[l.kind.slot(l.label)], taken[keyOf(device)] = keyOf(device), true
+				p.keys[l.kind.slot(l.label)] = keyOf(device)
+				taken[keyOf(device)] = true
 			}
 		}
 	}
@@ -202,7 +203,9 @@ func (p *devicePlan) add(kind deviceKind, label string, device, replaced types.B
 		change.FileOperation = types.VirtualDeviceConfigSpecFileOperationCreate
 	}
 	added.changes = append(added.changes, change)
-	p.devices, p.additions, p.keys[kind.slot(label)] = append(p.devices, device), append(p.additions, added), d.Key
+	p.devices = append(p.devices, device)
+	p.additions = append(p.additions, added)
+	p.keys[kind.slot(label)] = d.Key
 }
 
 // freeNICUnit is the slot that vCenter would choose. Stating it keeps the order
@@ -224,7 +227,8 @@ func (p *devicePlan) next(noted *notes, changes *types.VirtualMachineConfigSpec)
 	for _, device := range p.edits {
 		changes.DeviceChange = append(changes.DeviceChange, &types.VirtualDeviceConfigSpec{Operation: types.VirtualDeviceConfigSpecOperationEdit, Device: device})
 	}
-	noted.Adding, noted.Devices = nil, map[string]int32{}
+	noted.Adding = nil
+	noted.Devices = map[string]int32{}
 	for slot, key := range p.keys {
 		if key >= 0 {
 			noted.Devices[slot] = key

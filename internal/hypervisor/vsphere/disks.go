@@ -48,7 +48,9 @@ func (p *devicePlan) scsi(wanted machine.VSphereSCSI) error {
 		return err
 	}
 	controller := fresh.GetVirtualSCSIController()
-	controller.BusNumber, controller.SharedBus, controller.ScsiCtlrUnitNumber = bus, sharing, scsiOwnUnit
+	controller.BusNumber = bus
+	controller.SharedBus = sharing
+	controller.ScsiCtlrUnitNumber = scsiOwnUnit
 	p.add(kindSCSI, wanted.Label, fresh.(types.BaseVirtualDevice), nil)
 	return nil
 }
@@ -104,7 +106,8 @@ func (p *devicePlan) disk(wanted machine.VSphereDisk) error {
 		return badProfile("%q has %s, and a linked clone cannot grow it to %s", wanted.Label, gibibytes(size), gibibytes(wanted.SizeKiB)).
 			WithRemedy("Remove its `size` under devices.disk, or remove `snapshot` to make a full clone.")
 	default:
-		existing.CapacityInKB, existing.CapacityInBytes = wanted.SizeKiB, wanted.SizeKiB*1024
+		existing.CapacityInKB = wanted.SizeKiB
+		existing.CapacityInBytes = wanted.SizeKiB * 1024
 		p.grows = true
 		p.edit(existing)
 	}
@@ -146,7 +149,8 @@ func (p *devicePlan) newDisk(wanted machine.VSphereDisk) error {
 	}
 	if datastore := p.targets.datastores[wanted.Label]; datastore != nil {
 		// Given only the datastore, vCenter names the file.
-		backing.FileName, backing.Datastore = "["+datastore.name+"]", &datastore.ref
+		backing.FileName = "[" + datastore.name + "]"
+		backing.Datastore = &datastore.ref
 	}
 	disk := &types.VirtualDisk{CapacityInKB: wanted.SizeKiB, CapacityInBytes: wanted.SizeKiB * 1024, VirtualDevice: types.VirtualDevice{Backing: backing}}
 	controllers := slices.Concat(p.ofKind(kindSCSI), p.devices.SelectByType(&types.VirtualNVMEController{}), p.devices.SelectByType(&types.VirtualSATAController{}), p.ofKind(kindIDE))
@@ -179,7 +183,8 @@ func (p *devicePlan) attach(device *types.VirtualDevice, label, controllerLabel 
 				return d.ControllerKey == keyOf(controller) && d.UnitNumber != nil && *d.UnitNumber == unit
 			})
 			if !taken {
-				device.ControllerKey, device.UnitNumber = keyOf(controller), &unit
+				device.ControllerKey = keyOf(controller)
+				device.UnitNumber = &unit
 				return nil
 			}
 		}
@@ -223,7 +228,8 @@ func (p *devicePlan) cd(wanted machine.VSphereCD) error {
 		return err
 	}
 	if iso, isISO := existing.Backing.(*types.VirtualCdromIsoBackingInfo); !sameType(existing.Backing, backing) || isISO && iso.FileName != wanted.ISOPath {
-		existing.Backing, existing.Connectable = backing, connection
+		existing.Backing = backing
+		existing.Connectable = connection
 		p.edit(existing)
 	}
 	if wanted.ISOPath != "" {

@@ -89,7 +89,8 @@ func (e localError) Unwrap() error { return e.error }
 func faultIn(err error) (outermost types.BaseMethodFault, text string) {
 	var said []string
 	say := func(sentence string) {
-		if sentence = strings.TrimRight(sentence, ". \r\n"); sentence != "" && !slices.Contains(said, sentence) {
+		sentence = strings.TrimRight(sentence, ". \r\n")
+		if sentence != "" && !slices.Contains(said, sentence) {
 			said = append(said, sentence)
 		}
 	}

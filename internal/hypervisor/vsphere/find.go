@@ -95,7 +95,8 @@ func (c *Client) lookUp(ctx context.Context, s *survey, template string) (source
 	if err != nil {
 		return nil, err
 	}
-	s.matches, s.instanceTaken = nil, len(candidates) > 0
+	s.matches = nil
+	s.instanceTaken = len(candidates) > 0
 	cat, err := c.catalog(ctx, time.Now())
 	if err != nil {
 		return nil, err
@@ -229,7 +230,8 @@ func (c *Client) findClones(ctx context.Context, s *survey, sources []ref) (anyE
 			case err != nil:
 				return false, err
 			case strings.EqualFold(destination, s.name):
-				s.cloning, s.certain = info, true
+				s.cloning = info
+				s.certain = true
 				return anyEnded, nil
 			case destination == "":
 				s.cloning = info
@@ -259,7 +261,8 @@ func (c *Client) destinationOf(ctx context.Context, info *types.TaskInfo) (strin
 }
 
 func (c *Client) knownDestination(task ref) (name string, known bool) {
-	if name, known = c.destinations.get(task); known {
+	name, known = c.destinations.get(task)
+	if known {
 		return name, true
 	}
 	return c.othersClones.Get(task)

@@ -54,7 +54,9 @@ type lab struct {
 
 func newLab(t *testing.T, config vcsim.Config) *lab {
 	t.Parallel()
-	config.Username, config.Password, config.Violations = "muster@vsphere.local", apiPassword, &sim.Violations{}
+	config.Username = "muster@vsphere.local"
+	config.Password = apiPassword
+	config.Violations = &sim.Violations{}
 	vcenter, err := vcsim.New(config)
 	must(t, err)
 	t.Cleanup(func() {

@@ -179,7 +179,8 @@ func nearMatches(typed string, names []string) []string {
 		if !ok {
 			break
 		}
-		near, rest = append(near, nearest), slices.DeleteFunc(rest, func(name string) bool { return name == nearest })
+		near = append(near, nearest)
+		rest = slices.DeleteFunc(rest, func(name string) bool { return name == nearest })
 	}
 	for _, name := range rest {
 		if strings.Contains(strings.ToLower(name), strings.ToLower(typed)) {

@@ -60,9 +60,11 @@ func (c *Client) findNetwork(ctx context.Context, inv *inventory, runsOn *entity
 	q := anyKind
 	switch nic.Switch {
 	case "standard":
-		q.what, q.accept = "standard port group", ofKind("Network", "OpaqueNetwork")
+		q.what = "standard port group"
+		q.accept = ofKind("Network", "OpaqueNetwork")
 	case "distributed":
-		q.what, q.accept = "distributed port group", ofKind(portGroup)
+		q.what = "distributed port group"
+		q.accept = ofKind(portGroup)
 	}
 	namesakes := q.matches(inv.where(func(e *entity) bool { return q.accept(e) && e.within(q.datacenter) }))
 	if len(namesakes) > 1 && runsOn != nil {
@@ -164,15 +166,19 @@ func (p *devicePlan) nic(nic machine.VSphereNIC) error {
 	existing := p.device(kindNIC, nic.Label)
 	if existing == nil || nic.Adapter != "" && !sameType(existing, fresh) {
 		card := fresh.GetVirtualEthernetCard()
-		card.Backing, card.AddressType = wanted.backing, string(types.VirtualEthernetCardMacTypeGenerated)
+		card.Backing = wanted.backing
+		card.AddressType = string(types.VirtualEthernetCardMacTypeGenerated)
 		card.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: true, AllowGuestControl: true}
 		if nic.MAC != "" {
-			card.AddressType, card.MacAddress = string(types.VirtualEthernetCardMacTypeManual), nic.MAC
+			card.AddressType = string(types.VirtualEthernetCardMacTypeManual)
+			card.MacAddress = nic.MAC
 		}
 		if existing != nil {
 			// An adapter's type cannot be edited, so another takes its slot.
 			old := existing.GetVirtualDevice()
-			if card.ControllerKey, card.UnitNumber = old.ControllerKey, old.UnitNumber; !named {
+			card.ControllerKey = old.ControllerKey
+			card.UnitNumber = old.UnitNumber
+			if !named {
 				card.Backing = old.Backing
 			}
 		}
@@ -187,7 +193,8 @@ func (p *devicePlan) nic(nic machine.VSphereNIC) error {
 		p.warnf("`mac` of %q is ignored, as in salt-cloud: it applies only to an adapter that the template lacks", nic.Label)
 	}
 	if named && !wanted.carries(card) {
-		card.Backing, card.ExternalId = wanted.backing, ""
+		card.Backing = wanted.backing
+		card.ExternalId = ""
 		p.edit(existing)
 	}
 	p.connect(existing)

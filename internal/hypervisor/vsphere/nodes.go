@@ -31,12 +31,14 @@ func (c *Client) Nodes(ctx context.Context, _ machine.Spec, detailed bool) ([]ma
 
 func (r *record) asNode(detailed bool) machine.Node {
 	node := machine.Node{VM: r.VM, Image: unknown, State: cmp.Or(string(r.raw.Runtime.PowerState), unknown)}
-	config, guest := cmp.Or(r.raw.Config, &types.VirtualMachineConfigInfo{}), cmp.Or(r.raw.Guest, &types.GuestInfo{})
+	config := cmp.Or(r.raw.Config, &types.VirtualMachineConfigInfo{})
+	guest := cmp.Or(r.raw.Guest, &types.GuestInfo{})
 	var cpus any = unknown
 	memory := unknown
 	if r.configured() {
 		node.Image = config.GuestFullName + " (Detected)"
-		cpus, memory = int(config.Hardware.NumCPU), fmt.Sprintf("%d MB", config.Hardware.MemoryMB)
+		cpus = int(config.Hardware.NumCPU)
+		memory = fmt.Sprintf("%d MB", config.Hardware.MemoryMB)
 	}
 	node.Size = fmt.Sprintf("cpu: %v\nram: %s", cpus, memory)
 	if !detailed {
@@ -45,7 +47,8 @@ func (r *record) asNode(detailed bool) machine.Node {
 		}
 		return node
 	}
-	networks, devices := map[string]any{}, map[string]any{}
+	networks := map[string]any{}
+	devices := map[string]any{}
 	for _, nic := range guest.Net {
 		node.PrivateIPs = append(node.PrivateIPs, nic.IpAddress...)
 		networks[nic.Network] = map[string]any{"connected": nic.Connected, "ip_addresses": append([]string{}, nic.IpAddress...), "mac_address": nic.MacAddress}
@@ -76,16 +79,20 @@ func deviceDetails(device types.BaseVirtualDevice) map[string]any {
 		details["controllerKey"] = base.ControllerKey
 	}
 	if link := base.Connectable; link != nil {
-		details["startConnected"], details["allowGuestControl"] = link.StartConnected, link.AllowGuestControl
-		details["connected"], details["status"] = link.Connected, link.Status
+		details["startConnected"] = link.StartConnected
+		details["allowGuestControl"] = link.AllowGuestControl
+		details["connected"] = link.Connected
+		details["status"] = link.Status
 	}
 	switch device := device.(type) {
 	case types.BaseVirtualEthernetCard:
 		card := device.GetVirtualEthernetCard()
-		details["addressType"], details["macAddress"] = card.AddressType, card.MacAddress
+		details["addressType"] = card.AddressType
+		details["macAddress"] = card.MacAddress
 	case types.BaseVirtualController:
 		controller := device.GetVirtualController()
-		details["busNumber"], details["deviceKeys"] = controller.BusNumber, append([]int32{}, controller.Device...)
+		details["busNumber"] = controller.BusNumber
+		details["deviceKeys"] = append([]int32{}, controller.Device...)
 	case *types.VirtualMachineVideoCard:
 		details["videoRamSizeInKB"] = device.VideoRamSizeInKB
 	case *types.VirtualDisk:

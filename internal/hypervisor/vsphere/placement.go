@@ -100,7 +100,8 @@ func (p *placement) findCompute(wanted *machine.VSphere) error {
 		return err
 	}
 	if p.pool == nil && compute == nil {
-		p.pool, compute = inv.get(p.template.raw.ResourcePool), inv.get(p.template.raw.Runtime.Host).compute()
+		p.pool = inv.get(p.template.raw.ResourcePool)
+		compute = inv.get(p.template.raw.Runtime.Host).compute()
 	}
 	if roots := inv.where(func(e *entity) bool { return e.is("ResourcePool") && e.parent == compute }); p.pool == nil && compute != nil && len(roots) > 0 {
 		p.pool = roots[0]
@@ -134,7 +135,8 @@ func (p *placement) findFolder(wanted *machine.VSphere) (err error) {
 	if err != nil || p.folder != nil {
 		return err
 	}
-	if p.folder = top; wanted.Datacenter == "" && p.source.parent != nil && p.source.within(p.datacenter) {
+	p.folder = top
+	if wanted.Datacenter == "" && p.source.parent != nil && p.source.within(p.datacenter) {
 		p.folder = p.source.parent
 	}
 	if p.folder == nil {
@@ -205,7 +207,8 @@ func (c *Client) roomiest(ctx context.Context, inv *inventory, storage *entity) 
 		}
 		s := datastore.Summary
 		if s.Accessible && cmp.Or(s.MaintenanceMode, "normal") == "normal" && s.FreeSpace > mostFree {
-			best, mostFree = member, s.FreeSpace
+			best = member
+			mostFree = s.FreeSpace
 		}
 	}
 	if best == nil {

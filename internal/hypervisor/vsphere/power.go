@@ -42,9 +42,11 @@ func (c *Client) setPower(ctx context.Context, r *record, wanted types.VirtualMa
 	if r.raw.Runtime.PowerState == wanted {
 		return nil
 	}
-	verb, start := "power off", func(vm *object.VirtualMachine) (*object.Task, error) { return vm.PowerOff(ctx) }
+	verb := "power off"
+	start := func(vm *object.VirtualMachine) (*object.Task, error) { return vm.PowerOff(ctx) }
 	if wanted == types.VirtualMachinePowerStatePoweredOn {
-		verb, start = "power on", func(vm *object.VirtualMachine) (*object.Task, error) { return vm.PowerOn(ctx) }
+		verb = "power on"
+		start = func(vm *object.VirtualMachine) (*object.Task, error) { return vm.PowerOn(ctx) }
 		// A twin run may be staging the customization, or already powering on.
 		if err := c.idle(ctx, r); err != nil {
 			return err

@@ -111,7 +111,8 @@ func (c *Client) checkPrivileges(ctx context.Context, needs []need) (warnings []
 			lacking = append(lacking, what)
 		}
 	}
-	if slices.Sort(lacking); len(lacking) > 0 {
+	slices.Sort(lacking)
+	if len(lacking) > 0 {
 		return nil, c.denied(strings.Join(slices.Compact(lacking), "; "))
 	}
 	return warnings, nil

@@ -112,7 +112,8 @@ func (c *Client) liveLogin(ctx context.Context, expired *login) (*login, error) 
 }
 
 func (c *Client) logIn(ctx context.Context) (*login, error) {
-	account, refused := c.endpoint.Login, &c.session.refused
+	account := c.endpoint.Login
+	refused := &c.session.refused
 	if account.Password.IsZero() {
 		return nil, machine.Fail(machine.SecretMissing, "there is no password for %s", account.Username).WithRemedy("Set `password` in the provider.")
 	}
@@ -141,7 +142,9 @@ func (c *Client) logIn(ctx context.Context) (*login, error) {
 	if err != nil {
 		err = c.session.rotation.Judge(account.Password, password, withoutSecrets(c.sort("log in", err), password))
 		if machine.CodeOf(err) == machine.HypervisorLoginFailed {
-			refused.digest, refused.until, refused.failure = digest, time.Now().Add(refusalPause), err
+			refused.digest = digest
+			refused.until = time.Now().Add(refusalPause)
+			refused.failure = err
 		}
 		return nil, err
 	}
@@ -163,5 +166,6 @@ func (c *Client) Close() {
 		_, _ = methods.Logout(ctx, l.vim, &types.Logout{This: *l.vim.ServiceContent.SessionManager})
 		l.vim.CloseIdleConnections()
 	}
-	s.current, s.closed = nil, true
+	s.current = nil
+	s.closed = true
 }

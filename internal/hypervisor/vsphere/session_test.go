@@ -51,7 +51,8 @@ func TestDoRunsOnceMoreAfterAnExpiry(t *testing.T) {
 	expiring := func(times int) error {
 		calls = 0
 		return l.client.Do(t.Context(), func(vim *vim25.Client) error {
-			if calls++; calls <= times {
+			calls++
+			if calls <= times {
 				l.ExpireSessions()
 			}
 			_, err := methods.GetCurrentTime(t.Context(), vim)
@@ -83,9 +84,11 @@ func TestCertificates(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	caFile := filepath.Join(t.TempDir(), "ca.pem")
 	must(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: l.Certificate().Raw}), 0o600))
-	actual, other := l.endpoint.Thumbprint, strings.Repeat("AB:", 19)+"AB"
+	actual := l.endpoint.Thumbprint
+	other := strings.Repeat("AB:", 19) + "AB"
 	with := func(settings machine.TLS, thumbprint string) error {
-		l.endpoint.TLS, l.endpoint.Thumbprint = settings, thumbprint
+		l.endpoint.TLS = settings
+		l.endpoint.Thumbprint = thumbprint
 		l.client = l.connect()
 		return l.list()
 	}

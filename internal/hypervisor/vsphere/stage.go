@@ -55,7 +55,8 @@ func stillAsStaged(r *record, spec machine.Spec, nics []machine.VSphereNIC) erro
 	if spec.VSphere.Customization.Stored != "" {
 		return nil
 	}
-	was, now := r.stamp.Notes.Expect, inlineExpectation(spec, nics)
+	was := r.stamp.Notes.Expect
+	now := inlineExpectation(spec, nics)
 	if strings.EqualFold(was.HostName, now.HostName) && was.Address == now.Address {
 		return nil
 	}
@@ -134,7 +135,8 @@ func (c *Client) customize(ctx context.Context, r *record, spec machine.Spec, ni
 		sortBySlot(plan.spec.NicSettingMap, cards)
 	}
 	noted := &r.stamp.Notes
-	noted.Customization, noted.Expect = staging, plan.expect
+	noted.Customization = staging
+	noted.Expect = plan.expect
 	drift.Record(r.Marker, spec, machine.CustomizationStage)
 	if len(cards) > 0 {
 		noted.NIC = cards[plan.nic].Key

@@ -82,7 +82,8 @@ func storedIdentity(identity types.BaseCustomizationIdentitySettings, r *record,
 	family := "Linux"
 	switch identity := identity.(type) {
 	case *types.CustomizationSysprep:
-		family, hostName = "Windows", identity.UserData.ComputerName
+		family = "Windows"
+		hostName = identity.UserData.ComputerName
 		switch id := identity.Identification; {
 		case id.JoinDomain != "" && (id.DomainAdmin == "" || id.DomainAdminPassword == nil):
 			flaw = fmt.Sprintf("has no account to join %s with, so Sysprep would skip the join and report success", id.JoinDomain)
@@ -115,7 +116,8 @@ func (p *customizationPlan) foreseeAddress(adapters int) (flaw string) {
 			return "asks for an address at each use"
 		case *types.CustomizationFixedIp:
 			if address, err := netip.ParseAddr(ip.IpAddress); err == nil && !p.expect.Address.IsValid() {
-				p.nic, p.expect.Address = i, address
+				p.nic = i
+				p.expect.Address = address
 			}
 		}
 	}

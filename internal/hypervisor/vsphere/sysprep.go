@@ -66,7 +66,8 @@ func (c *Client) sysprep(ctx context.Context, spec machine.Spec, plan *customiza
 		return err
 	}
 	sysprep.Identification, err = c.identification(ctx, spec, plan)
-	plan.spec.Identity, plan.spec.Options = sysprep, &types.CustomizationWinOptions{ChangeSID: true}
+	plan.spec.Identity = sysprep
+	plan.spec.Options = &types.CustomizationWinOptions{ChangeSID: true}
 	return err
 }
 
@@ -96,7 +97,8 @@ func runOnce(sysprep *types.CustomizationSysprep, commands []string) error {
 		}
 	}
 	sysprep.GuiRunOnce = &types.CustomizationGuiRunOnce{CommandList: commands}
-	sysprep.GuiUnattended.AutoLogon, sysprep.GuiUnattended.AutoLogonCount = true, 1
+	sysprep.GuiUnattended.AutoLogon = true
+	sysprep.GuiUnattended.AutoLogonCount = 1
 	return nil
 }
 

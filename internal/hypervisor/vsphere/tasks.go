@@ -64,7 +64,10 @@ func (c *Client) recentTasks(ctx context.Context, vm ref) ([]ref, error) {
 // stillActive returns those of the tasks that are under way. A busy template has
 // hundreds, so one that is known to have ended is not read again.
 func (c *Client) stillActive(ctx context.Context, tasks []ref) ([]*types.TaskInfo, error) {
-	unknown := slices.DeleteFunc(slices.Clone(tasks), func(id ref) bool { _, ended := c.ended.Get(id); return ended })
+	unknown := slices.DeleteFunc(slices.Clone(tasks), func(id ref) bool {
+		_, ended := c.ended.Get(id)
+		return ended
+	})
 	var infos []*types.TaskInfo
 	if len(unknown) == 1 {
 		info, err := c.taskInfo(ctx, unknown[0])

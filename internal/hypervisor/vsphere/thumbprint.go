@@ -30,7 +30,8 @@ func pinned(config *tls.Config, thumbprint string) (*tls.Config, error) {
 	config.InsecureSkipVerify = true
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		raw := state.PeerCertificates[0].Raw
-		short, long := sha1.Sum(raw), sha256.Sum256(raw)
+		short := sha1.Sum(raw)
+		long := sha256.Sum256(raw)
 		if bytes.Equal(want, short[:]) || bytes.Equal(want, long[:]) {
 			return nil
 		}

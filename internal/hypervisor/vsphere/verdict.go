@@ -57,8 +57,12 @@ func (c *Client) customized(ctx context.Context, r *record, spec machine.Spec) e
 				Waiting("vCenter to customize the guest (" + v.detail + ")")
 		}
 		// The status is reset by a later boot, and events expire.
-		noted.Customization, noted.Reason = v.state, clip(mask(v.detail, c.guestSecrets(ctx, spec, v)), maxReason)
-		if _, err := c.restamp(ctx, r.VM, func(s *stamp) { s.Notes.Customization, s.Notes.Reason = noted.Customization, noted.Reason }); err != nil {
+		noted.Customization = v.state
+		noted.Reason = clip(mask(v.detail, c.guestSecrets(ctx, spec, v)), maxReason)
+		if _, err := c.restamp(ctx, r.VM, func(s *stamp) {
+			s.Notes.Customization = noted.Customization
+			s.Notes.Reason = noted.Reason
+		}); err != nil {
 			return err
 		}
 		c.eventsDue.Forget(r.ref)

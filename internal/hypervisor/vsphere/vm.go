@@ -66,8 +66,10 @@ func newRecord(raw mo.VirtualMachine) *record {
 	if !r.configured() {
 		return r
 	}
-	r.Template, r.Identity.UUID = raw.Config.Template, strings.ToLower(raw.Config.Uuid)
-	if r.stamp, r.unreadable = decodeStamp(optionIn(raw.Config.ExtraConfig, markerKey), r.VM); r.stamp != nil {
+	r.Template = raw.Config.Template
+	r.Identity.UUID = strings.ToLower(raw.Config.Uuid)
+	r.stamp, r.unreadable = decodeStamp(optionIn(raw.Config.ExtraConfig, markerKey), r.VM)
+	if r.stamp != nil {
 		r.Marker = &r.stamp.Marker
 		r.matchInstance()
 	}
@@ -207,7 +209,8 @@ func (c *Client) edit(ctx context.Context, vm machine.VM, d detail, plan func(*r
 // write does nothing if neither r's stamp nor anything else is to change.
 func (c *Client) write(ctx context.Context, r *record, changes types.VirtualMachineConfigSpec) error {
 	if !r.confirmed() {
-		r.Marker.UUID, r.Marker.VMID = r.Identity.UUID, r.ID
+		r.Marker.UUID = r.Identity.UUID
+		r.Marker.VMID = r.ID
 	}
 	r.stamp.Notes.Instance = r.raw.Config.InstanceUuid
 	text, err := r.stamp.encode()

@@ -82,12 +82,17 @@ func (g *Guest) configure(a configureArguments) (object, *refusal) {
 	if !ok {
 		return nil, &refusal{Code: "key-missing", Message: "no pair has the fingerprint " + a.Key}
 	}
-	root, changed := g.activeRoot(), false
-	stop := func() { changed = true; g.stopService() }
+	root := g.activeRoot()
+	changed := false
+	stop := func() {
+		changed = true
+		g.stopService()
+	}
 	put := func(path, content string) {
 		if g.disk.get(path) != content {
 			stop()
-			if g.disk.set(path, content); content == "" {
+			g.disk.set(path, content)
+			if content == "" {
 				g.disk.remove(path)
 			}
 		}

@@ -54,7 +54,8 @@ func (g *Guest) findInherited() object {
 		ids = append(ids, g.setting(root, "id"), strings.TrimSpace(g.disk.get(root+`\conf\minion_id`)))
 		keys = append(keys, g.disk.get(g.keyFolder(root)+`\minion.pub`))
 	}
-	if keys = distinct(keys); len(keys) > 0 {
+	keys = distinct(keys)
+	if len(keys) > 0 {
 		ids = append(ids, g.system.name, strings.ToLower(g.system.name), g.fqdn(), strings.ToLower(g.fqdn()))
 	}
 	return object{"ids": distinct(ids), "public_keys": keys}
@@ -83,7 +84,10 @@ type networkArguments struct {
 func (g *Guest) setNetwork(a networkArguments) (object, *refusal) {
 	if a.Address.IsValid() && a.Address != g.system.address && !g.boot.readdress {
 		g.boot.readdress = true
-		g.after(afterReply, func() { g.system.address, g.boot.readdress = a.Address, false })
+		g.after(afterReply, func() {
+			g.system.address = a.Address
+			g.boot.readdress = false
+		})
 	}
 	return nil, nil
 }

@@ -203,7 +203,8 @@ func (g *Guest) dispatch(r request) (object, *refusal) {
 }
 
 func (g *Guest) isExpected(r request) bool {
-	uuid, macs := r.Expect.UUID, r.Expect.MACs
+	uuid := r.Expect.UUID
+	macs := r.Expect.MACs
 	if uuid == "" && len(macs) == 0 {
 		return r.Operation == "inspect"
 	}

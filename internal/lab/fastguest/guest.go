@@ -133,7 +133,8 @@ func (g *Guest) Discard() {
 	g.PowerOff()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.disk, g.registry = store{}, store{}
+	g.disk = store{}
+	g.registry = store{}
 }
 
 // Report gives the guest's own truth.
@@ -141,7 +142,9 @@ func (g *Guest) Report() sim.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	report := sim.Report{Hostname: g.system.name, Installs: g.installs, Reboots: g.reboots}
-	report.Domain, report.Customization, report.CustomizationError = g.system.domain, g.sysprep.stage, g.sysprep.reason()
+	report.Domain = g.system.domain
+	report.Customization = g.sysprep.stage
+	report.CustomizationError = g.sysprep.reason()
 	if g.boot == nil || !g.boot.agentUp {
 		return report
 	}
@@ -210,9 +213,11 @@ func (g *Guest) startBoot() {
 }
 
 func (g *Guest) finishBoot() {
-	g.system.name, g.system.domain = g.system.pendingName, g.system.pendingDomain
+	g.system.name = g.system.pendingName
+	g.system.domain = g.system.pendingDomain
 	if g.system.sealed {
-		g.system.sealed, g.system.setUpFor = false, g.hardware.UUID
+		g.system.sealed = false
+		g.system.setUpFor = g.hardware.UUID
 		g.system.name = "WIN-" + rand.Text()[:11]
 		g.system.pendingName = g.system.name
 		g.boot.busy = "Windows setup"
@@ -241,9 +246,11 @@ func (g *Guest) runCloudbaseInit(drive sim.CloudInit) {
 	g.system.password = cmp.Or(drive.Password, g.system.password)
 	g.boot.busy = "Cloudbase-Init"
 	g.after(afterReply+g.config.Delays.Customize, func() {
-		g.system.cloudInitFor, g.boot.busy = g.hardware.UUID, ""
+		g.system.cloudInitFor = g.hardware.UUID
+		g.boot.busy = ""
 		name, _, _ := strings.Cut(drive.Hostname, ".")
-		if name = name[:min(len(name), 15)]; name != "" && !strings.EqualFold(name, g.system.name) {
+		name = name[:min(len(name), 15)]
+		if name != "" && !strings.EqualFold(name, g.system.name) {
 			g.system.pendingName = name
 			g.restart()
 		}

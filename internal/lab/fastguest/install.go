@@ -74,7 +74,8 @@ func (g *Guest) installStatus(a statusArguments) (object, *refusal) {
 	if g.boot.installing {
 		status["salt"] = nil
 	} else {
-		run["state"], run["log"] = "lost", lastLines(g.disk.get(installLog), 40)
+		run["state"] = "lost"
+		run["log"] = lastLines(g.disk.get(installLog), 40)
 		if state, code, ok := strings.Cut(g.disk.get(installResult), " "); ok {
 			run["state"] = state
 			run["exit_code"], _ = strconv.Atoi(code) // runDetached wrote it

@@ -90,7 +90,10 @@ func TestBadInstallersAreNeverRun(t *testing.T) {
 	d.Refused(machine.InstallerRejected, "neither an exe nor an MSI", d.InstallStep(d.Installation(page)))
 
 	good := d.Installation(installer(t, "3006.27"))
-	changed, missing, signed, quoted := good, good, good, good
+	changed := good
+	missing := good
+	signed := good
+	quoted := good
 	changed.Installer.Path = page
 	d.Refused(machine.InstallerRejected, "has the SHA-256", d.InstallStep(changed))
 	missing.Installer.Path += ".gone"
@@ -145,10 +148,12 @@ func TestEveryReplyLostOnce(t *testing.T) {
 	for cut, reached := 1, true; reached; cut++ {
 		g, d := s.boot(t, s.template, nil)
 		d.Settled(nil)
-		calls, direct := 0, d.Runner
+		calls := 0
+		direct := d.Runner
 		d.Runner = runnerFunc(func(ctx context.Context, commandLine string, stdin io.Reader) (transport.Output, error) {
 			output, err := direct.Run(ctx, commandLine, stdin)
-			if calls++; calls == cut {
+			calls++
+			if calls == cut {
 				return transport.Output{}, nil
 			}
 			return output, err
@@ -170,7 +175,10 @@ func everything(d guestcontract.Driver, i guest.Installation) error {
 	ctx := d.T.Context()
 	var c guest.Configuration
 	for _, step := range []func() error{
-		func() error { _, err := d.Guest().StopInherited(ctx); return err },
+		func() error {
+			_, err := d.Guest().StopInherited(ctx)
+			return err
+		},
 		func() error {
 			key, err := d.Guest().SeedKey(ctx, guest.KeyRequest{Bits: 2048})
 			if err == nil {
@@ -179,8 +187,14 @@ func everything(d guestcontract.Driver, i guest.Installation) error {
 			return err
 		},
 		d.InstallStep(i),
-		func() error { _, err := d.Guest().Configure(ctx, c); return err },
-		func() error { _, err := d.Guest().StartMinion(ctx); return err },
+		func() error {
+			_, err := d.Guest().Configure(ctx, c)
+			return err
+		},
+		func() error {
+			_, err := d.Guest().StartMinion(ctx)
+			return err
+		},
 		func() error { return d.Guest().RemoveStaging(ctx) },
 	} {
 		if err := d.Try(step); err != nil {
@@ -199,17 +213,20 @@ func TestAWorkerMayLagAtAnyPoint(t *testing.T) {
 		g, fast := s.boot(t, s.template, nil)
 		fast.Settled(nil)
 		i := fast.Installation(installer(t, "3006.27"))
-		slow, calls := fast, 0
+		slow := fast
+		calls := 0
 		var before guest.Service
 		slow.Runner = runnerFunc(func(ctx context.Context, commandLine string, stdin io.Reader) (transport.Output, error) {
-			if calls++; calls == freeze {
+			calls++
+			if calls == freeze {
 				fast.Do("the fast worker", func() error { return everything(fast, i) })
 				before = fast.Service(guest.ServiceRunning)
 			}
 			return fast.Runner.Run(ctx, commandLine, stdin)
 		})
 		slow.Do("the slow worker", func() error { return everything(slow, i) })
-		if reached = calls >= freeze; reached && fast.Service(guest.ServiceRunning) != before {
+		reached = calls >= freeze
+		if reached && fast.Service(guest.ServiceRunning) != before {
 			t.Errorf("a worker frozen before call %d restarted the minion", freeze)
 		}
 		fast.CheckInstalls(1)

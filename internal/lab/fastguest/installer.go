@@ -35,9 +35,11 @@ func Installer(version string, size int) (fileName string, content []byte, err e
 	if strings.HasPrefix(number, "20") && strings.Count(number, ".") == 1 {
 		number += ".0"
 	}
-	magic, suffix := exeMagic, "-Setup.exe"
+	magic := exeMagic
+	suffix := "-Setup.exe"
 	if match[2] != "" {
-		magic, suffix = msiMagic, ".msi"
+		magic = msiMagic
+		suffix = ".msi"
 	}
 	header := magic + "\nsimulated Salt installer " + match[1] + "\n"
 	content = make([]byte, max(size, len(header)))
@@ -137,15 +139,19 @@ func (g *Guest) installSalt(p product, s switches) (root string) {
 	}
 	g.registry.remove(saltKey, serviceKey)
 
-	root, folder := legacyRoot, legacyRoot
+	root = legacyRoot
+	folder := legacyRoot
 	if !older(p.version, 3004) {
-		root, folder = g.chooseRoot(p), cmp.Or(earlier, s.installDir, programDir)
+		root = g.chooseRoot(p)
+		folder = cmp.Or(earlier, s.installDir, programDir)
 		g.registry.set(saltKey+`\install_dir`, folder)
 		g.registry.set(saltKey+`\root_dir`, root)
 	}
-	wrapper, saltCall := folder+`\ssm.exe`, folder+`\salt-call.exe`
+	wrapper := folder + `\ssm.exe`
+	saltCall := folder + `\salt-call.exe`
 	if older(p.version, 3006) {
-		wrapper, saltCall = folder+`\bin\ssm.exe`, folder+`\salt-call.bat`
+		wrapper = folder + `\bin\ssm.exe`
+		saltCall = folder + `\salt-call.bat`
 	}
 	g.disk.set(wrapper, exeMagic)
 	g.disk.set(saltCall, exeMagic)

@@ -31,9 +31,11 @@ func (k *keyring) next() keyPair {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for k.partner >= len(k.primes)-1 {
-		k.primes, k.partner = append(k.primes, newPrime()), 0
+		k.primes = append(k.primes, newPrime())
+		k.partner = 0
 	}
-	p, q := k.primes[len(k.primes)-1], k.primes[k.partner]
+	p := k.primes[len(k.primes)-1]
+	q := k.primes[k.partner]
 	k.partner++
 
 	totient := new(big.Int).Mul(minusOne(p), minusOne(q))
@@ -58,7 +60,8 @@ func newPrime() *big.Int {
 		random := make([]byte, 128)
 		_, _ = rand.Read(random) // never fails
 		random[0] |= 0xc0        // so that two of them multiply to 2048 bits
-		start, rest := new(big.Int).SetBytes(random), new(big.Int)
+		start := new(big.Int).SetBytes(random)
+		rest := new(big.Int)
 		var composite [span]bool
 		for n := int64(2); n < sieveLimit; n++ {
 			for i := (n - rest.Mod(start, big.NewInt(n)).Int64()) % n; i < span; i += n {

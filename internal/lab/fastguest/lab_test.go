@@ -30,11 +30,13 @@ type site struct {
 // newSite fails the test at its end if there was a violation.
 func newSite(t *testing.T, config fastguest.Config, wrap ...func(sim.Network, *sim.Violations) sim.Network) *site {
 	s := &site{lan: &guestcontract.LAN{}, violations: &sim.Violations{}}
-	config.Network, config.Violations = s.lan.Network(), s.violations
+	config.Network = s.lan.Network()
+	config.Violations = s.violations
 	for _, w := range wrap {
 		config.Network = w(config.Network, s.violations)
 	}
-	config.Password, config.StaleMaster = guestcontract.Password, guestcontract.MasterHost
+	config.Password = guestcontract.Password
+	config.StaleMaster = guestcontract.MasterHost
 	config.Domains = append(config.Domains, fastguest.Domain{
 		Name: guestcontract.Domain, OUs: []string{guestcontract.OU}, GMSAs: []string{guestcontract.GMSA},
 		Accounts: map[string]string{guestcontract.JoinUser: guestcontract.Password, guestcontract.ServiceUser: guestcontract.Password},

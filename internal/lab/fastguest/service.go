@@ -34,7 +34,8 @@ func (g *Guest) startService() {
 		}
 	}
 	if g.boot.minion == nil {
-		g.boot.serviceState, g.boot.serviceError = running, 0
+		g.boot.serviceState = running
+		g.boot.serviceError = 0
 		g.spawnMinion()
 	}
 }
@@ -45,7 +46,8 @@ func (g *Guest) stopService() {
 			leave()
 		}
 	}
-	g.boot.minion, g.boot.serviceState = nil, stopped
+	g.boot.minion = nil
+	g.boot.serviceState = stopped
 }
 
 func (g *Guest) disableService() {

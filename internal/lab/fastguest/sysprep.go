@@ -56,7 +56,8 @@ type holds = atomic.Int32
 func (g *Guest) stageSysprep() {
 	if spec := g.hardware.Sysprep; spec != nil {
 		g.sysprep = sysprep{spec: spec}
-		g.system.sealed, g.system.address = false, netip.Prefix{}
+		g.system.sealed = false
+		g.system.address = netip.Prefix{}
 		g.config.Secrets = slices.Concat(g.config.Secrets, []string{spec.Password, spec.DomainPassword})
 	}
 }
@@ -90,9 +91,13 @@ func (g *Guest) runSysprep() {
 	case g.config.CustomizationFails:
 		g.failSysprep()
 	default:
-		g.system.name, g.system.pendingName = spec.ComputerName, spec.ComputerName
-		g.system.domain, g.system.pendingDomain = "", ""
-		g.system.address, g.system.timeZone, g.system.setUpFor = spec.Address, timeZoneName(spec.TimeZone), g.hardware.UUID
+		g.system.name = spec.ComputerName
+		g.system.pendingName = spec.ComputerName
+		g.system.domain = ""
+		g.system.pendingDomain = ""
+		g.system.address = spec.Address
+		g.system.timeZone = timeZoneName(spec.TimeZone)
+		g.system.setUpFor = g.hardware.UUID
 		if strings.EqualFold(g.config.Username, "Administrator") {
 			g.system.password = cmp.Or(spec.Password, g.system.password)
 		}

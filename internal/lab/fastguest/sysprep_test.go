@@ -18,7 +18,9 @@ import (
 
 func (s *site) bootWithSysprep(t *testing.T, spec sim.Sysprep) (*fastguest.Guest, guestcontract.Driver) {
 	g := s.template.Clone().(*fastguest.Guest)
-	spec.ComputerName, spec.Password, spec.TimeZone = "sql01", "Sysprep's own", 110
+	spec.ComputerName = "sql01"
+	spec.Password = "Sysprep's own"
+	spec.TimeZone = 110
 	spec.Address = netip.MustParsePrefix("127.78.0.21/24")
 	identity := machine.Identity{UUID: uuid.NewString(), MACs: []string{"00:50:56:a0:00:01"}}
 	g.PowerOn(sim.Hardware{UUID: identity.UUID, MACs: identity.MACs, Sysprep: &spec})
@@ -89,7 +91,8 @@ func TestLateRebootCutsOffSeedKeyOnce(t *testing.T) {
 	if reboots := g.Report().Reboots; reboots != 1 {
 		t.Errorf("%d restarts before seed-key", reboots)
 	}
-	if d.SeedKey(d.SeedKey("")); g.Report().Reboots != 2 || d.Settled(nil).BootID == before.BootID {
+	d.SeedKey(d.SeedKey(""))
+	if g.Report().Reboots != 2 || d.Settled(nil).BootID == before.BootID {
 		t.Errorf("after seed-key: %+v", g.Report())
 	}
 }

@@ -70,7 +70,8 @@ func (g *Guest) download(a downloadArguments) (object, *refusal) {
 		return object{"finished": !g.needsFile(a.Source)}, nil
 	}
 	ours := g.record("Download") == a.Source
-	content, finished := g.disk.get(downloadFile), g.disk.has(downloadFile)
+	content := g.disk.get(downloadFile)
+	finished := g.disk.has(downloadFile)
 	status, message, failed := strings.Cut(g.disk.get(downloadError), " ")
 	g.disk.remove(downloadFile, downloadError)
 	switch {

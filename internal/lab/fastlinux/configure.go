@@ -77,7 +77,8 @@ func (g *Guest) readConfig(request) (object, *refusal) {
 
 func (g *Guest) configure(r request) (object, *refusal) {
 	pair, found := g.findPair(r.value("key"))
-	paths, contents := r.values["path"], r.values["content"]
+	paths := r.values["path"]
+	contents := r.values["content"]
 	switch {
 	case len(paths) != len(contents):
 		return nil, g.misuse("configure got %d paths and %d contents", len(paths), len(contents))
@@ -93,7 +94,8 @@ func (g *Guest) configure(r request) (object, *refusal) {
 		if g.files[name] != content {
 			g.stopService()
 			g.files.remove(minionLog) // old errors must not pass for new ones
-			if g.files[name] = content; content == "" {
+			g.files[name] = content
+			if content == "" {
 				g.files.remove(name)
 			}
 		}

@@ -16,7 +16,8 @@ import (
 
 func TestContract(t *testing.T) {
 	guestcontract.RunLinux(t, guestcontract.LinuxHarness{Boot: bootForContract, Installers: func(t *testing.T) (script, deb string) {
-		script, deb = filepath.Join(t.TempDir(), "bootstrap.sh"), filepath.Join(t.TempDir(), "salt-minion.deb")
+		script = filepath.Join(t.TempDir(), "bootstrap.sh")
+		deb = filepath.Join(t.TempDir(), "salt-minion.deb")
 		must(t, os.WriteFile(script, fastlinux.Script("3006.27"), 0o600))
 		must(t, os.WriteFile(deb, fastlinux.Package("3006.27"), 0o600))
 		return script, deb
@@ -25,7 +26,9 @@ func TestContract(t *testing.T) {
 
 func bootForContract(t *testing.T, template guestcontract.LinuxTemplate) guestcontract.Machine {
 	const password = guestcontract.Password
-	lan, violations, port := &guestcontract.LAN{}, &sim.Violations{}, freePort(t)
+	lan := &guestcontract.LAN{}
+	violations := &sim.Violations{}
+	port := freePort(t)
 	clone := fastlinux.NewTemplate(fastlinux.Config{
 		Network: lan.Network(), Violations: violations, Port: port, Secrets: []string{"lab-secret"},
 		Users: map[string]fastlinux.User{"admin": {Password: password, Sudo: fastlinux.SudoWithPassword}},

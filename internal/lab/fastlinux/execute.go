@@ -86,11 +86,13 @@ func findScript(operation string) (script, bool) {
 // execute runs a command line to its end, and returns the exit code.
 func (g *Guest) execute(s session, commandLine string) int {
 	g.checkVisible(commandLine)
-	stdin, isRoot := bufio.NewReader(s), s.user == "root"
+	stdin := bufio.NewReader(s)
+	isRoot := s.user == "root"
 	switch commandLine {
 	case bootstrap:
 	case sudoAsking, sudoSilent:
-		if isRoot = g.sudo(s, stdin, commandLine == sudoAsking); !isRoot {
+		isRoot = g.sudo(s, stdin, commandLine == sudoAsking)
+		if !isRoot {
 			return 1
 		}
 		fmt.Fprintln(s, "MUSTER-SUDO-READY")
@@ -146,7 +148,8 @@ func (g *Guest) sudo(s session, stdin *bufio.Reader, mayAsk bool) (granted bool)
 			return false
 		}
 		password := strings.TrimSuffix(line, "\n")
-		if g.checkNotForeign(password); try > 0 {
+		g.checkNotForeign(password)
+		if try > 0 {
 			g.config.Violations.Addf("sudo was given a password again after refusing one")
 		}
 		if password == user.Password && user.Sudo == NoSudo {
@@ -174,7 +177,8 @@ func readRequest(stdin *bufio.Reader) (request, error) {
 		if line == "\n" && number > 2 {
 			break
 		}
-		name, encoded := "", line
+		name := ""
+		encoded := line
 		if number > 1 {
 			name, encoded, _ = strings.Cut(line, "=")
 		}
@@ -239,7 +243,8 @@ func (g *Guest) misuse(format string, args ...any) *refusal {
 }
 
 func (g *Guest) isExpected(r request) bool {
-	uuid, macs := r.value("uuid"), r.values["mac"]
+	uuid := r.value("uuid")
+	macs := r.values["mac"]
 	if uuid == "" && len(macs) == 0 {
 		return r.value("operation") == "inspect"
 	}

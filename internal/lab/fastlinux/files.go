@@ -59,7 +59,8 @@ func (f files) pairIn(folder string) (keyPair, bool) {
 }
 
 func (f files) putPair(folder string, pair keyPair) {
-	f[folder+"/minion.pem"], f[folder+"/minion.pub"] = pair.private, pair.public
+	f[folder+"/minion.pem"] = pair.private
+	f[folder+"/minion.pub"] = pair.public
 }
 
 var settingLine = regexp.MustCompile(`(?m)^["']?(\w+)["']?:[ \t]*["']?([^"'\s#]*)`)
@@ -74,7 +75,8 @@ func (g *Guest) findSetting(name string) (value, where string) {
 	for _, file := range g.files.configuration() {
 		for _, line := range settingLine.FindAllStringSubmatch(g.files[file], -1) {
 			if line[1] == name {
-				value, where = line[2], file
+				value = line[2]
+				where = file
 			}
 		}
 	}

@@ -76,7 +76,8 @@ func NewTemplate(config Config) *Guest {
 	}
 	maps.Copy(g.system.users, config.Users)
 	if config.StaleMinion {
-		g.system.salt, g.system.enabled = "3006.27", true
+		g.system.salt = "3006.27"
+		g.system.enabled = true
 		g.files[includes+"template.conf"] = "id: " + StaleID + "\nmaster: " + cmp.Or(config.StaleMaster, "salt") + "\n"
 		g.files[root+"/minion_id"] = StaleID
 		g.files[root+"/grains"] = "from_template: true\n"
@@ -135,7 +136,8 @@ func (g *Guest) Report() sim.Report {
 	if g.prepared == sim.CustomizationFailed {
 		report.CustomizationError = linuxPrepFailure
 	}
-	if report.AgentUp = g.boot != nil && g.boot.up; report.AgentUp && len(g.hardware.MACs) > 0 {
+	report.AgentUp = g.boot != nil && g.boot.up
+	if report.AgentUp && len(g.hardware.MACs) > 0 {
 		report.Interfaces = []sim.Interface{
 			{Name: "lo", MAC: "00:00:00:00:00:00", Addresses: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/8")}},
 			{Name: "eth0", MAC: g.hardware.MACs[0], Addresses: []netip.Prefix{netip.MustParsePrefix("fe80::1/64"), g.address()}},
@@ -218,7 +220,8 @@ func (g *Guest) finishBoot() {
 		return
 	}
 	if g.system.bootedAs != g.hardware.UUID {
-		g.system.bootedAs, g.boot.rebootWanted = g.hardware.UUID, g.config.WantsReboot
+		g.system.bootedAs = g.hardware.UUID
+		g.boot.rebootWanted = g.config.WantsReboot
 		if !g.config.Ungeneralized {
 			g.system.hostKey = newHostKey()
 		}

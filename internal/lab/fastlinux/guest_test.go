@@ -58,7 +58,9 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func TestWhatARealGuestWouldPunishIsAViolation(t *testing.T) {
-	ctx, violations, port := t.Context(), &sim.Violations{}, freePort(t)
+	ctx := t.Context()
+	violations := &sim.Violations{}
+	port := freePort(t)
 	identity := machine.Identity{UUID: "00112233-4455-6677-8899-aabbccddeeff", MACs: []string{"02:00:00:00:00:01"}}
 	clone := fastlinux.NewTemplate(fastlinux.Config{
 		Network: pendingLAN{}, Violations: violations, Port: port, Secrets: []string{"lab-secret"}, ForeignPasswords: []string{"the hypervisor's"},

@@ -32,7 +32,8 @@ func (g *Guest) service() object {
 	case g.system.salt == "":
 		return object{"state": "absent", "boot_id": g.boot.id}
 	case g.boot.minion != nil:
-		service["state"], service["process_id"] = "running", g.boot.minion.pid
+		service["state"] = "running"
+		service["process_id"] = g.boot.minion.pid
 	case g.boot.failed:
 		service["state"] = "paused"
 	}
@@ -116,7 +117,8 @@ func (g *Guest) startService() {
 	}
 	g.lastPID++
 	m := &minion{pid: 1000 + g.lastPID, subscribed: map[string]func(){}}
-	g.boot.minion, g.boot.failed = m, false
+	g.boot.minion = m
+	g.boot.failed = false
 	g.after(minionStartup, func() {
 		if g.boot.minion == m {
 			g.exitWith(cmp.Or(g.config.MinionCrash, g.load(m)))
@@ -131,7 +133,8 @@ func (g *Guest) stopService() {
 			leave()
 		}
 	}
-	g.boot.minion, g.boot.failed = nil, false
+	g.boot.minion = nil
+	g.boot.failed = false
 }
 
 // exitWith ends the minion if it has last words. Salt's unit does not restart it.
@@ -171,8 +174,10 @@ func (g *Guest) load(m *minion) (crash string) {
 	}
 
 	id, _ := options["id"].(string)
-	if id = cmp.Or(id, strings.TrimSpace(g.files[root+"/minion_id"])); id == "" {
-		id, g.files[root+"/minion_id"] = g.system.hostname, g.system.hostname
+	id = cmp.Or(id, strings.TrimSpace(g.files[root+"/minion_id"]))
+	if id == "" {
+		id = g.system.hostname
+		g.files[root+"/minion_id"] = g.system.hostname
 	}
 	pair, ok := g.files.pairIn(g.keyFolder())
 	if !ok {
@@ -225,7 +230,8 @@ func (g *Guest) signInTo(m *minion, host string) (crash string) {
 		return ""
 	}
 	if g.record.begun {
-		if g.presented = cmp.Or(g.presented, m.identity.PublicKey); g.presented != m.identity.PublicKey {
+		g.presented = cmp.Or(g.presented, m.identity.PublicKey)
+		if g.presented != m.identity.PublicKey {
 			g.config.Violations.Addf("%s presented a second key", g.system.hostname)
 		}
 	}
@@ -238,7 +244,8 @@ func (g *Guest) signInTo(m *minion, host string) (crash string) {
 		return "[salt.crypt][CRITICAL] The Salt Master has rejected this minion's public key."
 	case sim.Accepted:
 		cache := g.keyFolder() + cachedMasterKey
-		if g.files[cache] = cmp.Or(g.files[cache], masterKey); g.files[cache] == staleMasterKey {
+		g.files[cache] = cmp.Or(g.files[cache], masterKey)
+		if g.files[cache] == staleMasterKey {
 			return "[salt.crypt][ERROR   ] The master key has changed, the salt master could have been subverted, verify salt master's public key"
 		}
 		identity := m.identity

@@ -52,7 +52,8 @@ func (g *Guest) runCloudInit(drive sim.CloudInit) {
 		g.system.users[cmp.Or(drive.User, defaultUser)] = User{Password: drive.Password, AuthorizedKeys: drive.SSHKeys, Sudo: SudoWithoutPassword}
 	}
 	if g.refusals < g.config.LateUser {
-		g.boot.lateUser, g.boot.lateFinish = makeUser, finish
+		g.boot.lateUser = makeUser
+		g.boot.lateFinish = finish
 		return
 	}
 	makeUser()
@@ -69,11 +70,14 @@ func take(step *func()) {
 
 func (g *Guest) finishLinuxPrep() {
 	if g.config.CustomizationFails {
-		g.prepared, g.files[linuxPrepLog] = sim.CustomizationFailed, "[error] Customization command failed with exitcode: 1.\n"
+		g.prepared = sim.CustomizationFailed
+		g.files[linuxPrepLog] = "[error] Customization command failed with exitcode: 1.\n"
 		g.finishBoot()
 		return
 	}
-	g.prepared, g.system.hostname, g.system.address = sim.Customized, g.hardware.Sysprep.ComputerName, g.hardware.Sysprep.Address
+	g.prepared = sim.Customized
+	g.system.hostname = g.hardware.Sysprep.ComputerName
+	g.system.address = g.hardware.Sysprep.Address
 	g.restart()
 }
 
@@ -120,7 +124,8 @@ func (g *Guest) stopInherited(request) (object, *refusal) {
 }
 
 func (g *Guest) customize(r request) (object, *refusal) {
-	name, zone := r.value("computer_name"), r.value("time_zone")
+	name := r.value("computer_name")
+	zone := r.value("time_zone")
 	if label, _, _ := strings.Cut(g.system.hostname, "."); name != "" && name != label {
 		if !hostnameForm.MatchString(name) {
 			return nil, &refusal{Code: "rename-failed", Message: "Invalid static hostname: " + name}

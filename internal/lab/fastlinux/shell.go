@@ -81,18 +81,21 @@ func (g *Guest) runWords(w *work, words []string) (exitCode int, takes time.Dura
 		}
 	case "salt-call":
 		if m, master := g.boot.minion, g.config.Network.Master(g.setting("master")); m == nil || len(m.masters) == 0 || master == nil || master.Authenticate(m.identity) != sim.Accepted {
-			w.log, exitCode = w.log+"Minion failed to authenticate with the master, has the minion key been accepted?\n", 1
+			w.log = w.log + "Minion failed to authenticate with the master, has the minion key been accepted?\n"
+			exitCode = 1
 		}
 	case "getopts":
 		g.takeOptions(strings.Fields(last))
 	case "apt-get":
 		// Debian's package starts the minion, with whatever configuration is there.
 		_, g.system.salt, _ = strings.Cut(last, "=")
-		w.log, g.system.enabled = w.log+"Setting up salt-minion ("+g.system.salt+") ...\n", true
+		w.log = w.log + "Setting up salt-minion (" + g.system.salt + ") ...\n"
+		g.system.enabled = true
 		g.startService()
 		takes = g.config.Delays.Install + 2*minionStartup
 	default:
-		w.log, exitCode = w.log+"sh: 1: "+words[0]+": not found\n", 127
+		w.log = w.log + "sh: 1: " + words[0] + ": not found\n"
+		exitCode = 127
 	}
 	return exitCode, takes
 }
@@ -109,9 +112,13 @@ func (g *Guest) takeOptions(arguments []string) {
 }
 
 func (g *Guest) echo(w *work, words []string) {
-	text, redirect, target := words, "", ""
+	text := words
+	redirect := ""
+	target := ""
 	if n := len(words); n >= 2 && (words[n-2] == ">" || words[n-2] == ">>") {
-		text, redirect, target = words[:n-2], words[n-2], words[n-1]
+		text = words[:n-2]
+		redirect = words[n-2]
+		target = words[n-1]
 	}
 	switch line := strings.Join(text, " ") + "\n"; redirect {
 	case ">":

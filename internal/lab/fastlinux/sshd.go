@@ -88,7 +88,8 @@ func (g *Guest) serverConfig(current *boot) *ssh.ServerConfig {
 			return &ssh.Permissions{}, nil
 		}
 		if !counted {
-			counted, g.refusals = true, g.refusals+1
+			counted = true
+			g.refusals = g.refusals + 1
 			if g.boot == current && g.refusals >= g.config.LateUser {
 				take(&current.lateUser)
 			}
@@ -140,7 +141,8 @@ func (g *Guest) attend(s session, requests <-chan *ssh.Request) {
 	for request := range requests {
 		var exec struct{ Command string }
 		isExec := request.Type == "exec" && ssh.Unmarshal(request.Payload, &exec) == nil
-		if _ = request.Reply(isExec, nil); isExec {
+		_ = request.Reply(isExec, nil)
+		if isExec {
 			go ssh.DiscardRequests(requests)
 			status := struct{ Code uint32 }{uint32(g.execute(s, exec.Command))}
 			_, _ = s.SendRequest("exit-status", false, ssh.Marshal(status))

@@ -53,7 +53,8 @@ func (g *Guest) install(r request) (object, *refusal) {
 		return object{"state": "running", "waiting": w.waiting}, nil
 	} else if w != nil {
 		succeeded := g.installDone()
-		g.record.install, g.record.installLog = nil, w.log
+		g.record.install = nil
+		g.record.installLog = w.log
 		switch {
 		case succeeded:
 			g.record.source = w.name
@@ -94,10 +95,15 @@ func (g *Guest) prepareForPackage() {
 func (g *Guest) startInstall(r request) {
 	g.checkVisible(strings.Join(r.values["arg"], " "))
 	w := &work{boot: g.boot, name: r.value("source"), waiting: g.config.PackageLock > 0}
-	g.record.begun, g.record.configured, g.record.install, g.record.source = true, false, w, ""
+	g.record.begun = true
+	g.record.configured = false
+	g.record.install = w
+	g.record.source = ""
 	g.installs++
 	end := func(exitCode int) {
-		w.ended, w.exitCode, g.system.enabled = true, exitCode, false
+		w.ended = true
+		w.exitCode = exitCode
+		g.system.enabled = false
 		g.stopService()
 	}
 	run := func(script string) {
@@ -125,7 +131,9 @@ func (g *Guest) startInstall(r request) {
 		if g.running(w) && refused == nil {
 			run(script)
 		} else if g.running(w) {
-			w.refused, w.ended, w.exitCode = refused, true, 1
+			w.refused = refused
+			w.ended = true
+			w.exitCode = 1
 		}
 	}()
 }
@@ -189,7 +197,9 @@ func (g *Guest) putFile(r request) (object, *refusal) {
 			return nil, &refusal{Code: "file-refused", Message: "cannot create " + name}
 		}
 	}
-	g.files[name], g.record.begun, g.record.done = r.payload, true, append(g.record.done, entry)
+	g.files[name] = r.payload
+	g.record.begun = true
+	g.record.done = append(g.record.done, entry)
 	return nil, nil
 }
 
@@ -201,13 +211,15 @@ func (g *Guest) runCommands(r request) (object, *refusal) {
 	}
 	g.record.commands = nil
 	w := &work{boot: g.boot}
-	if g.nextCommand(w, r); w.ended {
+	g.nextCommand(w, r)
+	if w.ended {
 		return object{"state": "done"}, nil
 	}
 	if r.value("stage") == "preflight_cmds" && g.system.salt == "" {
 		g.hold()
 	}
-	g.record.begun, g.record.commands = true, w
+	g.record.begun = true
+	g.record.commands = w
 	return object{"state": "running"}, nil
 }
 
@@ -218,9 +230,13 @@ func (g *Guest) nextCommand(w *work, r request) {
 		if slices.Contains(g.record.done, entry) {
 			continue
 		}
-		w.index, w.log, g.commands = i+1, "", append(g.commands, command)
+		w.index = i + 1
+		w.log = ""
+		g.commands = append(g.commands, command)
 		g.runShell(w, command, r, func(exitCode int) {
-			if w.exitCode, w.ended = exitCode, exitCode != 0; !w.ended {
+			w.exitCode = exitCode
+			w.ended = exitCode != 0
+			if !w.ended {
 				g.record.done = append(g.record.done, entry)
 				g.nextCommand(w, r)
 			}

@@ -181,7 +181,8 @@ func legacyRootByURL(d Driver, i guest.Installation) {
 	d.Refused(machine.InstallerRejected, i.Installer.SHA256, d.InstallStep(bad))
 	d.CheckInstalls(0)
 
-	i.Installer.Path, i.Installer.URL = "", server.URL+"/setup.exe"
+	i.Installer.Path = ""
+	i.Installer.URL = server.URL + "/setup.exe"
 	checkInstalled(d, d.Install(i), "3006.27", legacyRoot)
 	d.Finish(Configuration(key))
 	d.CheckOnlyKeys(key)
@@ -279,7 +280,9 @@ func enroll(d Driver, _ guest.Installation) {
 		t.Errorf("nothing differed, yet %+v became %+v", before, after)
 	}
 
-	c.Key, c.MinionID, c.Grains = d.SeedKey(""), MinionID, "role: web\n"
+	c.Key = d.SeedKey("")
+	c.MinionID = MinionID
+	c.Grains = "role: web\n"
 	if got := d.Configure(c); c.Key == key || d.Fingerprint(got.PublicKey) != c.Key || got.MinionID != MinionID || got.Service.State != guest.ServiceStopped {
 		t.Errorf("replacing the key and id left %+v", got)
 	}

@@ -66,7 +66,8 @@ func (s *directService) Start(address netip.Addr) error {
 	if slices.ContainsFunc(s.lan.services, func(other *directService) bool { return other.stopped != nil && other.address == address }) {
 		return fmt.Errorf("%s is in use", address)
 	}
-	s.address, s.stopped = address, make(chan struct{})
+	s.address = address
+	s.stopped = make(chan struct{})
 	return nil
 }
 

@@ -260,7 +260,8 @@ func usersWork(d Driver, _, _ machine.InstallFile) {
 
 func failedReinstall(d Driver, _, _ machine.InstallFile) {
 	t := d.T
-	old, before := d.Settled(nil).Salt, d.Service(guest.ServiceRunning)
+	old := d.Settled(nil).Salt
+	before := d.Service(guest.ServiceRunning)
 	key := d.SeedKey(d.Fingerprint(old.PublicKey))
 	path := filepath.Join(t.TempDir(), "failing.sh")
 	if err := os.WriteFile(path, []byte("exit 7\n"), 0o600); err != nil {

@@ -39,7 +39,9 @@ func (l *lab) runOn(name string) *run {
 }
 
 func everyNode(l *lab) {
-	running, stopped, damaged := l.build("web1"), l.run("web2"), l.run("web3")
+	running := l.build("web1")
+	stopped := l.run("web2")
+	damaged := l.run("web3")
 	l.do(stopped.clone, damaged.clone)
 	l.must(l.SetMarker(damaged.vm.ID, `{"v":99,"name":"web3"}`))
 	l.must(l.AddStranger("db1"))
@@ -71,9 +73,13 @@ func powerActions(l *lab) {
 	l.unchanged("starting a running VM", func() { l.do(r.power(machine.PowerStart)) })
 	l.do(r.power(machine.PowerReboot))
 	l.eventually("a reboot", func() bool { return boots() == 2 })
-	l.do(func() error { _, err := r.client.Address(r.ctx, r.vm, r.spec); return err })
+	l.do(func() error {
+		_, err := r.client.Address(r.ctx, r.vm, r.spec)
+		return err
+	})
 
-	before, struck := l.wire.count(Change), l.wire.strike(Change, 1)
+	before := l.wire.count(Change)
+	struck := l.wire.strike(Change, 1)
 	l.do(r.power(machine.PowerReboot))
 	l.eventually("a second reboot", func() bool { return boots() == 3 })
 	equal(l, "the reply was lost", true, struck())
@@ -81,7 +87,8 @@ func powerActions(l *lab) {
 
 	l.do(r.power(machine.PowerStop))
 	equal(l, "running", false, l.only("web1").Running)
-	template, successor := l.runOn("template"), *r
+	template := l.runOn("template")
+	successor := *r
 	successor.vm.Identity.UUID = template.vm.Identity.UUID
 	l.unchanged("actions that do not apply", func() {
 		l.do(r.power(machine.PowerStop))
@@ -97,7 +104,8 @@ func powerActions(l *lab) {
 func adoption(l *lab) {
 	const notes = "Ask Accounts before a restart.\n\nRack 4"
 	l.must(l.AddLegacy("db1", notes))
-	r, was := l.runOn("db1"), l.only("db1")
+	r := l.runOn("db1")
+	was := l.only("db1")
 	struck := l.wire.strike(Change, 1)
 	l.together([]func() error{r.adopt}, []func() error{l.elsewhere(r).adopt})
 	equal(l, "the reply was lost", true, struck())
@@ -107,8 +115,11 @@ func adoption(l *lab) {
 	equal(l, "all else", was, now)
 	equal(l, "ours", true, r.vm.OwnedBy(owner, "db1") && r.vm.Marker.Adopted && r.vm.Marker.UUID == r.vm.Identity.UUID)
 
-	otherSite, otherName, template := l.elsewhere(r), l.elsewhere(r), l.runOn("template")
-	otherSite.marker.Owner, otherName.marker.Name = "site-b", "db2"
+	otherSite := l.elsewhere(r)
+	otherName := l.elsewhere(r)
+	template := l.runOn("template")
+	otherSite.marker.Owner = "site-b"
+	otherName.marker.Name = "db2"
 	l.unchanged("adopting again", func() {
 		l.do(l.elsewhere(r).adopt, l.elsewhere(r).clone)
 		l.refused(machine.NameTaken, otherSite.adopt)

@@ -99,7 +99,8 @@ func lostProgress(l *lab) {
 func raceForName(l *lab) {
 	for round := range 3 {
 		name := fmt.Sprint("web", round)
-		a, b := l.elsewhere(l.run(name)), l.elsewhere(l.run(name))
+		a := l.elsewhere(l.run(name))
+		b := l.elsewhere(l.run(name))
 		l.together(a.building(), b.building())
 		l.checkBuilt(a)
 		l.checkBuilt(b)
@@ -119,7 +120,8 @@ func manyNames(l *lab) {
 	for _, r := range runs {
 		l.checkBuilt(r)
 		identity := l.read(r).Identity
-		identities[identity.UUID], identities[identity.MACs[0]] = true, true
+		identities[identity.UUID] = true
+		identities[identity.MACs[0]] = true
 	}
 	equal(l, "different UUIDs and MACs", 2*len(runs), len(identities))
 	equal(l, "VMs", len(runs), len(l.VMs()))
@@ -189,7 +191,8 @@ func powerAndAddress(l *lab) {
 	l.together([]func() error{r.powerOn, r.customized}, []func() error{l.elsewhere(r).powerOn})
 	l.unchanged("a second start", func() { l.do(l.elsewhere(r).powerOn) })
 	l.checkBuilt(r)
-	vm, g := l.read(r), l.only("web1").Guest.(*guest)
+	vm := l.read(r)
+	g := l.only("web1").Guest.(*guest)
 	equal(l, "running", true, vm.Running)
 	g.with(func() {
 		equal(l, "what the guest sees", vm.Identity, machine.Identity{UUID: g.hardware.UUID, MACs: g.hardware.MACs})
@@ -215,7 +218,9 @@ func powerAndAddress(l *lab) {
 
 func listing(l *lab) {
 	equal(l, "at first", map[string]machine.VM{}, l.list(owner))
-	running, stopped, theirs := l.build("web1"), l.run("web2"), l.run("web3")
+	running := l.build("web1")
+	stopped := l.run("web2")
+	theirs := l.run("web3")
 	theirs.marker.Owner = "site-b"
 	l.do(stopped.clone, theirs.clone)
 	l.must(l.AddStranger("db1"))
@@ -229,7 +234,8 @@ func listing(l *lab) {
 }
 
 func removal(l *lab) {
-	r, bystander := l.build("web1"), l.build("web2")
+	r := l.build("web1")
+	bystander := l.build("web2")
 	l.together([]func() error{r.retire}, []func() error{l.elsewhere(r).retire})
 	equal(l, "running", false, l.only("web1").Running)
 	l.unchanged("retiring again", func() { l.do(r.retire, l.elsewhere(r).retire) })

@@ -32,8 +32,14 @@ type countingSite interface {
 
 func onEachHypervisor(t *testing.T, cloneDelay time.Duration, test func(*testing.T, countingSite)) {
 	t.Parallel()
-	t.Run("proxmox", func(t *testing.T) { t.Parallel(); test(t, newProxmox(t, nil, &contract.Wire{}, cloneDelay, 0)) })
-	t.Run("vcenter", func(t *testing.T) { t.Parallel(); test(t, newVSphere(t, nil, nil, cloneDelay, 0)) })
+	t.Run("proxmox", func(t *testing.T) {
+		t.Parallel()
+		test(t, newProxmox(t, nil, &contract.Wire{}, cloneDelay, 0))
+	})
+	t.Run("vcenter", func(t *testing.T) {
+		t.Parallel()
+		test(t, newVSphere(t, nil, nil, cloneDelay, 0))
+	})
 }
 
 // deploy makes the calls of one machine's building, and of its preflight.
@@ -41,9 +47,18 @@ func deploy(ctx context.Context, client contract.Hypervisor, spec machine.Spec) 
 	var vm machine.VM
 	var progress machine.CloneProgress
 	for _, step := range []func() error{
-		func() (err error) { _, err = client.Find(ctx, spec, site); return err },
-		func() (err error) { _, err = client.Check(ctx, spec); return err },
-		func() (err error) { _, err = client.Bottleneck(ctx, spec); return err },
+		func() (err error) {
+			_, err = client.Find(ctx, spec, site)
+			return err
+		},
+		func() (err error) {
+			_, err = client.Check(ctx, spec)
+			return err
+		},
+		func() (err error) {
+			_, err = client.Bottleneck(ctx, spec)
+			return err
+		},
 		func() (err error) {
 			vm, err = client.Clone(ctx, spec, machine.Marker{Owner: site, Name: spec.Name}, &progress)
 			return err
@@ -68,7 +83,8 @@ func isWait(err error) bool {
 
 func TestAMachineCostsTheSameInALargeInventory(t *testing.T) {
 	onEachHypervisor(t, 0, func(t *testing.T, s countingSite) {
-		client, strangers := s.Connect(), 0
+		client := s.Connect()
+		strangers := 0
 		// The cheapest of several is taken, as a slow moment adds a look.
 		cost := func(size int) (requests, listings int) {
 			for ; strangers < size; strangers++ {
@@ -76,9 +92,11 @@ func TestAMachineCostsTheSameInALargeInventory(t *testing.T) {
 			}
 			var allRequests, allListings []int
 			for i := range 6 {
-				requests, listings := s.Requests(), s.Listings()
+				requests := s.Requests()
+				listings := s.Listings()
 				must(t, deploy(t.Context(), client, s.Spec(fmt.Sprintf("web%d-%d", size, i))))
-				allRequests, allListings = append(allRequests, s.Requests()-requests), append(allListings, s.Listings()-listings)
+				allRequests = append(allRequests, s.Requests()-requests)
+				allListings = append(allListings, s.Listings()-listings)
 			}
 			return slices.Min(allRequests), slices.Min(allListings)
 		}
@@ -109,7 +127,10 @@ func compareWaits(t *testing.T, s countingSite, looks []look) {
 	var first errgroup.Group
 	first.SetLimit(16)
 	for _, l := range looks {
-		first.Go(func() error { take(t.Context(), l); return nil })
+		first.Go(func() error {
+			take(t.Context(), l)
+			return nil
+		})
 	}
 	must(t, first.Wait())
 	timeForAll := time.Since(began)
@@ -174,7 +195,8 @@ func TestMachinesThatWaitForAClone(t *testing.T) {
 		client := s.Connect()
 		var looks []look
 		for i := range 500 {
-			spec, progress := s.Spec(fmt.Sprint("web", i)), &machine.CloneProgress{}
+			spec := s.Spec(fmt.Sprint("web", i))
+			progress := &machine.CloneProgress{}
 			if spec.Proxmox != nil {
 				spec.Proxmox.VMID = 1000 + i
 			}
@@ -196,7 +218,8 @@ func TestMachinesThatWaitForCustomization(t *testing.T) {
 	t.Parallel()
 	s := newVSphere(t, nil, nil, 0, 0)
 	for i := range 500 {
-		name, instance := fmt.Sprint("web", i), uuid.NewString()
+		name := fmt.Sprint("web", i)
+		instance := uuid.NewString()
 		marker := fmt.Sprintf(`{"v":1,"owner":%q,"name":%q,"vcenter":{"instance":%q,"customization":"staged"}}`, site, name, instance)
 		_, err := s.AddVM(vcsim.VM{Name: name, InstanceUUID: instance, Running: true, ExtraConfig: map[string]string{"muster.marker": marker}})
 		must(t, err)

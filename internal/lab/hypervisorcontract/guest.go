@@ -34,7 +34,8 @@ func (g *guest) with(act func()) {
 
 func (g *guest) PowerOn(hardware sim.Hardware) {
 	g.with(func() {
-		g.hardware, g.running = hardware, true
+		g.hardware = hardware
+		g.running = true
 		g.boots++
 		if hardware.CloudInit != nil {
 			g.hostname = hardware.CloudInit.Hostname

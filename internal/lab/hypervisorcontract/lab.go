@@ -48,7 +48,8 @@ func (l *lab) run(name string) *run {
 // elsewhere moves r to another process, with none of its progress.
 func (l *lab) elsewhere(r *run) *run {
 	moved := *r
-	moved.client, moved.progress = l.Connect(), machine.CloneProgress{}
+	moved.client = l.Connect()
+	moved.progress = machine.CloneProgress{}
 	return &moved
 }
 
@@ -103,7 +104,10 @@ func poll(steps ...func() error) error {
 	return nil
 }
 
-func (l *lab) do(steps ...func() error) { l.t.Helper(); l.must(poll(steps...)) }
+func (l *lab) do(steps ...func() error) {
+	l.t.Helper()
+	l.must(poll(steps...))
+}
 
 func (l *lab) eventually(what string, holds func() bool) {
 	l.t.Helper()

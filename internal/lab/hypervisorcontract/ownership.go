@@ -107,7 +107,8 @@ func disowned(l *lab) {
 }
 
 func anotherOwner(l *lab) {
-	theirs, ours := l.run("web1"), l.elsewhere(l.run("web1"))
+	theirs := l.run("web1")
+	ours := l.elsewhere(l.run("web1"))
 	theirs.marker.Owner = "site-b"
 	l.do(theirs.building()...)
 	l.unchanged("a clone under another owner's name", func() { l.refused(machine.NameTaken, ours.clone) })

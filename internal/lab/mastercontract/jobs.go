@@ -71,7 +71,8 @@ func (s suite) jobs(t *testing.T) {
 	}
 	ends(start("saltutil.sync_all"), "")
 	// The second finds the first under way, and must wait for it.
-	first, second := start("state.highstate"), start("state.apply")
+	first := start("state.highstate")
+	second := start("state.apply")
 	ends(first, "")
 	ends(second, "")
 	s.FailStates(t, id)

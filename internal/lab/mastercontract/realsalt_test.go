@@ -184,7 +184,8 @@ func configure(t *testing.T, root, name string, own settings) {
 func start(t *testing.T, program, configDir string) (stop func()) {
 	t.Helper()
 	daemon := exec.Command(needs.Program(t, program), "--config-dir", configDir)
-	daemon.Stdout, daemon.Stderr = os.Stderr, os.Stderr
+	daemon.Stdout = os.Stderr
+	daemon.Stderr = os.Stderr
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	must(t, daemon.Start())
 	stop = sync.OnceFunc(func() {

@@ -13,7 +13,8 @@ import (
 func SimulateLocal(t *testing.T, config saltsim.Config) (*saltsim.Master, machine.LocalMaster) {
 	t.Helper()
 	settings := machine.LocalMaster{ConfigDir: t.TempDir(), PKIDir: t.TempDir(), CommandDir: t.TempDir()}
-	config.ConfigDir, config.PKIDir = settings.ConfigDir, settings.PKIDir
+	config.ConfigDir = settings.ConfigDir
+	config.PKIDir = settings.PKIDir
 	master, err := saltsim.New(config)
 	must(t, err)
 	server := httptest.NewServer(master.Commands())

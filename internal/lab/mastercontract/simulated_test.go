@@ -87,5 +87,8 @@ func (s simulated) StartMinion(t *testing.T, id string) (string, func()) {
 		<-ctx.Done()
 	})
 	t.Cleanup(running.Wait)
-	return minion.PublicKey, func() { cancel(); running.Wait() }
+	return minion.PublicKey, func() {
+		cancel()
+		running.Wait()
+	}
 }

@@ -37,7 +37,8 @@ func answer(query []byte, hosts map[string]netip.Addr) ([]byte, error) {
 	if err := message.Unpack(query); err != nil {
 		return nil, err
 	}
-	message.Response, message.Authoritative = true, true
+	message.Response = true
+	message.Authoritative = true
 	for _, question := range message.Questions {
 		switch address, known := hosts[strings.TrimSuffix(question.Name.String(), ".")]; {
 		case !known:

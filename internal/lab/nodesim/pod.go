@@ -49,7 +49,8 @@ func (p *Pod) start() {
 	n.must(err)
 	defer log.Close()
 	p.command = p.Command(slices.Concat(p.container().Command, p.container().Args)...)
-	p.command.Stdout, p.command.Stderr = log, log
+	p.command.Stdout = log
+	p.command.Stderr = log
 	n.must(p.command.Start())
 	go func() {
 		_ = p.command.Wait() // the status is read from ProcessState
@@ -121,7 +122,8 @@ func (p *Pod) Get(portName, path string) (ok bool, answer string) {
 
 func (p *Pod) report() {
 	p.node.t.Helper()
-	phase, ready := "Running", "False"
+	phase := "Running"
+	ready := "False"
 	select {
 	case <-p.ended:
 		if p.Spec.RestartPolicy == "Always" {

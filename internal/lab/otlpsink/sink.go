@@ -54,7 +54,8 @@ func Start(t testing.TB) *Sink {
 	metricsvc.RegisterMetricsServiceServer(server, metricService{sink: s})
 	go func() { _ = server.Serve(listener) }() // it ends at Stop
 	t.Cleanup(server.Stop)
-	s.HTTP, s.GRPC = web.URL, "http://"+listener.Addr().String()
+	s.HTTP = web.URL
+	s.GRPC = "http://" + listener.Addr().String()
 	return s
 }
 

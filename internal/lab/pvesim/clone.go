@@ -53,7 +53,8 @@ func (c *Cluster) checkClone(job cloning) error {
 			return fmt.Errorf("parameter '%s' not allowed for linked clones", name)
 		}
 	}
-	snapshot, existing := job.params["snapname"], c.vms[job.id]
+	snapshot := job.params["snapname"]
+	existing := c.vms[job.id]
 	switch {
 	case job.pool != "" && !slices.Contains(c.config.Pools, job.pool):
 		return forbidden(fmt.Sprintf("Permission check failed (pool '%s' does not exist)", job.pool))
@@ -162,8 +163,14 @@ func (c *Cluster) fillClone(t *task, job cloning, v *vm) error {
 			delete(v.config, "lock")
 			return nil
 		}},
-		{Unlocked, func() error { v.node = job.target; return nil }},
-		{Moved, func() error { v.pool = job.pool; return nil }},
+		{Unlocked, func() error {
+			v.node = job.target
+			return nil
+		}},
+		{Moved, func() error {
+			v.pool = job.pool
+			return nil
+		}},
 	}
 	for _, step := range steps {
 		if err := c.pass(t, step.stage); err != nil {

@@ -111,7 +111,8 @@ func (c *Cluster) apply(v *vm, changes map[string]string) {
 		value := changes[key]
 		switch {
 		case key == "cipassword":
-			v.config[key], v.hashedPassword = value, !wasWindows
+			v.config[key] = value
+			v.hashedPassword = !wasWindows
 		case key == "cdrom":
 			c.setDrive(v, "ide2", value+",media=cdrom")
 		case driveKey.MatchString(key):
@@ -126,7 +127,8 @@ func (c *Cluster) apply(v *vm, changes map[string]string) {
 }
 
 func (c *Cluster) setDrive(v *vm, key, drive string) {
-	volume, old := volumeOf(drive), v.config[key]
+	volume := volumeOf(drive)
+	old := v.config[key]
 	switch match := allocation.FindStringSubmatch(volume); {
 	case match != nil:
 		drive = rewrite(drive+",size="+match[2]+"G", v.newVolume(match[1]), "file", "import-from", "format")
@@ -163,7 +165,8 @@ func formatSize(bytes int64) string {
 		if bytes%1024 != 0 {
 			break
 		}
-		bytes, unit = bytes/1024, next
+		bytes = bytes / 1024
+		unit = next
 	}
 	return fmt.Sprint(bytes, unit)
 }

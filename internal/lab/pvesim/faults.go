@@ -72,7 +72,8 @@ type Fault struct {
 func (c *Cluster) Inject(fault Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	fault.Task, fault.Stage = cmp.Or(fault.Task, "qmclone"), cmp.Or(fault.Stage, Stub)
+	fault.Task = cmp.Or(fault.Task, "qmclone")
+	fault.Stage = cmp.Or(fault.Stage, Stub)
 	c.faults = append(c.faults, &fault)
 }
 
@@ -87,7 +88,8 @@ func (c *Cluster) takeFault(matches func(*Fault) bool) Fault {
 		return Fault{}
 	}
 	fault := c.faults[i]
-	if fault.Times--; fault.Times <= 0 {
+	fault.Times--
+	if fault.Times <= 0 {
 		c.faults = slices.Delete(c.faults, i, i+1)
 	}
 	return *fault

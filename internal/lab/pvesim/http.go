@@ -98,7 +98,8 @@ func (c *Cluster) allRoutes() []route {
 
 // match returns the placeholders' values if the route serves r.
 func (rt route) match(r *request) (map[string]string, bool) {
-	want, got := strings.Split(rt.pattern, "/"), strings.Split(r.path, "/")
+	want := strings.Split(rt.pattern, "/")
+	got := strings.Split(r.path, "/")
 	if rt.method != r.method || len(want) != len(got) {
 		return nil, false
 	}

@@ -42,7 +42,8 @@ func (c *Cluster) resources(r *request) (any, error) {
 			continue
 		}
 		if row := c.resource(r, v); row != v.row {
-			v.row, v.encodedRow = row, row.encode()
+			v.row = row
+			v.encodedRow = row.encode()
 		}
 		if len(list) > 1 {
 			list = append(list, ',')
@@ -66,7 +67,8 @@ func (c *Cluster) resource(r *request, v *vm) resource {
 	// Statistics go by id, so a reused id shows its last holder's name for a while.
 	last, known := c.stats[v.id]
 	if c.config.StatsInterval == 0 {
-		last, known = v.stats(), v.config["name"] != ""
+		last = v.stats()
+		known = v.config["name"] != ""
 	}
 	if known && !c.offline[v.node] {
 		row.stats = last
@@ -80,7 +82,9 @@ func (c *Cluster) resource(r *request, v *vm) resource {
 func (r resource) encode() []byte {
 	row := object{"id": fmt.Sprint("qemu/", r.id), "type": "qemu", "vmid": r.id, "node": r.node, "status": "unknown"}
 	if r.stats != (stats{}) {
-		row["name"], row["status"], row["template"] = r.stats.name, r.stats.status, bit(r.stats.template)
+		row["name"] = r.stats.name
+		row["status"] = r.stats.status
+		row["template"] = bit(r.stats.template)
 	}
 	for key, value := range map[string]string{"lock": r.lock, "tags": r.tags, "pool": r.pool} {
 		if value != "" {

@@ -108,7 +108,8 @@ func (c *Cluster) destroy(r *request) (any, error) {
 
 func (c *Cluster) migrate(r *request) (any, error) {
 	v, err := c.lookUpToChange(r, "VM.Migrate")
-	target, storage := r.params["target"], r.params["targetstorage"]
+	target := r.params["target"]
+	storage := r.params["targetstorage"]
 	switch {
 	case err != nil:
 		return nil, err

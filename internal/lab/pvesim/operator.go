@@ -117,17 +117,26 @@ func (c *Cluster) byHand(id int, act func(*vm) error) error {
 
 // PowerOff stops a VM, as an operator would.
 func (c *Cluster) PowerOff(id int) error {
-	return c.byHand(id, func(v *vm) error { v.powerOff(); return nil })
+	return c.byHand(id, func(v *vm) error {
+		v.powerOff()
+		return nil
+	})
 }
 
 // DeleteVM removes a VM, as an operator would.
 func (c *Cluster) DeleteVM(id int) error {
-	return c.byHand(id, func(v *vm) error { c.remove(v); return nil })
+	return c.byHand(id, func(v *vm) error {
+		c.remove(v)
+		return nil
+	})
 }
 
 // MoveVM migrates a VM, as an operator would.
 func (c *Cluster) MoveVM(id int, node string) error {
-	return c.byHand(id, func(v *vm) error { v.node = node; return nil })
+	return c.byHand(id, func(v *vm) error {
+		v.node = node
+		return nil
+	})
 }
 
 // SetConfig edits one key, as an operator would. An empty value deletes it.

@@ -28,7 +28,9 @@ type lab struct {
 
 func start(t *testing.T, config pvesim.Config) *lab {
 	t.Helper()
-	config.Nodes, config.Pools, config.StatsInterval = []string{"a", "b"}, []string{"p"}, time.Hour
+	config.Nodes = []string{"a", "b"}
+	config.Pools = []string{"p"}
+	config.StatsInterval = time.Hour
 	config.Users = []pvesim.User{{Name: "u@pve", Password: "pw", Tokens: []pvesim.Token{
 		{Name: "all", Secret: "s"}, {Name: "pool", Secret: "s", Grants: pvesim.PoolScoped(8, "p", 900)},
 	}}}
@@ -116,7 +118,10 @@ func (l *lab) wantViolation(part string) {
 func TestWriteOrderOfAClone(t *testing.T) {
 	l := start(t, pvesim.Config{})
 	scoped := l.as("pool")
-	accepted, stub, named, unlocked := l.HoldClone(pvesim.Accepted), l.HoldClone(pvesim.Stub), l.HoldClone(pvesim.Named), l.HoldClone(pvesim.Unlocked)
+	accepted := l.HoldClone(pvesim.Accepted)
+	stub := l.HoldClone(pvesim.Stub)
+	named := l.HoldClone(pvesim.Named)
+	unlocked := l.HoldClone(pvesim.Unlocked)
 	upid := scoped.want("POST "+template+"/clone?newid=200&name=web&description=mine&pool=p", ":qmclone:900:")
 	<-accepted.Reached()
 	l.want("GET /cluster/nextid?vmid=200", "200 OK")

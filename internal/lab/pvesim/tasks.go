@@ -54,7 +54,9 @@ func (c *Cluster) fork(r *request, kind string, work func(*task) error) string {
 	t := &task{node: r.params["node"], kind: kind, user: r.caller.id, id: r.number("vmid"), started: time.Now()}
 	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:", t.node, c.serial, c.serial*7, t.started.Unix(), kind, t.id, t.user)
 	t.fault = c.takeFault(func(f *Fault) bool { return !f.strikesRequests() && f.Task == kind })
-	c.tasks, c.active, c.byUPID[t.upid] = append(c.tasks, t), append(c.active, t), t
+	c.tasks = append(c.tasks, t)
+	c.active = append(c.active, t)
+	c.byUPID[t.upid] = t
 	c.tasksByVM[t.id] = append(c.tasksByVM[t.id], t)
 	c.workers.Go(func() {
 		c.mu.Lock()
@@ -186,7 +188,8 @@ func (c *Cluster) taskStatus(r *request) (any, error) {
 	status := t.describe()
 	status["status"] = "running"
 	if t.exit != "" {
-		status["status"], status["exitstatus"] = "stopped", t.exit
+		status["status"] = "stopped"
+		status["exitstatus"] = t.exit
 	}
 	return status, nil
 }

@@ -211,7 +211,8 @@ func (c *Cluster) copyInto(v, source *vm, storage string) {
 		}
 	}
 	for _, key := range v.disks() {
-		drive, to := v.config[key], storage
+		drive := v.config[key]
+		to := storage
 		if to == "" {
 			to = storageOf(drive)
 		}

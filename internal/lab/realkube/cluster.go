@@ -41,7 +41,8 @@ type Cluster struct {
 // kube-apiserver is not on PATH.
 func Start(t testing.TB) *Cluster {
 	t.Helper()
-	etcd, apiServer := needs.Program(t, "etcd"), needs.Program(t, "kube-apiserver")
+	etcd := needs.Program(t, "etcd")
+	apiServer := needs.Program(t, "kube-apiserver")
 	c := &Cluster{t: t, dir: t.TempDir(), adminToken: rand.Text()}
 	c.write("tokens.csv", c.adminToken+",admin,1,system:masters\n")
 	c.write("signing.key", c.newSigningKey())

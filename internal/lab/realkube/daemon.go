@@ -27,7 +27,9 @@ func (c *Cluster) spawn(program string, args ...string) *daemon {
 	defer output.Close()
 	d := &daemon{name: filepath.Base(program), logFile: output.Name(), ended: make(chan struct{})}
 	command := exec.Command(program, args...)
-	command.Dir, command.Stdout, command.Stderr = c.dir, output, output
+	command.Dir = c.dir
+	command.Stdout = output
+	command.Stderr = output
 	c.must(command.Start())
 	go func() {
 		_ = command.Wait() // the log says why it ended
@@ -52,7 +54,8 @@ func (d *daemon) log() string {
 // another process took one of its ports first.
 func (c *Cluster) onFreePorts(start func() *daemon, ready func() error) *daemon {
 	c.t.Helper()
-	d, deadline := start(), time.Now().Add(patience)
+	d := start()
+	deadline := time.Now().Add(patience)
 	for err := ready(); err != nil; err = ready() {
 		if time.Now().After(deadline) {
 			c.t.Fatalf("%s is not ready: %v\n%s", d.name, err, d.log())

@@ -72,14 +72,17 @@ func (v *Vault) start(program string) (output string, up bool) {
 	address := listener.Addr().String()
 	v.must(listener.Close())
 	v.dir = v.t.TempDir()
-	v.URL, v.CAFile = "https://"+address, filepath.Join(v.dir, "vault-ca.pem")
+	v.URL = "https://" + address
+	v.CAFile = filepath.Join(v.dir, "vault-ca.pem")
 	log, err := os.Create(filepath.Join(v.dir, "log"))
 	v.must(err)
 	defer log.Close()
 
 	command := exec.Command(program, "server", "-dev-tls", "-dev-tls-cert-dir="+v.dir, "-dev-no-store-token",
 		"-dev-root-token-id="+RootToken, "-dev-listen-address="+address)
-	command.Dir, command.Stdout, command.Stderr = v.dir, log, log
+	command.Dir = v.dir
+	command.Stdout = log
+	command.Stderr = log
 	command.Env = []string{"HOME=" + v.dir}
 	v.must(command.Start())
 	ended := make(chan struct{})

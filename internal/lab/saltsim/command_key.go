@@ -43,11 +43,13 @@ func (m *Master) keyCommand(run *invocation) (int, error) {
 
 // changeKeys exits 0 whether or not anything matches.
 func (m *Master) changeKeys(run *invocation, verb, match string, from []saltmaster.Bucket) error {
-	function, done := "key."+verb+"_dict", map[string]string{"accept": "accepted", "delete": "deleted"}[verb]
+	function := "key." + verb + "_dict"
+	done := map[string]string{"accept": "accepted", "delete": "deleted"}[verb]
 	m.runHooks(function)
 	m.mu.Lock()
 	m.keyChanges++
-	matches, chosen := m.matching(match), selection{}
+	matches := m.matching(match)
+	chosen := selection{}
 	for _, bucket := range from {
 		if ids := matches[bucket]; ids != nil {
 			chosen[bucket] = ids

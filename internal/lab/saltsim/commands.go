@@ -70,13 +70,18 @@ func (m *Master) Commands() http.Handler {
 }
 
 func (m *Master) runCommand(name string, run *invocation, arguments []string) (status int, err error) {
-	flags, valued := []string{}, []string{"-c", "--out", "--out-indent"}
+	flags := []string{}
+	valued := []string{"-c", "--out", "--out-indent"}
 	var program func(*invocation) (int, error)
 	switch name {
 	case "salt":
-		program, flags, valued = m.saltCommand, []string{"-L", "--static", "--async", "--show-jid"}, append(valued, "-t")
+		program = m.saltCommand
+		flags = []string{"-L", "--static", "--async", "--show-jid"}
+		valued = append(valued, "-t")
 	case "salt-key":
-		program, flags, valued = m.keyCommand, []string{"-L", "-y"}, append(valued, "-p", "-f", "-a", "-d")
+		program = m.keyCommand
+		flags = []string{"-L", "-y"}
+		valued = append(valued, "-p", "-f", "-a", "-d")
 	case "salt-run":
 		program = m.runnerCommand
 	default:
@@ -113,7 +118,8 @@ func (i *invocation) parse(arguments, flags, valued []string) error {
 		case slices.Contains(flags, argument), slices.Contains(valued, option) && joined:
 			i.options[option] = value
 		case slices.Contains(valued, option) && len(arguments) > 0:
-			i.options[option], arguments = arguments[0], arguments[1:]
+			i.options[option] = arguments[0]
+			arguments = arguments[1:]
 		default:
 			return notModelled("the option " + option)
 		}
@@ -145,7 +151,8 @@ func (i *invocation) show(value any) {
 // parseArguments reads a function's arguments as Salt does: NAME=VALUE is a named
 // one, and each value is YAML if it can be.
 func parseArguments(operands []string) (positional []any, named object) {
-	positional, named = []any{}, object{}
+	positional = []any{}
+	named = object{}
 	for _, operand := range operands {
 		if found := regexp.MustCompile(`^([A-Za-z_][\w.-]*)=(.*)$`).FindStringSubmatch(operand); found != nil {
 			named[found[1]] = yamlValue(found[2])

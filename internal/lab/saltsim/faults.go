@@ -43,7 +43,8 @@ func (m *Master) SetFault(fault Fault) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	close(m.faults.changed)
-	m.faults.current, m.faults.changed = fault, make(chan struct{})
+	m.faults.current = fault
+	m.faults.changed = make(chan struct{})
 }
 
 // DropReply makes the next call of a function, such as "key.accept_dict", take
@@ -66,7 +67,8 @@ func (m *Master) Before(function string, hook func()) {
 func (m *Master) isUp(ctx context.Context) bool {
 	for {
 		m.mu.Lock()
-		fault, changed := m.faults.current, m.faults.changed
+		fault := m.faults.current
+		changed := m.faults.changed
 		m.mu.Unlock()
 		if fault != Hang {
 			return fault == Healthy

@@ -77,15 +77,19 @@ func (m *Master) lookUp(jid string) (listing, returns object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	j := m.jobs[jid]
-	results, returns := object{}, object{}
+	results := object{}
+	returns = object{}
 	listing = object{"jid": jid, "StartTime": startTime(jid), "Result": results}
 	if j == nil {
 		listing["Error"] = "Cannot contact returner or no job with this jid"
 		return listing, returns
 	}
-	listing["Function"], listing["Arguments"] = j.command.text("fun"), j.command.positional()
-	listing["Target"], listing["Target-type"] = j.command["tgt"], j.targetType()
-	listing["User"], listing["Minions"] = j.user, j.minions
+	listing["Function"] = j.command.text("fun")
+	listing["Arguments"] = j.command.positional()
+	listing["Target"] = j.command["tgt"]
+	listing["Target-type"] = j.targetType()
+	listing["User"] = j.user
+	listing["Minions"] = j.minions
 	for id, done := range j.outcomes {
 		if !done.returned() {
 			continue
@@ -94,7 +98,8 @@ func (m *Master) lookUp(jid string) (listing, returns object) {
 		if strings.HasPrefix(j.command.text("fun"), "state.") {
 			result["out"] = "highstate"
 		}
-		results[id], returns[id] = result, done.value
+		results[id] = result
+		returns[id] = done.value
 	}
 	return listing, returns
 }

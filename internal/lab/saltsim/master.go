@@ -118,7 +118,8 @@ func (m *Master) PublicKey() string { return m.publicKey }
 
 // Authenticate implements sim.Master.
 func (m *Master) Authenticate(minion sim.Minion) sim.Verdict {
-	id, presented := minion.ID, cleanKey(minion.PublicKey)
+	id := minion.ID
+	presented := cleanKey(minion.PublicKey)
 	if minion.AuthVersion < m.config.MinimumAuthVersion || id == "" || strings.ContainsAny(id, "/\\\x00") {
 		return sim.Ignored
 	}

@@ -94,11 +94,13 @@ func TestOnlyTheAcceptedKeyAnswers(t *testing.T) {
 	if !master.Answers("m") || master.Grains("m")["os"] != "Windows" {
 		t.Error("the accepted key does not answer with its grains")
 	}
-	if leave(); master.Answers("m") {
+	leave()
+	if master.Answers("m") {
 		t.Error("it answers after leaving")
 	}
 	master.Subscribe(minion("m", keyA))
-	if master.DeleteKey(accepted, "m"); master.Answers("m") {
+	master.DeleteKey(accepted, "m")
+	if master.Answers("m") {
 		t.Error("it answers without a key")
 	}
 	none := []string{}

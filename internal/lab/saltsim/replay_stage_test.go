@@ -78,7 +78,10 @@ func (r *replay) stageAPI(name string) {
 		}
 	case "ping up":
 		major, minor, _ := strings.Cut(r.version, ".")
-		number := func(text string) int { n, _ := strconv.Atoi(text); return n }
+		number := func(text string) int {
+			n, _ := strconv.Atoi(text)
+			return n
+		}
 		m.Subscribe(sim.Minion{ID: "own2", PublicKey: keyA, Grains: map[string]any{
 			"master": "127.0.0.1", "id": "own2", "kernel": "Linux", "os": "Debian", "os_family": "Debian", "num_cpus": 2,
 			"saltversion": r.version, "saltversioninfo": []int{number(major), number(minor)},

@@ -77,7 +77,8 @@ func (r *replay) start(clients []string) {
 	r.master = newMaster(r.t, saltsim.Config{Release: r.version[:4], Users: recordedUsers(), States: recordedStates(), Clients: clients})
 	server := httptest.NewServer(r.master)
 	r.t.Cleanup(server.Close)
-	r.url, r.aliases = server.URL, map[string]string{}
+	r.url = server.URL
+	r.aliases = map[string]string{}
 	r.tokens = map[string]string{"(invalid token)": strings.Repeat("0", 40)}
 	for _, user := range []string{"admin", "prov", "scoped"} {
 		r.tokens[user] = logIn(r.t, r.url, user)

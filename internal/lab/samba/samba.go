@@ -163,7 +163,8 @@ func (s *Server) launch() error {
 	defer output.Close()
 	smbd := exec.Command(program, "--foreground", "--no-process-group", "--debug-stdout",
 		"--log-basename="+s.state, "--configfile="+filepath.Join(s.state, "smb.conf"))
-	smbd.Stdout, smbd.Stderr = output, output
+	smbd.Stdout = output
+	smbd.Stderr = output
 	// smbd signals its whole process group when it exits.
 	smbd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	// It exits when this pipe closes, so it cannot outlive a killed test.

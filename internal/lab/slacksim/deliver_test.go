@@ -22,11 +22,13 @@ func TestEachEnvelopeGoesToOneConnection(t *testing.T) {
 	if _, err := f.Command(t.Context(), slacksim.Socket, slacksim.Requester, "help"); !errors.Is(err, slacksim.ErrNoApp) {
 		t.Fatalf("with no connection: %v", err)
 	}
-	first, second := f.listen(), f.listen()
+	first := f.listen()
+	second := f.listen()
 	_, err := f.Redeliver(t.Context(), f.command("/muster up a b"))
 	must(t, err)
 	equal(t, "envelopes", []int{1, 1}, []int{len(first), len(second)})
-	one, other := <-first, <-second
+	one := <-first
+	other := <-second
 	equal(t, "the repeated payload", one.Data, other.Data)
 	equal(t, "retries", 1, one.Request.RetryAttempt+other.Request.RetryAttempt)
 	command := one.Data.(slack.SlashCommand)
@@ -36,7 +38,8 @@ func TestEachEnvelopeGoesToOneConnection(t *testing.T) {
 
 func TestAnEnvelopeOutlivesTheConnectionThatDropsIt(t *testing.T) {
 	f := start(t, slacksim.Config{})
-	survivor, hangUp := f.listen(), make(chan func(), 1)
+	survivor := f.listen()
+	hangUp := make(chan func(), 1)
 	hangUp <- f.connect(func(*socketmode.Client, socketmode.Event) { (<-hangUp)() })
 	equal(t, "retries", 1, f.command("one").Retries+f.command("two").Retries)
 	equal(t, "envelopes", 2, len(survivor))
@@ -67,7 +70,8 @@ func TestAResponseURLTakesFivePostsInHalfAnHour(t *testing.T) {
 		f.command("help")
 		return (<-events).Data.(slack.SlashCommand).ResponseURL
 	}
-	used, old := responseURL(), responseURL()
+	used := responseURL()
+	old := responseURL()
 	must(t, slack.PostWebhook(used, &slack.WebhookMessage{Text: "private"}))
 	must(t, slack.PostWebhook(used, &slack.WebhookMessage{Text: "replaced", ReplaceOriginal: true}))
 	for range 3 {

@@ -34,7 +34,8 @@ func start(t *testing.T, config slacksim.Config) fixture {
 func (f fixture) connect(handle func(*socketmode.Client, socketmode.Event)) (hangUp func()) {
 	f.t.Helper()
 	ctx, hangUp := context.WithCancel(f.t.Context())
-	client, before := socketmode.New(f.api), f.Connections()
+	client := socketmode.New(f.api)
+	before := f.Connections()
 	go func() { _ = client.RunContext(ctx) }()
 	go func() {
 		for {

@@ -56,7 +56,9 @@ func (w *Workspace) Throttle(length time.Duration) {
 
 // admit counts a call, or returns how long it must wait.
 func (w *Workspace) admit(method string, d draft) time.Duration {
-	l, now, allowed := &w.limits, w.now(), rateOf(method)
+	l := &w.limits
+	now := w.now()
+	allowed := rateOf(method)
 	recent := slices.DeleteFunc(l.calls[method], func(at time.Time) bool { return now.Sub(at) >= allowed.per })
 	wait := l.blocked.Sub(now)
 	if len(recent) >= allowed.calls {
@@ -70,10 +72,12 @@ func (w *Workspace) admit(method string, d draft) time.Duration {
 	l.refusals++
 	call := method + " " + cmp.Or(d.TS, d.User+d.Text+string(d.Blocks))
 	told := l.told[call]
-	if told.ignored++; !now.Before(told.until) {
+	told.ignored++
+	if !now.Before(told.until) {
 		told = retryAfter{until: now.Add(wait)}
 	}
-	if l.told[call] = told; told.ignored >= earlyRetries {
+	l.told[call] = told
+	if told.ignored >= earlyRetries {
 		w.violatef("%s was called again and again before its Retry-After had passed", method)
 	}
 	return wait

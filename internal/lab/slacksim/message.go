@@ -114,7 +114,8 @@ func (w *Workspace) compose(d draft, textLimit int) (Message, refusal) {
 	}
 	message := Message{Text: strings.Join(laid.lines, "\n"), Buttons: laid.buttons, Fallback: d.Text, Blocks: d.Blocks}
 	if len(laid.lines) == 0 {
-		message.Text, message.Blocks = readable(d.Text), nil
+		message.Text = readable(d.Text)
+		message.Blocks = nil
 	}
 	return message, ""
 }
@@ -127,7 +128,10 @@ func (w *Workspace) post(d draft, onlyFor string) (*Message, refusal) {
 	}
 	serial := w.next()
 	message.TS = fmt.Sprintf("%d.%06d", w.now().Unix(), serial)
-	message.ThreadTS, message.OnlyFor, message.Posted, message.Changed = d.ThreadTS, onlyFor, serial, serial
+	message.ThreadTS = d.ThreadTS
+	message.OnlyFor = onlyFor
+	message.Posted = serial
+	message.Changed = serial
 	w.messages = append(w.messages, &message)
 	return &message, ""
 }
@@ -139,7 +143,10 @@ func (w *Workspace) edit(message *Message, d draft) refusal {
 		return refused
 	}
 	message.Earlier = append(slices.Clip(message.Earlier), message.Text)
-	message.Text, message.Buttons, message.Fallback, message.Blocks = edited.Text, edited.Buttons, edited.Fallback, edited.Blocks
+	message.Text = edited.Text
+	message.Buttons = edited.Buttons
+	message.Fallback = edited.Fallback
+	message.Blocks = edited.Blocks
 	message.Changed = w.next()
 	return ""
 }

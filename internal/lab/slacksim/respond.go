@@ -43,16 +43,19 @@ func (w *Workspace) serveResponseURL(reply http.ResponseWriter, request *http.Re
 	case r == nil:
 		refused = "invalid_token"
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		status, refused = http.StatusBadRequest, "invalid_payload" // the caller died in mid-request
+		status = http.StatusBadRequest
+		refused = "invalid_payload" // the caller died in mid-request
 	case err != nil:
-		status, refused = http.StatusBadRequest, w.refusef("invalid_payload", "a post to a response_url: %v", err)
+		status = http.StatusBadRequest
+		refused = w.refusef("invalid_payload", "a post to a response_url: %v", err)
 	case w.now().After(r.expires):
 		refused = w.refusef("expired_url", "a response_url was used after 30 minutes")
 	case r.posts >= responsePosts:
 		refused = w.refusef("used_url", "a response_url was used more than %d times", responsePosts)
 	default:
 		r.posts++
-		status, refused = http.StatusBadRequest, w.respond(r, d)
+		status = http.StatusBadRequest
+		refused = w.respond(r, d)
 	}
 	if refused != "" {
 		http.Error(reply, string(refused), status)

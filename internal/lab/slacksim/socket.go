@@ -138,7 +138,8 @@ func (w *Workspace) bySocket(ctx context.Context, d *Delivery) (json.RawMessage,
 		}
 		envelope := object{"type": d.kind, "envelope_id": rand.Text(), "payload": d.payload, "accepts_response_payload": d.kind == commandKind}
 		if d.Retries > 0 {
-			envelope["retry_attempt"], envelope["retry_reason"] = d.Retries, "timeout"
+			envelope["retry_attempt"] = d.Retries
+			envelope["retry_reason"] = "timeout"
 		}
 		select {
 		case payload := <-s.send(envelope):

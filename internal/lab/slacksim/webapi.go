@@ -50,7 +50,8 @@ func (w *Workspace) serveMethod(reply http.ResponseWriter, request *http.Request
 // readCall takes the arguments from JSON or from a form.
 func readCall(request *http.Request) (d draft, err error) {
 	if strings.HasPrefix(request.Header.Get("Content-Type"), "application/json") {
-		if err = json.NewDecoder(request.Body).Decode(&d); errors.Is(err, io.EOF) {
+		err = json.NewDecoder(request.Body).Decode(&d)
+		if errors.Is(err, io.EOF) {
 			err = nil
 		}
 		return d, err

@@ -122,7 +122,10 @@ func TestRateLimits(t *testing.T) {
 		equal(t, "refused early", false, calls <= allowed)
 		must(t, call())
 	}
-	untilRefused(5, func() error { _, err := f.post(text("hello")); return err })
+	untilRefused(5, func() error {
+		_, err := f.post(text("hello"))
+		return err
+	})
 	ts := f.Messages()[0].TS
 	untilRefused(50, func() error { return f.update(ts, text("again")) })
 	equal(t, "refusals", 2, f.State().RateLimited)

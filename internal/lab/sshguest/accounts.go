@@ -28,15 +28,19 @@ const (
 func (g *Guest) writeAccounts() {
 	d := &g.disk
 	passwd := "sshd:x:100:65534::/run/sshd:/usr/sbin/nologin\n_apt:x:42:65534::/nonexistent:/usr/sbin/nologin\n"
-	group, shadow := "nogroup:x:65534:\nadm:x:4:\n", ""
+	group := "nogroup:x:65534:\nadm:x:4:\n"
+	shadow := ""
 	sudoers := "Defaults env_reset, !fqdn, secure_path=/usr/local/bin:/usr/sbin:/usr/bin\n"
 	if _, ok := g.users["root"]; !ok {
 		g.users["root"] = User{}
 	}
 	for i, name := range slices.Sorted(maps.Keys(g.users)) {
-		user, id, home := g.users[name], firstUID+i, "/home/"+name
+		user := g.users[name]
+		id := firstUID + i
+		home := "/home/" + name
 		if name == "root" {
-			id, home = 0, "/root"
+			id = 0
+			home = "/root"
 		}
 		passwd += fmt.Sprintf("%s:x:%d:%[2]d::%s:/bin/bash\n", name, id, home)
 		group += fmt.Sprintf("%s:x:%d:\n", name, id)
@@ -68,7 +72,8 @@ func (g *Guest) makeHostKeys() {
 	g.disk.err = cmp.Or(g.disk.err, edwardsErr, curveErr)
 	for path, key := range map[string]crypto.PrivateKey{ed25519HostKey: edwards, ecdsaHostKey: curve} {
 		block, err := ssh.MarshalPrivateKey(key, "")
-		if g.disk.err = cmp.Or(g.disk.err, err); err == nil {
+		g.disk.err = cmp.Or(g.disk.err, err)
+		if err == nil {
 			g.disk.write(path, string(pem.EncodeToMemory(block)), 0o600)
 		}
 		signer, err := ssh.NewSignerFromKey(key)

@@ -48,7 +48,8 @@ func (g *Guest) startBoot() {
 
 	var output bytes.Buffer
 	command := g.command("exec boot")
-	command.Stdout, command.Stderr = &output, &output
+	command.Stdout = &output
+	command.Stderr = &output
 	err := g.disk.err
 	b := &boot{ended: make(chan struct{})}
 	if err == nil {
@@ -109,7 +110,8 @@ func (g *Guest) clearRun() {
 
 // firstBoot does what systemd and cloud-init do in a new VM.
 func (g *Guest) firstBoot() {
-	config, drive := g.family.config, g.hardware.CloudInit
+	config := g.family.config
+	drive := g.hardware.CloudInit
 	cloudInit := config.CloudInit && drive != nil
 	if !config.Ungeneralized {
 		g.makeMachineID()
@@ -136,7 +138,9 @@ func (g *Guest) firstBoot() {
 func (g *Guest) prepare() {
 	if staged := g.hardware.Sysprep; staged != nil {
 		g.rename(staged.ComputerName)
-		g.address, g.prepared, g.hardware.Sysprep = staged.Address, sim.Customized, nil
+		g.address = staged.Address
+		g.prepared = sim.Customized
+		g.hardware.Sysprep = nil
 	}
 }
 

@@ -21,7 +21,8 @@ func (d *disk) change(path string, work func(root *os.Root, name string) error) 
 		return
 	}
 	var root *os.Root
-	if root, d.err = os.OpenRoot(d.root); d.err == nil {
+	root, d.err = os.OpenRoot(d.root)
+	if d.err == nil {
 		defer root.Close()
 		d.err = work(root, filepath.Clean("./"+path))
 	}

@@ -37,8 +37,11 @@ func boot(t *testing.T, config sshguest.Config, drive *sim.CloudInit) fixture {
 	if err := sshguest.Available(); err != nil {
 		needs.Skip(t, err.Error())
 	}
-	lan, violations := &guestcontract.LAN{}, &sim.Violations{}
-	config.Network, config.Violations, config.Port = lan.Network(), violations, reservePort(t)
+	lan := &guestcontract.LAN{}
+	violations := &sim.Violations{}
+	config.Network = lan.Network()
+	config.Violations = violations
+	config.Port = reservePort(t)
 	config.StaleMaster = guestcontract.MasterHost
 	if config.Users == nil {
 		config.Users = map[string]sshguest.User{}

@@ -82,7 +82,8 @@ func (g *Guest) Report() sim.Report {
 	defer g.mu.Unlock()
 	name, _, _ := strings.Cut(g.hostname(), ".")
 	report := sim.Report{Hostname: name, Installs: len(g.disk.lines("/lab/installs")), Reboots: g.reboots, Customization: g.prepared}
-	if report.AgentUp = g.boot != nil && g.disk.exists("/run/sshd.pid"); !report.AgentUp {
+	report.AgentUp = g.boot != nil && g.disk.exists("/run/sshd.pid")
+	if !report.AgentUp {
 		return report
 	}
 	for i, mac := range g.hardware.MACs {

@@ -117,7 +117,8 @@ func TestAStrangerIsLeftAlone(t *testing.T) {
 	before := f.Service(guest.ServiceRunning)
 	stranger := f.Driver
 	stranger.Identity.UUID = "00000000-1111-2222-3333-444444444444"
-	g, ctx := stranger.Guest(), t.Context()
+	g := stranger.Guest()
+	ctx := t.Context()
 	failed := func(_ any, err error) error { return err }
 	for name, err := range map[string]error{
 		"Inspect":       failed(g.Inspect(ctx)),

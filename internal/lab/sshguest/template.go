@@ -59,7 +59,8 @@ func NewTemplate(workDir string, config Config) (*Guest, error) {
 // add returns a guest with an empty disk, whose error is set if that went wrong.
 func (f *family) add() *Guest {
 	g := &Guest{family: f, users: map[string]User{}}
-	if g.disk.err = os.MkdirAll(f.workDir, 0o755); g.disk.err == nil {
+	g.disk.err = os.MkdirAll(f.workDir, 0o755)
+	if g.disk.err == nil {
 		// Only root can enter this one, so the guest's users are nothing to the host's.
 		g.dir, g.disk.err = os.MkdirTemp(f.workDir, "linux-")
 	}
@@ -143,7 +144,8 @@ func (g *Guest) equip() {
 
 // soil installs a minion and leaves it as a careless template does.
 func (g *Guest) soil() {
-	d, config := &g.disk, g.family.config
+	d := &g.disk
+	config := g.family.config
 	installers, err := standin.BuildInstallers(filepath.Join(d.root, "tmp"))
 	d.err = cmp.Or(d.err, err)
 	g.clearRun()

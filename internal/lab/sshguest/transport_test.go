@@ -34,7 +34,8 @@ func newUserKey(t *testing.T) userKey {
 	public, private, keyErr := ed25519.GenerateKey(rand.Reader)
 	block, blockErr := gossh.MarshalPrivateKey(private, "")
 	sshPublic, publicErr := gossh.NewPublicKey(public)
-	dir, ring := t.TempDir(), agent.NewKeyring()
+	dir := t.TempDir()
+	ring := agent.NewKeyring()
 	key := userKey{filepath.Join(dir, "key"), filepath.Join(dir, "agent"), string(gossh.MarshalAuthorizedKey(sshPublic)), sshPublic}
 	listener, listenErr := net.Listen("unix", key.agentSocket)
 	if err := errors.Join(keyErr, blockErr, publicErr, listenErr, ring.Add(agent.AddedKey{PrivateKey: private}), os.WriteFile(key.file, pem.EncodeToMemory(block), 0o600)); err != nil {
@@ -103,7 +104,8 @@ func TestLogons(t *testing.T) {
 	as := func(user, password, keyFile string) ssh.Endpoint {
 		return ssh.Endpoint{Host: f.login.Host, Port: f.login.Port, Username: user, Password: password, KeyFile: keyFile}
 	}
-	admin, byKey := as("admin", password, ""), as("plain", "", key.file)
+	admin := as("admin", password, "")
+	byKey := as("plain", "", key.file)
 	const refused = "the guest refused the logon"
 	for _, c := range []struct {
 		name   string

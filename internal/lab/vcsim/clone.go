@@ -40,7 +40,8 @@ func (v *VCenter) submitClone(r *types.CloneVM_Task, method string) (any, *fault
 	}
 	c := &clone{task: v.queueTask(source, method), source: source, spec: r.Spec}
 	c.task.info.Cancelable = true
-	if c.vm, failure = v.draftClone(source, r); failure != nil {
+	c.vm, failure = v.draftClone(source, r)
+	if failure != nil {
 		v.finishTask(c.task, nil, failure)
 	} else {
 		v.publishTask(c.task)
@@ -115,7 +116,8 @@ func (v *VCenter) draftClone(source *vm, r *types.CloneVM_Task) (*vm, *fault) {
 	if linked {
 		m.linkDisksTo(source)
 	}
-	if failure = v.changeDevices(m, r.Spec.Location.DeviceChange); failure == nil && r.Spec.Config != nil {
+	failure = v.changeDevices(m, r.Spec.Location.DeviceChange)
+	if failure == nil && r.Spec.Config != nil {
 		failure = v.configure(m, r.Spec.Config)
 	}
 	if failure == nil && r.Spec.Customization != nil {
@@ -131,14 +133,16 @@ func (v *VCenter) copyOf(source *vm, name string, place placement) *vm {
 		self: v.newRef("VirtualMachine", "vm-"), name: name, source: source.name,
 		placement: place, settings: source.copy(), tools: tools{missing: source.tools.missing},
 	}
-	m.uuid, m.instanceUUID = uuid.NewString(), uuid.NewString()
+	m.uuid = uuid.NewString()
+	m.instanceUUID = uuid.NewString()
 	m.changeNICs(func(nic *types.VirtualEthernetCard) {
 		nic.Connectable.Connected = false
 		v.assignMAC(nic)
 	})
 	for i, device := range m.devices {
 		if disk, ok := device.(*types.VirtualDisk); ok {
-			own, backing := *disk, *diskBacking(disk)
+			own := *disk
+			backing := *diskBacking(disk)
 			backing.Parent = nil
 			own.Backing, m.devices[i] = v.storeDisk(m, disk.Key, backing, place.datastore), &own
 		}
@@ -157,7 +161,8 @@ func (m *vm) linkDisksTo(source *vm) {
 }
 
 func (v *VCenter) place(source *vm, r *types.CloneVM_Task) (placement, *fault) {
-	location, dc := r.Spec.Location, v.inventory.home[r.Folder]
+	location := r.Spec.Location
+	dc := v.inventory.home[r.Folder]
 	if dc == nil {
 		return placement{}, badArgument("folder")
 	}
@@ -206,10 +211,12 @@ func (v *VCenter) advanceClones() {
 			v.endClone(c, cmp.Or(gone, v.faults.failTask(c.task.method)))
 		}
 	}
-	used, running := map[ref]int{}, 0
+	used := map[ref]int{}
+	running := 0
 	charge := func(c *clone) {
 		running++
-		if used[c.source.host] += c.cost(); c.vm.host != c.source.host {
+		used[c.source.host] += c.cost()
+		if c.vm.host != c.source.host {
 			used[c.vm.host] += c.cost()
 		}
 	}
@@ -239,7 +246,8 @@ func (c *clone) cost() int {
 func (c *clone) deploys() bool { return c.source.template && !c.vm.template }
 
 func (v *VCenter) startClone(c *clone) {
-	c.running, c.hold = true, takeHold(&v.faults.cloneHolds)
+	c.running = true
+	c.hold = takeHold(&v.faults.cloneHolds)
 	v.startTask(c.task)
 	chain := c.task.info.EventChainId
 	if c.deploys() {
@@ -261,7 +269,8 @@ func (v *VCenter) folderArgument(folder ref) types.FolderEventArgument {
 // endClone registers the VM, or with a failure leaves nothing behind.
 func (v *VCenter) endClone(c *clone, failure *fault) {
 	v.clones = slices.DeleteFunc(v.clones, func(other *clone) bool { return other == c })
-	m, chain := c.vm, c.task.info.EventChainId
+	m := c.vm
+	chain := c.task.info.EventChainId
 	if failure != nil {
 		reason := types.LocalizedMethodFault{Fault: failure.detail, LocalizedMessage: failure.message}
 		if c.deploys() {

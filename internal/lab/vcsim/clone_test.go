@@ -49,7 +49,8 @@ func TestRunningCloneIsInvisibleButHoldsItsName(t *testing.T) {
 
 	hold.Release()
 	l.must(first.Wait(l.ctx))
-	made, source := l.state("sql01"), l.state(template)
+	made := l.state("sql01")
+	source := l.state(template)
 	if found := ok(index.FindAllByUuid(l.ctx, nil, instanceUUID, true, new(true))); len(found) != 1 || found[0].Reference().Value != made.ID {
 		t.Errorf("found %v, want %s", found, made.ID)
 	}
@@ -71,7 +72,9 @@ func TestRunningCloneIsInvisibleButHoldsItsName(t *testing.T) {
 func TestExcessClonesQueue(t *testing.T) {
 	l := start(t, vcsim.Config{CloneSlots: 1}, vcsim.VM{})
 	hold := l.HoldClone()
-	first, second, third := ok(l.submit("a", cloneSpec{})), ok(l.submit("b", cloneSpec{})), ok(l.submit("c", cloneSpec{}))
+	first := ok(l.submit("a", cloneSpec{}))
+	second := ok(l.submit("b", cloneSpec{}))
+	third := ok(l.submit("c", cloneSpec{}))
 	if a, b := ok(l.taskInfo(first)).State, ok(l.taskInfo(second)).State; a != "running" || b != "queued" {
 		t.Errorf("states = %s, %s", a, b)
 	}

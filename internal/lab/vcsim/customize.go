@@ -67,14 +67,16 @@ func (v *VCenter) stageCustomization(m *vm, spec *types.CustomizationSpec) *faul
 func (v *VCenter) deliverCustomization(m *vm) *sim.Sysprep {
 	m.customization.delivered = true
 	if plain, ok := m.guest.(*plainGuest); ok {
-		plain.hold, plain.failure = takeHold(&v.faults.customizationHolds), shift(&v.faults.failedCustomizations)
+		plain.hold = takeHold(&v.faults.customizationHolds)
+		plain.failure = shift(&v.faults.failedCustomizations)
 	}
 	return new(m.customization.sysprep)
 }
 
 // followCustomization turns the guest's progress into events and a status.
 func (v *VCenter) followCustomization(m *vm) {
-	c, stage := &m.customization, m.report.Customization
+	c := &m.customization
+	stage := m.report.Customization
 	if !c.underWay() || stage == "" || stage == c.stage {
 		return
 	}
@@ -82,7 +84,8 @@ func (v *VCenter) followCustomization(m *vm) {
 	if m.isWindows() {
 		base.LogLocation = `C:/Windows/TEMP/vmware-imc/guestcust.log`
 	}
-	if c.stage = stage; c.started == nil {
+	c.stage = stage
+	if c.started == nil {
 		c.started = new(time.Now())
 		v.post(&types.CustomizationStartedEvent{CustomizationEvent: base}, m, 0,
 			"Started customization of VM %s. Customization log located at %s in the guest OS.", m.name, base.LogLocation)
@@ -92,7 +95,8 @@ func (v *VCenter) followCustomization(m *vm) {
 		c.ended = new(time.Now())
 		v.post(&types.CustomizationSucceeded{CustomizationEvent: base}, m, 0, "Customization of VM %s succeeded.", m.name)
 	case sim.CustomizationFailed:
-		c.ended, c.reason = new(time.Now()), m.report.CustomizationError
+		c.ended = new(time.Now())
+		c.reason = m.report.CustomizationError
 		failed := types.CustomizationFailed{CustomizationEvent: base}
 		if !v.config.OldAPI {
 			failed.Reason = c.reason

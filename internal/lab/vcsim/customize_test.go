@@ -31,7 +31,8 @@ func (l *lab) customizationEvents(vm *object.VirtualMachine) []string {
 
 func TestCustomizationIsAppliedAtFirstPowerOn(t *testing.T) {
 	l := start(t, vcsim.Config{}, vcsim.VM{})
-	vm, hold := l.clone("sql01", cloneSpec{}), l.HoldCustomization()
+	vm := l.clone("sql01", cloneSpec{})
+	hold := l.HoldCustomization()
 	status := func(want string) bool {
 		return l.read(vm).Guest.CustomizationInfo.CustomizationStatus == "TOOLSDEPLOYPKG_"+want
 	}
@@ -80,8 +81,10 @@ func TestOldAPIGivesOnlyEvents(t *testing.T) {
 func TestBadSpecsLeaveNoVM(t *testing.T) {
 	l := start(t, vcsim.Config{}, vcsim.VM{})
 	type identity = *types.CustomizationSysprep
-	noNICs, noMask := sysprep("a", nil), sysprep("a", nil)
-	noNICs.NicSettingMap, noMask.NicSettingMap[0].Adapter.SubnetMask = nil, ""
+	noNICs := sysprep("a", nil)
+	noMask := sysprep("a", nil)
+	noNICs.NicSettingMap = nil
+	noMask.NicSettingMap[0].Adapter.SubnetMask = ""
 	for _, c := range []struct {
 		spec types.CustomizationSpec
 		want types.BaseMethodFault

@@ -47,7 +47,8 @@ func (v *VCenter) addStandardDevices(m *vm, nics []NIC) *fault {
 		if nic.E1000 {
 			device = &types.VirtualE1000e{}
 		}
-		card, name := device.GetVirtualEthernetCard(), cmp.Or(nic.Network, Network)
+		card := device.GetVirtualEthernetCard()
+		name := cmp.Or(nic.Network, Network)
 		card.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: !nic.Disconnected, AllowGuestControl: true}
 		card.Backing = &types.VirtualEthernetCardNetworkBackingInfo{VirtualDeviceDeviceBackingInfo: types.VirtualDeviceDeviceBackingInfo{DeviceName: name}}
 		if nic.PCISlot != 0 {
@@ -152,17 +153,22 @@ func (c deviceChange) number() *fault {
 	var label string
 	switch d := c.device.(type) {
 	case *types.VirtualIDEController:
-		if key, label = ideKeys+d.BusNumber, fmt.Sprintf("IDE %d", d.BusNumber); d.BusNumber < 0 || d.BusNumber > 1 {
+		key = ideKeys + d.BusNumber
+		label = fmt.Sprintf("IDE %d", d.BusNumber)
+		if d.BusNumber < 0 || d.BusNumber > 1 {
 			return c.tooMany()
 		}
 	case types.BaseVirtualSCSIController:
 		bus := d.GetVirtualSCSIController().BusNumber
-		if key, label = scsiKeys+bus, fmt.Sprintf("SCSI controller %d", bus); bus < 0 || bus > 3 {
+		key = scsiKeys + bus
+		label = fmt.Sprintf("SCSI controller %d", bus)
+		if bus < 0 || bus > 3 {
 			return c.tooMany()
 		}
 	case types.BaseVirtualEthernetCard:
 		key = c.m.freeKey(nicKeys)
-		if label = fmt.Sprintf("Network adapter %d", key-nicKeys+1); key >= nicKeys+10 {
+		label = fmt.Sprintf("Network adapter %d", key-nicKeys+1)
+		if key >= nicKeys+10 {
 			return c.tooMany()
 		}
 	case *types.VirtualDisk:
@@ -178,7 +184,8 @@ func (c deviceChange) number() *fault {
 		return c.invalid("busNumber")
 	}
 	device := c.device.GetVirtualDevice()
-	device.Key, device.DeviceInfo = key, &types.Description{Label: label, Summary: label}
+	device.Key = key
+	device.DeviceInfo = &types.Description{Label: label, Summary: label}
 	return nil
 }
 
@@ -281,7 +288,8 @@ func (c deviceChange) backDisk(disk *types.VirtualDisk) *fault {
 	datastore := c.m.datastore
 	if given.FileName != "" {
 		var failure *fault
-		if datastore, failure = c.datastoreIn(given.FileName); failure != nil {
+		datastore, failure = c.datastoreIn(given.FileName)
+		if failure != nil {
 			return failure
 		}
 	}
@@ -331,10 +339,12 @@ func (c deviceChange) completeNIC(nic *types.VirtualEthernetCard) *fault {
 		if err != nil || len(mac) != 6 || mac[0]&1 != 0 {
 			return c.invalid("macAddress")
 		}
-		nic.AddressType, nic.MacAddress = "manual", mac.String()
+		nic.AddressType = "manual"
+		nic.MacAddress = mac.String()
 	case c.old != nil:
 		old := c.old.(types.BaseVirtualEthernetCard).GetVirtualEthernetCard()
-		nic.AddressType, nic.MacAddress = old.AddressType, old.MacAddress
+		nic.AddressType = old.AddressType
+		nic.MacAddress = old.MacAddress
 	default:
 		c.v.assignMAC(nic)
 	}

@@ -20,12 +20,17 @@ const (
 func (v *VCenter) post(event types.BaseEvent, m *vm, chain int32, format string, args ...any) int32 {
 	v.lastID++
 	e := event.GetEvent()
-	e.Key, e.CreatedTime, e.UserName = int32(v.lastID), time.Now(), v.config.Username
-	e.ChainId, e.FullFormattedMessage = cmp.Or(chain, e.Key), fmt.Sprintf(format, args...)
-	e.Vm, e.Host = new(vmArgument(m)), new(v.hostArgument(m.host))
+	e.Key = int32(v.lastID)
+	e.CreatedTime = time.Now()
+	e.UserName = v.config.Username
+	e.ChainId = cmp.Or(chain, e.Key)
+	e.FullFormattedMessage = fmt.Sprintf(format, args...)
+	e.Vm = new(vmArgument(m))
+	e.Host = new(v.hostArgument(m.host))
 	e.Datacenter = &types.DatacenterEventArgument{EntityEventArgument: types.EntityEventArgument{Name: m.dc.Name}, Datacenter: m.dc.Self}
 	v.events = append(v.events, event)
-	v.eventsOn[m.self], v.eventsIn[e.ChainId] = append(v.eventsOn[m.self], event), append(v.eventsIn[e.ChainId], event)
+	v.eventsOn[m.self] = append(v.eventsOn[m.self], event)
+	v.eventsIn[e.ChainId] = append(v.eventsIn[e.ChainId], event)
 	return e.Key
 }
 

@@ -13,7 +13,8 @@ import (
 )
 
 func TestSysprepReachesAWindowsGuest(t *testing.T) {
-	lan, inGuest := &guestcontract.LAN{}, &sim.Violations{}
+	lan := &guestcontract.LAN{}
+	inGuest := &sim.Violations{}
 	windows := fastguest.NewTemplate(fastguest.Config{Network: lan.Network(), Violations: inGuest, Password: "old"})
 	l := start(t, vcsim.Config{}, vcsim.VM{Guest: windows})
 	release := windows.HoldCustomization()

@@ -145,7 +145,8 @@ func takeHold(holds *[]*Hold) *Hold {
 // shift takes the first item off a queue, or gives the zero value.
 func shift[T any](queue *[]T) (first T) {
 	if len(*queue) > 0 {
-		first, *queue = (*queue)[0], (*queue)[1:]
+		first = (*queue)[0]
+		*queue = (*queue)[1:]
 	}
 	return first
 }

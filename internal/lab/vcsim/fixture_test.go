@@ -54,10 +54,14 @@ func ok[T any](value T, err error) T {
 func start(t *testing.T, config vcsim.Config, source vcsim.VM) *lab {
 	t.Parallel()
 	l := &lab{t: t, ctx: t.Context(), violations: &sim.Violations{}}
-	config.Username, config.Password, config.Violations = username, password, l.violations
+	config.Username = username
+	config.Password = password
+	config.Violations = l.violations
 	l.VCenter = ok(vcsim.New(config))
 	t.Cleanup(l.finish)
-	source.Name, source.Folder, source.Template = template, "Templates", true
+	source.Name = template
+	source.Folder = "Templates"
+	source.Template = true
 	ok(l.AddVM(source))
 	l.client = l.connect()
 	l.must(l.logIn(l.client, password))
@@ -85,7 +89,8 @@ func (l *lab) finish() {
 func (l *lab) expectViolations(texts ...string) { l.expected = texts }
 
 func (l *lab) connect() *vim25.Client {
-	client, roots := soap.NewClient(ok(url.Parse(l.URL()+"/sdk")), false), x509.NewCertPool()
+	client := soap.NewClient(ok(url.Parse(l.URL()+"/sdk")), false)
+	roots := x509.NewCertPool()
 	roots.AddCert(l.Certificate())
 	client.DefaultTransport().TLSClientConfig.RootCAs = roots
 	return ok(vim25.NewClient(l.ctx, client))

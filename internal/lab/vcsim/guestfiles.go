@@ -202,7 +202,8 @@ func (v *VCenter) listFiles(r *types.ListFilesInGuest) (any, *fault) {
 	}
 	var files []types.GuestFileInfo
 	for _, path := range l.tools.temporaryPaths() {
-		file, name := l.tools.temporary[fold(path)], path[strings.LastIndexAny(path, `\/`)+1:]
+		file := l.tools.temporary[fold(path)]
+		name := path[strings.LastIndexAny(path, `\/`)+1:]
 		if parentOf(path) == fold(r.FilePath) && pattern.MatchString(name) {
 			kind := map[bool]string{false: "file", true: "directory"}[file.folder]
 			files = append(files, types.GuestFileInfo{Path: name, Type: kind, Size: int64(len(file.content)), Attributes: &types.GuestWindowsFileAttributes{}})

@@ -74,7 +74,9 @@ func (v *VCenter) guestInfo(m *vm) *types.GuestInfo {
 		GuestState: "notRunning", GuestOperationsReady: new(m.toolsRunning()),
 	}
 	if m.tools.missing {
-		info.ToolsStatus, info.ToolsVersion, info.ToolsVersionStatus2 = types.VirtualMachineToolsStatusToolsNotInstalled, "0", "guestToolsNotInstalled"
+		info.ToolsStatus = types.VirtualMachineToolsStatusToolsNotInstalled
+		info.ToolsVersion = "0"
+		info.ToolsVersionStatus2 = "guestToolsNotInstalled"
 	}
 	if !v.config.OldAPI {
 		info.CustomizationInfo = m.customization.info()
@@ -82,15 +84,20 @@ func (v *VCenter) guestInfo(m *vm) *types.GuestInfo {
 	if !m.toolsRunning() {
 		return info
 	}
-	info.ToolsStatus, info.ToolsRunningStatus, info.GuestState = types.VirtualMachineToolsStatusToolsOk, "guestToolsRunning", "running"
-	info.GuestId, info.GuestFullName, info.GuestFamily = m.guestID, m.guestFullName(), "linuxGuest"
+	info.ToolsStatus = types.VirtualMachineToolsStatusToolsOk
+	info.ToolsRunningStatus = "guestToolsRunning"
+	info.GuestState = "running"
+	info.GuestId = m.guestID
+	info.GuestFullName = m.guestFullName()
+	info.GuestFamily = "linuxGuest"
 	domain := m.report.Domain
 	if m.customization.stage == sim.Customized {
 		domain = cmp.Or(domain, m.customization.dnsDomain)
 	}
 	info.HostName = m.report.Hostname
 	if m.isWindows() {
-		info.GuestFamily, info.HostName = "windowsGuest", strings.TrimSuffix(m.report.Hostname+"."+domain, ".")
+		info.GuestFamily = "windowsGuest"
+		info.HostName = strings.TrimSuffix(m.report.Hostname+"."+domain, ".")
 	}
 	info.IpStack = []types.GuestStackInfo{{DnsConfig: &types.NetDnsConfigInfo{HostName: m.report.Hostname, DomainName: domain}}}
 	info.Net = m.guestNICs()
@@ -106,7 +113,9 @@ func (v *VCenter) guestInfo(m *vm) *types.GuestInfo {
 // guestNICs keeps the guest's own order, and then adds the NICs that the guest's
 // model does not cover.
 func (m *vm) guestNICs() []types.GuestNicInfo {
-	interfaces, macs, nics := slices.Clone(m.report.Interfaces), m.macs(), m.nics()
+	interfaces := slices.Clone(m.report.Interfaces)
+	macs := m.macs()
+	nics := m.nics()
 	for at, mac := range macs {
 		if !slices.ContainsFunc(interfaces, func(i sim.Interface) bool { return strings.EqualFold(i.MAC, mac) }) {
 			interfaces = append(interfaces, sim.Interface{MAC: mac, Addresses: []netip.Prefix{m.addressOfNIC(at)}})
@@ -119,7 +128,9 @@ func (m *vm) guestNICs() []types.GuestNicInfo {
 		}
 		info := types.GuestNicInfo{MacAddress: strings.ToLower(i.MAC), Connected: true, DeviceConfigId: -1, IpConfig: &types.NetIpConfigInfo{}}
 		if at := slices.Index(macs, info.MacAddress); at >= 0 {
-			info.Network, info.DeviceConfigId, info.Connected = m.networkName(nics[at]), nics[at].Key, nics[at].Connectable.Connected
+			info.Network = m.networkName(nics[at])
+			info.DeviceConfigId = nics[at].Key
+			info.Connected = nics[at].Connectable.Connected
 		}
 		for _, prefix := range i.Addresses {
 			if address := prefix.Addr().String(); info.Connected && prefix.IsValid() {

@@ -95,7 +95,8 @@ func (v *VCenter) checkPassword(m *vm, host sim.WindowsHost, given *types.NamePa
 	if m.tools.accounts[name] == nil {
 		m.tools.accounts[name] = &account{}
 	}
-	a, now := m.tools.accounts[name], time.Now()
+	a := m.tools.accounts[name]
+	now := time.Now()
 	if now.Before(a.lockedUntil) {
 		return false
 	}

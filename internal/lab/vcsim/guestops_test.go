@@ -49,7 +49,8 @@ func startTools(t *testing.T) toolsLab {
 	l := toolsLab{guest: &echoGuest{}, auth: &types.NamePasswordAuthentication{Username: `.\Administrator`, Password: password}}
 	l.lab = start(t, vcsim.Config{}, vcsim.VM{Guest: l.guest})
 	operations := guest.NewOperationsManager(l.client, l.clone("a", cloneSpec{PowerOn: true}).Reference())
-	l.files, l.processes = ok(operations.FileManager(l.ctx)), ok(operations.ProcessManager(l.ctx))
+	l.files = ok(operations.FileManager(l.ctx))
+	l.processes = ok(operations.ProcessManager(l.ctx))
 	l.folder = ok(l.files.CreateTemporaryDirectory(l.ctx, l.auth, "job", "", ""))
 	return l
 }

@@ -29,7 +29,8 @@ func (v *VCenter) reindex(m *vm) {
 
 func (v *VCenter) unindex(m *vm) {
 	for _, key := range m.lookups {
-		if v.index[key] = slices.DeleteFunc(v.index[key], func(other *vm) bool { return other == m }); len(v.index[key]) == 0 {
+		v.index[key] = slices.DeleteFunc(v.index[key], func(other *vm) bool { return other == m })
+		if len(v.index[key]) == 0 {
 			delete(v.index, key)
 		}
 	}

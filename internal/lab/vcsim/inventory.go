@@ -69,9 +69,11 @@ func (v *VCenter) buildInventory() {
 	v.addDatastore(south, south.DatastoreFolder, "south1", 1<<40)
 
 	for _, dc := range v.inventory.datacenters {
-		dc.cluster.Datastore, dc.cluster.Network = dc.Datastore, dc.Network
+		dc.cluster.Datastore = dc.Datastore
+		dc.cluster.Network = dc.Network
 		for _, host := range dc.hosts {
-			host.Datastore, host.Network = dc.Datastore, dc.Network
+			host.Datastore = dc.Datastore
+			host.Network = dc.Network
 		}
 	}
 }
@@ -79,7 +81,9 @@ func (v *VCenter) buildInventory() {
 // put names an object and registers it, as a child of parent if that is a folder.
 func (v *VCenter) put(dc *datacenter, parent ref, object mo.Entity, self ref, name string) {
 	entity := object.Entity()
-	entity.Self, entity.Name, entity.Parent = self, name, &parent
+	entity.Self = self
+	entity.Name = name
+	entity.Parent = &parent
 	v.inventory.home[self] = dc
 	if children := v.childrenOf(parent); children != nil {
 		v.update(parent, func() { *children = append(*children, self) })
@@ -126,7 +130,8 @@ func (v *VCenter) addDatacenter(name, cluster string, hosts ...string) *datacent
 	dc.NetworkFolder = v.addFolder(dc, dc.Self, "network", "Network", "DistributedVirtualSwitch").Self
 
 	drs := types.ClusterDrsConfigInfo{Enabled: new(true), DefaultVmBehavior: types.DrsBehaviorFullyAutomated}
-	dc.cluster.Configuration.DrsConfig, dc.cluster.ConfigurationEx = drs, &types.ClusterConfigInfoEx{DrsConfig: drs}
+	dc.cluster.Configuration.DrsConfig = drs
+	dc.cluster.ConfigurationEx = &types.ClusterConfigInfoEx{DrsConfig: drs}
 	dc.cluster.Summary = &types.ClusterComputeResourceSummary{}
 	v.put(dc, dc.HostFolder, dc.cluster, v.newRef("ClusterComputeResource", "domain-c"), cluster)
 	dc.cluster.ResourcePool = &v.addPool(dc, dc.cluster.Self, "Resources").Self
@@ -143,12 +148,14 @@ func (v *VCenter) addHost(dc *datacenter, name string) {
 	host.Summary.Runtime = &host.Runtime
 	host.Summary.Config = types.HostConfigSummary{Name: name, SslThumbprint: soap.ThumbprintSHA1(v.esxi.certificate.Leaf)}
 	v.put(dc, dc.cluster.Self, host, v.newRef("HostSystem", "host-"), name)
-	dc.hosts, dc.cluster.Host = append(dc.hosts, host), append(dc.cluster.Host, host.Self)
+	dc.hosts = append(dc.hosts, host)
+	dc.cluster.Host = append(dc.cluster.Host, host.Self)
 }
 
 func (v *VCenter) addPool(dc *datacenter, parent ref, name string) *simulator.ResourcePool {
 	pool := &simulator.ResourcePool{}
-	pool.Owner, pool.Summary = dc.cluster.Self, &types.ResourcePoolSummary{Name: name}
+	pool.Owner = dc.cluster.Self
+	pool.Summary = &types.ResourcePoolSummary{Name: name}
 	v.put(dc, parent, pool, v.newRef("ResourcePool", "resgroup-"), name)
 	if above, ok := v.registry.Get(parent).(*simulator.ResourcePool); ok {
 		above.ResourcePool.ResourcePool = append(above.ResourcePool.ResourcePool, pool.Self)
@@ -158,7 +165,8 @@ func (v *VCenter) addPool(dc *datacenter, parent ref, name string) *simulator.Re
 }
 
 func (v *VCenter) addDatastore(dc *datacenter, parent ref, name string, free int64) {
-	store, self := &mo.Datastore{}, v.newRef("Datastore", "datastore-")
+	store := &mo.Datastore{}
+	self := v.newRef("Datastore", "datastore-")
 	store.Summary = types.DatastoreSummary{
 		Datastore: &self, Name: name, Type: "VMFS", Url: "ds:///vmfs/volumes/" + self.Value + "/",
 		Capacity: 4 << 40, FreeSpace: free, Accessible: true, MaintenanceMode: "normal",
@@ -169,12 +177,14 @@ func (v *VCenter) addDatastore(dc *datacenter, parent ref, name string, free int
 		store.Host = append(store.Host, types.DatastoreHostMount{Key: host.Self, MountInfo: mount})
 	}
 	v.put(dc, parent, store, self, name)
-	dc.datastores, dc.Datastore = append(dc.datastores, store), append(dc.Datastore, self)
+	dc.datastores = append(dc.datastores, store)
+	dc.Datastore = append(dc.Datastore, self)
 }
 
 func (v *VCenter) addPod(dc *datacenter, name string) ref {
 	pod := &mo.StoragePod{Summary: &types.StoragePodSummary{Name: name, Capacity: 8 << 40, FreeSpace: 4 << 40}}
-	pod.ChildType, pod.PodStorageDrsEntry = []string{"Datastore"}, &types.PodStorageDrsEntry{}
+	pod.ChildType = []string{"Datastore"}
+	pod.PodStorageDrsEntry = &types.PodStorageDrsEntry{}
 	pod.PodStorageDrsEntry.StorageDrsConfig.PodConfig = types.StorageDrsPodConfigInfo{Enabled: true, DefaultVmBehavior: "automated"}
 	v.put(dc, dc.DatastoreFolder, pod, v.newRef("StoragePod", "group-p"), name)
 	return pod.Self
@@ -184,24 +194,28 @@ func (v *VCenter) addNetwork(dc *datacenter, name string) {
 	self := v.newRef("Network", "network-")
 	network := &mo.Network{Name: name, Host: dc.cluster.Host, Summary: &types.NetworkSummary{Network: &self, Name: name, Accessible: true}}
 	v.put(dc, dc.NetworkFolder, network, self, name)
-	dc.networks, dc.Network = append(dc.networks, network), append(dc.Network, self)
+	dc.networks = append(dc.networks, network)
+	dc.Network = append(dc.Network, self)
 }
 
 func (v *VCenter) addSwitch(dc *datacenter, name, portGroup string) {
 	dc.switchUUID = "50 2a 6f 1c 9b 3e 44 d7-a1 08 5c e2 77 90 3b 4f"
 	dvs := &mo.VmwareDistributedVirtualSwitch{}
-	dvs.Uuid, dvs.Summary = dc.switchUUID, types.DVSSummary{Name: name, Uuid: dc.switchUUID}
+	dvs.Uuid = dc.switchUUID
+	dvs.Summary = types.DVSSummary{Name: name, Uuid: dc.switchUUID}
 	dvs.Config = &types.VMwareDVSConfigInfo{DVSConfigInfo: types.DVSConfigInfo{Name: name, Uuid: dc.switchUUID}}
 	v.put(dc, dc.NetworkFolder, dvs, v.newRef("VmwareDistributedVirtualSwitch", "dvs-"), name)
 
 	self := v.newRef("DistributedVirtualPortgroup", "dvportgroup-")
 	group := &mo.DistributedVirtualPortgroup{Key: self.Value}
-	group.Name, group.Host = portGroup, dc.cluster.Host
+	group.Name = portGroup
+	group.Host = dc.cluster.Host
 	group.Summary = &types.NetworkSummary{Network: &self, Name: portGroup, Accessible: true}
 	group.Config = types.DVPortgroupConfigInfo{Key: self.Value, Name: portGroup, Type: "earlyBinding", DistributedVirtualSwitch: &dvs.Self, Uplink: new(false)}
 	v.put(dc, dc.NetworkFolder, group, self, portGroup)
 	dvs.Portgroup = []ref{self}
-	dc.portGroups, dc.Network = append(dc.portGroups, group), append(dc.Network, self)
+	dc.portGroups = append(dc.portGroups, group)
+	dc.Network = append(dc.Network, self)
 }
 
 // AddFolder makes a folder for VMs, with its parents.

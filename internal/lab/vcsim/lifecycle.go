@@ -9,9 +9,11 @@ import (
 )
 
 func (m *vm) wrongPowerState() *fault {
-	requested, state := types.VirtualMachinePowerStatePoweredOn, "Powered off"
+	requested := types.VirtualMachinePowerStatePoweredOn
+	state := "Powered off"
 	if m.running {
-		requested, state = types.VirtualMachinePowerStatePoweredOff, "Powered on"
+		requested = types.VirtualMachinePowerStatePoweredOff
+		state = "Powered on"
 	}
 	return refuse(&types.InvalidPowerState{RequestedState: requested, ExistingState: m.powerState()},
 		"The attempted operation cannot be performed in the current state (%s).", state)
@@ -41,7 +43,8 @@ func (v *VCenter) powerOnVM(r *types.PowerOnVM_Task) (any, *fault) {
 }
 
 func (v *VCenter) powerOn(m *vm) {
-	m.running, m.booted = true, time.Now()
+	m.running = true
+	m.booted = time.Now()
 	m.guestBooted = m.booted
 	m.changeNICs(func(nic *types.VirtualEthernetCard) {
 		_, exists := m.dc.networkOf(nic.Backing)
@@ -82,7 +85,8 @@ func (v *VCenter) powerOff(m *vm) {
 	v.follow(m)
 	m.tools.endProcesses()
 	m.guest.PowerOff()
-	m.running, m.report = false, sim.Report{}
+	m.running = false
+	m.report = sim.Report{}
 	m.changeNICs(func(nic *types.VirtualEthernetCard) { nic.Connectable.Connected = false })
 	v.post(&types.VmPoweredOffEvent{}, m, 0, "%s is powered off", m.name)
 	v.publish(m)

@@ -102,7 +102,8 @@ func (v *VCenter) Changes() []Change {
 }
 
 func (v *VCenter) recordChange(c call) {
-	change, target := Change{Method: c.Name}, c.This
+	change := Change{Method: c.Name}
+	target := c.This
 	if field := reflect.ValueOf(c.Body).Elem().FieldByName("Vm"); field.IsValid() {
 		target = field.Interface().(ref) // a guest operation
 	}

@@ -167,7 +167,8 @@ func (v *VCenter) stateOf(m *vm) State {
 		s.Guest = m.guest
 	}
 	for _, nic := range m.nics() {
-		s.Networks, s.Connected = append(s.Networks, m.networkName(nic)), append(s.Connected, nic.Connectable.Connected)
+		s.Networks = append(s.Networks, m.networkName(nic))
+		s.Connected = append(s.Connected, nic.Connectable.Connected)
 	}
 	return s
 }
@@ -224,7 +225,9 @@ func (v *VCenter) Copy(name, newName string) (id string, err error) {
 			return errors.New(failure.message)
 		}
 		m := v.copyOf(source, newName, source.placement)
-		m.protected, m.guest, id = true, source.guest.Clone(), m.self.Value
+		m.protected = true
+		m.guest = source.guest.Clone()
+		id = m.self.Value
 		v.register(m)
 		return nil
 	})
@@ -246,7 +249,8 @@ func (v *VCenter) relocate(m *vm, name string, folder ref) error {
 		return errors.New(failure.message)
 	}
 	v.link(m, false)
-	m.name, m.folder = name, folder
+	m.name = name
+	m.folder = folder
 	m.version++
 	v.link(m, true)
 	v.publish(m)

@@ -31,7 +31,9 @@ func (g *plainGuest) Clone() sim.Guest {
 }
 
 func (g *plainGuest) PowerOn(hardware sim.Hardware) {
-	g.on, g.hardware, g.next = true, hardware, time.Now().Add(g.delay)
+	g.on = true
+	g.hardware = hardware
+	g.next = time.Now().Add(g.delay)
 	if hardware.Sysprep != nil {
 		g.stage = sim.Customizing
 	}
@@ -48,7 +50,8 @@ func (g *plainGuest) Report() sim.Report {
 		report.CustomizationError = g.failure
 	}
 	if g.on && len(g.hardware.MACs) > 0 {
-		mac, address := g.hardware.MACs[0], g.address
+		mac := g.hardware.MACs[0]
+		address := g.address
 		if !address.IsValid() {
 			address = lease(mac)
 		}
@@ -67,8 +70,11 @@ func (g *plainGuest) advance() {
 	case g.stage == sim.Customizing && g.failure != "":
 		g.stage = sim.CustomizationFailed
 	case g.stage == sim.Customizing:
-		g.name, g.domain, g.address = sysprep.ComputerName, "", sysprep.Address
-		g.stage, g.next = sim.Customized, time.Now().Add(g.delay)
+		g.name = sysprep.ComputerName
+		g.domain = ""
+		g.address = sysprep.Address
+		g.stage = sim.Customized
+		g.next = time.Now().Add(g.delay)
 		g.reboots++
 	case g.stage == sim.Customized && g.domain != sysprep.Domain:
 		g.domain = sysprep.Domain

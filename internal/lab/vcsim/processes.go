@@ -32,7 +32,8 @@ func (p *process) running() bool { return p.info.EndTime == nil }
 
 func (p *process) end(exitCode int) {
 	p.kill()
-	p.info.EndTime, p.info.ExitCode = new(time.Now()), int32(exitCode)
+	p.info.EndTime = new(time.Now())
+	p.info.ExitCode = int32(exitCode)
 }
 
 // endProcesses is for when Tools stops, which forgets every process.
@@ -104,10 +105,14 @@ func (v *VCenter) prepare(m *vm, p *process, spec *types.GuestProgramSpec) (inpu
 		v.config.Violations.Addf(`cmd.exe on %s was given something other than /d /s /c "COMMAND < "IN" > "OUT" 2> "ERR""`, m.name)
 		return nil, false
 	}
-	p.command, p.stdin, p.stdout, p.stderr = parts[1], parts[2], parts[3], parts[4]
+	p.command = parts[1]
+	p.stdin = parts[2]
+	p.stdout = parts[3]
+	p.stderr = parts[4]
 	if p.stdin != "" {
 		var failure *fault
-		if input, failure = m.readFile(p.stdin); failure != nil {
+		input, failure = m.readFile(p.stdin)
+		if failure != nil {
 			return nil, false
 		}
 	}
@@ -124,7 +129,8 @@ func (v *VCenter) execute(ctx context.Context, l logon, p *process, input []byte
 	exitCode := l.host.Execute(ctx, p.command, bytes.NewReader(input), &stdout, &stderr)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.follow(l.vm); !p.running() {
+	v.follow(l.vm)
+	if !p.running() {
 		return // killed, or lost with its boot
 	}
 	for path, output := range map[string][]byte{p.stdout: stdout.Bytes(), p.stderr: stderr.Bytes()} {

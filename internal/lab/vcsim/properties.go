@@ -15,12 +15,14 @@ func (v *VCenter) retrieve(c call) (any, *fault) {
 	if len(r.SpecSet) != 1 || r.Options.MaxObjects != 0 || !isPlain(r.SpecSet[0]) {
 		return nil, nil
 	}
-	spec, result := r.SpecSet[0], &types.RetrieveResult{}
+	spec := r.SpecSet[0]
+	result := &types.RetrieveResult{}
 	for _, wanted := range spec.ObjectSet {
 		if m := v.byID[wanted.Obj]; m != nil {
 			v.catchUp(m)
 		}
-		object, content := v.registry.Get(wanted.Obj), types.ObjectContent{Obj: wanted.Obj}
+		object := v.registry.Get(wanted.Obj)
+		content := types.ObjectContent{Obj: wanted.Obj}
 		if report := spec.ReportMissingObjectsInResults; object == nil && (report == nil || !*report) {
 			return nil, notFound(wanted.Obj)
 		}
@@ -63,7 +65,8 @@ func valueAt(object any, path string) (value any, valid bool) {
 		if at.Kind() != reflect.Struct || name == "" {
 			return nil, false
 		}
-		if at = at.FieldByName(strings.ToUpper(name[:1]) + name[1:]); !at.IsValid() {
+		at = at.FieldByName(strings.ToUpper(name[:1]) + name[1:])
+		if !at.IsValid() {
 			return nil, false
 		}
 		for at.Kind() == reflect.Pointer || at.Kind() == reflect.Interface {

@@ -65,7 +65,8 @@ func (m *vm) setOption(option *types.OptionValue) {
 }
 
 func (m *vm) setProcessors(spec *types.VirtualMachineConfigSpec) *fault {
-	cpus, cores := cmp.Or(spec.NumCPUs, m.cpus), m.coresPerSocket
+	cpus := cmp.Or(spec.NumCPUs, m.cpus)
+	cores := m.coresPerSocket
 	if spec.NumCoresPerSocket != nil {
 		cores = cmp.Or(*spec.NumCoresPerSocket, 1)
 	}
@@ -77,7 +78,8 @@ func (m *vm) setProcessors(spec *types.VirtualMachineConfigSpec) *fault {
 	case m.running && (cores != m.coresPerSocket || cpus > m.cpus && !m.cpuHotAdd || cpus < m.cpus && !m.cpuHotRemove):
 		return refuse(&types.CpuHotPlugNotSupported{}, "CPU hot plug is not supported for this virtual machine.")
 	}
-	m.cpus, m.coresPerSocket = cpus, cores
+	m.cpus = cpus
+	m.coresPerSocket = cores
 	return nil
 }
 
@@ -115,7 +117,8 @@ func (v *VCenter) setUUIDs(m *vm, spec *types.VirtualMachineConfigSpec) *fault {
 			return badArgument("spec.uuid")
 		}
 	}
-	m.uuid, m.instanceUUID = cmp.Or(spec.Uuid, m.uuid), cmp.Or(spec.InstanceUuid, m.instanceUUID)
+	m.uuid = cmp.Or(spec.Uuid, m.uuid)
+	m.instanceUUID = cmp.Or(spec.InstanceUuid, m.instanceUUID)
 	// An instance UUID is no lock: the later VM silently gets another.
 	if spec.InstanceUuid != "" && slices.ContainsFunc(v.index[byInstanceUUID(m.instanceUUID)], func(other *vm) bool { return other.self != m.self }) {
 		m.instanceUUID = uuid.NewString()

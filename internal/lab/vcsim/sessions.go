@@ -32,7 +32,8 @@ func (v *VCenter) Counters() Counters {
 	defer v.mu.Unlock()
 	v.expireSessions(v.config.SessionTimeout)
 	counters := v.counters
-	counters.OpenSessions, counters.OpenCollectors = len(v.sessions), len(v.collectors)
+	counters.OpenSessions = len(v.sessions)
+	counters.OpenCollectors = len(v.collectors)
 	counters.OpenViews = len(v.containers)
 	return counters
 }

@@ -83,7 +83,8 @@ func (p *plan) setName(m *vm, generator types.BaseCustomizationName, property st
 func (p *plan) setUser(identity *types.CustomizationSysprep) *fault {
 	gui := identity.GuiUnattended
 	password, readable := decrypt(gui.Password)
-	p.sysprep.Password, p.sysprep.TimeZone = password, int(gui.TimeZone)
+	p.sysprep.Password = password
+	p.sysprep.TimeZone = int(gui.TimeZone)
 	switch runOnce := identity.GuiRunOnce; {
 	case identity.UserData.FullName == "":
 		return badArgument("spec.identity.userData.fullName")
@@ -108,7 +109,10 @@ func cannotDecrypt() *fault {
 
 func (p *plan) setMembership(id types.CustomizationIdentification, oldAPI bool) *fault {
 	password, readable := decrypt(id.DomainAdminPassword)
-	p.sysprep.Domain, p.sysprep.OU, p.sysprep.DomainUser, p.sysprep.DomainPassword = id.JoinDomain, id.DomainOU, id.DomainAdmin, password
+	p.sysprep.Domain = id.JoinDomain
+	p.sysprep.OU = id.DomainOU
+	p.sysprep.DomainUser = id.DomainAdmin
+	p.sysprep.DomainPassword = password
 	switch {
 	case id.JoinDomain != "" && id.JoinWorkgroup != "":
 		return badArgument("spec.identity.identification.joinWorkgroup")
@@ -175,11 +179,14 @@ func (p *plan) setNetwork(m *vm, spec *types.CustomizationSpec) *fault {
 		if at < 0 || !addressOK || !gatewaysOK || !dnsOK {
 			return badArgument("spec.nicSettingMap.adapter")
 		}
-		if p.addresses[at] = address; at > 0 {
+		p.addresses[at] = address
+		if at > 0 {
 			continue
 		}
 		// Windows takes its DNS servers from the adapter, and Linux from the global list.
-		p.sysprep.Address, p.sysprep.Gateway, p.sysprep.DNSServers = address, shift(&gateways), dns
+		p.sysprep.Address = address
+		p.sysprep.Gateway = shift(&gateways)
+		p.sysprep.DNSServers = dns
 		if !m.isWindows() {
 			p.sysprep.DNSServers = globalDNS
 		}

@@ -12,7 +12,8 @@ import (
 
 // recommendDatastores offers each member of a datastore cluster, best first.
 func (v *VCenter) recommendDatastores(r *types.RecommendDatastores) (any, *fault) {
-	spec, pod := r.StorageSpec, r.StorageSpec.PodSelectionSpec.StoragePod
+	spec := r.StorageSpec
+	pod := r.StorageSpec.PodSelectionSpec.StoragePod
 	switch {
 	case spec.Type != string(types.StoragePlacementSpecPlacementTypeClone):
 		return nil, refuse(&types.NotSupported{}, "The simulated Storage DRS places only clones.")

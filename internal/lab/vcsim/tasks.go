@@ -47,20 +47,25 @@ func (v *VCenter) queueTask(m *vm, method string) *task {
 	event := &types.TaskEvent{}
 	t.info.EventChainId = v.post(event, m, 0, "Task: %s", t.info.DescriptionId)
 	event.Info = t.info
-	t.shown.Self, t.shown.Info = self, t.info
-	v.tasks, v.recent = append(v.tasks, t), append(v.recent, t)
+	t.shown.Self = self
+	t.shown.Info = t.info
+	v.tasks = append(v.tasks, t)
+	v.recent = append(v.recent, t)
 	v.registry.Put(t.shown)
 	v.listRecentTasks(m.self)
 	return t
 }
 
 func (v *VCenter) startTask(t *task) {
-	t.info.State, t.info.StartTime = types.TaskInfoStateRunning, new(time.Now())
+	t.info.State = types.TaskInfoStateRunning
+	t.info.StartTime = new(time.Now())
 	v.publishTask(t)
 }
 
 func (v *VCenter) finishTask(t *task, result any, failure *fault) {
-	t.info.State, t.info.CompleteTime, t.info.Result = types.TaskInfoStateSuccess, new(time.Now()), result
+	t.info.State = types.TaskInfoStateSuccess
+	t.info.CompleteTime = new(time.Now())
+	t.info.Result = result
 	if failure != nil {
 		t.info.State = types.TaskInfoStateError
 		t.info.Error = &types.LocalizedMethodFault{Fault: failure.detail, LocalizedMessage: failure.message}
@@ -130,7 +135,8 @@ func (v *VCenter) ExpireTasks() {
 }
 
 func (v *VCenter) expireTasks(age time.Duration) {
-	excess, now := len(v.recent)-maxRecentTasks, time.Now()
+	excess := len(v.recent) - maxRecentTasks
+	now := time.Now()
 	var owners []ref
 	v.recent = slices.DeleteFunc(v.recent, func(t *task) bool {
 		if !t.finished() || (excess <= 0 && now.Sub(*t.info.CompleteTime) < age) {
@@ -149,7 +155,8 @@ func (v *VCenter) expireTasks(age time.Duration) {
 func (v *VCenter) listRecentTasks(owner ref) {
 	var all, own []ref
 	for _, t := range v.recent {
-		if all = append(all, t.info.Task); *t.info.Entity == owner {
+		all = append(all, t.info.Task)
+		if *t.info.Entity == owner {
 			own = append(own, t.info.Task)
 		}
 	}

@@ -116,12 +116,14 @@ func (v *VCenter) complete(t *transfer, received []byte) *fault {
 	if failure != nil {
 		return failure
 	}
-	if v.follow(m); !m.toolsRunning() || m.report.Reboots != t.reboots || m.booted.After(t.issued) {
+	v.follow(m)
+	if !m.toolsRunning() || m.report.Reboots != t.reboots || m.booted.After(t.issued) {
 		return guestUnavailable()
 	}
 	method := Download
 	if t.upload {
-		method, failure = Upload, m.writeFile(t.path, received)
+		method = Upload
+		failure = m.writeFile(t.path, received)
 	}
 	if failure == nil && v.faults.dropReply(method, t.upload) {
 		panic(http.ErrAbortHandler)

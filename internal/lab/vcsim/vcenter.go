@@ -137,9 +137,11 @@ func (v *VCenter) startSimulator() {
 	v.content = vpx.ServiceContent
 	v.content.LicenseManager = nil // starting it writes to a global that all vCenters share
 	about := &v.content.About
-	about.Version, about.ApiVersion = "8.0.3", "8.0.3.0"
+	about.Version = "8.0.3"
+	about.ApiVersion = "8.0.3.0"
 	if v.config.OldAPI {
-		about.Version, about.ApiVersion = "6.7.0", "6.7.3"
+		about.Version = "6.7.0"
+		about.ApiVersion = "6.7.3"
 	}
 	about.FullName = "VMware vCenter Server " + about.Version + " (simulated)"
 	root := vpx.RootFolder

@@ -60,7 +60,8 @@ type settings struct {
 }
 
 func (s settings) copy() settings {
-	s.extraConfig, s.devices = maps.Clone(s.extraConfig), slices.Clone(s.devices)
+	s.extraConfig = maps.Clone(s.extraConfig)
+	s.devices = slices.Clone(s.devices)
 	return s
 }
 
@@ -148,9 +149,11 @@ func (v *VCenter) withUUID(r *types.FindAllByUuid) []ref {
 
 // register makes a VM visible.
 func (v *VCenter) register(m *vm) {
-	m.created, m.shown = time.Now(), &mo.VirtualMachine{}
+	m.created = time.Now()
+	m.shown = &mo.VirtualMachine{}
 	m.shown.Self = m.self
-	v.vms, v.byID[m.self] = append(v.vms, m), m
+	v.vms = append(v.vms, m)
+	v.byID[m.self] = m
 	v.reindex(m)
 	v.link(m, true)
 	v.describe(m, m.shown)
@@ -200,7 +203,9 @@ func (v *VCenter) publish(m *vm) {
 }
 
 func (v *VCenter) describe(m *vm, shown *mo.VirtualMachine) {
-	shown.Name, shown.Parent, shown.Datastore = m.name, new(m.folder), []ref{m.datastore}
+	shown.Name = m.name
+	shown.Parent = new(m.folder)
+	shown.Datastore = []ref{m.datastore}
 	shown.ResourcePool = nil
 	if !m.template {
 		shown.ResourcePool = new(m.pool)
@@ -220,10 +225,12 @@ func (v *VCenter) describe(m *vm, shown *mo.VirtualMachine) {
 		shown.Snapshot = &types.VirtualMachineSnapshotInfo{CurrentSnapshot: m.snapshot, RootSnapshotList: []types.VirtualMachineSnapshotTree{tree}}
 		shown.RootSnapshot = []ref{*m.snapshot}
 	}
-	shown.Config, shown.Guest = v.configInfo(m), v.guestInfo(m)
+	shown.Config = v.configInfo(m)
+	shown.Guest = v.guestInfo(m)
 	shown.Summary = summarize(shown)
 	if m.unreadable {
-		shown.Config, shown.Summary.Config = nil, types.VirtualMachineConfigSummary{Name: m.name}
+		shown.Config = nil
+		shown.Summary.Config = types.VirtualMachineConfigSummary{Name: m.name}
 	}
 }
 
@@ -250,7 +257,8 @@ func (v *VCenter) configInfo(m *vm) *types.VirtualMachineConfigInfo {
 }
 
 func summarize(shown *mo.VirtualMachine) types.VirtualMachineSummary {
-	config, guest := shown.Config, shown.Guest
+	config := shown.Config
+	guest := shown.Guest
 	devices := object.VirtualDeviceList(config.Hardware.Device)
 	return types.VirtualMachineSummary{
 		Vm: new(shown.Self), Runtime: shown.Runtime, OverallStatus: types.ManagedEntityStatusGreen,

@@ -123,7 +123,8 @@ func (v *VCenter) touch(object ref) {
 
 // waitForUpdates answers at once. Like vCenter, it tells each change only once.
 func (v *VCenter) waitForUpdates(c call) (any, *fault) {
-	w, r := v.watchers[c.This], c.Body.(*types.WaitForUpdatesEx)
+	w := v.watchers[c.This]
+	r := c.Body.(*types.WaitForUpdatesEx)
 	if w == nil || w.session != c.session {
 		return nil, nil
 	}
@@ -160,7 +161,8 @@ func (v *VCenter) updateOf(w *watcher, id ref) (update types.ObjectUpdate, ok bo
 	}
 	update = types.ObjectUpdate{Kind: types.ObjectUpdateKindModify, Obj: id}
 	if !known {
-		update.Kind, told = types.ObjectUpdateKindEnter, map[string]any{}
+		update.Kind = types.ObjectUpdateKindEnter
+		told = map[string]any{}
 		w.told[id] = told
 	}
 	for _, path := range pathsFor(id, w.wanted) {

@@ -112,7 +112,8 @@ func (b *boot) checkAccount(request credentials) outcome {
 	var password string
 	var ok bool
 	if g.isLocal(domain) {
-		password, ok = g.settings.password, strings.EqualFold(user, g.config.Username)
+		password = g.settings.password
+		ok = strings.EqualFold(user, g.config.Username)
 	} else if d := g.findDomain(domain); d != nil && g.settings.domain != "" {
 		password, ok = d.password(user)
 		ok = ok || containsFold(d.GMSAs, user)

@@ -84,17 +84,23 @@ func (g *Guest) applyPending() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	s := &g.settings
-	s.hostname, s.pendingHostname = cmp.Or(s.pendingHostname, s.hostname), ""
-	s.domain, s.pendingDomain = cmp.Or(s.pendingDomain, s.domain), ""
+	s.hostname = cmp.Or(s.pendingHostname, s.hostname)
+	s.pendingHostname = ""
+	s.domain = cmp.Or(s.pendingDomain, s.domain)
+	s.pendingDomain = ""
 	if s.sealed {
-		s.sealed, s.hostname = false, "WIN-"+rand.Text()[:11]
+		s.sealed = false
+		s.hostname = "WIN-" + rand.Text()[:11]
 	}
 	// Cloudbase-Init's own restart is left out: its settings hold from the first boot.
 	if drive := g.hardware.CloudInit; g.config.CloudbaseInit && drive != nil && !g.cloudInitDone {
 		g.cloudInitDone = true
 		name, _, _ := strings.Cut(drive.Hostname, ".")
-		s.hostname, s.password = cmp.Or(name[:min(len(name), 15)], s.hostname), cmp.Or(drive.Password, s.password)
-		s.static, s.gateway, s.dnsServers = drive.Address, drive.Gateway, drive.DNSServers
+		s.hostname = cmp.Or(name[:min(len(name), 15)], s.hostname)
+		s.password = cmp.Or(drive.Password, s.password)
+		s.static = drive.Address
+		s.gateway = drive.Gateway
+		s.dnsServers = drive.DNSServers
 	}
 }
 

@@ -56,9 +56,13 @@ func installerPath(t *testing.T, version string) string {
 // WinRM client, over the lab's server. files are put on its disk first.
 func bootOverWinRM(t *testing.T, files map[string]string, config wineguest.Config) (*wineguest.Guest, guestcontract.Driver) {
 	t.Helper()
-	lan, violations, port := &guestcontract.LAN{}, &sim.Violations{}, reservePort(t)
+	lan := &guestcontract.LAN{}
+	violations := &sim.Violations{}
+	port := reservePort(t)
 	config.Network = winrmNetwork{lan.Network(), winrmsim.Config{HTTPPort: port, Violations: violations}}
-	config.Violations, config.Password, config.StaleMaster = violations, guestcontract.Password, guestcontract.MasterHost
+	config.Violations = violations
+	config.Password = guestcontract.Password
+	config.StaleMaster = guestcontract.MasterHost
 	config.Domains = []wineguest.Domain{{
 		Name: guestcontract.Domain, OUs: []string{guestcontract.OU}, GMSAs: []string{guestcontract.GMSA},
 		Accounts: map[string]string{guestcontract.JoinUser: guestcontract.Password, guestcontract.ServiceUser: guestcontract.Password},

@@ -85,9 +85,12 @@ func (g *Guest) PowerOn(hardware sim.Hardware) {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	previous, off := g.off, make(chan struct{})
+	previous := g.off
+	off := make(chan struct{})
 	hardware.MACs = slices.Clone(hardware.MACs)
-	g.hardware, g.powerOff, g.off = hardware, cancel, off
+	g.hardware = hardware
+	g.powerOff = cancel
+	g.off = off
 	go func() {
 		defer close(off)
 		if previous != nil {
@@ -108,7 +111,8 @@ func (g *Guest) PowerOff() {
 	if g.powerOff != nil {
 		g.powerOff()
 	}
-	g.powerOff, g.up = nil, nil
+	g.powerOff = nil
+	g.up = nil
 	g.mu.Unlock()
 	g.listen()
 }
@@ -117,7 +121,8 @@ func (g *Guest) PowerOff() {
 func (g *Guest) Restart() {
 	g.mu.Lock()
 	if b := g.up; b != nil {
-		b.shuttingDown, g.up = true, nil
+		b.shuttingDown = true
+		g.up = nil
 		b.restart()
 	}
 	g.mu.Unlock()
@@ -151,7 +156,8 @@ func (g *Guest) Report() sim.Report {
 func (g *Guest) WaitUp(ctx context.Context) error {
 	for {
 		g.mu.Lock()
-		up, failure := g.up != nil, g.failure
+		up := g.up != nil
+		failure := g.failure
 		g.mu.Unlock()
 		if up || failure != nil {
 			// WinRM starts under this lock, just after the guest counts as up.
@@ -170,7 +176,8 @@ func (g *Guest) WaitUp(ctx context.Context) error {
 // awaitOff lets a power-off finish, which saves the registry. It does not wait for a running guest.
 func (g *Guest) awaitOff() {
 	g.mu.Lock()
-	off, on := g.off, g.powerOff != nil
+	off := g.off
+	on := g.powerOff != nil
 	g.mu.Unlock()
 	if off != nil && !on {
 		<-off

@@ -55,9 +55,11 @@ func TestInstallersChooseTheRoot(t *testing.T) {
 				vm := startVM(t, wineguest.Config{LegacyRoot: legacy})
 				before := vm.text(legacyRoot + `\conf\minion`)
 				vm.mustRun(vm.stage(c.version) + " " + c.hold)
-				root, rootDir := modernRoot, c.clean
+				root := modernRoot
+				rootDir := c.clean
 				if legacy || c.version == "3003.3" {
-					root, rootDir = legacyRoot, c.legacy
+					root = legacyRoot
+					rootDir = c.legacy
 				}
 				version := strings.TrimSuffix(c.version, "-msi")
 				want := map[string]any{
@@ -90,7 +92,10 @@ func TestOneInstallerOverAnother(t *testing.T) {
 
 	// The MSI keeps a configuration that it finds, and "0" starts the minion.
 	vm.mustRun(vm.stage("3006.27-msi") + " START_MINION=0 MINION_ID=ignored")
-	vm.await("the upgraded minion", func() bool { m, _ := vm.lan.minion("first"); return m.AuthVersion == 3 })
+	vm.await("the upgraded minion", func() bool {
+		m, _ := vm.lan.minion("first")
+		return m.AuthVersion == 3
+	})
 
 	// The exe sets minion and minion.d aside, and keeps the key.
 	vm.write(legacyRoot+`\conf\minion.d\id.conf`, "id: leftover")
@@ -150,7 +155,10 @@ func TestInstallerRestartsTheGuest(t *testing.T) {
 		if _, code := vm.run(vm.stage("3006.27") + " /start-minion=0"); code != want {
 			t.Errorf("run %d gave %d, want %d", run+1, code, want)
 		}
-		vm.await("the restart", func() bool { report := vm.Report(); return report.AgentUp && report.Reboots == run+1 })
+		vm.await("the restart", func() bool {
+			report := vm.Report()
+			return report.AgentUp && report.Reboots == run+1
+		})
 		// The service is Automatic despite /start-minion=0.
 		vm.awaitMinion("TEMPLATE")
 	}

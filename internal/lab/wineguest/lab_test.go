@@ -47,7 +47,10 @@ func (l *lan) Master(host string) sim.Master {
 }
 
 func (l *lan) Start(address netip.Addr) error {
-	l.locked(func() { l.listening, l.starts = address, l.starts+1 })
+	l.locked(func() {
+		l.listening = address
+		l.starts = l.starts + 1
+	})
 	return nil
 }
 
@@ -104,7 +107,8 @@ func startVM(t *testing.T, config wineguest.Config) *testVM {
 			t.Errorf("violations (-want +got):\n%s", diff)
 		}
 	})
-	config.Network, config.Violations = network, vm.violations
+	config.Network = network
+	config.Violations = vm.violations
 	vm.template = winetest.Template(t, config)
 	vm.Guest = vm.template.Clone().(*wineguest.Guest)
 	vm.powerOn()

@@ -119,7 +119,8 @@ func TestNothingOutlivesTheLab(t *testing.T) {
 func TestNoProcessOfAGuestHasRandomAddresses(t *testing.T) {
 	const addrNoRandomize = 0x0040000
 	t.Parallel()
-	kit, dir := winetest.Kit(t), t.TempDir()
+	kit := winetest.Kit(t)
+	dir := t.TempDir()
 	if output, err := exec.CommandContext(t.Context(), "setarch", "-R", "true").CombinedOutput(); err != nil {
 		needs.Skip(t, fmt.Sprintf("setarch -R does not work on this host: %v: %s", err, output))
 	}

@@ -34,7 +34,8 @@ type nicFacts struct {
 }
 
 func (b *boot) machine(struct{}) machineFacts {
-	g, s := b.guest, b.guest.settings
+	g := b.guest
+	s := b.guest.settings
 	facts := machineFacts{
 		UUID: strings.ToUpper(g.hardware.UUID), BootTime: b.started.UnixMilli(), ComputerName: netBIOS(s.hostname),
 		Domain: s.domain, PendingDomain: s.pendingDomain, Generalized: g.config.Generalized, ShuttingDown: b.shuttingDown,

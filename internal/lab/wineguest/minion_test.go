@@ -89,7 +89,10 @@ func TestMinionReadsItsIdentityFromDisk(t *testing.T) {
 		t.Errorf("the minion is %+v", m)
 	}
 	vm.mustRun("net.exe stop salt-minion")
-	vm.await("the minion to leave", func() bool { _, answers := vm.lan.minion("last"); return !answers })
+	vm.await("the minion to leave", func() bool {
+		_, answers := vm.lan.minion("last")
+		return !answers
+	})
 }
 
 func TestCrashLoopEndsWithoutVerifyEnv(t *testing.T) {

@@ -43,7 +43,8 @@ func (g *Guest) listenLocked() {
 		g.winrm.Stop()
 	}
 	g.mu.Lock()
-	up, needsLease := g.up != nil, !g.address().IsValid()
+	up := g.up != nil
+	needsLease := !g.address().IsValid()
 	g.mu.Unlock()
 	if !up {
 		return
@@ -56,7 +57,8 @@ func (g *Guest) listenLocked() {
 	if needsLease {
 		g.lease = lease
 	}
-	address, name := g.address().Addr(), g.settings.hostname
+	address := g.address().Addr()
+	name := g.settings.hostname
 	g.mu.Unlock()
 	if !address.Is4() || !address.IsLoopback() {
 		return
@@ -78,7 +80,8 @@ func (b *boot) setAddress(request addressRequest) outcome {
 	g := b.guest
 	g.mu.Lock()
 	before := g.address().Addr()
-	g.settings.static, g.settings.gateway = request.Address, request.Gateway
+	g.settings.static = request.Address
+	g.settings.gateway = request.Gateway
 	moved := g.address().Addr() != before
 	g.mu.Unlock()
 	if moved {

@@ -38,7 +38,8 @@ func TestScriptsCheckSignaturesAndSurviveARestartInMidInstall(t *testing.T) {
 			t.Fatal(err)
 		}
 		i := d.Installation(path)
-		i.Installer.Signer, i.InstallDir = signer, `C:\Apps [x64]\Salt`
+		i.Installer.Signer = signer
+		i.InstallDir = `C:\Apps [x64]\Salt`
 		return i
 	}
 	const signature = "\nsigned-by: CN=Example Software, C=US\n"
@@ -105,7 +106,8 @@ func TestScriptsLockWhatHoldsTheKey(t *testing.T) {
 	others := `'` + conf + `\minion', '` + keys + `\minion.pem' | ForEach-Object {
 		@((Get-Acl -LiteralPath $_).GetAccessRules($true, $true, [Security.Principal.SecurityIdentifier]).IdentityReference.Value |
 			Select-Object -Unique | Where-Object { $_ -notin 'S-1-5-18', 'S-1-5-32-544' }).Count }`
-	c.Account.Username, c.DelayedStart = "Administrator", true
+	c.Account.Username = "Administrator"
+	c.DelayedStart = true
 	d.Finish(c)
 	vm.script(others+`; (Get-ItemProperty HKLM:\SYSTEM\CurrentControlSet\Services\salt-minion).DelayedAutostart`, "1", "1", "1")
 	c.Account = &guest.Account{Username: guest.LocalSystem}

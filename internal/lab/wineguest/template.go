@@ -64,7 +64,8 @@ func (k *Kit) NewTemplate(workDir string, config Config) (*Guest, error) {
 // add copies a prefix for a new guest, which has its failure set if that went wrong.
 func (f *family) add(prefix string, config Config, s settings) *Guest {
 	g := &Guest{family: f, config: config, settings: s}
-	if g.failure = os.MkdirAll(f.workDir, 0o755); g.failure == nil {
+	g.failure = os.MkdirAll(f.workDir, 0o755)
+	if g.failure == nil {
 		g.dir, g.failure = os.MkdirTemp(f.workDir, "guest-")
 	}
 	if g.failure == nil {

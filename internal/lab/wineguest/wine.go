@@ -48,7 +48,8 @@ func (g *Guest) startWine() (exited <-chan struct{}, err error) {
 	defer log.Close()
 	line := append(slices.Clone(g.family.kit.wine), `C:\lab\launcher.exe`)
 	launcher := g.wine(context.Background(), line[0], line[1:]...)
-	launcher.Stdout, launcher.Stderr = log, log
+	launcher.Stdout = log
+	launcher.Stderr = log
 	if err := launcher.Start(); err != nil {
 		return nil, fmt.Errorf("starting Wine: %w", err)
 	}

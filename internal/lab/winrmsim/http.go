@@ -118,9 +118,11 @@ func (x *exchange) answer(r reply) {
 		reset(x.conn.socket)
 		return
 	}
-	body, contentType := r.envelope(), soapType
+	body := r.envelope()
+	contentType := soapType
 	if x.sealed {
-		body, contentType = x.conn.sealer.seal(body), sealedType
+		body = x.conn.sealer.seal(body)
+		contentType = sealedType
 	}
 	x.writer.Header().Set("Content-Type", contentType)
 	x.writer.Header().Set("Content-Length", strconv.Itoa(len(body)))

@@ -66,7 +66,8 @@ func (x *exchange) authenticate() (user string, ok bool) {
 		}
 		user, ok = x.finishNTLM(token)
 	case scheme == "":
-		user, ok = x.conn.user, x.conn.user != ""
+		user = x.conn.user
+		ok = x.conn.user != ""
 	}
 	if !ok {
 		x.demandLogon()
@@ -81,7 +82,8 @@ func (x *exchange) basic() (string, bool) {
 	}
 	domain, user, qualified := strings.Cut(name, `\`)
 	if !qualified {
-		domain, user = "", name
+		domain = ""
+		user = name
 	}
 	return x.service.logOn(x.boot, domain, user, func(password string) bool { return password == given })
 }
@@ -103,7 +105,8 @@ func (x *exchange) finishNTLM(token []byte) (user string, ok bool) {
 		return proven
 	})
 	if ok {
-		x.conn.user, x.conn.sealer = user, h.sealer(sessionKey)
+		x.conn.user = user
+		x.conn.sealer = h.sealer(sessionKey)
 	}
 	return user, ok
 }

@@ -138,7 +138,8 @@ func (h *handshake) verify(c claim, password string) (sessionKey []byte, ok bool
 
 func (c claim) hasMIC() bool {
 	for pairs := c.response[44:]; len(pairs) >= 4; {
-		id, size := binary.LittleEndian.Uint16(pairs), int(binary.LittleEndian.Uint16(pairs[2:]))
+		id := binary.LittleEndian.Uint16(pairs)
+		size := int(binary.LittleEndian.Uint16(pairs[2:]))
 		if id == 0 || len(pairs) < 4+size {
 			break
 		}

@@ -56,7 +56,8 @@ func (p *process) run(host sim.WindowsHost, commandLine string) {
 func (p *process) exit(code int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.exited, p.exitCode = true, code
+	p.exited = true
+	p.exitCode = code
 	p.announce()
 }
 

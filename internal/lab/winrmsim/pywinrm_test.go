@@ -24,7 +24,8 @@ func TestPywinrm(t *testing.T) {
 			var stderr strings.Builder
 			client := exec.CommandContext(t.Context(), python, "testdata/client.py", f.url(test.scheme), test.transport)
 			client.Env = []string{"OPENSSL_CONF=testdata/openssl.cnf"}
-			client.Stdin, client.Stderr = strings.NewReader(password), &stderr
+			client.Stdin = strings.NewReader(password)
+			client.Stderr = &stderr
 			stdout, err := client.Output()
 			if err != nil {
 				t.Fatalf("%v\n%s\n%q", err, &stderr, f.config.Violations.List())

@@ -37,7 +37,8 @@ func (s *sealer) unseal(body []byte) ([]byte, error) {
 	if !started || !ended || !split || len(payload) < signatureSize {
 		return nil, errors.New("a sealed message with broken framing")
 	}
-	signature, sealed := payload[:signatureSize], payload[signatureSize:]
+	signature := payload[:signatureSize]
+	sealed := payload[signatureSize:]
 	if string(declared) != strconv.Itoa(len(sealed)) {
 		return nil, fmt.Errorf("a sealed message of %d bytes that declares %.20q", len(sealed), declared)
 	}

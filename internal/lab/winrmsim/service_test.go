@@ -53,7 +53,8 @@ func start(t *testing.T, config Config) *fixture {
 		if err != nil {
 			t.Fatal(err)
 		}
-		*port, held = listener.Addr().(*net.TCPAddr).Port, append(held, listener)
+		*port = listener.Addr().(*net.TCPAddr).Port
+		held = append(held, listener)
 	}
 	for _, listener := range held {
 		listener.Close()

@@ -31,7 +31,8 @@ func (x *exchange) dispatch(user string, message []byte) reply {
 		return x.malformed("a message that is not a SOAP envelope")
 	}
 	r := x.perform(user, &req)
-	r.action, r.relatesTo = req.Header.Action, req.Header.MessageID
+	r.action = req.Header.Action
+	r.relatesTo = req.Header.MessageID
 	r.cut = r.cut || x.service.dropsReply(r.action)
 	return r
 }
@@ -86,7 +87,8 @@ func (x *exchange) create(user string, req *request) reply {
 	if err != nil {
 		return x.malformed("IdleTimeOut: %v", err)
 	}
-	s, b := x.service, x.boot
+	s := x.service
+	b := x.boot
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if shells, _ := b.usage(user); shells >= s.config.MaxShells {
@@ -157,7 +159,8 @@ func (x *exchange) command(sh *shell, commandLine string) reply {
 	if running >= maxProcessesPerShell {
 		return x.overQuota(1816, maxProcessesPerShell, "processes in one shell")
 	}
-	id, p := newID(), newProcess(context.WithValue(sh.ctx, clientKey{}, x.request.RemoteAddr))
+	id := newID()
+	p := newProcess(context.WithValue(sh.ctx, clientKey{}, x.request.RemoteAddr))
 	sh.commands[id] = p
 	s.counters.Commands++
 	if len(toUTF16(commandLine))/2 > maxCommandLine {
@@ -212,9 +215,11 @@ func (x *exchange) receive(ctx context.Context, sh *shell, id string, maxEnvelop
 	}
 	write("stdout", out.stdout)
 	write("stderr", out.stderr)
-	state, exit := "Running", ""
+	state := "Running"
+	exit := ""
 	if out.done {
-		state, exit = "Done", fmt.Sprintf("<rsp:ExitCode>%d</rsp:ExitCode>", uint32(out.exitCode))
+		state = "Done"
+		exit = fmt.Sprintf("<rsp:ExitCode>%d</rsp:ExitCode>", uint32(out.exitCode))
 	}
 	fmt.Fprintf(&body, `<rsp:CommandState CommandId="%s" State="%s/CommandState/%s">%s</rsp:CommandState></rsp:ReceiveResponse>`,
 		id, shellURI, state, exit)

@@ -100,7 +100,8 @@ type reply struct {
 }
 
 func (r reply) envelope() []byte {
-	action, body := string(r.action)+"Response", r.body
+	action := string(r.action) + "Response"
+	body := r.body
 	if f := r.fault; f != nil {
 		action = "http://schemas.dmtf.org/wbem/wsman/1/wsman/fault"
 		body = fmt.Sprintf(`<s:Fault><s:Code><s:Value>s:%s</s:Value><s:Subcode><s:Value>w:%s</s:Value></s:Subcode></s:Code>`+

@@ -148,8 +148,11 @@ func TestBadInputIsNeverSent(t *testing.T) {
 // thawed is an attempt that passes its Check, and is then frozen past its deadline.
 type thawed struct{ checked atomic.Bool }
 
-func (a *thawed) Check(context.Context) error { a.checked.Store(true); return nil }
-func (*thawed) Report(string)                 {}
+func (a *thawed) Check(context.Context) error {
+	a.checked.Store(true)
+	return nil
+}
+func (*thawed) Report(string) {}
 
 func (a *thawed) LiveUntil() time.Time {
 	if a.checked.Load() {

@@ -67,9 +67,11 @@ func connect(t *testing.T, settings machine.Master, secret string) *saltmaster.C
 // expect compares err with "", "CODE" or "retry CODE", and looks for mentions.
 func expect(t *testing.T, err error, want string, mentions ...string) {
 	t.Helper()
-	got, failure := "", &machine.Failure{}
+	got := ""
+	failure := &machine.Failure{}
 	if outage, ok := errors.AsType[*machine.Outage](err); ok {
-		got, failure = "retry "+string(outage.Expiry.Code), &outage.Expiry
+		got = "retry " + string(outage.Expiry.Code)
+		failure = &outage.Expiry
 	} else if errors.As(err, &failure) {
 		got = string(failure.Code)
 	}
@@ -131,7 +133,8 @@ func (s *changingSecret) Resolve(context.Context, machine.SecretRef) (string, er
 }
 
 func TestWrongPasswordIsSentOnce(t *testing.T) {
-	master, secret := usualMaster(t), &changingSecret{password + "-old"}
+	master := usualMaster(t)
+	secret := &changingSecret{password + "-old"}
 	client, err := api.New(serve(t, master), secret)
 	must(t, err)
 	defer client.Close()

@@ -64,7 +64,8 @@ func (r *route) session(ctx context.Context, stale *login) (*login, error) {
 		if current != nil {
 			next.refused = current.refused
 		}
-		r.login, current = next, next
+		r.login = next
+		current = next
 		go func() {
 			defer close(next.done)
 			// Others may be waiting, so it outlives the caller that began it.
@@ -119,7 +120,8 @@ func (r *route) logInWith(ctx context.Context, l *login, password string) error 
 	if result.Token == "" {
 		return r.notSaltAPI("answered the login without a token")
 	}
-	l.token, l.perms = result.Token, result.Perms
+	l.token = result.Token
+	l.perms = result.Perms
 	return nil
 }
 

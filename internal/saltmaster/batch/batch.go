@@ -105,7 +105,8 @@ func (g *Group[K, V]) advance() {
 		size = min(size, g.Limit)
 	}
 	calls := slices.Clone(g.queue[:size])
-	g.queue, g.working = slices.Delete(g.queue, 0, size), true
+	g.queue = slices.Delete(g.queue, 0, size)
+	g.working = true
 	go func() {
 		g.serve(calls)
 		g.mu.Lock()
@@ -127,7 +128,8 @@ func (g *Group[K, V]) serve(calls []*call[K, V]) {
 		return
 	}
 	for _, c := range round.calls {
-		c.value, c.err = values[c.key], err
+		c.value = values[c.key]
+		c.err = err
 		close(c.done)
 	}
 }
@@ -157,7 +159,8 @@ func (r *Round[K, V]) Keys() []K {
 	seen := map[K]bool{}
 	for _, c := range r.calls {
 		if !seen[c.key] {
-			seen[c.key], keys = true, append(keys, c.key)
+			seen[c.key] = true
+			keys = append(keys, c.key)
 		}
 	}
 	return keys

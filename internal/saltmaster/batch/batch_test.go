@@ -22,7 +22,8 @@ type (
 // slowWork takes a second, notes its keys, and gives each the time that it began.
 func slowWork(rounds *[][]int) func(context.Context, *round) (map[int]time.Time, error) {
 	return func(ctx context.Context, r *round) (map[int]time.Time, error) {
-		keys, began := r.Admit(), map[int]time.Time{}
+		keys := r.Admit()
+		began := map[int]time.Time{}
 		*rounds = append(*rounds, keys)
 		for _, key := range keys {
 			began[key] = time.Now()
@@ -55,7 +56,8 @@ func TestCallersShareFreshRoundsAndFailAlone(t *testing.T) {
 		g := &group{Work: slowWork(&rounds), Limit: 4, Divisible: func(err error) bool { return errors.Is(err, errBadKey) }}
 		var callers sync.WaitGroup
 		for _, key := range []int{1, 1, 2, 2, 9, 3, 4, -1} {
-			ctx, want := t.Context(), map[int]error{9: errSuperseded, -1: errBadKey}[key]
+			ctx := t.Context()
+			want := map[int]error{9: errSuperseded, -1: errBadKey}[key]
 			if key == 9 {
 				ctx = attempt.With(ctx, superseded{})
 			}

@@ -87,11 +87,14 @@ func (r *route) run(ctx context.Context, c command) (_ output, err error) {
 	limited, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	defer context.AfterFunc(r.open, cancel)()
-	stdout, stderr := &capture{end: cancel, quiet: c.quiet}, &capture{end: cancel}
+	stdout := &capture{end: cancel, quiet: c.quiet}
+	stderr := &capture{end: cancel}
 	process := exec.CommandContext(limited, path, append([]string{"-c", r.master.ConfigDir, "--out=json", "--out-indent=-1"}, arguments...)...)
 	// Salt changes to the master's user, who may not be let into our folder.
-	process.Dir, process.Env = "/", append(os.Environ(), "PYTHONUNBUFFERED=1")
-	process.Stdout, process.Stderr = stdout, stderr
+	process.Dir = "/"
+	process.Env = append(os.Environ(), "PYTHONUNBUFFERED=1")
+	process.Stdout = stdout
+	process.Stderr = stderr
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	process.Cancel = func() error { return syscall.Kill(-process.Process.Pid, syscall.SIGKILL) }
 	process.WaitDelay = 5 * time.Second
@@ -133,7 +136,8 @@ type capture struct {
 }
 
 func (c *capture) Write(more []byte) (int, error) {
-	if c.full = c.full || c.text.Len()+len(more) > maxOutput; c.full {
+	c.full = c.full || c.text.Len()+len(more) > maxOutput
+	if c.full {
 		c.end()
 		return len(more), nil
 	}

@@ -62,12 +62,20 @@ func connect(master machine.LocalMaster, timeout, quiet time.Duration) (*saltmas
 	}
 	r := &route{master: master, timeout: timeout, quiet: quiet, slots: make(chan struct{}, maxProcesses)}
 	r.open, r.close = context.WithCancel(context.Background())
-	r.accepts.Work, r.accepts.Limit, r.accepts.Changes = r.acceptAll, saltmaster.MaxBatch, true
+	r.accepts.Work = r.acceptAll
+	r.accepts.Limit = saltmaster.MaxBatch
+	r.accepts.Changes = true
 	// The ids go into one argument, here with quotes and perhaps for two buckets.
-	r.deletes.Work, r.deletes.Limit, r.deletes.Changes = r.deleteAll, saltmaster.MaxBatch/5, true
-	r.starts.Work, r.starts.Limit, r.starts.Changes = r.startAll, maxPerJob, true
+	r.deletes.Work = r.deleteAll
+	r.deletes.Limit = saltmaster.MaxBatch / 5
+	r.deletes.Changes = true
+	r.starts.Work = r.startAll
+	r.starts.Limit = maxPerJob
+	r.starts.Changes = true
 	for _, group := range []*batch.Group[runnerCall, json.RawMessage]{&r.events, &r.lookUps} {
-		group.Work, group.Limit, group.Divisible = r.runAll, maxRunners, isBatchFailure
+		group.Work = r.runAll
+		group.Limit = maxRunners
+		group.Divisible = isBatchFailure
 	}
 	return saltmaster.NewClient(r), nil
 }

@@ -35,7 +35,8 @@ func newScene(t *testing.T) scene {
 	violations := new(sim.Violations)
 	s := scene{ours: saltsim.NewPublicKey()}
 	s.Master, s.folders = mastercontract.SimulateLocal(t, saltsim.Config{Release: "3006", Violations: violations})
-	s.client, s.fingerprint = mastercontract.ConnectLocal(t, s.folders), saltmaster.Fingerprint(s.ours)
+	s.client = mastercontract.ConnectLocal(t, s.folders)
+	s.fingerprint = saltmaster.Fingerprint(s.ours)
 	s.PutKey(saltmaster.Pending, "m", s.ours)
 	t.Cleanup(func() {
 		if seen := violations.List(); len(seen) > 0 {
@@ -61,9 +62,11 @@ func must(t *testing.T, err error) {
 // expect compares err with "CODE" or "retry CODE", and looks for a mention.
 func expect(t *testing.T, err error, want, mention string) {
 	t.Helper()
-	got, failure := "", &machine.Failure{}
+	got := ""
+	failure := &machine.Failure{}
 	if outage, ok := errors.AsType[*machine.Outage](err); ok {
-		got, failure = "retry "+string(outage.Expiry.Code), &outage.Expiry
+		got = "retry " + string(outage.Expiry.Code)
+		failure = &outage.Expiry
 	} else if errors.As(err, &failure) {
 		got = string(failure.Code)
 	}
@@ -116,7 +119,10 @@ func TestAFleetSharesItsCommands(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(s.folders.CommandDir, program), []byte(strings.Replace(string(script), "\n", "\nsleep 0.1\n", 1)), 0o700))
 	}
 	all := func(what string, most int, do func(id string) error) {
-		starts := func() int { c := s.CommandStarts(); return c["salt"] + c["salt-key"] + c["salt-run"] }
+		starts := func() int {
+			c := s.CommandStarts()
+			return c["salt"] + c["salt-key"] + c["salt-run"]
+		}
 		before := starts()
 		var fleet sync.WaitGroup
 		for i := range machines {
@@ -157,7 +163,10 @@ func TestAFleetSharesItsCommands(t *testing.T) {
 		return err
 	})
 	all("events", machines/4, func(id string) error { return s.client.Announce(ctx, "salt/cloud/"+id+"/created", nil) })
-	all("deleting", machines/4, func(id string) error { _, err := s.client.Remove(ctx, id, s.fingerprint); return err })
+	all("deleting", machines/4, func(id string) error {
+		_, err := s.client.Remove(ctx, id, s.fingerprint)
+		return err
+	})
 	if keys := s.Keys(); len(keys.Accepted) > 0 || len(s.Events()) != machines || len(s.Jobs()) != machines*9/10 {
 		t.Errorf("%d keys, %d events and %d jobs", len(keys.Accepted), len(s.Events()), len(s.Jobs()))
 	}
@@ -197,7 +206,8 @@ func (m monitor) Check(context.Context) error { return m() }
 func (monitor) Report(string)                 {}
 
 func TestNothingIsChangedThatWasNotJustSeen(t *testing.T) {
-	s, theirs := newScene(t), saltsim.NewPublicKey()
+	s := newScene(t)
+	theirs := saltsim.NewPublicKey()
 	errSuperseded := errors.New("superseded")
 	stale := attempt.With(t.Context(), monitor(func() error { return errSuperseded }))
 	_, removeErr := s.client.Remove(stale, "m", s.fingerprint)
@@ -208,7 +218,10 @@ func TestNothingIsChangedThatWasNotJustSeen(t *testing.T) {
 		}
 	}
 
-	swapped := attempt.With(t.Context(), monitor(func() error { s.PutKey(saltmaster.Pending, "m", theirs); return nil }))
+	swapped := attempt.With(t.Context(), monitor(func() error {
+		s.PutKey(saltmaster.Pending, "m", theirs)
+		return nil
+	}))
 	expect(t, s.client.Accept(swapped, "m", s.fingerprint), "key-conflict", "another pending key")
 	s.PutKey(saltmaster.Pending, "m", s.ours)
 	_, err := s.client.Remove(swapped, "m", s.fingerprint)
@@ -219,7 +232,8 @@ func TestNothingIsChangedThatWasNotJustSeen(t *testing.T) {
 }
 
 func TestRacesWithTheCommand(t *testing.T) {
-	s, theirs := newScene(t), saltsim.NewPublicKey()
+	s := newScene(t)
+	theirs := saltsim.NewPublicKey()
 	s.Before("key.accept_dict", func() { s.PutKey(saltmaster.Pending, "m", theirs) })
 	expect(t, s.client.Accept(t.Context(), "m", s.fingerprint), "key-conflict", "withdrawn")
 

@@ -54,7 +54,8 @@ func isBatchFailure(err error) bool { return errors.Is(err, errBatch) }
 func (r *route) runAll(ctx context.Context, round *batch.Round[runnerCall, json.RawMessage]) (map[runnerCall]json.RawMessage, error) {
 	var calls []runnerCall
 	said, err := r.run(ctx, command{program: saltRun, guard: round.StillLive, arguments: func() ([]string, error) {
-		if calls = round.Keys(); calls[0].function == eventSend {
+		calls = round.Keys()
+		if calls[0].function == eventSend {
 			calls = round.Admit()
 		}
 		return runnerArguments(calls)
@@ -75,7 +76,8 @@ func (r *route) runAll(ctx context.Context, round *batch.Round[runnerCall, json.
 	_ = json.Unmarshal(said.result(), &states) // any other output lacks the results
 	results := map[runnerCall]json.RawMessage{}
 	for i, call := range calls {
-		if results[call] = states[fmt.Sprintf("salt_|-%s_|-%s_|-runner", stateID(i), call.function)].Changes.Return; results[call] == nil {
+		results[call] = states[fmt.Sprintf("salt_|-%s_|-%s_|-runner", stateID(i), call.function)].Changes.Return
+		if results[call] == nil {
 			return nil, errBatch
 		}
 	}

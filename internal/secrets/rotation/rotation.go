@@ -50,7 +50,8 @@ func (w *Watch) Judge(ref machine.SecretRef, secret string, outcome error) error
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if outcome == nil {
-		w.worked, w.refused = true, nil
+		w.worked = true
+		w.refused = nil
 		return nil
 	}
 	refusal, final := errors.AsType[*machine.Failure](outcome)
@@ -58,14 +59,17 @@ func (w *Watch) Judge(ref machine.SecretRef, secret string, outcome error) error
 		return outcome
 	}
 	if w.refused == nil {
-		w.refused, w.until = map[[sha256.Size]byte]bool{}, time.Now().Add(patience)
+		w.refused = map[[sha256.Size]byte]bool{}
+		w.until = time.Now().Add(patience)
 	}
 	w.refused[sha256.Sum256([]byte(secret))] = true
 	if time.Now().Before(w.until) {
 		w.answer = machine.Fail(machine.SecretChanging, "%s; it worked before, so %s may be in the middle of a rotation", refusal.Message, ref).
 			WithRemedy("%s", refusal.Remedy).Retry()
 	} else {
-		w.worked, w.answer, w.until = false, outcome, time.Now().Add(verdictLife)
+		w.worked = false
+		w.answer = outcome
+		w.until = time.Now().Add(verdictLife)
 	}
 	return w.answer
 }

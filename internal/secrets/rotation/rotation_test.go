@@ -13,7 +13,8 @@ import (
 func TestARefusalIsWaitedOutOnlyForAnAccountThatHasWorked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var w Watch
-		kept, written := machine.SecretRef{File: "f", Indirect: true}, machine.SecretRef{File: "f"}
+		kept := machine.SecretRef{File: "f", Indirect: true}
+		written := machine.SecretRef{File: "f"}
 		refusal := machine.Fail(machine.HypervisorLoginFailed, "refused")
 		is := func(what string, got, want error) {
 			t.Helper()
@@ -46,7 +47,8 @@ func TestARefusalIsWaitedOutOnlyForAnAccountThatHasWorked(t *testing.T) {
 
 func TestEachRefusedPasswordIsHeldUntilALoginWorks(t *testing.T) {
 	var w Watch
-	kept, refusal := machine.SecretRef{File: "f", Indirect: true}, machine.Fail(machine.MasterLoginFailed, "refused")
+	kept := machine.SecretRef{File: "f", Indirect: true}
+	refusal := machine.Fail(machine.MasterLoginFailed, "refused")
 	_ = w.Judge(kept, "old", nil)
 	_ = w.Judge(kept, "new", refusal)
 	_ = w.Judge(kept, "newer", refusal)

@@ -14,7 +14,8 @@ func TestOnlyAWorkerWithTheSecretOpensAndOnlyForThatMachine(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	web, text := machine.Request{Profile: "linux", Name: "web"}, []byte(`{"grains":{"dsn":"hunter2"}}`)
+	web := machine.Request{Profile: "linux", Name: "web"}
+	text := []byte(`{"grains":{"dsn":"hunter2"}}`)
 	sealed, err := Seal(key, web, text)
 	if err != nil || bytes.Contains(sealed.Ciphertext, []byte("hunter2")) {
 		t.Fatalf("sealed as %q, %v", sealed, err)

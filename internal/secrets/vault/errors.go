@@ -103,7 +103,8 @@ func (c *Client) sortLogin(err error, took time.Duration, credential string) err
 	if refusal == nil {
 		return sorted
 	}
-	auth, why := c.settings.Auth, said(refusal)
+	auth := c.settings.Auth
+	why := said(refusal)
 	if credential != "" {
 		why = strings.ReplaceAll(why, credential, "********")
 	}

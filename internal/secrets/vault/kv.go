@@ -51,7 +51,8 @@ func (c *Client) findMount(ctx context.Context, client *api.Client, path string)
 	}
 	mount, _ = about.Data["path"].(string)
 	options, _ := about.Data["options"].(map[string]any)
-	if version = 1; options["version"] == "2" {
+	version = 1
+	if options["version"] == "2" {
 		version = 2
 	}
 	if mount != "" {

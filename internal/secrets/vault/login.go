@@ -106,8 +106,10 @@ func (c *Client) begin(ctx context.Context, credential string) error {
 	}
 	began := time.Now()
 	token, life, err := c.logIn(ctx, credential)
-	if s.failure = c.sortLogin(err, time.Since(began), credential); s.failure != nil {
-		s.digest, s.retryAt = digest, c.nextTry(time.Now(), s.failure, isForbidden(err))
+	s.failure = c.sortLogin(err, time.Since(began), credential)
+	if s.failure != nil {
+		s.digest = digest
+		s.retryAt = c.nextTry(time.Now(), s.failure, isForbidden(err))
 		return s.failure
 	}
 	s.drop()

@@ -13,7 +13,8 @@ import (
 
 func TestWorkersWithAWrongSecretIDLeaveTheRoleUnlocked(t *testing.T) {
 	c := &Client{settings: machine.Vault{Auth: machine.VaultAuth{Method: machine.VaultAppRole}}}
-	refusal, noon := machine.Fail(machine.VaultLoginFailed, "refused"), time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	refusal := machine.Fail(machine.VaultLoginFailed, "refused")
+	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	// mostCounted follows Vault's count through a day, for workers that start at these minutes.
 	mostCounted := func(starts ...int) (most int) {
 		var tries []time.Time
@@ -71,7 +72,8 @@ func TestTeamVaultLocksARoleAtTheFifthRefusal(t *testing.T) {
 	for worker := 1; worker <= 6; worker++ {
 		c := appRoleClient(t, server, roleID, "wrong")
 		_, err := c.currentLogin(t.Context(), nil)
-		locked, soon := err != nil && strings.Contains(err.Error(), "permission denied"), time.Until(c.session.retryAt) <= refusalPause
+		locked := err != nil && strings.Contains(err.Error(), "permission denied")
+		soon := time.Until(c.session.retryAt) <= refusalPause
 		if machine.CodeOf(err) != machine.VaultLoginFailed || locked != (worker == 6) || soon != locked {
 			t.Errorf("worker %d tries again in %s, after %v", worker, time.Until(c.session.retryAt), err)
 		}

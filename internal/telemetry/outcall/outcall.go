@@ -99,8 +99,10 @@ func (c *Call) End(err *error) {
 		return
 	}
 	c.log.mu.Lock()
-	c.ended, c.fault = time.Now(), faultOf(*err, c.status)
-	took, failed := c.ended.Sub(c.began), c.fault != ""
+	c.ended = time.Now()
+	c.fault = faultOf(*err, c.status)
+	took := c.ended.Sub(c.began)
+	failed := c.fault != ""
 	c.log.mu.Unlock()
 	if !c.shared {
 		c.log.observe(c.system, took, failed)

@@ -93,7 +93,8 @@ func (c *Client) connect(ctx context.Context) (*link, error) {
 		return nil, err
 	}
 	go l.watch(c.keepAlive)
-	c.link, c.hostKey = l, l.hostKey
+	c.link = l
+	c.hostKey = l.hostKey
 	return l, nil
 }
 

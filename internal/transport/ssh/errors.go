@@ -103,7 +103,8 @@ func sudoRefusal(config Config, prompts int, output transport.Output) error {
 	remedy := "Let %s run any command as root in the template's sudoers, or log on as root."
 	switch {
 	case prompts > 1 || strings.Contains(said, "incorrect password"):
-		said, remedy = "the password is wrong", "Set sudo_password to the password of %s."
+		said = "the password is wrong"
+		remedy = "Set sudo_password to the password of %s."
 	case output.ExitCode == exitNotFound:
 		remedy = "Install sudo in the template, or log on as root instead of %s."
 	case output.ExitCode != exitRefused:

@@ -43,7 +43,8 @@ func execute(client *gossh.Client, config Config, commandLine string, stdin io.R
 	}
 	defer session.Close()
 	e := &execution{changed: make(chan struct{}, 1)}
-	session.Stdout, session.Stderr = collector{e, &e.stdout}, collector{e, &e.stderr}
+	session.Stdout = collector{e, &e.stdout}
+	session.Stderr = collector{e, &e.stderr}
 	input, err := session.StdinPipe()
 	if err == nil {
 		err = session.Start(commandLine)
@@ -61,7 +62,8 @@ func execute(client *gossh.Client, config Config, commandLine string, stdin io.R
 	if started := !sudo || e.passSudo(input, config.SudoPassword, ended); started && stdin != nil {
 		source := &watchedReader{Reader: stdin}
 		// A command may end without reading it all, and then its output says why.
-		if _, _ = io.Copy(input, source); source.err != nil {
+		_, _ = io.Copy(input, source)
+		if source.err != nil {
 			return transport.Output{}, callerError{source.err}
 		}
 	}

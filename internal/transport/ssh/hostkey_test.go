@@ -67,7 +67,8 @@ func (d *doorman) checkTrusted(t *testing.T, err error) {
 func TestAGatewayIsHeldToItsFirstKey(t *testing.T) {
 	d := newDoorman(t, newSigner(t))
 	config := d.Config
-	config.Gateway, config.GatewayPins = &d.Endpoint, &Pins{}
+	config.Gateway = &d.Endpoint
+	config.GatewayPins = &Pins{}
 	d.checkTrusted(t, Probe(t.Context(), config))
 	d.checkTrusted(t, run(t.Context(), config, time.Hour, nil))
 	d.key.Store(new(newSigner(t)))
@@ -87,7 +88,8 @@ func TestAGatewayMustShowTheKeyThatIsConfigured(t *testing.T) {
 }
 
 func TestKnownHostsMustVouchForEveryServer(t *testing.T) {
-	template, authority := newSigner(t), newSigner(t)
+	template := newSigner(t)
+	authority := newSigner(t)
 	d := newDoorman(t, template)
 	knowing := func(marker, hosts string, key gossh.Signer) Config {
 		config := d.Config

@@ -55,7 +55,8 @@ func Probe(ctx context.Context, config Config) (err error) {
 // dial reaches the guest's port before limited ends. ctx is the caller's own.
 func dial(ctx, limited context.Context, config Config) (*link, error) {
 	hops := config.hops()
-	first, guest := hops[0], config.guest()
+	first := hops[0]
+	guest := config.guest()
 	socket, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(limited, "tcp", first.address())
 	if err != nil {
 		return nil, first.explain(ctx, err)

@@ -45,9 +45,13 @@ func (c Config) hops() []hop {
 func (h hop) address() string { return net.JoinHostPort(h.Host, strconv.Itoa(h.Port)) }
 
 func (h hop) check() error {
-	user, key, password := "ssh_username", "key_filename", "password"
+	user := "ssh_username"
+	key := "key_filename"
+	password := "password"
 	if h.gateway {
-		user, key, password = "ssh_gateway_user", "ssh_gateway_key", "ssh_gateway_password"
+		user = "ssh_gateway_user"
+		key = "ssh_gateway_key"
+		password = "ssh_gateway_password"
 	}
 	if h.Username == "" || (h.Password == "" && h.KeyFile == "" && h.agentSocket == "") {
 		return machine.Fail(machine.BadInput, "there is no login for %s: it needs a user name, and a key file, an agent or a password", h).

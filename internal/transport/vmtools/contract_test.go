@@ -58,7 +58,8 @@ func TestMissingPrivilegeIsNamed(t *testing.T) {
 }
 
 func boot(t *testing.T, template guestcontract.Template) guestcontract.Machine {
-	lan, violations := &guestcontract.LAN{}, &sim.Violations{}
+	lan := &guestcontract.LAN{}
+	violations := &sim.Violations{}
 	guest := fastguest.NewTemplate(fastguest.Config{
 		Network: lan.Network(), Violations: violations, Password: password, StaleMaster: guestcontract.MasterHost,
 		Domains: []fastguest.Domain{{

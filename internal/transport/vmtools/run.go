@@ -120,7 +120,8 @@ func (w *workspace) wait(ctx context.Context, pid int64) (int, error) {
 		processes, err := w.processes(ctx, pid)
 		if err != nil {
 			final := faultOf(err) != nil || machine.CodeOf(err) != "" || errors.Is(err, transport.ErrLogonRefused)
-			if missed++; final || missed > maxMissedPolls {
+			missed++
+			if final || missed > maxMissedPolls {
 				return 0, err
 			}
 			continue

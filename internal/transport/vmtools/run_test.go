@@ -180,7 +180,9 @@ func TestSweepTakesOnlyWhatNoCallNeeds(t *testing.T) {
 		return w
 	}
 	leave(time.Hour, "")
-	aboutToStart, longRunning, justEnded := leave(0, ""), leave(time.Hour, "hold"), leave(time.Hour, "echo")
+	aboutToStart := leave(0, "")
+	longRunning := leave(time.Hour, "hold")
+	justEnded := leave(time.Hour, "echo")
 	l.wantLeftovers(4, 4)
 
 	must(t, l.echo(l.client))

@@ -56,14 +56,16 @@ func measure(ctx context.Context, content io.Reader) (*payload, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Reader, p.size = io.MultiReader(bytes.NewReader(head), p.Reader), p.size+inMemory
+	p.Reader = io.MultiReader(bytes.NewReader(head), p.Reader)
+	p.size = p.size + inMemory
 	return p, nil
 }
 
 // spool copies content to a file without a name, under a key that is only in
 // memory, so that a killed worker leaves neither a file nor a secret.
 func spool(content io.Reader) (*payload, error) {
-	key, iv := make([]byte, 32), make([]byte, aes.BlockSize)
+	key := make([]byte, 32)
+	iv := make([]byte, aes.BlockSize)
 	rand.Read(key)
 	block, err := aes.NewCipher(key)
 	if err != nil {

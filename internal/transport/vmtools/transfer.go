@@ -76,7 +76,8 @@ func (c *Client) transfer(ctx context.Context, doing, offered string, body io.Re
 		return nil, h.explain(ctx, doing, err)
 	}
 	if body != nil {
-		request.Method, request.ContentLength = http.MethodPut, size
+		request.Method = http.MethodPut
+		request.ContentLength = size
 		request.Header.Set("Content-Type", "application/octet-stream")
 	}
 	_, noted := outcall.Start(ctx, outcall.ESXi, request.Method, h.address)
@@ -110,7 +111,8 @@ type progress struct {
 func (p *progress) Read(buffer []byte) (int, error) {
 	n, err := p.payload.Read(buffer)
 	before := p.sent
-	if p.sent += int64(n); p.sent/megabyte != before/megabyte {
+	p.sent += int64(n)
+	if p.sent/megabyte != before/megabyte {
 		attempt.Report(p.ctx, "uploading through VMware Tools: %d of %d MB", p.sent/megabyte, p.payload.size/megabyte)
 	}
 	return n, err

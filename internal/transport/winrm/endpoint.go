@@ -42,7 +42,8 @@ var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,253}$`)
 func newEndpoint(host string, settings machine.WinRM) (*endpoint, error) {
 	name := host
 	if ip, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(host, "["), "]")); err == nil {
-		host, name = ip.String(), ip.WithZone("").String()
+		host = ip.String()
+		name = ip.WithZone("").String()
 	} else if !hostName.MatchString(host) {
 		return nil, machine.Fail(machine.BadInput, "the guest's address %.80q is neither an IP address nor a host name", host).
 			WithRemedy("Give the address alone, with no scheme, port or prefix length.")

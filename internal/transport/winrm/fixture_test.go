@@ -72,8 +72,11 @@ func startGuest(t testing.TB, config winrmsim.Config) *guest {
 
 func startGuestAt(t testing.TB, address netip.Addr, config winrmsim.Config) *guest {
 	t.Helper()
-	first, second := listen(t, address.String()), listen(t, address.String())
-	config.HTTPPort, config.HTTPSPort, config.Violations = portOf(first), portOf(second), &sim.Violations{}
+	first := listen(t, address.String())
+	second := listen(t, address.String())
+	config.HTTPPort = portOf(first)
+	config.HTTPSPort = portOf(second)
+	config.Violations = &sim.Violations{}
 	first.Close()
 	second.Close()
 	g := &guest{config: config, address: address, hanging: make(chan struct{}, 8), killed: make(chan struct{}, 8)}

@@ -164,7 +164,8 @@ func TestReboots(t *testing.T) {
 func TestCancellationEndsTheCommand(t *testing.T) {
 	eachMethod(t, func(t *testing.T, g *guest, settings machine.WinRM) {
 		c := g.client(t, settings)
-		c.endpoint.timeouts.poll, c.endpoint.timeouts.operation = time.Hour, time.Hour
+		c.endpoint.timeouts.poll = time.Hour
+		c.endpoint.timeouts.operation = time.Hour
 		// The first waits in Receive, the second in a Send that nothing reads.
 		for _, stdin := range []io.Reader{nil, noise(1 << 30)} {
 			ctx, cancel := context.WithCancel(t.Context())
@@ -214,7 +215,8 @@ func TestSupersededAttemptRunsNothing(t *testing.T) {
 func TestCloseLeavesNothing(t *testing.T) {
 	eachMethod(t, func(t *testing.T, g *guest, settings machine.WinRM) {
 		before := runtime.NumGoroutine()
-		idle, busy := g.client(t, settings), g.client(t, settings)
+		idle := g.client(t, settings)
+		busy := g.client(t, settings)
 		wantStdout(t, idle, "echo a", nil, "a")
 		result := make(chan error)
 		go func() {
@@ -238,7 +240,8 @@ func TestCloseLeavesNothing(t *testing.T) {
 func BenchmarkStdin50MB(b *testing.B) {
 	const size = 50_000_000
 	g := startGuest(b, winrmsim.Config{})
-	c, want := g.client(b, g.http()), digest(noise(size))
+	c := g.client(b, g.http())
+	want := digest(noise(size))
 	b.SetBytes(size)
 	for b.Loop() {
 		wantStdout(b, c, "hash", noise(size), want)

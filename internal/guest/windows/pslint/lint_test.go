@@ -58,7 +58,8 @@ func lint(t *testing.T, allowlist string, programs []program) []finding {
 	var stderr bytes.Buffer
 	pwsh := exec.CommandContext(t.Context(), needs.Program(t, "pwsh"), "-NoLogo", "-NoProfile", "-NonInteractive", "-File", "lint.ps1")
 	pwsh.Env = append(os.Environ(), "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off")
-	pwsh.Stdin, pwsh.Stderr = bytes.NewReader(request), &stderr
+	pwsh.Stdin = bytes.NewReader(request)
+	pwsh.Stderr = &stderr
 	output, err := pwsh.Output()
 	if err != nil {
 		t.Fatalf("lint.ps1: %v\n%s", err, &stderr)

@@ -41,7 +41,8 @@ func (s *starter) serve(conn *wire.Conn, command wire.Command) {
 			pipe.Close()
 		})
 	}
-	exited, released := make(chan struct{}), make(chan struct{})
+	exited := make(chan struct{})
+	released := make(chan struct{})
 	go func() {
 		defer close(released)
 		feed(conn, p.stdin)

@@ -21,7 +21,9 @@ func powershell() error {
 		return err
 	}
 	pwsh := exec.Command(`C:\lab\pwsh\pwsh.exe`, withProfile(os.Args[1:])...)
-	pwsh.Stdin, pwsh.Stdout, pwsh.Stderr = os.Stdin, os.Stdout, os.Stderr
+	pwsh.Stdin = os.Stdin
+	pwsh.Stdout = os.Stdout
+	pwsh.Stderr = os.Stderr
 	if page, _ := windows.GetConsoleCP(); page == 0 {
 		// With no console, pwsh.exe under Wine runs nothing and exits 0.
 		pwsh.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}

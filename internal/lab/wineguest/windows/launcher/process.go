@@ -45,7 +45,8 @@ func (s *starter) start(command wire.Command) (*process, error) {
 			ours, theirs = theirs, ours
 		}
 		defer release(theirs)
-		*pipe.ours, *pipe.theirs = os.NewFile(uintptr(ours), "pipe"), theirs
+		*pipe.ours = os.NewFile(uintptr(ours), "pipe")
+		*pipe.theirs = theirs
 		if err := windows.SetHandleInformation(theirs, windows.HANDLE_FLAG_INHERIT, windows.HANDLE_FLAG_INHERIT); err != nil {
 			return nil, fmt.Errorf("sharing a pipe: %w", err)
 		}
@@ -54,9 +55,13 @@ func (s *starter) start(command wire.Command) (*process, error) {
 }
 
 func (p *process) create(command wire.Command, startup *windows.StartupInfo) error {
-	line, folder, environment := `C:\Windows\System32\cmd.exe /c `+command.Line, os.Getenv("USERPROFILE"), os.Environ()
+	line := `C:\Windows\System32\cmd.exe /c ` + command.Line
+	folder := os.Getenv("USERPROFILE")
+	environment := os.Environ()
 	if command.Task {
-		line, folder, environment = command.Line, `C:\Windows\System32`, systemEnvironment()
+		line = command.Line
+		folder = `C:\Windows\System32`
+		environment = systemEnvironment()
 	}
 	wideLine, err := windows.UTF16PtrFromString(line)
 	if err != nil {

@@ -55,9 +55,11 @@ func placeExe(r release, given options) (installation, error) {
 		return i, nil
 	}
 	if home := registered(saltKey, "install_dir"); home != "" {
-		i.home, i.root = home, registered(saltKey, "root_dir")
+		i.home = home
+		i.root = registered(saltKey, "root_dir")
 	} else if !exists(under(legacyRoot, "bin", "python.exe")) {
-		i.home, i.root = cmp.Or(given["install-dir"], modernHome), modernRoot
+		i.home = cmp.Or(given["install-dir"], modernHome)
+		i.root = modernRoot
 	}
 	if !hasConfig(i.root) && hasConfig(legacyRoot) {
 		i.root = legacyRoot

@@ -42,7 +42,8 @@ func (i installation) copyPrograms() error {
 	}
 	files := map[string][]byte{"ssm.exe": program, releaseFile: []byte(i.release)}
 	if i.release.onedir() {
-		files["salt-minion.exe"], files["salt-call.exe"] = program, program
+		files["salt-minion.exe"] = program
+		files["salt-call.exe"] = program
 	} else {
 		files["python.exe"] = program
 		files[`..\salt-call.bat`] = []byte(`@"%~dp0bin\python.exe" -E -s "%~dp0bin\Scripts\salt-call" %*` + "\r\n")
@@ -77,7 +78,8 @@ func (i installation) createService(start, delayed bool) error {
 		return fmt.Errorf("registering the service: %w", err)
 	}
 	defer service.Close()
-	application, arguments := "salt-minion.exe", fmt.Sprintf(`-c "%s" -l quiet`, under(i.root, "conf"))
+	application := "salt-minion.exe"
+	arguments := fmt.Sprintf(`-c "%s" -l quiet`, under(i.root, "conf"))
 	if !i.release.onedir() {
 		application = "python.exe"
 		arguments = fmt.Sprintf(`-E -s "%s" %s`, filepath.Join(i.programs(), "Scripts", "salt-minion"), arguments)

@@ -24,7 +24,8 @@ type keyPair struct {
 
 // loadKeys makes a new pair, over any minion.pub, if there is no minion.pem.
 func loadKeys(folder string) (keyPair, error) {
-	privatePath, publicPath := filepath.Join(folder, "minion.pem"), filepath.Join(folder, "minion.pub")
+	privatePath := filepath.Join(folder, "minion.pem")
+	publicPath := filepath.Join(folder, "minion.pub")
 	if !exists(privatePath) {
 		if err := generateKeys(privatePath, publicPath); err != nil {
 			return keyPair{}, err

@@ -31,7 +31,8 @@ func run(name string, arguments []string) (int, error) {
 		if script < 0 {
 			return 2, fmt.Errorf("this python.exe runs only Salt's own scripts")
 		}
-		name, arguments = filepath.Base(arguments[script]), arguments[script+1:]
+		name = filepath.Base(arguments[script])
+		arguments = arguments[script+1:]
 	}
 	switch name {
 	case "setup":

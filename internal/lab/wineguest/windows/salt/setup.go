@@ -32,7 +32,9 @@ func setup(arguments []string) (int, error) {
 	if len(arguments) < 2 {
 		return exitAborted, errors.New("usage: setup exe|msi|remove RELEASE [NAME=VALUE ...]")
 	}
-	kind, r, given := arguments[0], release(arguments[1]), options{}
+	kind := arguments[0]
+	r := release(arguments[1])
+	given := options{}
 	for _, argument := range arguments[2:] {
 		name, value, _ := strings.Cut(argument, "=")
 		given[name] = strings.TrimSpace(value)
