@@ -158,7 +158,7 @@ func (a *Activities) BeginLease(ctx context.Context, job Job, queue string) (Rep
 			}
 		})
 		if lease := machine.LeaseOn(job.Spec.Provider, t.VM, time.Now()); err == nil && lease != nil {
-			err = s.setAlarm(ctx, *lease, queue)
+			err = s.setAlarm(ctx, *lease, queue, time.Time{})
 		}
 		return Report{VM: t.VM}, err
 	})

@@ -68,7 +68,8 @@ func (s *step) alarmInfo(ctx context.Context, name string) (*workflowpb.Workflow
 
 // setAlarm starts the lease's alarm on queue, or has the one that it already has read
 // the marker again. It replaces one that an earlier VM of the name has left behind.
-func (s *step) setAlarm(ctx context.Context, lease machine.Lease, queue string) error {
+// sweepingSince is zero unless a sweep has found the lease.
+func (s *step) setAlarm(ctx context.Context, lease machine.Lease, queue string, sweepingSince time.Time) error {
 	info, err := s.alarmInfo(ctx, lease.Name)
 	if err != nil {
 		return err
@@ -80,7 +81,7 @@ func (s *step) setAlarm(ctx context.Context, lease machine.Lease, queue string) 
 		}
 		options.WorkflowIDConflictPolicy = enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING
 	}
-	over, err := s.leaseWasOver(ctx, lease)
+	over, err := s.leaseWasOver(ctx, lease, sweepingSince)
 	if err != nil {
 		return err
 	}

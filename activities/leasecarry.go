@@ -106,6 +106,7 @@ func (s *step) writeCarriedLease(ctx context.Context, hypervisor Hypervisor, vm 
 	marked, err := hypervisor.Mark(ctx, vm, func(m *machine.Marker) {
 		if m.Version == 1 {
 			m.Lease = termOf(lease)
+			m.Lease.SetAt = time.Now().UTC().Truncate(time.Second)
 		}
 	})
 	// A VM that takes no change, as with notes that are full, is kept and can still be destroyed.

@@ -21,9 +21,17 @@ type Swept struct {
 	Failure *machine.Failure `json:"failure,omitempty"`
 }
 
-// SweepLeases lists every provider once, and brings the alarms on queue into line with
+// SweepLeasesInput is the input of SweepLeases.
+type SweepLeasesInput struct {
+	// Queue is the task queue of the alarms.
+	Queue string `json:"queue"`
+	// Since is when this Temporal first swept.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// SweepLeases lists every provider once, and brings the alarms into line with
 // the markers. It writes to no hypervisor.
-func (a *Activities) SweepLeases(ctx context.Context, queue string) (Swept, error) {
+func (a *Activities) SweepLeases(ctx context.Context, in SweepLeasesInput) (Swept, error) {
 	policy := machine.DefaultPolicy()
 	// The next sweep is the retry, and comes late enough to lock no account.
 	limits := policy.Phases[machine.Destroy]
@@ -46,7 +54,7 @@ func (a *Activities) SweepLeases(ctx context.Context, queue string) (Swept, erro
 			if known := alarms[name]; known.VM() == lease.VM() && known.Ends.Equal(lease.Ends) {
 				continue
 			}
-			if err := s.setAlarm(ctx, lease, queue); err != nil {
+			if err := s.setAlarm(ctx, lease, in.Queue, in.Since); err != nil {
 				return swept, err
 			}
 		}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"log/slog"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -336,4 +337,49 @@ func TestARestoredMarkerBringsBackNoLeaseThatWasLiftedOrExtended(t *testing.T) {
 		return !strings.Contains(kept.Config["description"], `"lease"`) &&
 			strings.Contains(longer.Config["description"], extended.Ends.Format(time.RFC3339Nano))
 	})
+}
+
+func TestAnOldBackupBringsBackNoLeaseThatTemporalHasForgotten(t *testing.T) {
+	t.Parallel()
+	s := leaseSite{site: newSite(t, lab.Options{})}
+	longAgo := time.Now().Add(-40 * 24 * time.Hour).UTC().Truncate(time.Second)
+
+	// The site's sweep has been running for longer than its histories are kept.
+	keeper := s.startKeeper()
+	temporal := s.controller().Temporal
+	eventually(t, "the sweep is open", func() bool {
+		_, err := temporal.DescribeWorkflowExecution(t.Context(), workflows.LeaseSweepID, "")
+		return err == nil
+	})
+	sweep := workflows.LeaseSweepInput{Since: longAgo}
+	_, err := temporal.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{
+		ID: workflows.LeaseSweepID, TaskQueue: workflows.LeaseQueue, Memo: map[string]any{workflows.LeaseSweepKey: sweep},
+		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING,
+	}, workflows.LeaseSweepName, sweep)
+	must(t, err)
+	keeper.kill()
+
+	// The site has no history of these leases, as they began elsewhere.
+	origin := s.apart()
+	keeper = origin.startKeeper()
+	origin.up("proxmox-linux-bare", "restored", "recent", "--ttl", "8h").ends(machine.Created, machine.Created)
+	keeper.kill()
+	vm, _ := s.VM("restored")
+	setAt := origin.listedLeases()["restored"].SetAt
+	backup := strings.Replace(vm.Config["description"], `"set_at":"`+setAt.Format(time.RFC3339), `"set_at":"`+longAgo.Format(time.RFC3339), 1)
+	must(t, s.Cluster.SetConfig(vm.ID, "description", backup))
+	equal(t, "when the lease was set", longAgo, origin.listedLeases()["restored"].SetAt)
+
+	// A new state folder cannot have forgotten anything, so it takes the old lease up.
+	fresh := s.apart()
+	keeper = fresh.startKeeper()
+	alarm(t, fresh.controller(), "restored", isOpen)
+	equal(t, "the leases", 2, len(fresh.listedLeases()))
+	keeper.kill()
+
+	s.startKeeper()
+	c := s.controller()
+	alarm(t, c, "recent", isOpen)
+	contains(t, alarm(t, c, "restored", isClosed).Outcome, "the machine is kept")
+	equal(t, "the leased machines", []string{"recent"}, slices.Collect(maps.Keys(s.listedLeases())))
 }

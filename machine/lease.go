@@ -34,6 +34,8 @@ type Lease struct {
 	State  LeaseState `json:"state"`
 	WarnAt time.Time  `json:"warn_at"`
 	Ends   time.Time  `json:"ends"`
+	// SetAt is when the end was last set or moved.
+	SetAt time.Time `json:"set_at,omitzero"`
 	// AfterBuild is set while the VM is being built. The lease ends that long after
 	// the build, and at Ends only if the build goes no further.
 	AfterBuild string `json:"after_build,omitempty"`
@@ -57,7 +59,8 @@ func LeaseOn(provider string, vm VM, now time.Time) *Lease {
 	term := marker.Lease
 	lease := &Lease{
 		Name: marker.Name, Profile: marker.Profile, Provider: provider, UUID: vm.Identity.UUID, Token: marker.Token,
-		Run: term.Run, Holder: term.Holder, State: LeaseRunning, WarnAt: term.WarnAt, Ends: term.Ends, Extended: len(term.Extensions) > 0,
+		Run: term.Run, Holder: term.Holder, State: LeaseRunning, WarnAt: term.WarnAt, Ends: term.Ends,
+		SetAt: term.SetAt, Extended: len(term.Extensions) > 0,
 	}
 	if !now.Before(term.WarnAt) {
 		lease.State = LeaseEnding

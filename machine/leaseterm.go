@@ -24,6 +24,8 @@ type LeaseTerm struct {
 	// Ends is the time from which the VM may be destroyed.
 	Ends   time.Time `json:"ends"`
 	WarnAt time.Time `json:"warn_at"`
+	// SetAt is when the end was last set or moved.
+	SetAt  time.Time `json:"set_at,omitzero"`
 	Holder Person    `json:"holder,omitzero"`
 	// Run is the run that put the lease on the VM.
 	Run string `json:"run,omitempty"`
@@ -44,6 +46,7 @@ func (t LeaseTerm) buildTerm() time.Duration { return max(t.AfterBuild, shortest
 
 // until has the warning come with a quarter of the time left, but no more than a day.
 func (t LeaseTerm) until(ends, now time.Time) *LeaseTerm {
+	t.SetAt = now.UTC().Truncate(time.Second)
 	t.Ends = inMarker(ends)
 	t.WarnAt = inMarker(ends.Add(-min(ends.Sub(now)/4, day)))
 	return &t

@@ -314,12 +314,12 @@ func TestTheSweepPausesLongerAfterASlowOrFailedListing(t *testing.T) {
 	env := newLet(t).env
 	var pauses []time.Duration
 	last := env.Now()
-	env.RegisterActivityWithOptions(func(context.Context, string) (activities.Swept, error) {
+	env.RegisterActivityWithOptions(func(context.Context, activities.SweepLeasesInput) (activities.Swept, error) {
 		pauses = append(pauses, env.Now().Sub(last).Round(time.Minute)/time.Minute)
 		last = env.Now()
 		return results[min(len(pauses), len(results))-1], nil
 	}, activity.RegisterOptions{Name: "SweepLeases"})
-	env.ExecuteWorkflow(workflows.LeaseSweep)
+	env.ExecuteWorkflow(workflows.LeaseSweep, workflows.LeaseSweepInput{})
 	if !workflow.IsContinueAsNewError(env.GetWorkflowError()) {
 		t.Fatalf("it ended with %v", env.GetWorkflowError())
 	}

@@ -14,7 +14,15 @@ import (
 const (
 	LeaseSweepName = "LeaseSweep"
 	LeaseSweepID   = "lease-sweep"
+	// LeaseSweepKey names the memo that repeats the input, for the sweep's successor.
+	LeaseSweepKey = "sweep"
 )
+
+// LeaseSweepInput is all that one sweep passes on to the next.
+type LeaseSweepInput struct {
+	// Since is when the namespace had its first sweep.
+	Since time.Time `json:"since,omitzero"`
+}
 
 const (
 	shortestSweepPause = time.Minute
@@ -28,13 +36,14 @@ const (
 
 // LeaseSweep gives each lease in the markers its alarm, at once and then from time to
 // time. So a lease ends even if the Temporal in which it began is lost.
-func LeaseSweep(ctx workflow.Context) error {
+func LeaseSweep(ctx workflow.Context, in LeaseSweepInput) error {
+	sweep := activities.SweepLeasesInput{Queue: workflow.GetInfo(ctx).TaskQueueName, Since: in.Since}
 	var steps *activities.Activities
 	var backOff time.Duration
 	for range sweepsPerRun {
 		var swept activities.Swept
 		listing := withLeaseOptions(ctx, "Look for leases in the markers", machine.Destroy)
-		if err := workflow.ExecuteActivity(listing, steps.SweepLeases, workflow.GetInfo(ctx).TaskQueueName).Get(ctx, &swept); err != nil {
+		if err := workflow.ExecuteActivity(listing, steps.SweepLeases, sweep).Get(ctx, &swept); err != nil {
 			swept.Failure = activities.FailureOf(err)
 		}
 		details := fmt.Sprintf("The markers had %d leases at %s.", swept.Leases, machine.Stamp(workflow.Now(ctx)))
@@ -51,5 +60,5 @@ func LeaseSweep(ctx workflow.Context) error {
 			return err
 		}
 	}
-	return workflow.NewContinueAsNewError(ctx, LeaseSweepName)
+	return workflow.NewContinueAsNewError(ctx, LeaseSweepName, in)
 }

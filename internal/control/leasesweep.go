@@ -7,6 +7,7 @@ import (
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 
 	"example.com/muster/workflows"
 )
@@ -22,7 +23,7 @@ const (
 // keeps that going until stop is called.
 func StartLeaseSweep(c client.Client, queue string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	// The sweep holds no state, so replacing it is the way to have it begin at once.
+	// Replacing the sweep is the way to have it begin at once.
 	options := client.StartWorkflowOptions{
 		ID: workflows.LeaseSweepID, TaskQueue: queue, StaticSummary: "Pick up the leases in the markers",
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING,
@@ -31,7 +32,7 @@ func StartLeaseSweep(c client.Client, queue string) (stop func()) {
 	running.Go(func() {
 		for {
 			interval := sweepRetry
-			if _, err := c.ExecuteWorkflow(ctx, options, workflows.LeaseSweepName); err == nil {
+			if startSweep(ctx, c, options) == nil {
 				options.WorkflowIDConflictPolicy = enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING
 				interval = sweepCheck
 			}
@@ -44,4 +45,20 @@ func StartLeaseSweep(c client.Client, queue string) (stop func()) {
 		cancel()
 		running.Wait()
 	}
+}
+
+// startSweep gives the new sweep the input of the last one, if there has been one.
+func startSweep(ctx context.Context, c client.Client, options client.StartWorkflowOptions) error {
+	last, err := c.DescribeWorkflowExecution(ctx, options.ID, "")
+	if err != nil && !notFound(err) {
+		return err
+	}
+	var in workflows.LeaseSweepInput
+	memo := last.GetWorkflowExecutionInfo().GetMemo().GetFields()[workflows.LeaseSweepKey]
+	if memo == nil || converter.GetDefaultDataConverter().FromPayload(memo, &in) != nil {
+		in.Since = time.Now()
+	}
+	options.Memo = map[string]any{workflows.LeaseSweepKey: in}
+	_, err = c.ExecuteWorkflow(ctx, options, workflows.LeaseSweepName, in)
+	return err
 }

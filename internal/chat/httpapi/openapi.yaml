@@ -175,6 +175,7 @@ components:
         state: {type: string, enum: [running, ending, ended]}
         warn_at: {type: string, format: date-time}
         ends: {type: string, format: date-time}
+        set_at: {type: string, format: date-time, description: When the end was last set or moved.}
         after_build: {type: string, description: "While the VM is being built, how long after the build the lease ends."}
         extended: {type: boolean, description: Time has been added to the lease.}
         outcome: {type: string}
