@@ -42,8 +42,8 @@ type Activities struct {
 // Config turns requests into specs, from the files as they are now.
 type Config interface {
 	PrivateSettings
-	// Freeze gives a spec for each request, or a machine.BadInput failure.
-	Freeze(requests []machine.Request, purpose machine.Purpose) (specs []machine.Spec, warnings []string, err error)
+	// ResolveSpecs gives a spec for each request, or a machine.BadInput failure.
+	ResolveSpecs(requests []machine.Request, purpose machine.Purpose) (specs []machine.Spec, warnings []string, err error)
 	// Profiles names every profile.
 	Profiles() ([]string, error)
 	// NeedsApproval reports whether a profile requires one. An unknown profile does not.

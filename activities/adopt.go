@@ -13,18 +13,18 @@ import (
 
 // FindToAdopt finds the one VM that may be adopted, and gives it the marker that
 // it is to get. It changes nothing.
-func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighting, error) {
-	return a.sight(ctx, machine.Adopt, spec, func(ctx context.Context, s *step, found search) (Sighting, error) {
+func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (LookupResult, error) {
+	return a.sight(ctx, machine.Adopt, spec, func(ctx context.Context, s *step, found search) (LookupResult, error) {
 		if len(found.ours) > 0 {
 			return s.readopt(ctx, found.ours[0], spec, found.owner)
 		}
 		if err := s.checkOtherProviders(ctx, spec); err != nil {
-			return Sighting{}, err
+			return LookupResult{}, err
 		}
 		if vm := found.strangers[0]; len(found.strangers) == 1 && vm.Marked(spec.Name) {
 			// Another site's name on a minion of our own master is a former name of this site.
 			if accepted, err := s.acceptsKeyOf(ctx, spec, *vm.Marker); err != nil {
-				return Sighting{}, err
+				return LookupResult{}, err
 			} else if accepted {
 				s.warnf("%s is taken over from the site %q", spec.Name, vm.Marker.Owner)
 				return s.readopt(ctx, vm, spec, found.owner)
@@ -32,16 +32,16 @@ func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighti
 		}
 		vm, err := found.adoptable(spec)
 		if err != nil {
-			return Sighting{}, err
+			return LookupResult{}, err
 		}
 		if vm.ID == "" {
 			return absent(spec)
 		}
 		if err := s.requireOriginalGone(ctx, spec, vm); err != nil {
-			return Sighting{}, err
+			return LookupResult{}, err
 		}
 		if spec.Minion.ID, err = s.adoptableID(ctx, spec); err != nil {
-			return Sighting{}, err
+			return LookupResult{}, err
 		}
 		key, err := s.adoptableKey(ctx, vm, spec)
 		vm.Marker = &machine.Marker{
@@ -49,14 +49,14 @@ func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (Sighti
 			MinionID: spec.Minion.ID, Key: key, PreventDestroy: spec.PreventDestroy != nil && *spec.PreventDestroy,
 		}
 		vm.Marker.Claim(spec.MapPath)
-		return Sighting{VM: vm}, err
+		return LookupResult{VM: vm}, err
 	})
 }
 
 // readopt is for a VM that has a marker already. It makes the VM owner's and the
 // spec's map's alone, calls off a removal that has begun, and looks again for the
 // key of one that was adopted without.
-func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec, owner string) (Sighting, error) {
+func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec, owner string) (LookupResult, error) {
 	marker := *vm.Marker
 	marker.Owner = owner
 	if spec.MapPath != "" {
@@ -64,7 +64,7 @@ func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec, ow
 	}
 	recordFiles, err := s.recordFiles(vm, spec)
 	if err != nil {
-		return Sighting{}, err
+		return LookupResult{}, err
 	}
 	recordFiles(&marker)
 	if marker.Removal != nil {
@@ -76,16 +76,16 @@ func (s *step) readopt(ctx context.Context, vm machine.VM, spec machine.Spec, ow
 	}
 	if marker.Adopted && marker.Key == "" {
 		if spec.Minion.ID, err = s.adoptableID(ctx, spec); err != nil {
-			return Sighting{}, err
+			return LookupResult{}, err
 		}
 		marker.MinionID = spec.Minion.ID
 		marker.Key, err = s.adoptableKey(ctx, vm, spec)
 	}
 	if reflect.DeepEqual(marker, *vm.Marker) || vm.Template {
-		return Sighting{VM: vm, Outcome: machine.Unchanged}, err
+		return LookupResult{VM: vm, Outcome: machine.Unchanged}, err
 	}
 	vm.Marker = &marker
-	return Sighting{VM: vm}, err
+	return LookupResult{VM: vm}, err
 }
 
 // callOffRemoval also lifts the lease that began the removal, or it would begin another.

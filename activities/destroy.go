@@ -82,26 +82,26 @@ func (s *step) planNoRemoval(ctx context.Context, found search, spec machine.Spe
 	return plan, s.warnOfLeftKeys(ctx, spec)
 }
 
-// Remains is what an interrupted removal has left of a VM.
-type Remains struct {
+// RemovalState is what an interrupted removal has left of a VM.
+type RemovalState struct {
 	Gone bool `json:"gone,omitempty"`
 	// Damage says how the VM stands. It is empty if its removal had not begun.
 	Damage   string   `json:"damage,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// FindRemains says how far a removal got. It changes nothing.
-func (a *Activities) FindRemains(ctx context.Context, job Job) (Remains, error) {
-	return poll(ctx, a, machine.Preflight, job.Spec.Policy, func(ctx context.Context, s *step) (Remains, error) {
+// ReadRemovalState says how far a removal got. It changes nothing.
+func (a *Activities) ReadRemovalState(ctx context.Context, job Job) (RemovalState, error) {
+	return poll(ctx, a, machine.Preflight, job.Spec.Policy, func(ctx context.Context, s *step) (RemovalState, error) {
 		t, err := s.observe(ctx, job)
 		if machine.CodeOf(err) == machine.VMGone {
 			spec := job.Spec
 			spec.Minion.ID = cmp.Or(job.VM.Marker.MinionID, spec.Minion.ID)
 			_ = s.warnOfLeftKeys(ctx, spec) // that the VM is gone is worth telling even if no master can be asked
-			return Remains{Gone: true, Warnings: s.warnings}, nil
+			return RemovalState{Gone: true, Warnings: s.warnings}, nil
 		}
 		if err != nil || t.marker().Removal == nil {
-			return Remains{}, err
+			return RemovalState{}, err
 		}
 		damage := "VM " + t.VM.ID + " is " + t.VM.PowerState()
 		if marker := t.marker(); marker.Key != "" {
@@ -115,7 +115,7 @@ func (a *Activities) FindRemains(ctx context.Context, job Job) (Remains, error) 
 				return nil
 			})
 		}
-		return Remains{Damage: damage}, nil
+		return RemovalState{Damage: damage}, nil
 	})
 }
 

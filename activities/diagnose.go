@@ -25,9 +25,9 @@ func (a *Activities) Diagnose(ctx context.Context, job Job) (machine.Diagnosis, 
 	})
 }
 
-// Examine finds a machine, by its marker or at the address that it was enrolled
+// DiagnoseByName finds a machine, by its marker or at the address that it was enrolled
 // on, and diagnoses it.
-func (a *Activities) Examine(ctx context.Context, spec machine.Spec, enrolled bool) (machine.Diagnosis, error) {
+func (a *Activities) DiagnoseByName(ctx context.Context, spec machine.Spec, enrolled bool) (machine.Diagnosis, error) {
 	return poll(ctx, a, machine.CleanUp, spec.Policy, func(ctx context.Context, s *step) (machine.Diagnosis, error) {
 		d := diagnosis{scrub: s.scrub, scrubOutput: s.scrubOutput}
 		if enrolled {

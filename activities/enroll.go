@@ -13,41 +13,41 @@ import (
 // PreflightExisting is Preflight for a machine that this run does not clone. It
 // pins the identity of the guest at that address for the rest of the run, and
 // decides what of an installed minion is kept.
-func (a *Activities) PreflightExisting(ctx context.Context, spec machine.Spec, request machine.Request) (Survey, error) {
-	return poll(ctx, a, machine.Preflight, spec.Policy, func(ctx context.Context, s *step) (Survey, error) {
+func (a *Activities) PreflightExisting(ctx context.Context, spec machine.Spec, request machine.Request) (PreflightResult, error) {
+	return poll(ctx, a, machine.Preflight, spec.Policy, func(ctx context.Context, s *step) (PreflightResult, error) {
 		if err := s.checkMasters(ctx, spec); err != nil {
-			return Survey{}, err
+			return PreflightResult{}, err
 		}
 		if err := s.checkSecrets(ctx, spec); err != nil {
-			return Survey{}, err
+			return PreflightResult{}, err
 		}
 		t, state, err := s.meetExisting(ctx, spec)
 		if err != nil {
-			return Survey{}, err
+			return PreflightResult{}, err
 		}
 		if t.Existing.OwnVM, err = s.findOwnVM(ctx, spec, state.Identity); err != nil {
-			return Survey{}, err
+			return PreflightResult{}, err
 		}
 		if state.Salt != nil {
 			if t.Spec, err = s.respell(spec, request, state.Salt.MinionID); err != nil {
-				return Survey{}, err
+				return PreflightResult{}, err
 			}
 			t.VM.Marker.MinionID = t.Spec.Minion.ID
 			if err := t.keepMinion(ctx, state, request); err != nil {
-				return Survey{}, err
+				return PreflightResult{}, err
 			}
 		}
 		if !t.Existing.KeepInstall {
 			if err := s.checkInstaller(&t.Spec); err != nil {
-				return Survey{}, err
+				return PreflightResult{}, err
 			}
 		}
 		s.warnOfUnmanagedMasters(spec)
 		if err := t.checkEnrolledSpelling(ctx); err != nil {
-			return Survey{}, err
+			return PreflightResult{}, err
 		}
 		t.Replace, _, err = s.checkID(ctx, t.Spec, t.marker().Key, request.ReplaceKey)
-		return Survey{Finding: Unfinished, Job: t.Job, Warnings: s.warnings}, err
+		return PreflightResult{Finding: Unfinished, Job: t.Job, Warnings: s.warnings}, err
 	})
 }
 

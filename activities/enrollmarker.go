@@ -127,7 +127,7 @@ func (s *step) openOwnVM(ctx context.Context, own OwnVM) (hypervisor Hypervisor,
 }
 
 // RecordEnrolledKey puts the enrolled minion's id and key in the marker of the VM of
-// ours that it runs in. It comes after ClearWay and before the minion starts, so at no
+// ours that it runs in. It comes after RemoveStaleKeys and before the minion starts, so at no
 // moment does a master hold a key of this machine that the marker does not name.
 func (a *Activities) RecordEnrolledKey(ctx context.Context, job Job) (Report, error) {
 	return poll(ctx, a, machine.Install, job.Spec.Policy, func(ctx context.Context, s *step) (Report, error) {

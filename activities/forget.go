@@ -9,19 +9,19 @@ import (
 	"example.com/muster/machine"
 )
 
-// FreezeName makes the spec of a machine that has neither VM nor profile. Its name
+// ResolveKeyOnlySpec makes the spec of a machine that has neither VM nor profile. Its name
 // is its minion id, and only the masters are set.
-func (a *Activities) FreezeName(ctx context.Context, name string) (Frozen, error) {
-	return poll(ctx, a, machine.Preflight, machine.DefaultPolicy(), func(context.Context, *step) (Frozen, error) {
+func (a *Activities) ResolveKeyOnlySpec(ctx context.Context, name string) (ResolvedSpec, error) {
+	return poll(ctx, a, machine.Preflight, machine.DefaultPolicy(), func(context.Context, *step) (ResolvedSpec, error) {
 		providers, err := a.Config.Providers()
 		if err != nil {
-			return Frozen{}, err
+			return ResolvedSpec{}, err
 		}
 		if len(providers) == 0 {
-			return Frozen{}, machine.Fail(machine.BadInput, "there is no provider on which to see that %s has no VM", name).
+			return ResolvedSpec{}, machine.Fail(machine.BadInput, "there is no provider on which to see that %s has no VM", name).
 				WithRemedy("Check the configuration folder (-c), or use `salt-key -d %s`.", name)
 		}
-		return Frozen{Spec: machine.Spec{Name: name, Minion: machine.Minion{ID: name}, Masters: providers[0].Masters, Policy: providers[0].Policy}}, nil
+		return ResolvedSpec{Spec: machine.Spec{Name: name, Minion: machine.Minion{ID: name}, Masters: providers[0].Masters, Policy: providers[0].Policy}}, nil
 	})
 }
 

@@ -7,14 +7,14 @@ import (
 	"example.com/muster/machine"
 )
 
-// FreezeInput is one or more requests, to be judged together.
-type FreezeInput struct {
+// ValidateInput is one or more requests, to be judged together.
+type ValidateInput struct {
 	Requests []machine.Request `json:"requests"`
 	Purpose  machine.Purpose   `json:"purpose"`
 }
 
-// Frozen is a request as the configuration completes it.
-type Frozen struct {
+// ResolvedSpec is a request as the configuration completes it.
+type ResolvedSpec struct {
 	Spec     machine.Spec `json:"spec"`
 	Warnings []string     `json:"warnings,omitempty"`
 }
@@ -22,7 +22,7 @@ type Frozen struct {
 // CheckRequests judges requests together against the worker's configuration, and
 // returns the warnings. It asks the hypervisors only about a request that has no
 // profile.
-func (a *Activities) CheckRequests(ctx context.Context, in FreezeInput) ([]string, error) {
+func (a *Activities) CheckRequests(ctx context.Context, in ValidateInput) ([]string, error) {
 	return poll(ctx, a, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, s *step) ([]string, error) {
 		var profiled []machine.Request
 		for _, request := range in.Requests {
@@ -40,24 +40,24 @@ func isByName(request machine.Request, purpose machine.Purpose) bool {
 	return request.Profile == "" && (purpose == machine.ToFind || purpose == machine.ToDiagnose)
 }
 
-// Freeze turns one request into a spec. To find a machine, the name is enough:
+// ResolveSpec turns one request into a spec. To find a machine, the name is enough:
 // its marker knows the profile.
-func (a *Activities) Freeze(ctx context.Context, request machine.Request, purpose machine.Purpose) (Frozen, error) {
-	return poll(ctx, a, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, s *step) (Frozen, error) {
+func (a *Activities) ResolveSpec(ctx context.Context, request machine.Request, purpose machine.Purpose) (ResolvedSpec, error) {
+	return poll(ctx, a, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, s *step) (ResolvedSpec, error) {
 		return s.freeze(ctx, request, purpose)
 	})
 }
 
-func (s *step) freeze(ctx context.Context, request machine.Request, purpose machine.Purpose) (Frozen, error) {
+func (s *step) freeze(ctx context.Context, request machine.Request, purpose machine.Purpose) (ResolvedSpec, error) {
 	if !isByName(request, purpose) {
 		return s.freezeProfiled(request, purpose)
 	}
 	located, err := s.locate(ctx, request)
 	switch {
 	case err != nil && purpose == machine.ToDiagnose:
-		return Frozen{}, unknownName(err)
+		return ResolvedSpec{}, unknownName(err)
 	case err != nil:
-		return Frozen{}, err
+		return ResolvedSpec{}, err
 	case located.ID != "":
 		return s.specOf(ctx, request, located, purpose)
 	}
@@ -65,12 +65,12 @@ func (s *step) freeze(ctx context.Context, request machine.Request, purpose mach
 	return s.freezeProfiled(request, purpose)
 }
 
-func (s *step) freezeProfiled(request machine.Request, purpose machine.Purpose) (Frozen, error) {
-	specs, warnings, err := s.Config.Freeze([]machine.Request{request}, purpose)
+func (s *step) freezeProfiled(request machine.Request, purpose machine.Purpose) (ResolvedSpec, error) {
+	specs, warnings, err := s.Config.ResolveSpecs([]machine.Request{request}, purpose)
 	if err != nil {
-		return Frozen{}, err
+		return ResolvedSpec{}, err
 	}
-	return Frozen{Spec: specs[0], Warnings: warnings}, nil
+	return ResolvedSpec{Spec: specs[0], Warnings: warnings}, nil
 }
 
 // unknownName makes bad input of a name that no provider has, as it is probably mistyped.

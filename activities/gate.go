@@ -12,31 +12,31 @@ import (
 
 // A gate is a workflow that hands out a limited number of places.
 const (
-	GateWorkflow = "Gate"
-	GateSignal   = "request"
+	CloneSemaphoreWorkflow = "Gate"
+	CloneSlotSignal        = "request"
 )
 
 // secondLook gives a command that has just begun time to start its workers.
 const secondLook = 2 * time.Second
 
-// GateID is the workflow ID of the gate for clones that share bottleneck.
-func GateID(bottleneck string) string { return "clones/" + bottleneck }
+// CloneSemaphoreID is the workflow ID of the gate for clones that share bottleneck.
+func CloneSemaphoreID(bottleneck string) string { return "clones/" + bottleneck }
 
-// GateRequest asks for a place, or gives one up.
-type GateRequest struct {
+// CloneSlotRequest asks for a place, or gives one up.
+type CloneSlotRequest struct {
 	Run Execution `json:"run"`
 	// Limit is the number of places, as the asking run's settings have it.
 	Limit int  `json:"limit,omitempty"`
 	Leave bool `json:"leave,omitempty"`
 }
 
-// AskGate puts the run in line to clone, starting the gate if there is none. The
+// RequestCloneSlot puts the run in line to clone, starting the gate if there is none. The
 // gate takes a repeated request as one.
-func (a *Activities) AskGate(ctx context.Context, job Job, request GateRequest) error {
-	id := GateID(job.Bottleneck)
+func (a *Activities) RequestCloneSlot(ctx context.Context, job Job, request CloneSlotRequest) error {
+	id := CloneSemaphoreID(job.Bottleneck)
 	_, err := poll(ctx, a, machine.Clone, job.Spec.Policy, func(ctx context.Context, _ *step) (struct{}, error) {
-		_, err := a.Temporal.SignalWithStartWorkflow(ctx, id, GateSignal, request,
-			client.StartWorkflowOptions{ID: id, TaskQueue: a.SharedQueue, StaticSummary: "Limits the clones on " + job.Bottleneck}, GateWorkflow)
+		_, err := a.Temporal.SignalWithStartWorkflow(ctx, id, CloneSlotSignal, request,
+			client.StartWorkflowOptions{ID: id, TaskQueue: a.SharedQueue, StaticSummary: "Limits the clones on " + job.Bottleneck}, CloneSemaphoreWorkflow)
 		if err != nil {
 			err = fmt.Errorf("asking for a place at %s: %w", id, err)
 		}
@@ -45,9 +45,9 @@ func (a *Activities) AskGate(ctx context.Context, job Job, request GateRequest) 
 	return err
 }
 
-// FindAbsent returns the holders that have ended or are paused. If there is one,
+// FindInactiveRuns returns the holders that have ended or are paused. If there is one,
 // it adds such waiters too, as they were probably paused with it.
-func (a *Activities) FindAbsent(ctx context.Context, holders []Execution, waiters []GateRequest) ([]Execution, error) {
+func (a *Activities) FindInactiveRuns(ctx context.Context, holders []Execution, waiters []CloneSlotRequest) ([]Execution, error) {
 	absent, err := a.absentOf(ctx, holders)
 	if len(absent) == 0 || err != nil {
 		return nil, err

@@ -17,8 +17,8 @@ import (
 // holderLook is how long one look waits for a run to end.
 const holderLook = 30 * time.Second
 
-// Claim is a run that is wanted for a machine whose workflow ID another holds.
-type Claim struct {
+// RunRequest is a run that is wanted for a machine whose workflow ID another holds.
+type RunRequest struct {
 	WorkflowID string          `json:"workflow_id"`
 	Workflow   string          `json:"workflow"`
 	Request    machine.Request `json:"request"`
@@ -29,8 +29,8 @@ type Claim struct {
 	Made time.Time `json:"made,omitzero"`
 }
 
-// Joined is what came of a claim. If it is zero, the workflow ID is free now.
-type Joined struct {
+// ConflictResult is what came of a claim. If it is zero, the workflow ID is free now.
+type ConflictResult struct {
 	// RunID is the run that did the same, and has ended.
 	RunID     string `json:"run_id,omitempty"`
 	Succeeded bool   `json:"succeeded,omitempty"`
@@ -38,35 +38,35 @@ type Joined struct {
 	Failure *machine.Failure `json:"failure,omitempty"`
 }
 
-// MeetHolder waits for the end of a run that does what the claim asks for, or
+// AwaitConflictingRun waits for the end of a run that does what the claim asks for, or
 // that the claim displaces. The wait has no deadline: each step of that run has.
-func (a *Activities) MeetHolder(ctx context.Context, claim Claim) (Joined, error) {
-	return poll(ctx, a, machine.CleanUp, machine.DefaultPolicy(), func(ctx context.Context, s *step) (Joined, error) {
+func (a *Activities) AwaitConflictingRun(ctx context.Context, claim RunRequest) (ConflictResult, error) {
+	return poll(ctx, a, machine.CleanUp, machine.DefaultPolicy(), func(ctx context.Context, s *step) (ConflictResult, error) {
 		description, err := a.Temporal.DescribeWorkflowExecution(ctx, claim.WorkflowID, s.progress.Seen)
 		if notFound(err) {
-			return Joined{}, nil
+			return ConflictResult{}, nil
 		}
 		if err != nil {
-			return Joined{}, err
+			return ConflictResult{}, err
 		}
 		info := description.GetWorkflowExecutionInfo()
 		runID := info.GetExecution().GetRunId()
 		open := info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
 		// A run that ended before it was seen open may be too old to speak for now.
 		if !open && s.progress.Seen == "" || info.GetStartTime().AsTime().After(claim.Made) || info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
-			return Joined{}, nil
+			return ConflictResult{}, nil
 		}
 		difference, err := claim.Difference(ctx, a.Temporal, info.GetType().GetName(), runID)
 		switch {
 		case err != nil, !open && difference != "":
-			return Joined{}, err
+			return ConflictResult{}, err
 		case !open:
-			return Joined{RunID: runID, Succeeded: info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_COMPLETED}, nil
+			return ConflictResult{RunID: runID, Succeeded: info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_COMPLETED}, nil
 		case difference != "" && !claim.Displaces:
-			return Joined{Failure: claim.Busy(difference)}, nil
+			return ConflictResult{Failure: claim.Busy(difference)}, nil
 		case difference != "":
 			if err := a.Temporal.CancelWorkflow(ctx, claim.WorkflowID, runID); err != nil && !notFound(err) {
-				return Joined{}, err
+				return ConflictResult{}, err
 			}
 		}
 		wait := claim.Busy("has not ended").Waiting("the open run of " + claim.Request.Name)
@@ -77,13 +77,13 @@ func (a *Activities) MeetHolder(ctx context.Context, claim Claim) (Joined, error
 		// This only passes the time. The next look says how the run stands.
 		a.Temporal.GetWorkflowHistory(looking, claim.WorkflowID, runID, true, enumspb.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT).HasNext()
 		s.restartClock()
-		return Joined{}, wait
+		return ConflictResult{}, wait
 	})
 }
 
 // Difference says how the holder, a run of the workflow kind, differs from the
 // claim. It is "" if it does not.
-func (c Claim) Difference(ctx context.Context, temporal client.Client, kind, runID string) (string, error) {
+func (c RunRequest) Difference(ctx context.Context, temporal client.Client, kind, runID string) (string, error) {
 	if kind != c.Workflow {
 		return "is " + kind + " rather than " + c.Workflow, nil
 	}
@@ -118,7 +118,7 @@ func narrowing(held, wanted machine.Request) string {
 }
 
 // Busy is the failure of a claim whose holder differs.
-func (c Claim) Busy(difference string) *machine.Failure {
+func (c RunRequest) Busy(difference string) *machine.Failure {
 	return machine.Fail(machine.Busy, "%s has an open run that %s", c.Request.Name, difference).
 		WithRemedy("Let it finish with `starter resume %s`, or end it with `starter cancel %[1]s`.", c.Request.Name)
 }

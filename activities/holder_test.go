@@ -50,7 +50,7 @@ func TestADestroyJoinsNoNarrowerOne(t *testing.T) {
 		"one that spares a protected VM": {wanted: machine.Request{Unprotect: true}},
 		"a hard map's":                   {held: fromMap},
 	} {
-		claim := Claim{Workflow: "Destroy", Request: test.wanted, Displaces: true}
+		claim := RunRequest{Workflow: "Destroy", Request: test.wanted, Displaces: true}
 		difference, err := claim.Difference(t.Context(), heldBy{request: test.held}, "Destroy", "run")
 		if err != nil || (difference == "") != test.joins {
 			t.Errorf("%s: got %q, %v", situation, difference, err)

@@ -9,7 +9,7 @@ import (
 // Hypervisor makes and removes VMs. A method that would have to wait for a task
 // returns a *machine.Wait instead, and is called again.
 type Hypervisor interface {
-	Witness
+	GuestReporter
 	// Check verifies that spec can be cloned.
 	Check(ctx context.Context, spec machine.Spec) (warnings []string, err error)
 	// Find returns every VM that has the machine's name or a marker for it.

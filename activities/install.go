@@ -109,9 +109,9 @@ func (t *target) serviceAccount(ctx context.Context, wanted *machine.ServiceAcco
 	return nil, nil
 }
 
-// ClearWay makes sure, just before the minion starts, that its key will not be
+// RemoveStaleKeys makes sure, just before the minion starts, that its key will not be
 // denied. This is the latest moment at which --replace-key can remove the old one.
-func (a *Activities) ClearWay(ctx context.Context, job Job) (Report, error) {
+func (a *Activities) RemoveStaleKeys(ctx context.Context, job Job) (Report, error) {
 	return a.advance(ctx, machine.Install, job, func(ctx context.Context, t *target) error {
 		if t.marker().Withdrawn {
 			if err := t.mark(ctx, func(m *machine.Marker) { m.Withdrawn = false }); err != nil {

@@ -17,11 +17,11 @@ import (
 // keeperLooks is how often a worker is looked for, over the time of a secondLook.
 const keeperLooks = 4
 
-// RequireKeeper returns a *machine.Failure unless a worker is on queue, which has
+// RequireLeaseWorker returns a *machine.Failure unless a worker is on queue, which has
 // a state folder's leases. It gives one that is only just starting a moment.
-func RequireKeeper(ctx context.Context, c client.Client, queue string, dead func(identity string) bool) error {
+func RequireLeaseWorker(ctx context.Context, c client.Client, queue string, dead func(identity string) bool) error {
 	for range keeperLooks {
-		if attended, err := Attended(ctx, c, queue, dead); attended || err != nil {
+		if attended, err := HasWorker(ctx, c, queue, dead); attended || err != nil {
 			return err
 		}
 		select {
@@ -34,10 +34,10 @@ func RequireKeeper(ctx context.Context, c client.Client, queue string, dead func
 		WithRemedy("Run `starter serve` as a service, with the same -c and --state-dir, or ask without a ttl. Nothing was changed.")
 }
 
-// CheckKeeper is RequireKeeper as a step.
-func (a *Activities) CheckKeeper(ctx context.Context, queue string) error {
+// CheckLeaseWorker is RequireLeaseWorker as a step.
+func (a *Activities) CheckLeaseWorker(ctx context.Context, queue string) error {
 	_, err := poll(ctx, a, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, _ *step) (struct{}, error) {
-		return struct{}{}, RequireKeeper(ctx, a.Temporal, queue, a.Dead)
+		return struct{}{}, RequireLeaseWorker(ctx, a.Temporal, queue, a.Dead)
 	})
 	return err
 }

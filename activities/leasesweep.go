@@ -12,8 +12,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// Swept is the result of SweepLeases.
-type Swept struct {
+// SweepResult is the result of SweepLeases.
+type SweepResult struct {
 	Leases int `json:"leases"`
 	// Took is how long the providers needed to list their VMs.
 	Took time.Duration `json:"took"`
@@ -31,25 +31,25 @@ type SweepLeasesInput struct {
 
 // SweepLeases lists every provider once, and brings the alarms into line with
 // the markers. It writes to no hypervisor.
-func (a *Activities) SweepLeases(ctx context.Context, in SweepLeasesInput) (Swept, error) {
+func (a *Activities) SweepLeases(ctx context.Context, in SweepLeasesInput) (SweepResult, error) {
 	policy := machine.DefaultPolicy()
 	// The next sweep is the retry, and comes late enough to lock no account.
 	limits := policy.Phases[machine.Destroy]
 	limits.MaxAttempts = 1
 	policy.Phases[machine.Destroy] = limits
-	return poll(ctx, a, machine.Destroy, policy, func(ctx context.Context, s *step) (Swept, error) {
+	return poll(ctx, a, machine.Destroy, policy, func(ctx context.Context, s *step) (SweepResult, error) {
 		// The alarms come first, so that one which is set meanwhile is not taken for stale.
 		alarms, err := s.openAlarms(ctx)
 		if err != nil {
-			return Swept{}, err
+			return SweepResult{}, err
 		}
 		began := time.Now()
 		inventory, err := s.inventoryOf(ctx, "")
 		if err != nil {
-			return Swept{}, withoutWaiting(err)
+			return SweepResult{}, withoutWaiting(err)
 		}
 		leases := firstToEnd(inventory.Machines)
-		swept := Swept{Leases: len(leases), Took: time.Since(began)}
+		swept := SweepResult{Leases: len(leases), Took: time.Since(began)}
 		for name, lease := range leases {
 			if known := alarms[name]; known.VM() == lease.VM() && known.Ends.Equal(lease.Ends) {
 				continue

@@ -79,7 +79,7 @@ func (s *step) locateUnlisted(ctx context.Context, name string) (string, error) 
 		return "", err
 	}
 	for _, profile := range profiles {
-		specs, _, invalid := s.Config.Freeze([]machine.Request{{Profile: profile, Name: name}}, machine.ToFind)
+		specs, _, invalid := s.Config.ResolveSpecs([]machine.Request{{Profile: profile, Name: name}}, machine.ToFind)
 		if invalid != nil {
 			continue // a profile that Muster cannot use has built nothing
 		}
@@ -100,15 +100,15 @@ func (s *step) locateUnlisted(ctx context.Context, name string) (string, error) 
 // specOf returns a spec that leads to a VM which was located by name. Its profile
 // alone may not: a map may have chosen the id or the provider, and the profile may
 // have been changed or renamed since.
-func (s *step) specOf(ctx context.Context, request machine.Request, located machine.Listed, purpose machine.Purpose) (Frozen, error) {
+func (s *step) specOf(ctx context.Context, request machine.Request, located machine.Listed, purpose machine.Purpose) (ResolvedSpec, error) {
 	if referral, elsewhere := s.referralTo(ctx, located.Provider); elsewhere {
 		referral.Name = request.Name
 		referral.Profile = located.Profile
-		return Frozen{Spec: referral}, nil
+		return ResolvedSpec{Spec: referral}, nil
 	}
 	candidates, err := s.candidateSpecs(ctx, request, located, purpose)
 	if err != nil {
-		return Frozen{}, err
+		return ResolvedSpec{}, err
 	}
 	for _, candidate := range candidates {
 		if candidate.Spec.IsReferral() {
@@ -124,20 +124,20 @@ func (s *step) specOf(ctx context.Context, request machine.Request, located mach
 			return candidate, nil
 		}
 		if err != nil {
-			return Frozen{}, err
+			return ResolvedSpec{}, err
 		}
 	}
-	return Frozen{}, machine.Fail(machine.BadInput, "%s is VM %s on the provider %s, but its profile %s no longer leads there", request.Name, located.ID, located.Provider, located.Profile).
+	return ResolvedSpec{}, machine.Fail(machine.BadInput, "%s is VM %s on the provider %s, but its profile %s no longer leads there", request.Name, located.ID, located.Provider, located.Profile).
 		WithRemedy("Name a profile of that provider with -p.")
 }
 
 // candidateSpecs are the specs that may lead to located, the most complete first.
-func (s *step) candidateSpecs(ctx context.Context, request machine.Request, located machine.Listed, purpose machine.Purpose) ([]Frozen, error) {
+func (s *step) candidateSpecs(ctx context.Context, request machine.Request, located machine.Listed, purpose machine.Purpose) ([]ResolvedSpec, error) {
 	profiles, err := s.Config.Profiles()
 	if err != nil {
 		return nil, err
 	}
-	var candidates []Frozen
+	var candidates []ResolvedSpec
 	if slices.Contains(profiles, located.Profile) {
 		request.Profile = located.Profile
 		request.Provider = ""
@@ -166,7 +166,7 @@ func (s *step) candidateSpecs(ctx context.Context, request machine.Request, loca
 			spec.Profile = located.Profile
 			spec.Minion.ID = cmp.Or(located.MinionID, located.Name)
 			spec.Deploy = located.Key != ""
-			candidates = append(candidates, Frozen{Spec: spec})
+			candidates = append(candidates, ResolvedSpec{Spec: spec})
 		}
 	}
 	return candidates, err

@@ -8,8 +8,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// Sighting is what a provider has under the name of a machine that should exist.
-type Sighting struct {
+// LookupResult is what a provider has under the name of a machine that should exist.
+type LookupResult struct {
 	Owner string     `json:"owner"`
 	VM    machine.VM `json:"vm,omitzero"`
 	// Outcome is set where there is nothing to do, and says why.
@@ -19,10 +19,10 @@ type Sighting struct {
 
 // sight searches for the machine, and leaves the rest to judge unless there is no
 // VM at all. That is a failure only for a machine that was asked for by name.
-func (a *Activities) sight(ctx context.Context, phase machine.Phase, spec machine.Spec, judge func(context.Context, *step, search) (Sighting, error)) (Sighting, error) {
-	return poll(ctx, a, phase, spec.Policy, func(ctx context.Context, s *step) (Sighting, error) {
+func (a *Activities) sight(ctx context.Context, phase machine.Phase, spec machine.Spec, judge func(context.Context, *step, search) (LookupResult, error)) (LookupResult, error) {
+	return poll(ctx, a, phase, spec.Policy, func(ctx context.Context, s *step) (LookupResult, error) {
 		found, err := s.search(ctx, spec)
-		var sighting Sighting
+		var sighting LookupResult
 		switch {
 		case err != nil:
 		case len(found.ours) > 1:
@@ -41,25 +41,25 @@ func (a *Activities) sight(ctx context.Context, phase machine.Phase, spec machin
 	})
 }
 
-func absent(spec machine.Spec) (Sighting, error) {
+func absent(spec machine.Spec) (LookupResult, error) {
 	if spec.Map != "" {
-		return Sighting{Outcome: machine.Absent}, nil
+		return LookupResult{Outcome: machine.Absent}, nil
 	}
-	return Sighting{}, machine.Fail(machine.VMGone, "the provider %s has no VM called %s", spec.Provider, spec.Name).
+	return LookupResult{}, machine.Fail(machine.VMGone, "the provider %s has no VM called %s", spec.Provider, spec.Name).
 		WithRemedy("Check the name and the profile. `starter -Q` lists every VM.")
 }
 
 // FindToPower finds our VM, and whether action would change it. It changes nothing.
-func (a *Activities) FindToPower(ctx context.Context, spec machine.Spec, action machine.PowerAction) (Sighting, error) {
-	return a.sight(ctx, machine.Power, spec, func(_ context.Context, s *step, found search) (Sighting, error) {
+func (a *Activities) FindToPower(ctx context.Context, spec machine.Spec, action machine.PowerAction) (LookupResult, error) {
+	return a.sight(ctx, machine.Power, spec, func(_ context.Context, s *step, found search) (LookupResult, error) {
 		if len(found.ours) == 0 {
 			if vm := found.strangers[0]; spec.Map == "" && vm.Marker == nil && !vm.Template {
-				return Sighting{}, machine.Fail(machine.NameTaken, "VM %s is called %s, but is not ours: Muster did not build it", vm.ID, vm.Name).
+				return LookupResult{}, machine.Fail(machine.NameTaken, "VM %s is called %s, but is not ours: Muster did not build it", vm.ID, vm.Name).
 					WithRemedy("If it is yours, say so with `starter adopt -m MAP %[1]s` or `starter adopt -p PROFILE %[1]s`, then run this again.", spec.Name)
 			}
-			return Sighting{Outcome: machine.Unmanaged}, found.leaveUnmanaged(spec)
+			return LookupResult{Outcome: machine.Unmanaged}, found.leaveUnmanaged(spec)
 		}
-		sighting := Sighting{VM: found.ours[0]}
+		sighting := LookupResult{VM: found.ours[0]}
 		switch vm := sighting.VM; {
 		case action == machine.PowerStart && vm.Running, action == machine.PowerStop && !vm.PoweredOn():
 			sighting.Outcome = machine.Unchanged

@@ -19,14 +19,14 @@ const (
 	Unfinished Finding = "unfinished"
 	// Finished means that the machine was ready once, or needs no minion.
 	Finished Finding = "finished"
-	// Stranger means that a VM which is not ours has a map's name.
-	Stranger Finding = "stranger"
+	// Unmanaged means that a VM which is not ours has a map's name.
+	Unmanaged Finding = "stranger"
 	// Cloning means that a clone under way must end before anything is known.
 	Cloning Finding = "cloning"
 )
 
-// Survey is the result of preflight.
-type Survey struct {
+// PreflightResult is the result of preflight.
+type PreflightResult struct {
 	Finding  Finding  `json:"finding"`
 	Job      Job      `json:"job"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -41,11 +41,11 @@ type Survey struct {
 }
 
 // HasWork reports whether the run would change anything.
-func (s Survey) HasWork() bool { return s.Finding == Unfinished || s.OwesJobs }
+func (s PreflightResult) HasWork() bool { return s.Finding == Unfinished || s.OwesJobs }
 
 // Preflight finds out, without changing anything, whether the machine can be built.
-func (a *Activities) Preflight(ctx context.Context, spec machine.Spec, replaceKey bool, ttl string, requester machine.Person) (Survey, error) {
-	return poll(ctx, a, machine.Preflight, spec.Policy, func(ctx context.Context, s *step) (Survey, error) {
+func (a *Activities) Preflight(ctx context.Context, spec machine.Spec, replaceKey bool, ttl string, requester machine.Person) (PreflightResult, error) {
+	return poll(ctx, a, machine.Preflight, spec.Policy, func(ctx context.Context, s *step) (PreflightResult, error) {
 		survey, err := s.survey(ctx, spec, replaceKey)
 		if err == nil && survey.Finding == Unfinished {
 			survey.Leasable, err = s.isLeasable(ctx, survey.Job.VM, spec, ttl, requester)
@@ -63,14 +63,14 @@ func (a *Activities) AwaitClone(ctx context.Context, job Job) error {
 	return err
 }
 
-func (s *step) survey(ctx context.Context, spec machine.Spec, replaceKey bool) (Survey, error) {
+func (s *step) survey(ctx context.Context, spec machine.Spec, replaceKey bool) (PreflightResult, error) {
 	if spec.Deploy {
 		if err := s.checkMasters(ctx, spec); err != nil {
-			return Survey{}, err
+			return PreflightResult{}, err
 		}
 	}
 	found, err := s.search(ctx, spec)
-	survey := Survey{Finding: Unfinished, Job: Job{Spec: spec, Owner: found.owner}}
+	survey := PreflightResult{Finding: Unfinished, Job: Job{Spec: spec, Owner: found.owner}}
 	if _, cloning := errors.AsType[*machine.Wait](err); cloning {
 		survey.Finding = Cloning
 		return survey, nil
@@ -96,7 +96,7 @@ func (s *step) survey(ctx context.Context, spec machine.Spec, replaceKey bool) (
 			return survey, err
 		}
 	case len(found.strangers) > 0:
-		survey.Finding = Stranger
+		survey.Finding = Unmanaged
 		if err := s.checkOtherProviders(ctx, spec); err != nil {
 			return survey, err
 		}
@@ -174,7 +174,7 @@ func (s *step) checkMasters(ctx context.Context, spec machine.Spec) error {
 	return s.eachMaster(spec, func(master namedMaster) error { return master.Check(ctx) })
 }
 
-func (s *step) checkBuild(ctx context.Context, survey *Survey, replaceKey bool) (err error) {
+func (s *step) checkBuild(ctx context.Context, survey *PreflightResult, replaceKey bool) (err error) {
 	job := &survey.Job
 	var marker machine.Marker
 	if job.VM.Marker != nil {
@@ -205,7 +205,7 @@ func (s *step) checkBuild(ctx context.Context, survey *Survey, replaceKey bool) 
 	}
 	s.warnOfUnmanagedMasters(job.Spec)
 	// A key that came under a free id since the first boot may be the template's
-	// minion's. Customize removes it if so, and ClearWay refuses it if not.
+	// minion's. Customize removes it if so, and RemoveStaleKeys refuses it if not.
 	early := !marker.Phase.Reached(machine.Customize)
 	maybeStray := early && marker.IDWasFree && (job.VM.Running || job.VM.Suspended != "") && !replaceKey
 	if !maybeStray {

@@ -13,9 +13,9 @@ import (
 // longestPoll is a little more than the minute after which a worker asks again.
 const longestPoll = 75 * time.Second
 
-// Attended reports whether a worker is asking for the work on queue. Temporal
+// HasWorker reports whether a worker is asking for the work on queue. Temporal
 // remembers one for minutes after its end, so dead, if given, says which are gone.
-func Attended(ctx context.Context, c client.Client, queue string, dead func(identity string) bool) (bool, error) {
+func HasWorker(ctx context.Context, c client.Client, queue string, dead func(identity string) bool) (bool, error) {
 	description, err := c.DescribeTaskQueue(ctx, queue, enumspb.TASK_QUEUE_TYPE_ACTIVITY)
 	return slices.ContainsFunc(description.GetPollers(), func(poller *taskqueuepb.PollerInfo) bool {
 		// Only a state folder has dead, and only there is Temporal's clock our own.
@@ -33,6 +33,6 @@ func (a *Activities) presence(ctx context.Context, run Execution) (open, attende
 	if err != nil || info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return false, false, err
 	}
-	attended, err = Attended(ctx, a.Temporal, info.GetTaskQueue(), a.Dead)
+	attended, err = HasWorker(ctx, a.Temporal, info.GetTaskQueue(), a.Dead)
 	return true, attended, err
 }

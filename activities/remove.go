@@ -161,7 +161,7 @@ func (s *step) protectingSpec(vm machine.VM, spec machine.Spec) machine.Spec {
 				continue
 			}
 		}
-		specs, _, err := s.Config.Freeze([]machine.Request{{Profile: profile, Name: spec.Name}}, machine.ToFind)
+		specs, _, err := s.Config.ResolveSpecs([]machine.Request{{Profile: profile, Name: spec.Name}}, machine.ToFind)
 		if err == nil && removal.Protection(machine.VM{}, specs[0]) != "" {
 			return specs[0]
 		}

@@ -77,14 +77,14 @@ func pick(requests []machine.Request, places []int) []machine.Request {
 
 // judge checks each request where its provider's files are, and returns the warnings.
 func (s *step) judge(ctx context.Context, requests []machine.Request, purpose machine.Purpose) ([]string, error) {
-	specs, warnings, err := s.Config.Freeze(requests, purpose)
+	specs, warnings, err := s.Config.ResolveSpecs(requests, purpose)
 	if outage := secretOutage(err); outage != nil {
 		return []string{outage.Error() + ", so each run checks its settings once it can"}, nil
 	}
 	places := byQueue(specs)
 	for _, queue := range slices.Sorted(maps.Keys(places)) {
 		var more []string
-		if err := s.ask(ctx, queue, validateWorkflow, &more, FreezeInput{Requests: pick(requests, places[queue]), Purpose: purpose}); err != nil {
+		if err := s.ask(ctx, queue, validateWorkflow, &more, ValidateInput{Requests: pick(requests, places[queue]), Purpose: purpose}); err != nil {
 			return nil, err
 		}
 		warnings = append(warnings, slices.DeleteFunc(more, func(warning string) bool { return slices.Contains(warnings, warning) })...)

@@ -111,7 +111,7 @@ func (s *step) respell(spec machine.Spec, request machine.Request, installedID s
 		return spec, nil
 	}
 	request.Name = name
-	specs, _, err := s.Config.Freeze([]machine.Request{request}, machine.ToEnroll)
+	specs, _, err := s.Config.ResolveSpecs([]machine.Request{request}, machine.ToEnroll)
 	if err != nil {
 		return spec, err
 	}

@@ -8,9 +8,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// SurveyMasters says how the machine stands with each master. It only reads, and
+// CheckMinionOnMasters says how the machine stands with each master. It only reads, and
 // a master that cannot be asked does not hide the others.
-func (a *Activities) SurveyMasters(ctx context.Context, job Job) ([]machine.MasterResult, error) {
+func (a *Activities) CheckMinionOnMasters(ctx context.Context, job Job) ([]machine.MasterResult, error) {
 	id := job.Spec.Minion.ID
 	ours := ""
 	if marker := job.VM.Marker; marker != nil && marker.Key != "" {
@@ -60,8 +60,8 @@ func (a *Activities) standing(ctx context.Context, settings machine.Master, id, 
 	return result, err
 }
 
-// Answering is the standing of a machine that has just answered on all masters.
-func Answering(masters []machine.Master) []machine.MasterResult {
+// AllAnswered is the standing of a machine that has just answered on all masters.
+func AllAnswered(masters []machine.Master) []machine.MasterResult {
 	results := make([]machine.MasterResult, len(masters))
 	for i, master := range masters {
 		results[i] = machine.MasterResult{Master: nameOf(master), Key: saltmaster.Accepted.Word(), Answers: true}

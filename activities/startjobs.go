@@ -55,8 +55,8 @@ func (a *Activities) AwaitJob(ctx context.Context, job Job, function, jid string
 	return err
 }
 
-// SettleJobs records in the marker that no job is owed any more.
-func (a *Activities) SettleJobs(ctx context.Context, job Job) (Report, error) {
+// MarkJobsDone records in the marker that no job is owed any more.
+func (a *Activities) MarkJobsDone(ctx context.Context, job Job) (Report, error) {
 	return poll(ctx, a, machine.StartAction, job.Spec.Policy, func(ctx context.Context, s *step) (Report, error) {
 		t, err := s.observe(ctx, job)
 		if err != nil {

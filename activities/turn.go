@@ -17,8 +17,8 @@ import (
 // A turn is a workflow that does nothing but run until it is signalled. Temporal
 // lets only one workflow have an ID, which makes it a lock across all workers.
 const (
-	TurnWorkflow  = "Turn"
-	EndTurnSignal = "end-turn"
+	AddressLockWorkflow      = "Turn"
+	ReleaseAddressLockSignal = "end-turn"
 	// HolderKey names the memo with the Execution that holds the turn.
 	HolderKey = "holder"
 )
@@ -29,14 +29,14 @@ type Execution struct {
 	RunID      string `json:"run_id"`
 }
 
-// TakeTurn waits until no other clone is using the template's address, and
+// AcquireAddressLock waits until no other clone is using the template's address, and
 // returns the turn to be ended once the guest has moved.
-func (a *Activities) TakeTurn(ctx context.Context, job Job) (Execution, error) {
+func (a *Activities) AcquireAddressLock(ctx context.Context, job Job) (Execution, error) {
 	caller := activity.GetInfo(ctx).WorkflowExecution
 	self := Execution{caller.ID, caller.RunID}
 	address := job.Spec.Guest.Address
 	return poll(ctx, a, machine.Customize, job.Spec.Policy, func(ctx context.Context, s *step) (Execution, error) {
-		turn, holder, err := a.claim(ctx, TurnID(address), self)
+		turn, holder, err := a.claim(ctx, AddressLockID(address), self)
 		if err != nil || holder == self {
 			return turn, err
 		}
@@ -71,7 +71,7 @@ func (a *Activities) claim(ctx context.Context, id string, self Execution) (turn
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		Memo:                     map[string]any{HolderKey: self},
 		StaticSummary:            "Held by " + self.WorkflowID,
-	}, TurnWorkflow)
+	}, AddressLockWorkflow)
 	if err != nil {
 		return turn, holder, fmt.Errorf("asking for a turn at %s: %w", id, err)
 	}
@@ -91,7 +91,7 @@ func (a *Activities) checkHolder(ctx context.Context, turn, holder Execution) (p
 	if open, attended, err := a.presence(ctx, holder); open || err != nil {
 		return !attended, err
 	}
-	if err := a.Temporal.SignalWorkflow(ctx, turn.WorkflowID, turn.RunID, EndTurnSignal, nil); !notFound(err) {
+	if err := a.Temporal.SignalWorkflow(ctx, turn.WorkflowID, turn.RunID, ReleaseAddressLockSignal, nil); !notFound(err) {
 		return false, err
 	}
 	return false, nil
@@ -102,5 +102,5 @@ func notFound(err error) bool {
 	return ok
 }
 
-// TurnID is the workflow ID of the turn at an address.
-func TurnID(address string) string { return "address/" + address }
+// AddressLockID is the workflow ID of the turn at an address.
+func AddressLockID(address string) string { return "address/" + address }

@@ -12,11 +12,11 @@ import (
 	"example.com/muster/machine"
 )
 
-// Witness tells what a hypervisor knows of a guest, by a way that no other machine
+// GuestReporter tells what a hypervisor knows of a guest, by a way that no other machine
 // on the network can answer. Each method returns a *machine.Wait while the guest is
 // silent, and fails as machine.NoAddress or machine.PermissionDenied where it can
 // never tell.
-type Witness interface {
+type GuestReporter interface {
 	// Addresses are those that the guest has on the VM's NICs.
 	Addresses(ctx context.Context, vm machine.VM) ([]netip.Addr, error)
 	// HostKeys are the guest's SSH host keys, as hostkey.Describe names them. It
@@ -24,7 +24,7 @@ type Witness interface {
 	HostKeys(ctx context.Context, vm machine.VM) ([]string, error)
 }
 
-// witnessWatch is how one attempt has fared with the Witness. The next starts afresh,
+// witnessWatch is how one attempt has fared with the GuestReporter. The next starts afresh,
 // which only makes it wait longer. The times are values of Progress.Worked.
 type witnessWatch struct {
 	// awaitedSince is when the guest answered and its agent did not.
@@ -152,7 +152,7 @@ func (t *target) reportedKeys(ctx context.Context) ([]string, error) {
 	return keys, nil
 }
 
-// awaitWitness turns the error of a Witness into nil if the hypervisor cannot tell. A
+// awaitWitness turns the error of a GuestReporter into nil if the hypervisor cannot tell. A
 // guest's agent may start later than its SSH or WinRM server, so a silent one is given
 // boot_settle, unless the guest has proved itself before.
 func (t *target) awaitWitness(err error, proven bool) error {

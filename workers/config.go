@@ -90,8 +90,8 @@ func (f *configFolder) lookingUp(config *cloudconfig.Config, use func(*cloudconf
 
 const remoteRequires = "requires in a profile or provider counts only if the client has that file too; put it in the map to be sure"
 
-// Freeze gives only a referral for a machine whose provider has other workers.
-func (f *configFolder) Freeze(requests []machine.Request, purpose machine.Purpose) (specs []machine.Spec, warnings []string, err error) {
+// ResolveSpecs gives only a referral for a machine whose provider has other workers.
+func (f *configFolder) ResolveSpecs(requests []machine.Request, purpose machine.Purpose) (specs []machine.Spec, warnings []string, err error) {
 	for _, request := range requests {
 		if len(request.OverrideSecrets) > 0 && !f.options.LocalMaps {
 			return nil, nil, badInput(errors.New(request.Name + ": a map that is sent to remote workers cannot hold a secret or a reference; put it in a profile on the workers"))

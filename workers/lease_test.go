@@ -22,7 +22,7 @@ func (d *desk) editMarker(profile string, change func(*machine.Marker)) machine.
 	d.t.Helper()
 	factory := NewFactory(nil, Options{ConfigDir: d.ConfigDir()})
 	defer factory.Close()
-	specs, _, err := factory.files.Freeze([]machine.Request{{Profile: profile, Name: "web"}}, machine.ToFind)
+	specs, _, err := factory.files.ResolveSpecs([]machine.Request{{Profile: profile, Name: "web"}}, machine.ToFind)
 	if err != nil {
 		d.t.Fatal(err)
 	}

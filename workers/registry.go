@@ -19,11 +19,11 @@ func allWorkflows() map[string]any {
 		workflows.AddClaimName:  workflows.AddClaim,
 		workflows.DropClaimName: workflows.DropClaim,
 
-		workflows.FleetName:      workflows.Fleet,
-		workflows.FleetPageName:  workflows.FleetPage,
-		activities.GateWorkflow:  workflows.Gate,
-		activities.TurnWorkflow:  workflows.Turn,
-		activities.LeaseWorkflow: workflows.Lease,
+		workflows.FleetName:               workflows.Fleet,
+		workflows.FleetPageName:           workflows.FleetPage,
+		activities.CloneSemaphoreWorkflow: workflows.Gate,
+		activities.AddressLockWorkflow:    workflows.Turn,
+		activities.LeaseWorkflow:          workflows.Lease,
 
 		activities.EditLeaseWorkflow: workflows.EditLease,
 		workflows.LeaseSweepName:     workflows.LeaseSweep,

@@ -17,7 +17,7 @@ import (
 // surveyApproved is survey, with a wait for approval if there is work to do and
 // the profile requires one. Much may change in a day, so it then surveys again,
 // from the same spec.
-func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context) (activities.Survey, error)) (activities.Survey, error) {
+func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context) (activities.PreflightResult, error)) (activities.PreflightResult, error) {
 	approved, err := survey(ctx)
 	if err != nil || !approved.HasWork() {
 		return approved, err
@@ -51,7 +51,7 @@ func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context)
 }
 
 // changeSince says what the run would now do that the approver was not shown.
-func changeSince(before, after activities.Survey) string {
+func changeSince(before, after activities.PreflightResult) string {
 	approved := before.Job
 	now := after.Job
 	switch {
@@ -85,7 +85,7 @@ func (r *run) inheritApproval(ctx workflow.Context) error {
 
 // checkInheritedApproval drops an inherited approval unless the run would still do
 // what its plan said. A restarted run has read the configuration again.
-func (r *run) checkInheritedApproval(ctx workflow.Context, now activities.Survey) error {
+func (r *run) checkInheritedApproval(ctx workflow.Context, now activities.PreflightResult) error {
 	inherited := r.predecessor.Approval
 	if inherited == nil {
 		return nil
@@ -111,7 +111,7 @@ func (r *run) checkInheritedApproval(ctx workflow.Context, now activities.Survey
 
 // plannedFor is what the inherited plan was made for, together with what the
 // predecessor has itself done since.
-func (r *run) plannedFor(ctx workflow.Context, now activities.Survey) activities.Survey {
+func (r *run) plannedFor(ctx workflow.Context, now activities.PreflightResult) activities.PreflightResult {
 	planned := r.predecessor.Approval.Survey
 	ownClone := r.isOwnClone(ctx, now.Job.VM)
 	if r.predecessor.Job == nil && !ownClone {

@@ -85,11 +85,11 @@ func isHeld(err error) bool {
 }
 
 // ClaimFor is the claim that a run of the workflow kind has on its machine.
-func ClaimFor(kind string, request machine.Request) activities.Claim {
-	return activities.Claim{WorkflowID: ID(request.Name), Workflow: kind, Request: request, Displaces: kind == DestroyName}
+func ClaimFor(kind string, request machine.Request) activities.RunRequest {
+	return activities.RunRequest{WorkflowID: ID(request.Name), Workflow: kind, Request: request, Displaces: kind == DestroyName}
 }
 
-func meetHolder(ctx workflow.Context, kind string, request machine.Request) (joined activities.Joined, err error) {
+func meetHolder(ctx workflow.Context, kind string, request machine.Request) (joined activities.ConflictResult, err error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary: "Meet the open run of " + request.Name, StartToCloseTimeout: holderAttempt, HeartbeatTimeout: heartbeatTimeout,
 		RetryPolicy: &temporal.RetryPolicy{MaximumInterval: time.Minute},
@@ -97,7 +97,7 @@ func meetHolder(ctx workflow.Context, kind string, request machine.Request) (joi
 	var steps *activities.Activities
 	claim := ClaimFor(kind, request)
 	claim.Made = workflow.Now(ctx)
-	err = workflow.ExecuteActivity(ctx, steps.MeetHolder, claim).Get(ctx, &joined)
+	err = workflow.ExecuteActivity(ctx, steps.AwaitConflictingRun, claim).Get(ctx, &joined)
 	return joined, err
 }
 

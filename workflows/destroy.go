@@ -81,8 +81,8 @@ func (r *run) remove(ctx workflow.Context, order removal.Order, unused ...machin
 func (r *run) failRemoval(ctx workflow.Context, cause error) (machine.Result, error) {
 	failure := *r.failureOf(ctx, cause)
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	var remains activities.Remains
-	err := r.call(ctx, "See how far the removal got", &remains, r.steps.FindRemains, r.job)
+	var remains activities.RemovalState
+	err := r.call(ctx, "See how far the removal got", &remains, r.steps.ReadRemovalState, r.job)
 	switch {
 	case err != nil:
 		failure.Message += "; the VM could not be read afterwards, and may be powered off and without its key"

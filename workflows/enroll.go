@@ -30,7 +30,7 @@ func Enroll(ctx workflow.Context, request machine.Request) (machine.Result, erro
 	return r.finish(ctx, machine.Ready)
 }
 
-func (r *run) surveyExisting(ctx workflow.Context) (survey activities.Survey, err error) {
+func (r *run) surveyExisting(ctx workflow.Context) (survey activities.PreflightResult, err error) {
 	if err = r.call(ctx, "Check the guest and the master", &survey, r.steps.PreflightExisting, r.job.Spec, r.request); err == nil {
 		r.applyPreflight(ctx, survey)
 	}

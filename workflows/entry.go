@@ -104,8 +104,8 @@ func invoke(ctx workflow.Context, function any, args []any) (result any, err err
 func checkID(id, kind string, args []any) *machine.Failure {
 	for _, reserved := range []struct{ prefix, kind string }{
 		{activities.LeaseID(""), activities.LeaseWorkflow},
-		{activities.GateID(""), activities.GateWorkflow},
-		{activities.TurnID(""), activities.TurnWorkflow},
+		{activities.CloneSemaphoreID(""), activities.CloneSemaphoreWorkflow},
+		{activities.AddressLockID(""), activities.AddressLockWorkflow},
 		{SiteRecordID(""), SiteRecordName},
 	} {
 		if strings.HasPrefix(id, reserved.prefix) && kind != reserved.kind {

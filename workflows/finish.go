@@ -36,7 +36,7 @@ func (r *run) runStartJobs(ctx workflow.Context) error {
 	}
 	// The jobs are done, so a cancellation now would only have them run twice.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	return r.do(ctx, "Record that the jobs have succeeded", r.steps.SettleJobs)
+	return r.do(ctx, "Record that the jobs have succeeded", r.steps.MarkJobsDone)
 }
 
 // announce tells the master's reactors. Not even a cancellation holds back news
@@ -63,13 +63,13 @@ func (r *run) surveyMasters(ctx workflow.Context) {
 		return
 	}
 	// The step reports each master's trouble itself, and has none of its own.
-	_ = r.call(ctx, "Ask each master about the machine", &r.masters, r.steps.SurveyMasters, r.job)
+	_ = r.call(ctx, "Ask each master about the machine", &r.masters, r.steps.CheckMinionOnMasters, r.job)
 }
 
 // answeredEverywhere records what a successful ping has shown of several masters.
 func (r *run) answeredEverywhere() {
 	r.masters = nil
 	if len(r.job.Spec.Masters) > 1 {
-		r.masters = activities.Answering(r.job.Spec.Masters)
+		r.masters = activities.AllAnswered(r.job.Spec.Masters)
 	}
 }

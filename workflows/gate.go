@@ -27,8 +27,8 @@ const (
 
 // GateState is who holds a gate's places, and who waits for one, in order.
 type GateState struct {
-	Holders []activities.Execution   `json:"holders,omitempty"`
-	Waiters []activities.GateRequest `json:"waiters,omitempty"`
+	Holders []activities.Execution        `json:"holders,omitempty"`
+	Waiters []activities.CloneSlotRequest `json:"waiters,omitempty"`
 }
 
 type gate struct {
@@ -43,12 +43,12 @@ type gate struct {
 // when nobody holds or wants a place.
 func Gate(ctx workflow.Context, state GateState) error {
 	g := &gate{GateState: state}
-	requests := workflow.GetSignalChannel(ctx, activities.GateSignal)
+	requests := workflow.GetSignalChannel(ctx, activities.CloneSlotSignal)
 	workflow.Go(ctx, g.watch)
 	for {
 		g.changed = false
 		for {
-			var request activities.GateRequest
+			var request activities.CloneSlotRequest
 			if !requests.ReceiveAsync(&request) {
 				break
 			}
@@ -65,7 +65,7 @@ func Gate(ctx workflow.Context, state GateState) error {
 		case len(g.Holders)+len(g.Waiters) == 0:
 			return nil
 		case workflow.GetInfo(ctx).GetContinueAsNewSuggested():
-			return workflow.NewContinueAsNewError(ctx, activities.GateWorkflow, g.GateState)
+			return workflow.NewContinueAsNewError(ctx, activities.CloneSemaphoreWorkflow, g.GateState)
 		}
 		if err := workflow.Await(ctx, func() bool { return g.changed || requests.Len() > 0 }); err != nil {
 			return err
@@ -73,7 +73,7 @@ func Gate(ctx workflow.Context, state GateState) error {
 	}
 }
 
-func (g *gate) take(ctx workflow.Context, request activities.GateRequest) {
+func (g *gate) take(ctx workflow.Context, request activities.CloneSlotRequest) {
 	switch {
 	case request.Leave:
 		g.remove(request.Run)
@@ -87,7 +87,7 @@ func (g *gate) take(ctx workflow.Context, request activities.GateRequest) {
 func (g *gate) remove(run activities.Execution) (found bool) {
 	before := len(g.Holders) + len(g.Waiters)
 	g.Holders = slices.DeleteFunc(g.Holders, func(holder activities.Execution) bool { return holder == run })
-	g.Waiters = slices.DeleteFunc(g.Waiters, func(waiter activities.GateRequest) bool { return waiter.Run == run })
+	g.Waiters = slices.DeleteFunc(g.Waiters, func(waiter activities.CloneSlotRequest) bool { return waiter.Run == run })
 	return len(g.Holders)+len(g.Waiters) < before
 }
 
@@ -123,7 +123,7 @@ func (g *gate) watch(ctx workflow.Context) {
 		var absent []activities.Execution
 		g.calls++
 		// An audit that fails finds nobody, and the next one makes up for it.
-		_ = workflow.ExecuteActivity(ctx, steps.FindAbsent, g.Holders, g.Waiters).Get(ctx, &absent)
+		_ = workflow.ExecuteActivity(ctx, steps.FindInactiveRuns, g.Holders, g.Waiters).Get(ctx, &absent)
 		for _, run := range absent {
 			pause = firstAudit / 2
 			if g.remove(run) {
@@ -142,9 +142,9 @@ func (r *run) takePlace(ctx workflow.Context) error {
 	r.status.WaitingFor = "a place among the clones on " + r.job.Bottleneck
 	r.publish(ctx, r.status.Phase())
 	defer func() { r.status.WaitingFor = "" }()
-	request := activities.GateRequest{Run: self(ctx), Limit: r.job.Spec.Policy.CloneLimit}
+	request := activities.CloneSlotRequest{Run: self(ctx), Limit: r.job.Spec.Policy.CloneLimit}
 	for patience := firstAsk; ; patience = min(2*patience, slowestAsk) {
-		if err := r.callBriefly(ctx, "Ask for a place among the clones", nil, r.steps.AskGate, r.job, request); err != nil {
+		if err := r.callBriefly(ctx, "Ask for a place among the clones", nil, r.steps.RequestCloneSlot, r.job, request); err != nil {
 			return err
 		}
 		if granted := awaitAnswer(ctx, patience); granted || ctx.Err() != nil {
@@ -158,7 +158,7 @@ func (r *run) leavePlace(ctx workflow.Context) {
 	if r.atGate {
 		r.atGate = false
 		ctx, _ = workflow.NewDisconnectedContext(ctx)
-		workflow.SignalExternalWorkflow(ctx, activities.GateID(r.job.Bottleneck), "", activities.GateSignal, activities.GateRequest{Run: self(ctx), Leave: true})
+		workflow.SignalExternalWorkflow(ctx, activities.CloneSemaphoreID(r.job.Bottleneck), "", activities.CloneSlotSignal, activities.CloneSlotRequest{Run: self(ctx), Leave: true})
 	}
 }
 

@@ -307,14 +307,14 @@ func TestADestroyThatFailsIsTriedAgainAtLeastHourly(t *testing.T) {
 }
 
 func TestTheSweepPausesLongerAfterASlowOrFailedListing(t *testing.T) {
-	down := activities.Swept{Failure: machine.Fail(machine.HypervisorLoginFailed, "it refuses the login")}
-	results := []activities.Swept{{}, {Took: 3 * time.Second}, {Took: time.Minute}, down, down, down, down, down, down, {}, {}}
+	down := activities.SweepResult{Failure: machine.Fail(machine.HypervisorLoginFailed, "it refuses the login")}
+	results := []activities.SweepResult{{}, {Took: 3 * time.Second}, {Took: time.Minute}, down, down, down, down, down, down, {}, {}}
 	want := []time.Duration{1, 10, 60, 1, 2, 4, 8, 15, 15, 1}
 
 	env := newLet(t).env
 	var pauses []time.Duration
 	last := env.Now()
-	env.RegisterActivityWithOptions(func(context.Context, activities.SweepLeasesInput) (activities.Swept, error) {
+	env.RegisterActivityWithOptions(func(context.Context, activities.SweepLeasesInput) (activities.SweepResult, error) {
 		pauses = append(pauses, env.Now().Sub(last).Round(time.Minute)/time.Minute)
 		last = env.Now()
 		return results[min(len(pauses), len(results))-1], nil

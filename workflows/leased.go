@@ -22,12 +22,12 @@ func (r *run) checkLease(ctx workflow.Context) error {
 	if r.request.TTL == "" || !inStateFolder(ctx) || r.predecessor.RunID != "" {
 		return nil
 	}
-	return r.call(ctx, "Check that a standing worker would see the lease end", nil, r.steps.CheckKeeper, LeaseQueue)
+	return r.call(ctx, "Check that a standing worker would see the lease end", nil, r.steps.CheckLeaseWorker, LeaseQueue)
 }
 
 // orderLease has the clone phase write the lease that was asked for. It is called
 // after approval, so that a denied request cannot start a lease on the VM.
-func (r *run) orderLease(ctx workflow.Context, survey activities.Survey) error {
+func (r *run) orderLease(ctx workflow.Context, survey activities.PreflightResult) error {
 	r.building = survey.HasWork()
 	// Preflight has refused any ttl that is not valid.
 	ttl, _ := machine.ParseTTL(r.request.TTL)

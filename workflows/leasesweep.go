@@ -41,7 +41,7 @@ func LeaseSweep(ctx workflow.Context, in LeaseSweepInput) error {
 	var steps *activities.Activities
 	var backOff time.Duration
 	for range sweepsPerRun {
-		var swept activities.Swept
+		var swept activities.SweepResult
 		listing := withLeaseOptions(ctx, "Look for leases in the markers", machine.Destroy)
 		if err := workflow.ExecuteActivity(listing, steps.SweepLeases, sweep).Get(ctx, &swept); err != nil {
 			swept.Failure = activities.FailureOf(err)

@@ -56,7 +56,7 @@ func (r *run) bringUp(ctx workflow.Context) (err error) {
 	}
 	steps := []step{
 		{machine.Install, "Put key, configuration and grains in Salt's root", r.steps.ConfigureMinion},
-		{machine.Install, "Make sure that no other key holds the minion id", r.steps.ClearWay},
+		{machine.Install, "Make sure that no other key holds the minion id", r.steps.RemoveStaleKeys},
 	}
 	if existing := r.job.Existing; existing != nil && existing.OwnVM != nil {
 		steps = append(steps, step{machine.Install, "Record the key in the VM's marker", r.steps.RecordEnrolledKey})

@@ -155,7 +155,7 @@ func (p *page) see(ctx workflow.Context, member Member, queue string) bool {
 		if !isHeld(err) {
 			return err == nil
 		}
-		var joined activities.Joined
+		var joined activities.ConflictResult
 		err = nil
 		if p.obstacle(ctx, member) == nil {
 			joined, err = meetHolder(ctx, p.Workflow, member.Request)
@@ -163,7 +163,7 @@ func (p *page) see(ctx workflow.Context, member Member, queue string) bool {
 		if err != nil && ctx.Err() == nil {
 			joined.Failure = activities.FailureOf(err)
 		}
-		if joined == (activities.Joined{}) {
+		if joined == (activities.ConflictResult{}) {
 			// The ID is free, but much may have happened while the fleet was paused.
 			joined.Failure = p.obstacle(ctx, member)
 			if joined.Failure == nil {

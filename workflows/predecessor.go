@@ -42,7 +42,7 @@ type InheritedApproval struct {
 	// AskedIn is the run whose history has the spec that the plan was made from.
 	AskedIn string `json:"asked_in"`
 	// Survey, which has no spec, is what preflight had found for the plan.
-	Survey activities.Survey `json:"survey"`
+	Survey activities.PreflightResult `json:"survey"`
 }
 
 // PredecessorIn returns the zero Predecessor for a run that no upgrade started.
@@ -116,7 +116,7 @@ func (r *run) leaseAbandoned(ctx workflow.Context) error {
 			return err
 		}
 	}
-	return r.orderLease(ctx, activities.Survey{Finding: activities.Unfinished})
+	return r.orderLease(ctx, activities.PreflightResult{Finding: activities.Unfinished})
 }
 
 // awaitRun sees a restarted run to its end in place of a child, which it was

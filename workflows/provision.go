@@ -27,7 +27,7 @@ func Provision(ctx workflow.Context, request machine.Request) (machine.Result, e
 	switch {
 	case err != nil:
 		return r.fail(ctx, err)
-	case survey.Finding == activities.Stranger:
+	case survey.Finding == activities.Unmanaged:
 		return r.succeed(ctx, machine.Unmanaged)
 	case survey.Finding == activities.Finished:
 		return r.revisit(ctx, survey)
@@ -39,19 +39,19 @@ func Provision(ctx workflow.Context, request machine.Request) (machine.Result, e
 	return r.finish(ctx, outcome)
 }
 
-func (r *run) preflight(ctx workflow.Context) (survey activities.Survey, err error) {
+func (r *run) preflight(ctx workflow.Context) (survey activities.PreflightResult, err error) {
 	if err := r.freeze(ctx, machine.ToBuild); err != nil {
 		return survey, err
 	}
 	return r.surveyApproved(ctx, r.survey)
 }
 
-func (r *run) survey(ctx workflow.Context) (survey activities.Survey, err error) {
+func (r *run) survey(ctx workflow.Context) (survey activities.PreflightResult, err error) {
 	if err := r.checkLease(ctx); err != nil {
 		return survey, err
 	}
 	for {
-		survey = activities.Survey{}
+		survey = activities.PreflightResult{}
 		if err := r.call(ctx, "Check the hypervisor, the installer and the master", &survey, r.steps.Preflight, r.job.Spec, r.request.ReplaceKey, r.request.TTL, r.request.Requester); err != nil {
 			return survey, err
 		}
@@ -65,7 +65,7 @@ func (r *run) survey(ctx workflow.Context) (survey activities.Survey, err error)
 	}
 }
 
-func (r *run) applyPreflight(ctx workflow.Context, survey activities.Survey) {
+func (r *run) applyPreflight(ctx workflow.Context, survey activities.PreflightResult) {
 	r.job = survey.Job
 	r.leasable = survey.Leasable
 	r.job.Token = r.token(ctx)
@@ -76,7 +76,7 @@ func (r *run) applyPreflight(ctx workflow.Context, survey activities.Survey) {
 
 // revisit checks on a finished machine. It keeps the marker up to date and runs any
 // start jobs that have not yet succeeded, and changes nothing else of the machine's.
-func (r *run) revisit(ctx workflow.Context, survey activities.Survey) (machine.Result, error) {
+func (r *run) revisit(ctx workflow.Context, survey activities.PreflightResult) (machine.Result, error) {
 	if survey.MarkerOutdated {
 		if err := r.do(ctx, "Record the map and the protection in the marker", r.steps.RecordFiles); err != nil {
 			return r.fail(ctx, err)
@@ -152,7 +152,7 @@ func (r *run) clone(ctx workflow.Context) error {
 func (r *run) firstBoot(ctx workflow.Context) error {
 	if r.job.Readdresses() {
 		var turn activities.Execution
-		if err := r.call(ctx, "Take a turn at the template's address", &turn, r.steps.TakeTurn, r.job); err != nil {
+		if err := r.call(ctx, "Take a turn at the template's address", &turn, r.steps.AcquireAddressLock, r.job); err != nil {
 			return err
 		}
 		defer endTurn(ctx, turn)

@@ -17,7 +17,7 @@ func Doctor(ctx workflow.Context, request machine.Request) (machine.Diagnosis, e
 		return diagnosis, err
 	}
 	if err = r.freeze(ctx, DoctorPurpose(request)); err == nil {
-		err = r.call(ctx, "Gather evidence", &diagnosis, r.steps.Examine, r.job.Spec, request.Host != "")
+		err = r.call(ctx, "Gather evidence", &diagnosis, r.steps.DiagnoseByName, r.job.Spec, request.Host != "")
 	}
 	if err != nil {
 		_, err = r.fail(ctx, err)
@@ -36,7 +36,7 @@ func DoctorPurpose(request machine.Request) machine.Purpose {
 
 // Validate judges requests together against a worker's configuration, and
 // returns the warnings. A client without the files runs it before any change.
-func Validate(ctx workflow.Context, in activities.FreezeInput) ([]string, error) {
+func Validate(ctx workflow.Context, in activities.ValidateInput) ([]string, error) {
 	r, err := newRun(ctx, machine.Request{})
 	if err != nil {
 		return nil, err

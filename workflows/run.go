@@ -66,15 +66,15 @@ func (r *run) freeze(ctx workflow.Context, purpose machine.Purpose) error {
 }
 
 func (r *run) resolveSpec(ctx workflow.Context, purpose machine.Purpose) error {
-	var frozen activities.Frozen
-	if err := r.callBriefly(ctx, "Read the configuration", &frozen, r.steps.Freeze, r.request, purpose); err != nil {
+	var frozen activities.ResolvedSpec
+	if err := r.callBriefly(ctx, "Read the configuration", &frozen, r.steps.ResolveSpec, r.request, purpose); err != nil {
 		return err
 	}
 	if referral := frozen.Spec; referral.IsReferral() {
 		// Only the provider's own workers have its settings, files and secrets.
 		r.job.Spec = referral
-		frozen = activities.Frozen{}
-		if err := r.call(ctx, "Read the configuration at the provider's site", &frozen, r.steps.Freeze, r.request, purpose); err != nil {
+		frozen = activities.ResolvedSpec{}
+		if err := r.call(ctx, "Read the configuration at the provider's site", &frozen, r.steps.ResolveSpec, r.request, purpose); err != nil {
 			return err
 		}
 	}

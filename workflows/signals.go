@@ -27,16 +27,16 @@ type RefusedSignal struct {
 // SignalInputs has the type of each signal's input. A signal that is not here is refused.
 func SignalInputs() map[string]reflect.Type {
 	return map[string]reflect.Type{
-		ApproveName:              reflect.TypeFor[machine.Decision](),
-		DenyName:                 reflect.TypeFor[machine.Decision](),
-		ExtendName:               reflect.TypeFor[machine.Extension](),
-		PageSignal:               reflect.TypeFor[[]Member](),
-		DropSignal:               reflect.TypeFor[[]string](),
-		handoverSignal:           reflect.TypeFor[handover](),
-		placeSignal:              reflect.TypeFor[bool](),
-		activities.GateSignal:    reflect.TypeFor[activities.GateRequest](),
-		activities.EndTurnSignal: reflect.TypeFor[struct{}](),
-		activities.RereadSignal:  reflect.TypeFor[struct{}](),
+		ApproveName:                         reflect.TypeFor[machine.Decision](),
+		DenyName:                            reflect.TypeFor[machine.Decision](),
+		ExtendName:                          reflect.TypeFor[machine.Extension](),
+		PageSignal:                          reflect.TypeFor[[]Member](),
+		DropSignal:                          reflect.TypeFor[[]string](),
+		handoverSignal:                      reflect.TypeFor[handover](),
+		placeSignal:                         reflect.TypeFor[bool](),
+		activities.CloneSlotSignal:          reflect.TypeFor[activities.CloneSlotRequest](),
+		activities.ReleaseAddressLockSignal: reflect.TypeFor[struct{}](),
+		activities.RereadSignal:             reflect.TypeFor[struct{}](),
 	}
 }
 

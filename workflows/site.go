@@ -22,7 +22,7 @@ func SiteRecord(workflow.Context) error { return nil }
 // VM, or are locks, and a command that ends may well leave one open.
 func DependsOnSite(workflowType string) bool {
 	return !slices.Contains([]string{
-		activities.GateWorkflow, activities.TurnWorkflow, SiteRecordName, LeaseSweepName, activities.EditLeaseWorkflow, AddClaimName, DropClaimName,
+		activities.CloneSemaphoreWorkflow, activities.AddressLockWorkflow, SiteRecordName, LeaseSweepName, activities.EditLeaseWorkflow, AddClaimName, DropClaimName,
 		SealingKeyName, DoctorName, ValidateName, PlanName, CatalogName, ListName, QueryName, RollCallName, CheckupName,
 	}, workflowType)
 }

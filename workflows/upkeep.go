@@ -114,7 +114,7 @@ func (r *run) sight(ctx workflow.Context, phase machine.Phase, find any, args ..
 	limits := r.job.Spec.Policy.Phases
 	limits[phase] = limits[machine.Destroy]
 	r.enter(ctx, phase)
-	var sighting activities.Sighting
+	var sighting activities.LookupResult
 	err := r.call(ctx, "Find the VM and see whose it is", &sighting, find, append([]any{r.job.Spec}, args...)...)
 	r.job.Owner = sighting.Owner
 	r.see(sighting.VM)
@@ -128,8 +128,8 @@ func (r *run) freezeGone(ctx workflow.Context) error {
 		return r.freeze(ctx, machine.ToFind)
 	}
 	r.enter(ctx, machine.Preflight)
-	var frozen activities.Frozen
-	if err := r.call(ctx, "Read the configuration", &frozen, r.steps.FreezeName, r.request.Name); err != nil {
+	var frozen activities.ResolvedSpec
+	if err := r.call(ctx, "Read the configuration", &frozen, r.steps.ResolveKeyOnlySpec, r.request.Name); err != nil {
 		return err
 	}
 	r.job.Spec = frozen.Spec

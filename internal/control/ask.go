@@ -29,7 +29,7 @@ const (
 func (c *Controller) Validate(ctx context.Context, requests []machine.Request, purpose machine.Purpose) (warnings []string, err error) {
 	for _, part := range parts(requests) {
 		var more []string
-		if err := c.ask(ctx, workflows.ValidateName, &more, activities.FreezeInput{Requests: part, Purpose: purpose}); err != nil {
+		if err := c.ask(ctx, workflows.ValidateName, &more, activities.ValidateInput{Requests: part, Purpose: purpose}); err != nil {
 			return nil, err
 		}
 		warnings = append(warnings, slices.DeleteFunc(more, func(warning string) bool { return slices.Contains(warnings, warning) })...)
@@ -59,7 +59,7 @@ func (c *Controller) RequireWorker(ctx context.Context) error {
 	if c.Waiting != nil {
 		defer time.AfterFunc(workerNotice, func() { c.Waiting(fmt.Sprintf("a worker on the task queue %q", workflows.TaskQueue)) }).Stop()
 	}
-	return c.execute(ctx, workflows.ValidateName, workerTimeout, nil, activities.FreezeInput{Purpose: machine.ToFind})
+	return c.execute(ctx, workflows.ValidateName, workerTimeout, nil, activities.ValidateInput{Purpose: machine.ToFind})
 }
 
 // execute gives the workflow a timeout, since nobody will resume it.

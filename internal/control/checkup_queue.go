@@ -106,7 +106,7 @@ func (r *checkup) call(ctx context.Context, queue string) *station {
 	rollCall := r.put(ctx, workflows.ExaminerQueue(queue), workflows.RollCallName, &roster)
 	return &station{
 		queue: queue,
-		work:  r.put(ctx, queue, workflows.ValidateName, nil, activities.FreezeInput{Purpose: machine.ToFind}),
+		work:  r.put(ctx, queue, workflows.ValidateName, nil, activities.ValidateInput{Purpose: machine.ToFind}),
 		roster: sync.OnceValues(func() (machine.Roster, error) {
 			if err := r.await(ctx, rollCall, r.lastCall()); err != nil {
 				return machine.Roster{}, err

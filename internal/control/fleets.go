@@ -132,7 +132,7 @@ func (c *Controller) TakeOver(ctx context.Context, claim Claim) error {
 		return named[workflows.Key(s.request.Name)] || claim.WholeMap != "" && s.request.MapPath == claim.WholeMap
 	}
 	for _, fleet := range fleets {
-		attended, err := activities.Attended(ctx, c.Temporal, fleet.queue, c.Dead)
+		attended, err := activities.HasWorker(ctx, c.Temporal, fleet.queue, c.Dead)
 		if err != nil {
 			return err
 		}
@@ -203,7 +203,7 @@ func (c *Controller) Tidy(ctx context.Context) error {
 		return err
 	}
 	for _, fleet := range fleets {
-		if attended, err := activities.Attended(ctx, c.Temporal, fleet.queue, c.Dead); err != nil || attended || !c.isSpent(ctx, fleet) {
+		if attended, err := activities.HasWorker(ctx, c.Temporal, fleet.queue, c.Dead); err != nil || attended || !c.isSpent(ctx, fleet) {
 			continue
 		}
 		for _, page := range append([]string{fleet.ID}, fleet.roster.pages...) {

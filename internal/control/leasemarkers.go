@@ -120,7 +120,7 @@ func (c *Controller) hasWorker(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, markerWorkerTimeout)
 	defer cancel()
 	// Temporal remembers a worker for minutes, so only its "no" can be trusted.
-	if attended, err := activities.Attended(ctx, c.Temporal, workflows.TaskQueue, nil); err == nil && !attended {
+	if attended, err := activities.HasWorker(ctx, c.Temporal, workflows.TaskQueue, nil); err == nil && !attended {
 		return false
 	}
 	return c.RequireWorker(ctx) == nil

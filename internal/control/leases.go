@@ -67,7 +67,7 @@ func (c *Controller) RequireKeeper(ctx context.Context) error {
 	if c.Local == nil {
 		return nil
 	}
-	return activities.RequireKeeper(ctx, c.Temporal, workflows.LeaseQueue, c.Dead)
+	return activities.RequireLeaseWorker(ctx, c.Temporal, workflows.LeaseQueue, c.Dead)
 }
 
 // LeasesPaused reports whether this is a state folder on which no `starter serve` runs.
@@ -75,7 +75,7 @@ func (c *Controller) LeasesPaused(ctx context.Context) bool {
 	if c.Local == nil {
 		return false
 	}
-	attended, err := activities.Attended(ctx, c.Temporal, workflows.LeaseQueue, c.Dead)
+	attended, err := activities.HasWorker(ctx, c.Temporal, workflows.LeaseQueue, c.Dead)
 	return err == nil && !attended
 }
 

@@ -174,7 +174,7 @@ func (c *Controller) Request(ctx context.Context, run Run) (machine.Request, err
 
 // Attended reports whether a worker is asking for the run's work.
 func (c *Controller) Attended(ctx context.Context, run Run) (bool, error) {
-	return activities.Attended(ctx, c.Temporal, run.queue, c.Dead)
+	return activities.HasWorker(ctx, c.Temporal, run.queue, c.Dead)
 }
 
 func decodeFirst(payloads *commonpb.Payloads, value any) error {

@@ -23,12 +23,12 @@ const (
 // queues that providers have of their own.
 func Machines(siteQueues ...string) Scope {
 	kinds := map[string]Kind{
-		activities.LeaseWorkflow: {Restart: restartLease, Order: leaseOrder, HasOlderInput: isFirstFormatLease},
-		workflows.FleetName:      {Restart: restartFleet, Order: runOrder},
-		activities.TurnWorkflow:  {Restart: restartTurn, Order: turnOrder},
+		activities.LeaseWorkflow:       {Restart: restartLease, Order: leaseOrder, HasOlderInput: isFirstFormatLease},
+		workflows.FleetName:            {Restart: restartFleet, Order: runOrder},
+		activities.AddressLockWorkflow: {Restart: restartTurn, Order: turnOrder},
 		// A fleet starts its own pages, and a run that wants a gate starts that.
-		workflows.FleetPageName: {Order: runOrder},
-		activities.GateWorkflow: {Order: runOrder},
+		workflows.FleetPageName:           {Order: runOrder},
+		activities.CloneSemaphoreWorkflow: {Order: runOrder},
 		// Each standing worker starts one.
 		workflows.LeaseSweepName: {Order: runOrder},
 	}
@@ -52,7 +52,7 @@ func inStateFolder(queue string) bool { return strings.HasPrefix(queue, workflow
 // restartTurn keeps the template's address for the clone that may be on it.
 func restartTurn(ctx context.Context, old OldRun) (Restart, error) {
 	var holder activities.Execution
-	if !old.Memo(activities.HolderKey, &holder) || len(old.UnseenSignals(activities.EndTurnSignal)) > 0 {
+	if !old.Memo(activities.HolderKey, &holder) || len(old.UnseenSignals(activities.ReleaseAddressLockSignal)) > 0 {
 		return Restart{Skip: true}, nil
 	}
 	now, err := followUp(ctx, old.Temporal, holder)

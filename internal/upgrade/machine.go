@@ -156,7 +156,7 @@ func noteApproval(p *workflows.Predecessor, old OldRun, status machine.Status) {
 	p.Approval = nil
 	for _, step := range old.Steps() {
 		var survey struct {
-			activities.Survey
+			activities.PreflightResult
 			Job *storedJob `json:"job"`
 			// Tenure is where format 1 had what is known of leases.
 			Tenure struct {
@@ -167,13 +167,13 @@ func noteApproval(p *workflows.Predecessor, old OldRun, status machine.Status) {
 		if !Decode(step.Result, &survey) || survey.Job == nil || survey.Finding == activities.Cloning {
 			continue
 		}
-		survey.Survey.Job = survey.Job.Job
+		survey.PreflightResult.Job = survey.Job.Job
 		survey.KnownIDs = nil
 		survey.Leasable = survey.Leasable || survey.Tenure.Leasable
-		if marker := survey.Survey.Job.VM.Marker; marker != nil {
+		if marker := survey.PreflightResult.Job.VM.Marker; marker != nil {
 			marker.Lease = cmp.Or(marker.Lease, survey.Tenure.Lease)
 		}
-		p.Approval = &workflows.InheritedApproval{Approval: *approval, AskedIn: executionOf(old.Info).RunID, Survey: survey.Survey}
+		p.Approval = &workflows.InheritedApproval{Approval: *approval, AskedIn: executionOf(old.Info).RunID, Survey: survey.PreflightResult}
 		return
 	}
 }

@@ -56,10 +56,10 @@ func olderProvision(ctx workflow.Context, request machine.Request) error {
 
 func olderWorkflows() map[string]any {
 	return map[string]any{
-		workflows.FleetName:     olderFleet,
-		workflows.ProvisionName: olderProvision,
-		activities.TurnWorkflow: waitForever,
-		activities.GateWorkflow: waitForever,
+		workflows.FleetName:               olderFleet,
+		workflows.ProvisionName:           olderProvision,
+		activities.AddressLockWorkflow:    waitForever,
+		activities.CloneSemaphoreWorkflow: waitForever,
 	}
 }
 
@@ -78,8 +78,8 @@ func (s *site) leaveRunsOpen() map[string]string {
 	old["machine/cancelled"] = s.begin(onSharedQueue("machine/cancelled"), workflows.ProvisionName, member("cancelled").Request)
 	turn := onSharedQueue(turnID)
 	turn.Memo = map[string]any{activities.HolderKey: activities.Execution{WorkflowID: "machine/working", RunID: old["machine/working"]}}
-	old[turnID] = s.begin(turn, activities.TurnWorkflow)
-	s.begin(onSharedQueue(gateID), activities.GateWorkflow)
+	old[turnID] = s.begin(turn, activities.AddressLockWorkflow)
+	s.begin(onSharedQueue(gateID), activities.CloneSemaphoreWorkflow)
 	stop()
 
 	must(s.t, s.temporal.SignalWorkflow(ctx, fleetID, "", workflows.PageSignal, []workflows.Member{member("dropped")}))
@@ -243,9 +243,9 @@ func newerGate(ctx workflow.Context) error {
 
 func TestRunsOfAnotherFormatAreRefused(t *testing.T) {
 	s := newSite(t)
-	stop := s.work(workflows.TaskQueue, worker.Options{}, map[string]any{activities.GateWorkflow: newerGate, activities.TurnWorkflow: waitForever})
-	s.begin(onSharedQueue(gateID), activities.GateWorkflow)
-	older := s.begin(onSharedQueue(turnID), activities.TurnWorkflow)
+	stop := s.work(workflows.TaskQueue, worker.Options{}, map[string]any{activities.CloneSemaphoreWorkflow: newerGate, activities.AddressLockWorkflow: waitForever})
+	s.begin(onSharedQueue(gateID), activities.CloneSemaphoreWorkflow)
+	older := s.begin(onSharedQueue(turnID), activities.AddressLockWorkflow)
 	stop()
 	if _, err := s.migrate(s.temporal); !errors.Is(err, upgrade.ErrNewerFormat) || !s.isOpen(turnID, older) {
 		t.Errorf("got %v, and the older run is %s", err, s.latest(turnID).GetStatus())

@@ -123,7 +123,7 @@ func TestAFailedRunShowsItsCodeAndPhaseButNoText(t *testing.T) {
 }
 
 func TestAGateIsInNoTrace(t *testing.T) {
-	sink, _ := observed(t, activities.GateWorkflow, oneStep, func(context.Context) error { return nil })
+	sink, _ := observed(t, activities.CloneSemaphoreWorkflow, oneStep, func(context.Context) error { return nil })
 	equal(t, "spans beside the last", 1, len(sink.Spans()))
 }
 

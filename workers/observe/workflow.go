@@ -13,7 +13,7 @@ import (
 
 // isShared is true of the locks, which serve many runs and belong to no trace.
 func isShared(name string) bool {
-	return name == activities.GateWorkflow || name == activities.TurnWorkflow
+	return name == activities.CloneSemaphoreWorkflow || name == activities.AddressLockWorkflow
 }
 
 func (o *observer) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
