@@ -9,7 +9,7 @@ import (
 
 // Site is what examines a worker's surroundings.
 type Site interface {
-	Roster() machine.Roster
+	Roster() machine.WorkerInfo
 	Examine(ctx context.Context, limit time.Duration, queues ...string) []machine.Check
 }
 
@@ -22,7 +22,9 @@ type Checkups struct {
 }
 
 // ReadRoster names the worker's host and the providers' own task queues.
-func (c *Checkups) ReadRoster(context.Context) (machine.Roster, error) { return c.Site.Roster(), nil }
+func (c *Checkups) ReadRoster(context.Context) (machine.WorkerInfo, error) {
+	return c.Site.Roster(), nil
+}
 
 // ExamineSite checks all that the queue's work needs, within limit.
 func (c *Checkups) ExamineSite(ctx context.Context, limit time.Duration) ([]machine.Check, error) {

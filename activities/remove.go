@@ -172,7 +172,7 @@ func (s *step) protectingSpec(vm machine.VM, spec machine.Spec) machine.Spec {
 // beingRemoved is the failure of other work on a VM whose removal has begun.
 func beingRemoved(vm machine.VM) *machine.Failure {
 	marker := vm.Marker
-	return machine.Fail(machine.BeingRemoved, "the removal of %s (VM %s) was begun at %s by %s", marker.Name, vm.ID, machine.Stamp(marker.Removal.At), marker.Removal.By).
+	return machine.Fail(machine.BeingRemoved, "the removal of %s (VM %s) was begun at %s by %s", marker.Name, vm.ID, machine.FormatTime(marker.Removal.At), marker.Removal.By).
 		WithRemedy("%s", RemovalRemedy(marker.Name, marker.Profile))
 }
 

@@ -148,7 +148,7 @@ func TestEveryCommandSeesALeaseThatBeganElsewhere(t *testing.T) {
 			s.startKeeper()
 		}
 
-		end := "destroyed at " + machine.Stamp(began.Ends)
+		end := "destroyed at " + machine.FormatTime(began.Ends)
 		equal(t, "the lease in status", *began, s.termsOf("web").Lease)
 		equal(t, "status", []runStatus{{"web", "ready", "verify-ping"}}, s.status())
 		if _, err := os.Stat(s.stateDir); err == nil {
@@ -280,9 +280,9 @@ func TestALeaseFromChatGivesNoMoreThanDestroyWould(t *testing.T) {
 		chat.announces(slacksim.Requester, "up "+dhcp+" theirs --ttl 1h", "leased until")
 		s.apart().start("extend", "theirs", "1d").exits(0)
 		ends := s.listedLeases()["theirs"].Ends
-		chat.whispers(chat.send("dev", "status theirs"), machine.Stamp(ends))
-		chat.whispers(chat.send("dev", "list"), machine.Stamp(ends))
-		chat.announces("dev", "extend theirs 1h", machine.Stamp(ends.Add(time.Hour)))
+		chat.whispers(chat.send("dev", "status theirs"), machine.FormatTime(ends))
+		chat.whispers(chat.send("dev", "list"), machine.FormatTime(ends))
+		chat.announces("dev", "extend theirs 1h", machine.FormatTime(ends.Add(time.Hour)))
 		s.hasVMs(2)
 	})
 }

@@ -33,15 +33,15 @@ type Person struct {
 	Origin Origin `json:"origin,omitempty"`
 }
 
-// Placed returns p with an origin, which an input typed by hand may lack.
-func (p Person) Placed() Person {
+// WithDefaultOrigin returns p with an origin, which an input typed by hand may lack.
+func (p Person) WithDefaultOrigin() Person {
 	p.Origin = cmp.Or(p.Origin, TemporalOrigin)
 	return p
 }
 
 // String names p on one line, and says so if nobody vouches for the name.
 func (p Person) String() string {
-	p = p.Placed()
+	p = p.WithDefaultOrigin()
 	if p.Origin == LeaseOrigin {
 		return "its lease"
 	}
@@ -106,9 +106,9 @@ type Decision struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Judge says why decision cannot bring the run's approval to the state verdict, at
+// CheckDecision says why decision cannot bring the run's approval to the state verdict, at
 // the time now. It has nothing against one that repeats what was decided before.
-func (s Status) Judge(verdict ApprovalState, decision Decision, now time.Time) *Failure {
+func (s Status) CheckDecision(verdict ApprovalState, decision Decision, now time.Time) *Failure {
 	a := s.Approval
 	by := decision.By
 	if failure := by.Check(); failure != nil {
@@ -153,9 +153,9 @@ func (a Approval) Refusal(name string) *Failure {
 }
 
 func (a Approval) expiry(name string) *Failure {
-	return Fail(Expired, "the request for %s expired at %s, as nobody had approved it", name, Stamp(a.Expires)).
+	return Fail(Expired, "the request for %s expired at %s, as nobody had approved it", name, FormatTime(a.Expires)).
 		WithRemedy("Nothing was changed. Ask again. To allow longer, raise the profile's approval_timeout.")
 }
 
-// Stamp writes a time for readers in any time zone.
-func Stamp(t time.Time) string { return t.UTC().Format(time.DateTime + " MST") }
+// FormatTime writes a time for readers in any time zone.
+func FormatTime(t time.Time) string { return t.UTC().Format(time.DateTime + " MST") }

@@ -66,15 +66,15 @@ func Unchecked(format string, args ...any) Check {
 	return Check{OK: true, NotChecked: true, Detail: "not checked: " + fmt.Sprintf(format, args...)}
 }
 
-// Symptom is a check that the failure of the one called cause made pointless.
-func Symptom(cause string) Check {
+// SkippedBecauseOf is a check that the failure of the one called cause made pointless.
+func SkippedBecauseOf(cause string) Check {
 	check := Unchecked("%q failed", cause)
 	check.Cause = cause
 	return check
 }
 
-// Found is a check that failed with f.
-func (f Fault) Found(seen, remedy string) Check {
+// Failed is a check that failed with f.
+func (f Fault) Failed(seen, remedy string) Check {
 	if remedy != "" {
 		seen += "\n" + remedy
 	}
@@ -87,8 +87,8 @@ func (c Check) Named(name string) Check {
 	return c
 }
 
-// Roster is what a worker says of itself and of its configuration.
-type Roster struct {
+// WorkerInfo is what a worker says of itself and of its configuration.
+type WorkerInfo struct {
 	Host string `json:"host"`
 	// Queues are the providers' own task queues.
 	Queues []string `json:"queues,omitempty"`

@@ -75,9 +75,9 @@ func LeaseOn(provider string, vm VM, now time.Time) *Lease {
 // When completes the phrase "the VM is destroyed".
 func (l Lease) When() string {
 	if l.AfterBuild == "" {
-		return "at " + Stamp(l.Ends)
+		return "at " + FormatTime(l.Ends)
 	}
-	return fmt.Sprintf("at %s, or %s after the build if that goes on", Stamp(l.Ends), l.AfterBuild)
+	return fmt.Sprintf("at %s, or %s after the build if that goes on", FormatTime(l.Ends), l.AfterBuild)
 }
 
 // Ended returns the lease as it is once it has come to outcome.

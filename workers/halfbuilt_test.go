@@ -40,7 +40,7 @@ func TestWhoeverGoesOnWithALeasedVMIsToldOfItsEnd(t *testing.T) {
 	d := newDesk(t, lab.Options{Faults: []lab.Fault{lab.CustomizationFails}})
 	d.write("guarded: {extends: vcenter-windows, require_approval: True}")
 	d.halfBuild("8h")
-	end := "destroyed at " + machine.Stamp(d.leases[0].Lease.Ends)
+	end := "destroyed at " + machine.FormatTime(d.leases[0].Lease.Ends)
 	d.finds(end, d.halfBuild("").Warnings...)
 
 	request := machine.Request{Profile: "guarded", TTL: "1h"}

@@ -38,7 +38,7 @@ func NewPool(factory *Factory, reclaim func(ctx context.Context, workflowID stri
 
 // Advance works on the run that is on queue until stop is called.
 func (p *Pool) Advance(workflowID, queue string) (stop func(), err error) {
-	release, err := p.Staff(queue)
+	release, err := p.Acquire(queue)
 	if err != nil {
 		return nil, err
 	}
@@ -62,8 +62,8 @@ func (p *Pool) Advance(workflowID, queue string) (stop func(), err error) {
 	}, nil
 }
 
-// Staff keeps a worker on queue, for whichever run comes, until release is called.
-func (p *Pool) Staff(queue string) (release func(), err error) {
+// Acquire keeps a worker on queue, for whichever run comes, until release is called.
+func (p *Pool) Acquire(queue string) (release func(), err error) {
 	p.mu.Lock()
 	held := p.workers[queue]
 	if held == nil {

@@ -18,22 +18,22 @@ import (
 // checkedAtOnce bounds the secrets that are being looked up together.
 const checkedAtOnce = 16
 
-// Lack is one thing that keeps a worker from being ready.
-type Lack struct {
+// Problem is one thing that keeps a worker from being ready.
+type Problem struct {
 	// Text says what it is, and what to do.
 	Text string
-	// Passing is set for an outage, which the steps under way wait out themselves.
-	Passing bool
+	// Temporary is set for an outage, which the steps under way wait out themselves.
+	Temporary bool
 }
 
 // Check says what the factory's workers lack: injected files, a configuration that
 // can be read, and each secret of their queues' providers. It needs no Temporal,
 // and logs in to nothing but Vault.
-func (f *Factory) Check(ctx context.Context) (lacks []Lack) {
+func (f *Factory) Check(ctx context.Context) (lacks []Problem) {
 	files := f.files
 	if dir := files.options.InjectedDir; dir != "" && !secrets.HasFiles(dir) {
 		// The secrets that are missing for this cause are left out.
-		return []Lack{{Text: fmt.Sprintf("%s has no files. %s", dir, secrets.InjectorHint)}}
+		return []Problem{{Text: fmt.Sprintf("%s has no files. %s", dir, secrets.InjectorHint)}}
 	}
 	config, err := files.Load()
 	if err == nil {
@@ -41,24 +41,24 @@ func (f *Factory) Check(ctx context.Context) (lacks []Lack) {
 	}
 	if err != nil {
 		for line := range strings.Lines(err.Error()) {
-			lacks = append(lacks, Lack{Text: "the configuration is broken: " + strings.TrimSpace(line)})
+			lacks = append(lacks, Problem{Text: "the configuration is broken: " + strings.TrimSpace(line)})
 		}
 		return lacks
 	}
 	return append(idleQueues(config, files.options.queues()), files.missingSecrets(ctx, config)...)
 }
 
-func idleQueues(config *cloudconfig.Config, queues []string) (lacks []Lack) {
+func idleQueues(config *cloudconfig.Config, queues []string) (lacks []Problem) {
 	known := append(config.TaskQueues(), machine.SharedQueue)
 	for _, queue := range queues {
 		if !slices.Contains(known, queue) {
-			lacks = append(lacks, Lack{Text: fmt.Sprintf("muster.task_queues gives no provider the task queue %q%s", queue, suggest.Hint(queue, known))})
+			lacks = append(lacks, Problem{Text: fmt.Sprintf("muster.task_queues gives no provider the task queue %q%s", queue, suggest.Hint(queue, known))})
 		}
 	}
 	return lacks
 }
 
-func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.Config) (lacks []Lack) {
+func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.Config) (lacks []Problem) {
 	refs := config.SecretRefsOn(f.serves)
 	errs := make([]error, len(refs))
 	var group errgroup.Group
@@ -73,7 +73,7 @@ func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.C
 
 	// Where Vault or its login is the cause, all that it holds is missing alike.
 	type cause struct {
-		Lack
+		Problem
 		remedy string
 	}
 	var causes []cause
@@ -82,9 +82,9 @@ func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.C
 		if err == nil {
 			continue
 		}
-		found := cause{Lack: Lack{Text: err.Error(), Passing: true}}
+		found := cause{Problem: Problem{Text: err.Error(), Temporary: true}}
 		if failure, final := errors.AsType[*machine.Failure](err); final {
-			found = cause{Lack{Text: failure.Message}, failure.Remedy}
+			found = cause{Problem{Text: failure.Message}, failure.Remedy}
 		} else if outage, ok := errors.AsType[*machine.Outage](err); ok {
 			found.remedy = outage.Expiry.Remedy
 		}
@@ -99,7 +99,7 @@ func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.C
 		if more := len(wanted[found]) - 1; more > 0 {
 			names += fmt.Sprintf(" and %d more", more)
 		}
-		lacks = append(lacks, Lack{strings.TrimSpace(fmt.Sprintf("%s cannot be resolved: %s. %s", names, found.Text, found.remedy)), found.Passing})
+		lacks = append(lacks, Problem{strings.TrimSpace(fmt.Sprintf("%s cannot be resolved: %s. %s", names, found.Text, found.remedy)), found.Temporary})
 	}
 	return lacks
 }

@@ -96,12 +96,12 @@ func (f *Factory) SiteClaim() *SiteClaim {
 	return &SiteClaim{factory: f, held: map[string]siteIdentity{}}
 }
 
-// Review claims each queue, or says why the worker must take no work. The factory
+// Renew claims each queue, or says why the worker must take no work. The factory
 // must be connected, and its examiners running.
-func (c *SiteClaim) Review(ctx context.Context) []Lack {
+func (c *SiteClaim) Renew(ctx context.Context) []Problem {
 	ours, err := c.factory.files.siteIdentity()
 	if err != nil {
-		return []Lack{{Text: err.Error(), Passing: true}}
+		return []Problem{{Text: err.Error(), Temporary: true}}
 	}
 	if ours.equals(siteIdentity{}) {
 		return nil // with no usable provider, it can act on no machine
@@ -111,11 +111,11 @@ func (c *SiteClaim) Review(ctx context.Context) []Lack {
 	for _, queue := range c.factory.files.options.queues() {
 		refusal, err := c.claim(ctx, queue, ours)
 		if err != nil {
-			return []Lack{{Text: fmt.Sprintf("asking Temporal which site has the task queue %q: %v", queue, err), Passing: true}}
+			return []Problem{{Text: fmt.Sprintf("asking Temporal which site has the task queue %q: %v", queue, err), Temporary: true}}
 		}
 		if refusal != "" {
 			delete(c.held, queue)
-			return []Lack{{Text: refusal}}
+			return []Problem{{Text: refusal}}
 		}
 		c.held[queue] = ours
 	}

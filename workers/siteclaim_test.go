@@ -66,8 +66,8 @@ func TestATaskQueuePassesToAnotherSiteOnlyOnceItIsUnused(t *testing.T) {
 	}
 	reviews := func(claim *SiteClaim, want string) {
 		t.Helper()
-		lacks := claim.Review(t.Context())
-		if (want == "") != (len(lacks) == 0) || want != "" && (lacks[0].Passing || !strings.Contains(lacks[0].Text, want)) {
+		lacks := claim.Renew(t.Context())
+		if (want == "") != (len(lacks) == 0) || want != "" && (lacks[0].Temporary || !strings.Contains(lacks[0].Text, want)) {
 			t.Fatalf("got %+v, want %q", lacks, want)
 		}
 	}

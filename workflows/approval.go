@@ -154,7 +154,7 @@ func (r *run) askForApproval(ctx workflow.Context) error {
 // awaitApproval returns nil only once somebody has approved the plan.
 func (r *run) awaitApproval(ctx workflow.Context) error {
 	approval := r.status.Approval
-	r.status.WaitingFor = fmt.Sprintf("approval, until %s: `starter approve %s` or `starter deny %[2]s`", machine.Stamp(approval.Expires), r.request.Name)
+	r.status.WaitingFor = fmt.Sprintf("approval, until %s: `starter approve %s` or `starter deny %[2]s`", machine.FormatTime(approval.Expires), r.request.Name)
 	r.enter(ctx, machine.AwaitApproval)
 	r.showApproval(ctx, "")
 
@@ -205,7 +205,7 @@ func (r *run) takeDecision(ctx workflow.Context, name string, verdict machine.Ap
 	return listen(ctx, message[machine.Decision, machine.Approval]{
 		name: name, description: description,
 		check: func(ctx workflow.Context, decision machine.Decision) *machine.Failure {
-			return r.status.Judge(verdict, decision, workflow.Now(ctx))
+			return r.status.CheckDecision(verdict, decision, workflow.Now(ctx))
 		},
 		apply: func(ctx workflow.Context, decision machine.Decision) (machine.Approval, error) {
 			a := r.status.Approval
@@ -213,7 +213,7 @@ func (r *run) takeDecision(ctx workflow.Context, name string, verdict machine.Ap
 				a.State = verdict
 				a.At = workflow.Now(ctx)
 				a.Reason = decision.Reason
-				a.By = decision.By.Placed()
+				a.By = decision.By.WithDefaultOrigin()
 				a.Verified = decision.By.Origin.IsChat()
 			}
 			if r.status.Phase() != machine.AwaitApproval {
@@ -235,5 +235,5 @@ func (r *run) showApproval(ctx workflow.Context, remark string) {
 	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s**: waiting for approval of this plan, until %s\n\n%s\n\n"+
 		"To decide, send this workflow the update or signal `%s` or `%s`. The input may be empty, or "+
 		"`{\"by\": {\"id\": \"your name\"}, \"reason\": \"...\", \"digest\": \"%s\"}`. Or run `starter approve %s`.\n\n%s",
-		machine.AwaitApproval, machine.Stamp(a.Expires), verbatim(a.Plan...), ApproveName, DenyName, a.Digest, r.request.Name, remark))
+		machine.AwaitApproval, machine.FormatTime(a.Expires), verbatim(a.Plan...), ApproveName, DenyName, a.Digest, r.request.Name, remark))
 }

@@ -24,7 +24,7 @@ const LongestCheckup = 15 * time.Second
 func ExaminerQueue(queue string) string { return queue + ".doctor" }
 
 // RollCall shows that a worker is up, and returns what it says of itself.
-func RollCall(ctx workflow.Context) (roster machine.Roster, err error) {
+func RollCall(ctx workflow.Context) (roster machine.WorkerInfo, err error) {
 	var checkups *activities.Checkups
 	err = workflow.ExecuteLocalActivity(onceHere(ctx, "Read the configuration"), checkups.ReadRoster).Get(ctx, &roster)
 	return roster, err

@@ -46,7 +46,7 @@ func LeaseSweep(ctx workflow.Context, in LeaseSweepInput) error {
 		if err := workflow.ExecuteActivity(listing, steps.SweepLeases, sweep).Get(ctx, &swept); err != nil {
 			swept.Failure = activities.FailureOf(err)
 		}
-		details := fmt.Sprintf("The markers had %d leases at %s.", swept.Leases, machine.Stamp(workflow.Now(ctx)))
+		details := fmt.Sprintf("The markers had %d leases at %s.", swept.Leases, machine.FormatTime(workflow.Now(ctx)))
 		if swept.Failure == nil {
 			backOff = 0
 		} else {

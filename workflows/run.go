@@ -45,7 +45,7 @@ type run struct {
 }
 
 func newRun(ctx workflow.Context, request machine.Request) (*run, error) {
-	r := &run{request: request, status: machine.Status{Name: request.Name, Profile: request.Profile, Requester: request.Requester.Placed()}}
+	r := &run{request: request, status: machine.Status{Name: request.Name, Profile: request.Profile, Requester: request.Requester.WithDefaultOrigin()}}
 	r.job.Spec.Policy = machine.DefaultPolicy()
 	r.predecessor = predecessorOf(ctx)
 	if err := r.inheritApproval(ctx); err != nil {

@@ -145,7 +145,7 @@ func decideOn(ctx context.Context, run control.Run, flags decisionFlags, send se
 	decision := flags.Decision
 	decision.By = administrator()
 	if run.Approval == nil {
-		outcome.Failure = run.Judge(flags.verdict, decision, time.Now())
+		outcome.Failure = run.CheckDecision(flags.verdict, decision, time.Now())
 		return outcome, nil
 	}
 	decision.Digest = cmp.Or(decision.Digest, run.Approval.Digest)

@@ -124,8 +124,8 @@ func (a *app) checkEmbedded(ctx context.Context) []machine.Check {
 	defer cancel()
 	unusable := func(fault machine.Fault, err error) []machine.Check {
 		return []machine.Check{
-			fault.Found("the embedded Temporal cannot be used: "+err.Error(), "Put that right, or name another folder with --state-dir.").Named(control.TemporalCheck),
-			machine.Symptom(control.TemporalCheck).Named(control.AttributesCheck),
+			fault.Failed("the embedded Temporal cannot be used: "+err.Error(), "Put that right, or name another folder with --state-dir.").Named(control.TemporalCheck),
+			machine.SkippedBecauseOf(control.TemporalCheck).Named(control.AttributesCheck),
 		}
 	}
 	usable := func(temporal, attributes machine.Check) []machine.Check {

@@ -26,7 +26,7 @@ type supervisor struct {
 	upgrader     upgrader
 
 	// shift is nil while no work is taken.
-	shift *workers.Shift
+	shift *workers.Group
 	// stopSweep is set while shift is.
 	stopSweep func()
 }
@@ -40,7 +40,7 @@ func (s *supervisor) run(ctx context.Context) {
 		}
 		var broken <-chan error
 		if s.shift != nil {
-			broken = s.shift.Broken()
+			broken = s.shift.Fatal()
 		}
 		select {
 		case <-ctx.Done():
@@ -63,10 +63,10 @@ func (s *supervisor) review(ctx context.Context) bool {
 	go func() { answer <- s.temporal.check(ctx) }()
 	lacks := s.factory.Check(ctx)
 	if err := <-answer; err != nil {
-		lacks = append(lacks, workers.Lack{Text: err.Error(), Passing: true})
+		lacks = append(lacks, workers.Problem{Text: err.Error(), Temporary: true})
 	}
 	if len(lacks) == 0 {
-		lacks = s.site.Review(ctx)
+		lacks = s.site.Renew(ctx)
 	}
 	var olderWorker string
 	if len(lacks) == 0 {
@@ -82,8 +82,8 @@ func (s *supervisor) review(ctx context.Context) bool {
 	}
 	if len(lacks) == 0 && s.shift == nil {
 		var err error
-		if s.shift, err = s.factory.StartShift(s.drainTimeout); err != nil {
-			lacks = append(lacks, workers.Lack{Text: err.Error()})
+		if s.shift, err = s.factory.StartGroup(s.drainTimeout); err != nil {
+			lacks = append(lacks, workers.Problem{Text: err.Error()})
 		} else {
 			s.stopSweep = control.StartLeaseSweep(s.temporal.client, workflows.TaskQueue)
 		}
@@ -93,7 +93,7 @@ func (s *supervisor) review(ctx context.Context) bool {
 		reasons = append(reasons, lack.Text)
 	}
 	s.health.report(reasons...)
-	if slices.ContainsFunc(lacks, func(lack workers.Lack) bool { return !lack.Passing }) {
+	if slices.ContainsFunc(lacks, func(lack workers.Problem) bool { return !lack.Temporary }) {
 		s.endShift()
 	}
 	return len(lacks) == 0

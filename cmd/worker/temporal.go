@@ -48,7 +48,7 @@ func (l *link) check(ctx context.Context) (err error) {
 		return fmt.Errorf("asking Temporal at %s about the namespace %s (TEMPORAL_NAMESPACE): %w", control.RemoteAddress(), l.namespace, err)
 	}
 	for _, queue := range l.queues[len(l.examiners):] {
-		examiner := l.factory.Examiner(queue)
+		examiner := l.factory.DoctorWorker(queue)
 		if err := examiner.Start(); err != nil {
 			return fmt.Errorf("starting to answer `starter doctor`: %w", err)
 		}

@@ -17,13 +17,13 @@ type upgrader struct {
 
 // review restarts the open runs of an older format. While a worker of one lives it
 // does not, and returns that worker's identity. Temporal must have answered before.
-func (u *upgrader) review(ctx context.Context, link *link) (olderWorker string, lacks []workers.Lack) {
+func (u *upgrader) review(ctx context.Context, link *link) (olderWorker string, lacks []workers.Problem) {
 	// A run's steps go to every provider's queue, so all of them count.
 	queues := slices.Compact(slices.Sorted(slices.Values(slices.Concat(link.queues, link.factory.KnownQueues()))))
 	u.older.Temporal = link.client
 	olderWorker, err := u.older.Find(ctx, queues)
 	if err != nil {
-		return "", []workers.Lack{{Text: err.Error(), Passing: true}}
+		return "", []workers.Problem{{Text: err.Error(), Temporary: true}}
 	}
 	if olderWorker != "" {
 		u.migration.Hurry()
@@ -41,7 +41,7 @@ func (u *upgrader) review(ctx context.Context, link *link) (olderWorker string, 
 		link.log.Warn("A run of an older Muster is lost.", "reason", warning)
 	}
 	if err != nil {
-		return "", []workers.Lack{{Text: err.Error(), Passing: !errors.Is(err, upgrade.ErrNewerFormat)}}
+		return "", []workers.Problem{{Text: err.Error(), Temporary: !errors.Is(err, upgrade.ErrNewerFormat)}}
 	}
 	return "", nil
 }

@@ -150,7 +150,7 @@ func (p *page) detail(m Machine, spare, sharers int) Part {
 	share := min(spare/sharers, mostFailure) - 1
 	switch a := m.Approval; {
 	case m.Status == AwaitingApproval:
-		plan := "\n" + display.Clean(strings.Join(a.Plan, "\n")) + fmt.Sprintf("\nPlan %s, open until %s.", a.Digest, machine.Stamp(a.Expires))
+		plan := "\n" + display.Clean(strings.Join(a.Plan, "\n")) + fmt.Sprintf("\nPlan %s, open until %s.", a.Digest, machine.FormatTime(a.Expires))
 		if Size(plan) > spare {
 			return Part{}
 		}
@@ -211,7 +211,7 @@ func leaseOf(lease *machine.Lease) string {
 	if lease.AfterBuild != "" {
 		return "leased until " + lease.AfterBuild + " after the build"
 	}
-	return "leased until " + machine.Stamp(lease.Ends)
+	return "leased until " + machine.FormatTime(lease.Ends)
 }
 
 func (p *page) addFooter() {
@@ -226,7 +226,7 @@ func (p *page) addFooter() {
 	switch {
 	case r.Stage == Confirming:
 		footer.Text = fmt.Sprintf("This deletes the VMs with their disks, and their keys. It cannot be undone. To go on, press Destroy or send `confirm %s` by %s.",
-			r.ID, machine.Stamp(r.ConfirmBy))
+			r.ID, machine.FormatTime(r.ConfirmBy))
 		footer.Buttons = []Button{{"Destroy", string(Confirm) + " " + r.ID, "danger"}, {"Keep", string(Dismiss) + " " + r.ID, ""}}
 	case r.Stage == Working && r.Command.Verb != access.Cancel:
 		footer.Buttons = []Button{{"Cancel", string(access.Cancel) + " --request " + r.ID, ""}}
@@ -249,7 +249,7 @@ func LeaseNotice(r Report, lease machine.Lease) Message {
 		}
 		extend := fmt.Sprintf("%s %s %s", access.Extend, lease.Name, more)
 		m = Notice("The lease of "+lease.Name+" ends soon",
-			fmt.Sprintf("%s and its key will be destroyed at %s. To keep it longer, send `%s`.", lease.Name, machine.Stamp(lease.Ends), extend))
+			fmt.Sprintf("%s and its key will be destroyed at %s. To keep it longer, send `%s`.", lease.Name, machine.FormatTime(lease.Ends), extend))
 		m.Parts[0].Buttons = []Button{{"Extend by " + more, extend, "primary"}}
 	}
 	m.Notify = r.From

@@ -39,7 +39,7 @@ func (c *Controller) decide(ctx context.Context, name, update string, verdict ma
 		runID = run.RunID
 		if !run.AwaitsApproval() {
 			// Nothing is left to decide, so the memo can give the workflow's answer.
-			if failure := run.Judge(verdict, decision, time.Now()); failure != nil {
+			if failure := run.CheckDecision(verdict, decision, time.Now()); failure != nil {
 				return failure
 			}
 			approval = *run.Approval

@@ -47,7 +47,7 @@ func CheckThroughWorkers(ctx context.Context, wait time.Duration, interceptors .
 	defer cancel()
 	reached := r.reach(ctx)
 	if !reached.OK {
-		symptom := machine.Symptom(TemporalCheck)
+		symptom := machine.SkippedBecauseOf(TemporalCheck)
 		return []machine.Check{reached, symptom.Named(AttributesCheck), symptom.Named(workerCheck(workflows.TaskQueue)), withoutWorker(TemporalCheck)}
 	}
 	defer r.temporal.Close()
@@ -72,7 +72,7 @@ func CheckAsWorker(ctx context.Context, wait time.Duration, interceptors ...inte
 	ctx, cancel := context.WithTimeout(ctx, wait+CheckupTime)
 	defer cancel()
 	reached := r.reach(ctx)
-	attributes := machine.Symptom(TemporalCheck)
+	attributes := machine.SkippedBecauseOf(TemporalCheck)
 	if reached.OK {
 		defer r.temporal.Close()
 		attributes = CheckAttributes(ctx, r.temporal, r.namespace)
@@ -114,11 +114,11 @@ func (r *checkup) weighAttributes(ctx context.Context, attributes machine.Check,
 	switch worker := shared.worker; {
 	case attributes.Fault != machine.ConfigurationFault:
 	case worker.Cause != "":
-		return machine.Symptom(worker.Cause).Named(AttributesCheck)
+		return machine.SkippedBecauseOf(worker.Cause).Named(AttributesCheck)
 	case !worker.OK && unanswered != nil:
-		return machine.Symptom(worker.Name).Named(AttributesCheck)
+		return machine.SkippedBecauseOf(worker.Name).Named(AttributesCheck)
 	case !worker.OK:
-		shared.worker = machine.Symptom(AttributesCheck).Named(worker.Name)
+		shared.worker = machine.SkippedBecauseOf(AttributesCheck).Named(worker.Name)
 	default:
 		// The worker may have added them since they were read, and a new attribute
 		// takes some seconds to reach every part of Temporal.
@@ -137,7 +137,7 @@ func (r *checkup) weighAttributes(ctx context.Context, attributes machine.Check,
 func workerCheck(queue string) string { return "worker on " + queue }
 
 func withoutWorker(cause string) machine.Check {
-	check := machine.Symptom(cause).Named(siteCheck)
+	check := machine.SkippedBecauseOf(cause).Named(siteCheck)
 	check.Detail += "\nSecrets, providers, masters and installers are checked on a worker; --here checks them from this host."
 	return check
 }
@@ -149,7 +149,7 @@ func fromQueue(checks []machine.Check, queue string) []machine.Check {
 	}
 	for i, check := range checks {
 		if check.Cause != "" {
-			checks[i] = machine.Symptom(fmt.Sprintf("%s, from %s", check.Cause, queue))
+			checks[i] = machine.SkippedBecauseOf(fmt.Sprintf("%s, from %s", check.Cause, queue))
 		}
 		checks[i].Name = fmt.Sprintf("%s, from %s", check.Name, queue)
 	}

@@ -22,7 +22,7 @@ import (
 type station struct {
 	queue string
 	// roster waits for an examiner, and fails if none answers.
-	roster func() (machine.Roster, error)
+	roster func() (machine.WorkerInfo, error)
 	// work is a piece of ordinary work. Temporal goes on listing a dead worker for
 	// minutes, so only an answer shows that one polls.
 	work *question
@@ -102,14 +102,14 @@ func (r *checkup) lastCall() time.Time { return r.began.Add(max(r.wait, CheckupT
 
 // call asks for a queue's examiner and for its worker, and waits for neither.
 func (r *checkup) call(ctx context.Context, queue string) *station {
-	var roster machine.Roster
+	var roster machine.WorkerInfo
 	rollCall := r.put(ctx, workflows.ExaminerQueue(queue), workflows.RollCallName, &roster)
 	return &station{
 		queue: queue,
 		work:  r.put(ctx, queue, workflows.ValidateName, nil, activities.ValidateInput{Purpose: machine.ToFind}),
-		roster: sync.OnceValues(func() (machine.Roster, error) {
+		roster: sync.OnceValues(func() (machine.WorkerInfo, error) {
 			if err := r.await(ctx, rollCall, r.lastCall()); err != nil {
-				return machine.Roster{}, err
+				return machine.WorkerInfo{}, err
 			}
 			return roster, nil
 		}),
@@ -135,7 +135,7 @@ func (r *checkup) visit(ctx context.Context, s *station) {
 	case s.worker.OK && isServers(unanswered):
 		s.site = fromQueue([]machine.Check{serverFailure(unanswered).Named(siteCheck)}, s.queue)
 	case s.worker.OK:
-		s.site = fromQueue([]machine.Check{machine.NoWorkerFault.Found(
+		s.site = fromQueue([]machine.Check{machine.NoWorkerFault.Failed(
 			fmt.Sprintf("a worker takes work on %q, but none answers on %q", s.queue, workflows.ExaminerQueue(s.queue)),
 			"Run the same release of Muster on every worker, or run `starter doctor --here` on that one.").Named(siteCheck)}, s.queue)
 	default:
@@ -156,7 +156,7 @@ func (r *checkup) examine(ctx context.Context, queue string) []machine.Check {
 		return []machine.Check{serverFailure(err).Named(siteCheck)}
 	}
 	if err != nil {
-		return []machine.Check{machine.NoWorkerFault.Found(fmt.Sprintf("the worker sent no findings: %v", err),
+		return []machine.Check{machine.NoWorkerFault.Failed(fmt.Sprintf("the worker sent no findings: %v", err),
 			"Read its log, or run `starter doctor --here` on it.").Named(siteCheck)}
 	}
 	return checks
@@ -172,23 +172,23 @@ func judgeWorker(queue, host string, up bool, cause string, err error) machine.C
 		return machine.Passed("a worker polls the task queue %q; the one on %s answered doctor", queue, host)
 	}
 	if _, denied := errors.AsType[*serviceerror.PermissionDenied](err); denied {
-		return machine.PermissionFault.Found(fmt.Sprintf("Temporal does not let this client start workflows: %v", err), "Give it the right to write in the namespace.")
+		return machine.PermissionFault.Failed(fmt.Sprintf("Temporal does not let this client start workflows: %v", err), "Give it the right to write in the namespace.")
 	}
 	switch {
 	case cause != "":
-		check := machine.Symptom(cause)
+		check := machine.SkippedBecauseOf(cause)
 		check.Detail += fmt.Sprintf("\nThe worker on %s is up, and takes no work until that is put right.", host)
 		return check
 	case isServers(err):
 		return serverFailure(err)
 	case up:
-		return machine.NoWorkerFault.Found(fmt.Sprintf("the worker on %s is up, but takes no work from the task queue %q", host, queue),
+		return machine.NoWorkerFault.Failed(fmt.Sprintf("the worker on %s is up, but takes no work from the task queue %q", host, queue),
 			"Its log and its /readyz say why. If it has only just started, use --wait.")
 	}
 	start := "worker"
 	if queue != workflows.TaskQueue {
 		start += " --task-queue " + queue
 	}
-	return machine.NoWorkerFault.Found(fmt.Sprintf("no worker polls the task queue %q", queue),
+	return machine.NoWorkerFault.Failed(fmt.Sprintf("no worker polls the task queue %q", queue),
 		fmt.Sprintf("Start `%s` with the same Temporal address and namespace. If one is running, `starter doctor --here` on it checks its own way to Temporal.", start))
 }

@@ -26,7 +26,7 @@ func isServers(err error) bool {
 }
 
 func serverFailure(err error) machine.Check {
-	return machine.ServerFault.Found("Temporal does not run doctor's workflow: "+err.Error(),
+	return machine.ServerFault.Failed("Temporal does not run doctor's workflow: "+err.Error(),
 		"Check Temporal's log, the namespace's limits, and that the namespace is active in this cluster.")
 }
 

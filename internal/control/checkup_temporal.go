@@ -42,7 +42,7 @@ func (r *checkup) reach(ctx context.Context) (check machine.Check) {
 func (r *checkup) dialChecked(ctx context.Context) (client.Client, string, machine.Check) {
 	target, err := temporalTarget()
 	if err != nil {
-		return nil, "", machine.ConfigurationFault.Found(err.Error(), "Correct the TEMPORAL_* settings.")
+		return nil, "", machine.ConfigurationFault.Failed(err.Error(), "Correct the TEMPORAL_* settings.")
 	}
 	if target.Host != "" {
 		if path := (netpath.Prober{}).Probe(ctx, target.Proxied("https")); !path.OK {
@@ -99,24 +99,24 @@ func temporalFailure(ctx context.Context, target netpath.Target, err error) mach
 	}
 	switch {
 	case code == codes.Unauthenticated:
-		return machine.LoginFault.Found(err.Error(), credentials)
+		return machine.LoginFault.Failed(err.Error(), credentials)
 	case code == codes.PermissionDenied:
-		return machine.PermissionFault.Found(err.Error(), credentials)
+		return machine.PermissionFault.Failed(err.Error(), credentials)
 	case code == codes.NotFound:
-		return machine.ConfigurationFault.Found(err.Error(), "Correct TEMPORAL_NAMESPACE, or create the namespace.")
+		return machine.ConfigurationFault.Failed(err.Error(), "Correct TEMPORAL_NAMESPACE, or create the namespace.")
 	case code == codes.DeadlineExceeded || ctx.Err() != nil:
-		return machine.SilentFault.Found(target.String()+" takes connections, but does not answer", "Check that it is Temporal's frontend, and that its services and its database are up.")
+		return machine.SilentFault.Failed(target.String()+" takes connections, but does not answer", "Check that it is Temporal's frontend, and that its services and its database are up.")
 	case strings.Contains(err.Error(), "handshake failed"), strings.Contains(err.Error(), "tls: "):
-		return machine.TLSFault.Found(err.Error(), "Check the TEMPORAL_TLS_* settings.")
+		return machine.TLSFault.Failed(err.Error(), "Check the TEMPORAL_TLS_* settings.")
 	}
 	if target.TLS == nil && target.Host != "" {
 		// Only to see whether it speaks TLS: nothing is sent.
 		target.TLS = &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true}
 		if secure := (netpath.Prober{}).Probe(ctx, target); secure.OK || strings.Contains(secure.Detail, target.Identity) {
-			return machine.TLSFault.Found(target.String()+" speaks only TLS", "Set TEMPORAL_TLS=true, and the TEMPORAL_TLS_* settings that it needs.")
+			return machine.TLSFault.Failed(target.String()+" speaks only TLS", "Set TEMPORAL_TLS=true, and the TEMPORAL_TLS_* settings that it needs.")
 		}
 	}
-	return machine.ServerFault.Found(err.Error(), "Check that TEMPORAL_ADDRESS is Temporal's frontend, usually on port 7233.")
+	return machine.ServerFault.Failed(err.Error(), "Check that TEMPORAL_ADDRESS is Temporal's frontend, usually on port 7233.")
 }
 
 // CheckAttributes checks that runs can use Muster's search attributes.
@@ -127,11 +127,11 @@ func CheckAttributes(ctx context.Context, c client.Client, namespace string) mac
 		if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); unknown {
 			missing = append(missing, name)
 		} else if err != nil {
-			return machine.ServerFault.Found(fmt.Sprintf("Temporal cannot search by %s: %v", name, err), "Check its visibility store.").Named(AttributesCheck)
+			return machine.ServerFault.Failed(fmt.Sprintf("Temporal cannot search by %s: %v", name, err), "Check its visibility store.").Named(AttributesCheck)
 		}
 	}
 	if len(missing) > 0 {
-		return machine.ConfigurationFault.Found(fmt.Sprintf("the namespace %s lacks %s", namespace, strings.Join(missing, ", ")),
+		return machine.ConfigurationFault.Failed(fmt.Sprintf("the namespace %s lacks %s", namespace, strings.Join(missing, ", ")),
 			fmt.Sprintf("A worker adds them if it may. Or run `temporal operator search-attribute create --namespace %s --name %s --type Keyword`.",
 				namespace, strings.Join(missing, " --type Keyword --name "))).Named(AttributesCheck)
 	}

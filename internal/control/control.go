@@ -31,8 +31,8 @@ type LocalWorkers interface {
 	// Dispatch sees to the shared queue, which changes no machine.
 	Dispatch() error
 	Advance(workflowID, queue string) (stop func(), err error)
-	// Staff works on a queue without regard to any one run.
-	Staff(queue string) (release func(), err error)
+	// Acquire works on a queue without regard to any one run.
+	Acquire(queue string) (release func(), err error)
 }
 
 // queue is where a machine's runs are started.

@@ -153,7 +153,7 @@ func (f *fleetFollower) react(ctx context.Context, s *seat) {
 		// A lane keeps its worker, which so is ready for the next member.
 		lane := s.lane
 		f.lanes[lane] = true
-		f.crew.hire(func() (func(), error) { return f.Local.Staff(lane) })
+		f.crew.hire(func() (func(), error) { return f.Local.Acquire(lane) })
 	}
 	if s.joining {
 		f.look(ctx, s)

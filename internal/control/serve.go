@@ -22,7 +22,7 @@ func (c *Controller) Serve(ctx context.Context, taken func(Run)) error {
 	if err := c.Local.Dispatch(); err != nil {
 		return err
 	}
-	release, err := c.Local.Staff(workflows.LeaseQueue)
+	release, err := c.Local.Acquire(workflows.LeaseQueue)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func oneForEachCause(checks []machine.Check) []machine.Check {
 	}
 	for i, check := range checks {
 		if cause := cmp.Or(demoted[check.Name], demoted[check.Cause]); cause != "" {
-			checks[i] = machine.Symptom(cause).Named(check.Name)
+			checks[i] = machine.SkippedBecauseOf(cause).Named(check.Name)
 		}
 	}
 	return checks

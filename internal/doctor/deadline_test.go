@@ -46,7 +46,7 @@ func TestADenialSurvivesACallThatOutlastsTheDeadline(t *testing.T) {
 			})
 			want := outOfTime()
 			if first != nil {
-				want = machine.PermissionFault.Found(denied.Message, "")
+				want = machine.PermissionFault.Failed(denied.Message, "")
 			}
 			for _, f := range e.laidOut() {
 				<-f.done

@@ -40,10 +40,10 @@ type Doctor struct {
 	accounts accounts
 }
 
-// Roster names this host and the providers' own task queues. A configuration that
+// WorkerInfo names this host and the providers' own task queues. A configuration that
 // cannot be read has none, and is for Examine to report.
-func (d *Doctor) Roster() machine.Roster {
-	var roster machine.Roster
+func (d *Doctor) Roster() machine.WorkerInfo {
+	var roster machine.WorkerInfo
 	roster.Host, _ = os.Hostname() // only for show
 	if config, err := d.Load(); err == nil {
 		referrals, _ := config.ProviderSpecsOn(func(string) bool { return false })
@@ -88,23 +88,23 @@ func (e *exam) abandonLayout() {
 		awaited = e.awaited
 	})
 	if awaited != nil && awaited.blame() != "" {
-		e.note(siteCheck, machine.Symptom(awaited.blame()))
+		e.note(siteCheck, machine.SkippedBecauseOf(awaited.blame()))
 		return
 	}
-	e.note(filesCheck, machine.SilentFault.Found("reading "+reading+" did not end in time",
+	e.note(filesCheck, machine.SilentFault.Failed("reading "+reading+" did not end in time",
 		"Look for a mount that hangs, such as NFS, under the configuration folder and the installers, scripts and keys that it names."))
-	e.note(siteCheck, machine.Symptom(filesCheck))
+	e.note(siteCheck, machine.SkippedBecauseOf(filesCheck))
 }
 
 // layOut begins every check.
 func (e *exam) layOut(queues []string) {
 	if e.InjectedDir != "" && !secrets.HasFiles(e.InjectedDir) {
-		e.standstill("injected files", machine.SecretFault.Found(e.InjectedDir+" has no files", secrets.InjectorHint))
+		e.standstill("injected files", machine.SecretFault.Failed(e.InjectedDir+" has no files", secrets.InjectorHint))
 		return
 	}
 	config, err := e.Load()
 	if err != nil {
-		e.standstill(configurationCheck, machine.ConfigurationFault.Found(err.Error(), correctFiles))
+		e.standstill(configurationCheck, machine.ConfigurationFault.Failed(err.Error(), correctFiles))
 		return
 	}
 	e.config = config
@@ -118,7 +118,7 @@ func (e *exam) layOut(queues []string) {
 	files := e.note(configurationCheck, e.judgeFiles(providers, problems, queues))
 	files.stopsWorker.Store(e.config.Problems() != nil)
 	if problems != nil {
-		e.note("providers with problems", machine.Symptom(files.blame()))
+		e.note("providers with problems", machine.SkippedBecauseOf(files.blame()))
 	}
 	providers = slices.DeleteFunc(providers, machine.Spec.IsReferral)
 
@@ -137,7 +137,7 @@ func (e *exam) layOut(queues []string) {
 // standstill notes a failure that leaves nothing to go by.
 func (e *exam) standstill(name string, failure machine.Check) {
 	e.note(name, failure).stopsWorker.Store(true)
-	e.note(siteCheck, machine.Symptom(name))
+	e.note(siteCheck, machine.SkippedBecauseOf(name))
 }
 
 const (
@@ -150,14 +150,14 @@ const (
 func (e *exam) judgeFiles(providers []machine.Spec, problems error, queues []string) machine.Check {
 	switch {
 	case e.behind(problems) != "":
-		return machine.Symptom(e.behind(problems))
+		return machine.SkippedBecauseOf(e.behind(problems))
 	case problems != nil:
-		return machine.ConfigurationFault.Found(problems.Error(), correctFiles)
+		return machine.ConfigurationFault.Failed(problems.Error(), correctFiles)
 	case len(queues) > 0 && !slices.Contains(queues, machine.SharedQueue) && !slices.ContainsFunc(providers, func(p machine.Spec) bool { return !p.IsReferral() }):
-		return machine.ConfigurationFault.Found("no provider in "+e.config.Dir()+" has the task queue "+strings.Join(queues, " or "),
+		return machine.ConfigurationFault.Failed("no provider in "+e.config.Dir()+" has the task queue "+strings.Join(queues, " or "),
 			"Correct the queue's name, or muster.task_queues, on every worker.")
 	case len(providers) == 0:
-		return machine.ConfigurationFault.Found(e.config.Dir()+" has no provider with the driver proxmox or vmware",
+		return machine.ConfigurationFault.Failed(e.config.Dir()+" has no provider with the driver proxmox or vmware",
 			"Name salt-cloud's folder with -c, or add a provider to cloud.providers.d. For remote workers, set TEMPORAL_ADDRESS.")
 	}
 	check := machine.Passed("%s loads, and its providers and muster: block are valid", e.config.Dir())

@@ -81,7 +81,7 @@ func (e *exam) after(name string, needs []*finding, look func() machine.Check) *
 				continue
 			}
 			if cause := need.blame(); cause != "" {
-				f.check = machine.Symptom(cause)
+				f.check = machine.SkippedBecauseOf(cause)
 				return
 			}
 			if need.check.NotChecked {
@@ -136,11 +136,11 @@ func outOfTime() machine.Check {
 func (e *exam) untried(dispensable bool) machine.Check {
 	switch {
 	case e.stalledBy != "":
-		return machine.Symptom(e.stalledBy)
+		return machine.SkippedBecauseOf(e.stalledBy)
 	case dispensable:
 		return outOfTime()
 	}
-	return machine.SilentFault.Found("the time ran out before it could be tried", "Run doctor again.")
+	return machine.SilentFault.Failed("the time ran out before it could be tried", "Run doctor again.")
 }
 
 // path checks the way to a server. unusable is why there can be no target.
@@ -156,7 +156,7 @@ func (e *exam) path(subject string, target netpath.Target, unusable error) *find
 		check := netpath.Prober{}.Probe(e.ctx, target)
 		if !check.OK && e.overdue() {
 			// It had too little time to show that anything is dropped.
-			return machine.SilentFault.Found(target.String()+" did not answer in the time that was left", "Run doctor again.")
+			return machine.SilentFault.Failed(target.String()+" did not answer in the time that was left", "Run doctor again.")
 		}
 		return check
 	})

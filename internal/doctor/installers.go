@@ -81,7 +81,7 @@ func lookFor(ctx context.Context, address string) machine.Check {
 	case http.StatusOK, http.StatusPartialContent:
 		return machine.Passed("the server has it; guests download it themselves")
 	case http.StatusNotFound, http.StatusGone:
-		return machine.ConfigurationFault.Found("the server answers HTTP "+response.Status+" for "+request.URL.Path, "Correct the address in the profile.")
+		return machine.ConfigurationFault.Failed("the server answers HTTP "+response.Status+" for "+request.URL.Path, "Correct the address in the profile.")
 	}
 	return machine.Unchecked("guests download it, and the server answers this host with HTTP %d", response.StatusCode)
 }

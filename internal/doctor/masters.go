@@ -29,7 +29,7 @@ func (e *exam) checkMasters(masters []machine.Master, site bool, profiles []prof
 		jobs = appendNew(jobs, p.spec.StartJobs...)
 	}
 	if err := e.config.CheckMasters(all); err != nil {
-		e.note("master", machine.ConfigurationFault.Found(err.Error(), ""))
+		e.note("master", machine.ConfigurationFault.Failed(err.Error(), ""))
 	}
 	for i, master := range masters {
 		// Only the first names the site and runs the start jobs.
@@ -53,7 +53,7 @@ func (e *exam) checkLocalMaster(master machine.Master) {
 		return
 	}
 	e.onClose(client.Close)
-	silent := machine.SilentFault.Found("Salt's commands did not answer in time", "Check that salt-master is running.")
+	silent := machine.SilentFault.Failed("Salt's commands did not answer in time", "Check that salt-master is running.")
 	usable := e.ask(subject, nil, silent, func() machine.Check {
 		if err := client.Check(e.ctx); err != nil {
 			return failed(err)
@@ -79,7 +79,7 @@ func (e *exam) checkAPIMaster(master machine.Master, site bool, jobs []string) {
 
 	// The client logs in with its first call, which also tries the ACL.
 	firstCall := sync.OnceValue(func() error { return client.Check(e.ctx) })
-	silent := machine.SilentFault.Found(target.String()+" takes connections, but did not answer in time",
+	silent := machine.SilentFault.Failed(target.String()+" takes connections, but did not answer in time",
 		"Check that salt-master is running, as salt-api hangs without it.")
 	login := e.ask(subject+" login", []*finding{path, e.secrets.finding(master.Login.Password)}, silent, func() machine.Check {
 		return e.logIn(master.URL, username, master.Login.Password, func() machine.Check {
@@ -125,7 +125,7 @@ func judgeACL(username string, jobs []string, errs []error) machine.Check {
 		}
 	}
 	if fault != "" {
-		return fault.Found(strings.Join(details, "\n"), "")
+		return fault.Failed(strings.Join(details, "\n"), "")
 	}
 	return machine.Passed("%s may read, accept and delete keys, and run %s", username, strings.Join(appendNew([]string{saltmaster.TestPing}, jobs...), ", "))
 }

@@ -105,7 +105,7 @@ func (e *exam) checkProvider(provider machine.Spec, profiles []profile) {
 	target, err := aim(at.target, at.url, at.tls)
 	path := e.path(subject, target.Proxied(schemeOf(at.url)), cmp.Or(s.unusable, err))
 
-	silent := machine.SilentFault.Found(target.String()+" takes connections, but did not answer the login in time", "Check that its services are up.")
+	silent := machine.SilentFault.Failed(target.String()+" takes connections, but did not answer the login in time", "Check that its services are up.")
 	login := e.ask(subject+" login", []*finding{path, e.secrets.finding(at.secret)}, silent, func() machine.Check {
 		return e.logIn(at.url, at.username, at.secret, func() machine.Check {
 			product, err := s.LogIn(e.ctx)
@@ -129,7 +129,7 @@ func (e *exam) checkProvider(provider machine.Spec, profiles []profile) {
 		switch name := "profile " + p.spec.Profile; {
 		case !p.isOn(provider):
 		case p.cause != "":
-			e.note(name, machine.Symptom(p.cause))
+			e.note(name, machine.SkippedBecauseOf(p.cause))
 		case p.problems != nil:
 			e.note(name, warned(machine.Unchecked("it cannot be used as it stands, which is right only if a map or another profile completes it"),
 				[]string{p.problems.Error()}))
@@ -167,7 +167,7 @@ func (t trial) denied() bool { return machine.CodeOf(t.err) == machine.Permissio
 func (t trial) verdict(privilegesCheck string) machine.Check {
 	switch {
 	case t.denied():
-		return machine.Symptom(privilegesCheck)
+		return machine.SkippedBecauseOf(privilegesCheck)
 	case t.err != nil:
 		return failed(t.err)
 	}
@@ -192,7 +192,7 @@ func judgePrivileges(trials []trial) machine.Check {
 	}
 	switch {
 	case len(lacking) > 0:
-		return machine.PermissionFault.Found(strings.Join(lacking, "\n"), strings.Join(remedies, " "))
+		return machine.PermissionFault.Failed(strings.Join(lacking, "\n"), strings.Join(remedies, " "))
 	case passed == 0:
 		return machine.Unchecked("no usable profile says which are needed")
 	}

@@ -29,7 +29,7 @@ func (e *exam) checkSecrets(refs []machine.SecretRef) {
 		silent := silentSecret(ref)
 		if kinds[ref.String()] == cloudconfig.VaultStore {
 			needs = append(needs, login)
-			silent = machine.SilentFault.Found("Vault takes the login, but did not answer a read in time", "Look at Vault's log, its storage and its audit devices.")
+			silent = machine.SilentFault.Failed("Vault takes the login, but did not answer a read in time", "Look at Vault's log, its storage and its audit devices.")
 		}
 		e.secrets.findings[ref.String()] = e.ask(secretCheck(ref), needs, silent, func() machine.Check {
 			if err := e.Secrets.Check(e.ctx, ref); err != nil {
@@ -48,7 +48,7 @@ func (e *exam) checkSecrets(refs []machine.SecretRef) {
 }
 
 func silentSecret(ref machine.SecretRef) machine.Check {
-	return machine.SilentFault.Found(ref.String()+" could not be read in time", "Check the store or the mount that holds it.")
+	return machine.SilentFault.Failed(ref.String()+" could not be read in time", "Check the store or the mount that holds it.")
 }
 
 func secretCheck(ref machine.SecretRef) string { return "secret " + ref.String() }
@@ -113,7 +113,7 @@ func (e *exam) checkVault(stores *cloudconfig.Stores, ref machine.SecretRef) (lo
 	if vault.Auth.Method == machine.VaultKubernetes {
 		remedy = "A Kubernetes login hangs while Vault cannot reach the API server: allow egress from Vault to that server's endpoint addresses and port, often 6443."
 	}
-	silent := machine.SilentFault.Found(target.String()+" takes connections, but did not answer the login in time, or the read that follows it", remedy)
+	silent := machine.SilentFault.Failed(target.String()+" takes connections, but did not answer the login in time, or the read that follows it", remedy)
 	return e.ask("vault login", []*finding{path}, silent, func() machine.Check {
 		if err := e.Secrets.Check(e.ctx, ref); err != nil {
 			if code := machine.FailureIn(err).Code; code != machine.SecretMissing && code != machine.PermissionDenied {

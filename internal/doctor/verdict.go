@@ -11,7 +11,7 @@ import (
 // failed sorts an adapter's error.
 func failed(err error) machine.Check {
 	failure := machine.FailureIn(err)
-	return faultOf(failure).Found(failure.Message, failure.Remedy)
+	return faultOf(failure).Failed(failure.Message, failure.Remedy)
 }
 
 func faultOf(failure machine.Failure) machine.Fault {

@@ -24,13 +24,13 @@ func unresolved(t Target, err error) machine.Check {
 		reason = lookup.Err
 		// The second is how Go words SERVFAIL and REFUSED, which are answers too.
 		if lookup.IsNotFound || reason == "server misbehaving" {
-			return machine.DNSFault.Found(fmt.Sprintf("DNS does not resolve the name of %s: %s", t, reason),
+			return machine.DNSFault.Failed(fmt.Sprintf("DNS does not resolve the name of %s: %s", t, reason),
 				"Correct "+t.Setting+", or add the name to DNS.")
 		}
 	}
 	settings, _ := os.ReadFile(resolverSettings) // without them the rule names no address
 	rule := &machine.Rule{Addresses: nameServers(string(settings)), Port: 53, Protocols: []string{"UDP", "TCP"}, ChartValue: string(DNSPeer)}
-	check := machine.DNSFault.Found(fmt.Sprintf("no DNS server answered for the name of %s: %s", t, reason), Remedy(*rule))
+	check := machine.DNSFault.Failed(fmt.Sprintf("no DNS server answered for the name of %s: %s", t, reason), Remedy(*rule))
 	check.Rule = rule
 	return check
 }
@@ -84,15 +84,15 @@ func unconnected(t Target, failures map[netip.Addr]error) machine.Check {
 	switch {
 	case len(byFault[machine.DroppedFault]) > 0:
 		rule := ruleFor(machine.DroppedFault)
-		check = machine.DroppedFault.Found(fmt.Sprintf("connections to %s are dropped: a firewall or a NetworkPolicy is in the way, or the host is down", t),
+		check = machine.DroppedFault.Failed(fmt.Sprintf("connections to %s are dropped: a firewall or a NetworkPolicy is in the way, or the host is down", t),
 			Remedy(*rule)+serviceHint(t.Host))
 		check.Rule = rule
 	case len(byFault[machine.RefusedFault]) > 0:
-		check = machine.RefusedFault.Found(fmt.Sprintf("connections to %s are refused: the host answers, but nothing listens on that port", t),
+		check = machine.RefusedFault.Failed(fmt.Sprintf("connections to %s are refused: the host answers, but nothing listens on that port", t),
 			"Start the server, or correct "+t.Setting+".")
 	default:
 		rule := ruleFor(machine.NoRouteFault)
-		check = machine.NoRouteFault.Found(fmt.Sprintf("%s cannot be reached: %s", t, reason),
+		check = machine.NoRouteFault.Failed(fmt.Sprintf("%s cannot be reached: %s", t, reason),
 			"Check that the host is up, the routes, and "+t.Setting+". A firewall that rejects looks the same. "+Remedy(*rule))
 		check.Rule = rule
 	}
@@ -111,21 +111,21 @@ func serviceHint(host string) string {
 func unsecured(t Target, err error) machine.Check {
 	if refusal, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		leaf := refusal.UnverifiedCertificates[0]
-		return machine.TLSFault.Found(fmt.Sprintf("the TLS certificate of %s is not trusted (%v): subject %q, issuer %q, SHA-256 fingerprint %X",
+		return machine.TLSFault.Failed(fmt.Sprintf("the TLS certificate of %s is not trusted (%v): subject %q, issuer %q, SHA-256 fingerprint %X",
 			t, refusal.Err, leaf.Subject, leaf.Issuer, sha256.Sum256(leaf.Raw)), t.Trust)
 	}
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-		return machine.TLSFault.Found(fmt.Sprintf("%s does not speak TLS", t), "Turn TLS on in the server, or correct "+t.Setting+".")
+		return machine.TLSFault.Failed(fmt.Sprintf("%s does not speak TLS", t), "Turn TLS on in the server, or correct "+t.Setting+".")
 	}
 	if timedOut(err) {
-		return machine.SilentFault.Found(fmt.Sprintf("%s takes connections, but then says nothing", t),
+		return machine.SilentFault.Failed(fmt.Sprintf("%s takes connections, but then says nothing", t),
 			"Check that the server is not frozen, that a proxy or a service mesh on the way lets this host through, and the MTU.")
 	}
 	remedy := "Check " + t.Setting + ", and that the server offers TLS 1.2 or later."
 	if isAlert(err) && strings.Contains(err.Error(), "certificate") {
 		remedy = cmp.Or(t.Identity, "The server wants a client certificate, which Muster cannot give it.")
 	}
-	return machine.TLSFault.Found(fmt.Sprintf("the TLS handshake with %s failed: %v", t, err), remedy)
+	return machine.TLSFault.Failed(fmt.Sprintf("the TLS handshake with %s failed: %v", t, err), remedy)
 }
 
 // isAlert reports whether the server itself ended the handshake.

@@ -27,7 +27,7 @@ type Order struct {
 
 // OrderOf is the order in a request to Destroy.
 func OrderOf(request machine.Request) Order {
-	order := Order{Reason: request.Reason(), By: request.Requester.Placed(), MissingMaps: request.MissingMaps}
+	order := Order{Reason: request.Reason(), By: request.Requester.WithDefaultOrigin(), MissingMaps: request.MissingMaps}
 	switch order.Reason {
 	case machine.Named:
 		order.Map = request.MapPath
@@ -115,7 +115,7 @@ func (o Order) checkReason(vm machine.VM, maps Maps, now time.Time) error {
 			return sparedf("it no longer has a lease")
 		}
 		if now.Before(marker.Lease.Ends) {
-			return sparedf("its lease now ends at %s", machine.Stamp(marker.Lease.Ends))
+			return sparedf("its lease now ends at %s", machine.FormatTime(marker.Lease.Ends))
 		}
 		return nil
 	case machine.FailedBuild:

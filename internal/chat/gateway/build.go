@@ -146,7 +146,7 @@ func (j *job) begin(ctx context.Context, m *chat.Machine, workflow string, reque
 
 // busy says who holds the name, and links to their run.
 func (j *job) busy(m *chat.Machine, holder control.Run, difference string) {
-	m.Fail(machine.Fail(machine.Busy, "%s is held by %s, whose run has been open since %s and %s", m.Name, holder.Requester, machine.Stamp(holder.Started), difference).
+	m.Fail(machine.Fail(machine.Busy, "%s is held by %s, whose run has been open since %s and %s", m.Name, holder.Requester, machine.FormatTime(holder.Started), difference).
 		WithRemedy("Let it finish, or end it with `cancel %s`, or choose another name.", m.Name))
 	m.RunID = holder.RunID
 	m.Requester = holder.Requester

@@ -36,7 +36,7 @@ func (j *job) prepareDecision(ctx context.Context) error {
 	if decision.Digest == "" && run.Approval != nil {
 		decision.Digest = run.Approval.Digest
 	}
-	if failure := run.Judge(verdict, decision, time.Now()); failure != nil {
+	if failure := run.CheckDecision(verdict, decision, time.Now()); failure != nil {
 		return failure
 	}
 	if !run.AwaitsApproval() {

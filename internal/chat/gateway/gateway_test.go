@@ -165,7 +165,7 @@ func TestALeaseIsWarnedOfExtendedAndReported(t *testing.T) {
 	extend := s.say(requester, "extend long 2h")
 	_, err = s.Slack.Redeliver(t.Context(), extend)
 	must(t, err)
-	s.answer(extend, "long: extended", machine.Stamp(before.Ends.Add(2*time.Hour)))
+	s.answer(extend, "long: extended", machine.FormatTime(before.Ends.Add(2*time.Hour)))
 
 	s.answer(short, "The lease of short has ended", "the VM and its key were destroyed")
 	s.answer(short, "short: was ready")

@@ -14,25 +14,25 @@ import (
 // handOverTime is what a step that outlasts the drain gets to tell Temporal so.
 const handOverTime = 3 * time.Second
 
-// Shift is the time in which a worker process takes work on its task queues.
-type Shift struct {
+// Group is the time in which a worker process takes work on its task queues.
+type Group struct {
 	workers      []worker.Worker
 	drainTimeout time.Duration
 	draining     chan struct{}
 	interrupt    context.CancelCauseFunc
-	// broken gets the error with which Temporal has turned a worker away for good.
-	broken chan error
+	// fatal gets the error with which Temporal has turned a worker away for good.
+	fatal chan error
 }
 
-// StartShift starts a worker on each of the factory's queues.
-func (f *Factory) StartShift(drainTimeout time.Duration) (*Shift, error) {
+// StartGroup starts a worker on each of the factory's queues.
+func (f *Factory) StartGroup(drainTimeout time.Duration) (*Group, error) {
 	queues := f.files.options.queues()
-	s := &Shift{drainTimeout: drainTimeout, draining: make(chan struct{}), broken: make(chan error, 1)}
+	s := &Group{drainTimeout: drainTimeout, draining: make(chan struct{}), fatal: make(chan error, 1)}
 	var ctx context.Context
 	ctx, s.interrupt = context.WithCancelCause(activities.WithDrain(context.Background(), s.draining))
 	for _, queue := range queues {
 		w := f.worker(queue, allWorkflows(), worker.Options{
-			BackgroundActivityContext: ctx, WorkerStopTimeout: drainTimeout + handOverTime, OnFatalError: s.breakOff,
+			BackgroundActivityContext: ctx, WorkerStopTimeout: drainTimeout + handOverTime, OnFatalError: s.reportFatal,
 		})
 		if err := w.Start(); err != nil {
 			s.Drain()
@@ -43,19 +43,19 @@ func (f *Factory) StartShift(drainTimeout time.Duration) (*Shift, error) {
 	return s, nil
 }
 
-func (s *Shift) breakOff(err error) {
+func (s *Group) reportFatal(err error) {
 	select {
-	case s.broken <- err:
+	case s.fatal <- err:
 	default:
 	}
 }
 
-// Broken delivers the reason if a worker stops of itself. Drain must still be called.
-func (s *Shift) Broken() <-chan error { return s.broken }
+// Fatal delivers the reason if a worker stops of itself. Drain must still be called.
+func (s *Group) Fatal() <-chan error { return s.fatal }
 
 // Drain takes no more work, and returns once each step has ended or is handed over.
 // Call it once.
-func (s *Shift) Drain() {
+func (s *Group) Drain() {
 	defer s.interrupt(activities.ErrDrained)
 	defer time.AfterFunc(s.drainTimeout, func() { s.interrupt(activities.ErrDrained) }).Stop()
 	var stopping sync.WaitGroup

@@ -10,10 +10,10 @@ import (
 	"example.com/muster/workflows"
 )
 
-// Examiner returns a worker, not yet started, that answers `starter doctor` for
+// DoctorWorker returns a worker, not yet started, that answers `starter doctor` for
 // queue. It has a task queue of its own and changes nothing, so it may run while
 // the process is not ready for work.
-func (f *Factory) Examiner(queue string) worker.Worker {
+func (f *Factory) DoctorWorker(queue string) worker.Worker {
 	// Its activities are local, so that the worker which is asked is the one that looks.
 	w := worker.New(f.temporal, workflows.ExaminerQueue(queue), worker.Options{
 		Identity:                 upgrade.ExaminerIdentity(),
