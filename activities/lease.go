@@ -60,8 +60,7 @@ func (s *step) isLeasable(ctx context.Context, vm machine.VM, spec machine.Spec,
 		return false, machine.Fail(machine.BadInput, "%s cannot have a ttl: VM %s is protected by %s", spec.Name, vm.ID, protection).
 			WithRemedy("Ask for it without a ttl. Nothing was changed.")
 	}
-	requester = requester.WithDefaultOrigin()
-	if requester.Origin == machine.CLIOrigin || requester.Origin == machine.TemporalOrigin {
+	if requester.Origin.IsAdmin() {
 		return true, nil
 	}
 	builder, err := s.builderOf(ctx, vm)

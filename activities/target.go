@@ -36,6 +36,9 @@ func (a *Activities) advance(ctx context.Context, phase machine.Phase, job Job, 
 		if t.marker().Removal != nil {
 			return Report{}, beingRemoved(t.VM)
 		}
+		if err := t.marker().CheckPhase(); err != nil {
+			return Report{}, err
+		}
 		skipped := t.marker().Ready()
 		if !skipped {
 			t.keepLease(ctx)

@@ -1,73 +1,9 @@
 package machine
 
 import (
-	"cmp"
 	"strings"
 	"time"
-	"unicode"
 )
-
-// Origin is the way by which a request or a decision came.
-type Origin string
-
-// The origins. One that is not given is TemporalOrigin.
-const (
-	CLIOrigin Origin = "cli"
-	// TemporalOrigin is the Temporal UI, or any other client of the namespace.
-	TemporalOrigin Origin = "temporal"
-	SlackOrigin    Origin = "slack"
-	// APIOrigin is the chat gateway's HTTP API.
-	APIOrigin Origin = "api"
-	// LeaseOrigin is that of the Destroy at the end of a lease.
-	LeaseOrigin Origin = "lease"
-)
-
-// IsChat reports whether the chat gateway vouches for who acted. Every other
-// origin is an administrator's, whose name is not verified.
-func (o Origin) IsChat() bool { return o == SlackOrigin || o == APIOrigin }
-
-// Person is who asked or decided.
-type Person struct {
-	// ID is a chat platform's stable user id, or the name of a local account.
-	ID     string `json:"id,omitempty"`
-	Origin Origin `json:"origin,omitempty"`
-}
-
-// WithDefaultOrigin returns p with an origin, which an input typed by hand may lack.
-func (p Person) WithDefaultOrigin() Person {
-	p.Origin = cmp.Or(p.Origin, TemporalOrigin)
-	return p
-}
-
-// String names p on one line, and says so if nobody vouches for the name.
-func (p Person) String() string {
-	p = p.WithDefaultOrigin()
-	if p.Origin == LeaseOrigin {
-		return "its lease"
-	}
-	origin := printable(string(p.Origin))
-	if !p.Origin.IsChat() {
-		origin += ", unverified"
-	}
-	return printable(cmp.Or(p.ID, "an administrator")) + " (" + origin + ")"
-}
-
-// The limits, in bytes, on what people type into requests and decisions.
-const (
-	MaxIDLength     = 200
-	MaxReasonLength = 1000
-)
-
-// Check returns the failure of a request or decision that p cannot have made.
-func (p Person) Check() *Failure {
-	switch {
-	case len(p.ID) > MaxIDLength || len(p.Origin) > MaxIDLength:
-		return Fail(BadInput, "a person's id or origin is longer than the limit of %d bytes", MaxIDLength).WithRemedy("Give a shorter one.")
-	case p.Origin.IsChat() && strings.TrimFunc(p.ID, unicode.IsSpace) == "":
-		return Fail(BadInput, "what comes from chat must say who sent it").WithRemedy("Give the person's id.")
-	}
-	return nil
-}
 
 // ApprovalState is where a request for approval stands.
 type ApprovalState string
@@ -114,7 +50,10 @@ func (s Status) CheckDecision(verdict ApprovalState, decision Decision, now time
 	if failure := by.Check(); failure != nil {
 		return failure
 	}
+	isChatApproval := verdict == ApprovalGranted && by.Origin.IsChat()
 	switch {
+	case !by.Origin.IsAdmin() && !by.Origin.IsChat():
+		return Fail(BadInput, "a decision cannot have the origin %q", by.Origin).WithRemedy("Leave the origin out.")
 	case len(decision.Reason) > MaxReasonLength:
 		return Fail(BadInput, "the reason is longer than the limit of %d bytes", MaxReasonLength).WithRemedy("Give a shorter one.")
 	case a == nil, a.State == ApprovalWithdrawn:
@@ -122,9 +61,9 @@ func (s Status) CheckDecision(verdict ApprovalState, decision Decision, now time
 	case decision.Digest != "" && decision.Digest != a.Digest:
 		return Fail(PlanChanged, "that decision is about another plan than the one that %s has now", s.Name).
 			WithRemedy("Read the present plan, and decide on that.")
-	case verdict == ApprovalGranted && by.Origin.IsChat() && strings.EqualFold(by.ID, s.Requester.ID):
+	case isChatApproval && strings.EqualFold(by.ID, s.Requester.ID):
 		return Fail(SelfApproval, "you asked for %s, and nobody may approve their own request", s.Name).WithRemedy("Ask somebody else to approve it.")
-	case verdict == ApprovalGranted && by.Origin.IsChat() && decision.Digest == "":
+	case isChatApproval && decision.Digest == "":
 		return Fail(BadInput, "an approval from chat must name the plan that was read").WithRemedy("Give that plan's digest.")
 	case a.State == verdict:
 		return nil

@@ -99,6 +99,16 @@ type Refusals struct {
 // Ready reports whether the machine ever answered its pings.
 func (m Marker) Ready() bool { return m.Phase == VerifyPing }
 
+// CheckPhase fails if the marker records a phase that this release does not have, as
+// a build could not tell where to go on from it.
+func (m Marker) CheckPhase() error {
+	if m.Phase == "" || m.Phase.IsKnown() {
+		return nil
+	}
+	return Fail(MarkerUnreadable, "the marker of %s records the unknown phase %.100q", m.Name, m.Phase).
+		WithRemedy("Use the release of Muster that began the build, or destroy the machine.")
+}
+
 // Claim records that the map at path lists the machine.
 func (m *Marker) Claim(path string) {
 	if path != "" && !slices.Contains(m.Maps, path) {

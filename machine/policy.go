@@ -51,23 +51,14 @@ type PhasePolicy struct {
 
 // DefaultPolicy is what applies where the muster: block says nothing.
 func DefaultPolicy() Policy {
-	within := func(timeout, maxRetryInterval time.Duration) PhasePolicy {
-		return PhasePolicy{Timeout: timeout, RetryInterval: time.Second, MaxRetryInterval: maxRetryInterval}
+	phases := map[Phase]PhasePolicy{}
+	for _, row := range phaseTable() {
+		if row.timeout > 0 {
+			phases[row.phase] = PhasePolicy{Timeout: row.timeout, RetryInterval: time.Second, MaxRetryInterval: row.maxRetryInterval}
+		}
 	}
 	return Policy{
-		Phases: map[Phase]PhasePolicy{
-			Preflight:   within(45*time.Second, 5*time.Second),
-			Clone:       within(2*time.Hour, time.Minute),
-			Customize:   within(90*time.Minute, 30*time.Second),
-			Reboot:      within(time.Hour, 30*time.Second),
-			SeedKey:     within(15*time.Minute, 30*time.Second),
-			Install:     within(45*time.Minute, 30*time.Second),
-			Accept:      within(5*time.Minute, 15*time.Second),
-			VerifyPing:  within(5*time.Minute, 15*time.Second),
-			StartAction: within(2*time.Hour, 30*time.Second),
-			CleanUp:     within(5*time.Minute, 15*time.Second),
-			Destroy:     within(30*time.Minute, 30*time.Second),
-		},
+		Phases:         phases,
 		PollInterval:   2 * time.Second,
 		BootSettle:     30 * time.Second,
 		ServiceSettle:  15 * time.Second,

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -149,11 +150,19 @@ func TestOnlyItsBuilderLeasesAHalfBuiltVMFromChat(t *testing.T) {
 
 	changes := d.Changes()
 	request.TTL = "1s"
-	for _, other := range []machine.Person{fromSlack("other"), {ID: "builder", Origin: "carrier-pigeon"}} {
-		request.Requester = other
-		d.finds("somebody else began", d.plan(request).Reason)
-		d.finds("somebody else began", d.run(workflows.Provision, request, "bad-input", 1).Result.Failure.Message)
-	}
+	request.Requester = fromSlack("other")
+	d.finds("somebody else began", d.plan(request).Reason)
+	d.finds("somebody else began", d.run(workflows.Provision, request, "bad-input", 1).Result.Failure.Message)
+	request.Requester = machine.Person{ID: "builder", Origin: machine.LeaseOrigin}
+	d.finds("somebody else began", d.plan(request).Reason)
+	d.finds("somebody else began", d.run(workflows.Provision, request, "bad-input", 1).Result.Failure.Message)
+	request.Requester = machine.Person{ID: "builder", Origin: "carrier-pigeon"}
+	named := request
+	named.Name = "web"
+	d.env.ExecuteWorkflow(workflows.Plan, activities.PlanInput{Requests: []machine.Request{named}})
+	d.finds(`the origin "carrier-pigeon" is unknown`, fmt.Sprint(d.env.GetWorkflowError()))
+	d.renew()
+	d.finds(`the origin "carrier-pigeon" is unknown`, d.run(workflows.Provision, request, "bad-input", 1).Result.Failure.Message)
 	if d.Changes() != changes {
 		t.Errorf("there were %d changing calls", d.Changes()-changes)
 	}

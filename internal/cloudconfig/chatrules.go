@@ -75,7 +75,7 @@ func (r *resolver) admitsChat(m subject) bool {
 	}
 	rule := readChatRule(s)
 	request := m.Request
-	if !request.Requester.Origin.IsChat() {
+	if request.Requester.Origin.MaySetAnyField() {
 		return true
 	}
 	refusals := adminFields(request)

@@ -78,7 +78,7 @@ func readPolicy(s section) machine.Policy {
 
 	phases := s.child("phases")
 	var names []string
-	for _, phase := range append(machine.ProvisionPhases(), machine.StartAction, machine.CleanUp, machine.Destroy) {
+	for _, phase := range machine.ConfigurablePhases() {
 		names = append(names, string(phase))
 		p.Phases[phase] = readPhasePolicy(phases.child(string(phase)), p.Phases[phase])
 	}

@@ -46,7 +46,7 @@ func stateOf(r *run) state {
 	case r.queued():
 		return state{kindQueued, '.', "queued"}
 	case r.result == nil:
-		return state{kindWorking, symbolOf(r.phase()), string(r.phase())}
+		return state{kindWorking, r.phase().Symbol(), string(r.phase())}
 	case heldBack(r.result.Failure):
 		return state{kindHeld, '-', "held back"}
 	case r.result.Status == machine.Failed:
@@ -55,20 +55,6 @@ func stateOf(r *run) state {
 		return state{kindLeftAlone, '=', string(r.result.Status)}
 	}
 	return state{kindDone, '#', string(r.result.Status)}
-}
-
-// symbolOf numbers the phases, so that a higher digit is nearer the end.
-func symbolOf(phase machine.Phase) byte {
-	if i := slices.Index(append(machine.ProvisionPhases(), machine.StartAction), phase); i >= 0 {
-		return "123456789"[i]
-	}
-	switch phase {
-	case machine.CleanUp:
-		return 'c'
-	case machine.Destroy:
-		return 'd'
-	}
-	return '*'
 }
 
 // screen is the room for a frame.
