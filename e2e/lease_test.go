@@ -340,7 +340,6 @@ func TestARestoredMarkerBringsBackNoLeaseThatWasLiftedOrExtended(t *testing.T) {
 }
 
 func TestAnOldBackupBringsBackNoLeaseThatTemporalHasForgotten(t *testing.T) {
-	t.Parallel()
 	s := leaseSite{site: newSite(t, lab.Options{})}
 	longAgo := time.Now().Add(-40 * 24 * time.Hour).UTC().Truncate(time.Second)
 
