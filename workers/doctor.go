@@ -15,10 +15,10 @@ import (
 // the process is not ready for work.
 func (f *Factory) DoctorWorker(queue string) worker.Worker {
 	// Its activities are local, so that the worker which is asked is the one that looks.
-	w := worker.New(f.temporal, workflows.ExaminerQueue(queue), worker.Options{
+	w := worker.New(f.temporal, workflows.DoctorQueue(queue), worker.Options{
 		Identity:                 upgrade.ExaminerIdentity(),
 		LocalActivityWorkerOnly:  true,
-		DeadlockDetectionTimeout: workflows.LongestCheckup,
+		DeadlockDetectionTimeout: workflows.MaxCheckupTime,
 	})
 	workflows.Register(w, map[string]any{
 		workflows.RollCallName:   workflows.RollCall,

@@ -21,8 +21,8 @@ func allWorkflows() map[string]any {
 
 		workflows.FleetName:               workflows.Fleet,
 		workflows.FleetPageName:           workflows.FleetPage,
-		activities.CloneSemaphoreWorkflow: workflows.Gate,
-		activities.AddressLockWorkflow:    workflows.Turn,
+		activities.CloneSemaphoreWorkflow: workflows.CloneSemaphore,
+		activities.AddressLockWorkflow:    workflows.AddressLock,
 		activities.LeaseWorkflow:          workflows.Lease,
 
 		activities.EditLeaseWorkflow: workflows.EditLease,
@@ -41,7 +41,7 @@ func allWorkflows() map[string]any {
 // dispatchingWorkflows has stand-ins for those that change machines.
 func dispatchingWorkflows() map[string]any {
 	byName := allWorkflows()
-	for _, name := range workflows.WriterNames() {
+	for _, name := range workflows.MachineWorkflowNames() {
 		byName[name] = workflows.Dispatch
 	}
 	byName[workflows.FleetName] = workflows.DispatchFleet

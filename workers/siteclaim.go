@@ -169,7 +169,7 @@ func (c *SiteClaim) read(ctx context.Context, queue string) (recorded siteIdenti
 func (c *SiteClaim) write(ctx context.Context, queue string, ours siteIdentity) error {
 	_, err := c.factory.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID:                       workflows.SiteRecordID(queue),
-		TaskQueue:                workflows.ExaminerQueue(queue),
+		TaskQueue:                workflows.DoctorQueue(queue),
 		WorkflowExecutionTimeout: time.Minute,
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		Memo:                     map[string]any{siteMemo: ours},

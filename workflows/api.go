@@ -1,15 +1,13 @@
-// Package workflows holds the order of Muster's steps, their limits, and what is
-// undone after a failure. Everything here is deterministic, and a release that
-// changes the sequence of a workflow's steps raises Format.
+// Package workflows holds Muster's Temporal workflows: the order of the activities,
+// their timeouts, and the clean-up after a failure. Each workflow has a file of its
+// name. Start with provision.go, then phases.go for the activities of each phase, and
+// run.go for how an activity is called.
+//
+// All workflow code must be deterministic. A release that changes the sequence of a
+// workflow's activities raises Format.
 package workflows
 
-import (
-	"errors"
-
-	"go.temporal.io/sdk/temporal"
-
-	"example.com/muster/machine"
-)
+import ()
 
 // The names of the workflows.
 const (
@@ -33,8 +31,9 @@ const (
 	ExtendName = "extend"
 )
 
-// WriterNames lists the workflows that change one machine, which a fleet can run.
-func WriterNames() []string {
+// MachineWorkflowNames lists the workflows that change one machine. A fleet can run any
+// of them.
+func MachineWorkflowNames() []string {
 	return []string{ProvisionName, EnrollName, DestroyName, StartName, StopName, RebootName, AdoptName, ForgetKeyName}
 }
 
@@ -42,9 +41,9 @@ func WriterNames() []string {
 // a queue of its own.
 const TaskQueue = "muster"
 
-// LeaseQueue has a state folder's leases. Only `starter serve` works on it, so a
-// worker there shows that a lease would be seen to its end. No name has a slash,
-// so it is no machine's queue.
+// LeaseQueue is the task queue of a state folder's leases. Only `starter serve` polls
+// it, so a poller there shows that a lease would be enforced. It cannot collide with a
+// machine's queue, because machine names have no slash.
 const LeaseQueue = TaskQueue + "/all/leases"
 
 // StatusKey names both the query and the memo that hold a run's machine.Status.
@@ -66,23 +65,13 @@ func SearchAttributes() []string {
 // IDPrefix begins the ID of every workflow that changes a machine.
 const IDPrefix = "machine/"
 
-// FleetPrefix begins the ID of a fleet that a command starts. No name has a slash,
-// so its queue is no machine's.
+// FleetPrefix begins the ID of a fleet that a command starts. A fleet's queue cannot
+// collide with a machine's, because machine names have no slash.
 const FleetPrefix = "fleet/"
 
-// ID is the workflow ID for a machine. Sharing it makes for one writer at a time.
+// ID returns the workflow ID for a machine. Every workflow that changes the machine uses
+// it, so Temporal allows only one of them at a time.
 func ID(name string) string { return IDPrefix + Key(name) }
 
 // OwnQueue is the task queue that a state folder gives to one machine or fleet.
 func OwnQueue(name string) string { return TaskQueue + "/" + Key(name) }
-
-// ResultOf returns the result that a failed or cancelled run carries in its error.
-func ResultOf(err error) (machine.Result, bool) {
-	var result machine.Result
-	if failed, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		err = failed.Details(&result)
-	} else if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok {
-		err = cancelled.Details(&result)
-	}
-	return result, err == nil && result.Status != ""
-}

@@ -14,11 +14,11 @@ import (
 	"example.com/muster/machine"
 )
 
-// surveyApproved is survey, with a wait for approval if there is work to do and
-// the profile requires one. Much may change in a day, so it then surveys again,
-// from the same spec.
-func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context) (activities.PreflightResult, error)) (activities.PreflightResult, error) {
-	approved, err := survey(ctx)
+// preflightWithApproval runs inspect, and waits for approval if there is work to do and
+// the profile requires it. The wait can last a day, so it then inspects again with the
+// same spec, and fails if the approved plan no longer holds.
+func (r *run) preflightWithApproval(ctx workflow.Context, inspect func(workflow.Context) (activities.PreflightResult, error)) (activities.PreflightResult, error) {
+	approved, err := inspect(ctx)
 	if err != nil || !approved.HasWork() {
 		return approved, err
 	}
@@ -38,8 +38,8 @@ func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context)
 	if err := r.awaitApproval(ctx); err != nil {
 		return approved, err
 	}
-	r.enter(ctx, machine.Preflight)
-	now, err := survey(ctx)
+	r.enterPhase(ctx, machine.Preflight)
+	now, err := inspect(ctx)
 	if err != nil || !now.HasWork() {
 		return now, err
 	}
@@ -50,7 +50,8 @@ func (r *run) surveyApproved(ctx workflow.Context, survey func(workflow.Context)
 	return now, nil
 }
 
-// changeSince says what the run would now do that the approver was not shown.
+// changeSince describes what the run would now do that the approver was not shown. It
+// returns "" if the plan still holds.
 func changeSince(before, after activities.PreflightResult) string {
 	approved := before.Job
 	now := after.Job
@@ -71,8 +72,9 @@ func changeSince(before, after activities.PreflightResult) string {
 	return ""
 }
 
-// inheritApproval takes over the predecessor's approval at once, so that a decision
-// on the plan that people have read need not wait for preflight.
+// inheritApproval takes over the approval of the run that an upgrade restarted. It is
+// called first, so that people who have read the plan can decide without waiting for
+// preflight.
 func (r *run) inheritApproval(ctx workflow.Context) error {
 	inherited := r.predecessor.Approval
 	if inherited == nil {
@@ -80,18 +82,19 @@ func (r *run) inheritApproval(ctx workflow.Context) error {
 	}
 	approval := inherited.Approval
 	r.status.Approval = &approval
-	return r.takeDecisions(ctx)
+	return r.listenForDecisions(ctx)
 }
 
-// checkInheritedApproval drops an inherited approval unless the run would still do
-// what its plan said. A restarted run has read the configuration again.
+// checkInheritedApproval drops an inherited approval unless the run would still do what
+// the plan said. The check is needed because a restarted run reads the configuration
+// again.
 func (r *run) checkInheritedApproval(ctx workflow.Context, now activities.PreflightResult) error {
 	inherited := r.predecessor.Approval
 	if inherited == nil {
 		return nil
 	}
 	var same bool
-	askedIn := activities.Execution{WorkflowID: self(ctx).WorkflowID, RunID: inherited.AskedIn}
+	askedIn := activities.Execution{WorkflowID: currentExecution(ctx).WorkflowID, RunID: inherited.AskedIn}
 	if err := r.call(ctx, "Compare the settings with those of the plan", &same, r.steps.HasSameSettings, r.job.Spec, askedIn); err != nil {
 		return err
 	}
@@ -109,8 +112,8 @@ func (r *run) checkInheritedApproval(ctx workflow.Context, now activities.Prefli
 	return nil
 }
 
-// plannedFor is what the inherited plan was made for, together with what the
-// predecessor has itself done since.
+// plannedFor returns the state that the inherited plan was made for, updated with the
+// changes that the predecessor itself made since.
 func (r *run) plannedFor(ctx workflow.Context, now activities.PreflightResult) activities.PreflightResult {
 	planned := r.predecessor.Approval.Survey
 	ownClone := r.isOwnClone(ctx, now.Job.VM)
@@ -125,26 +128,27 @@ func (r *run) plannedFor(ctx workflow.Context, now activities.PreflightResult) a
 	return worked
 }
 
-// hasOtherHostKey is for an enrolled machine, which has no hypervisor to vouch for it.
+// hasOtherHostKey reports whether an enrolled machine's SSH host key has changed. Such a
+// machine has no VM id or UUID by which a replacement would show.
 func hasOtherHostKey(approved, now activities.Job) bool {
 	return approved.Existing != nil && approved.VM.Marker.HostKey != "" && approved.VM.Marker.HostKey != now.VM.Marker.HostKey
 }
 
-// askForApproval makes the plan, and begins to take decisions on it.
+// askForApproval makes the plan, and starts listening for decisions on it.
 func (r *run) askForApproval(ctx workflow.Context) error {
-	// History keeps the plan as it was shown.
+	// A side effect records the plan in history exactly as it was shown.
 	var approval machine.Approval
-	if err := workflow.SideEffect(ctx, func(ctx workflow.Context) any { return r.propose(ctx) }).Get(&approval); err != nil {
+	if err := workflow.SideEffect(ctx, func(ctx workflow.Context) any { return r.newApproval(ctx) }).Get(&approval); err != nil {
 		return err
 	}
-	// Whoever sent a signal before now cannot have seen the plan.
+	// Earlier signals are dropped, because their senders cannot have seen the plan.
 	for _, name := range []string{ApproveName, DenyName} {
 		early := workflow.GetSignalChannel(ctx, name)
 		for early.Len() > 0 {
 			early.ReceiveAsync(nil)
 		}
 	}
-	if err := r.takeDecisions(ctx); err != nil {
+	if err := r.listenForDecisions(ctx); err != nil {
 		return err
 	}
 	r.status.Approval = &approval
@@ -155,7 +159,7 @@ func (r *run) askForApproval(ctx workflow.Context) error {
 func (r *run) awaitApproval(ctx workflow.Context) error {
 	approval := r.status.Approval
 	r.status.WaitingFor = fmt.Sprintf("approval, until %s: `starter approve %s` or `starter deny %[2]s`", machine.FormatTime(approval.Expires), r.request.Name)
-	r.enter(ctx, machine.AwaitApproval)
+	r.enterPhase(ctx, machine.AwaitApproval)
 	r.showApproval(ctx, "")
 
 	decided, err := workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{
@@ -175,33 +179,35 @@ func (r *run) awaitApproval(ctx workflow.Context) error {
 	return err
 }
 
-// propose is called only as a side effect.
-func (r *run) propose(ctx workflow.Context) machine.Approval {
+// newApproval builds the plan and its digest. It must be called in a side effect.
+func (r *run) newApproval(ctx workflow.Context) machine.Approval {
 	proposal := machine.Proposal{
 		Request: r.request, Spec: r.job.Spec, VM: r.job.VM, Replace: r.job.Replace,
 		Lease: machine.LeaseOn(r.job.Spec.Provider, r.job.VM, workflow.Now(ctx)), Leasable: r.leasable,
 	}
 	plan := proposal.Lines() //workflowcheck:ignore
-	// With the run's ID in it, no decision on an earlier request fits this one.
-	sum := sha256.Sum256([]byte(strings.Join(append([]string{self(ctx).RunID, r.job.Spec.Digest()}, plan...), "\n")))
+	// The digest includes the run ID, so that a decision on an earlier request cannot
+	// match.
+	sum := sha256.Sum256([]byte(strings.Join(append([]string{currentExecution(ctx).RunID, r.job.Spec.Digest()}, plan...), "\n")))
 	return machine.Approval{
 		State: machine.ApprovalPending, Plan: plan, Digest: hex.EncodeToString(sum[:8]),
 		Expires: workflow.Now(ctx).Add(r.job.Spec.ApprovalTimeout),
 	}
 }
 
-func (r *run) takeDecisions(ctx workflow.Context) error {
-	if r.takesDecisions {
+// listenForDecisions registers the approve and deny handlers, once.
+func (r *run) listenForDecisions(ctx workflow.Context) error {
+	if r.listensForDecisions {
 		return nil
 	}
-	r.takesDecisions = true
-	if err := r.takeDecision(ctx, ApproveName, machine.ApprovalGranted, "Approve the plan. The input may be empty"); err != nil {
+	r.listensForDecisions = true
+	if err := r.listenForDecision(ctx, ApproveName, machine.ApprovalGranted, "Approve the plan. The input may be empty"); err != nil {
 		return err
 	}
-	return r.takeDecision(ctx, DenyName, machine.ApprovalDenied, `Deny the request. The input may be empty, or {"reason": "..."}`)
+	return r.listenForDecision(ctx, DenyName, machine.ApprovalDenied, `Deny the request. The input may be empty, or {"reason": "..."}`)
 }
 
-func (r *run) takeDecision(ctx workflow.Context, name string, verdict machine.ApprovalState, description string) error {
+func (r *run) listenForDecision(ctx workflow.Context, name string, verdict machine.ApprovalState, description string) error {
 	return listen(ctx, message[machine.Decision, machine.Approval]{
 		name: name, description: description,
 		check: func(ctx workflow.Context, decision machine.Decision) *machine.Failure {
@@ -217,7 +223,8 @@ func (r *run) takeDecision(ctx workflow.Context, name string, verdict machine.Ap
 				a.Verified = decision.By.Origin.IsChat()
 			}
 			if r.status.Phase() != machine.AwaitApproval {
-				// An inherited approval is decided, and no change of phase is about to show it.
+				// An inherited approval was decided during preflight, so no change of
+				// phase will publish the decision.
 				r.publish(ctx, r.status.Phase())
 			}
 			return *a, nil
@@ -235,5 +242,5 @@ func (r *run) showApproval(ctx workflow.Context, remark string) {
 	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s**: waiting for approval of this plan, until %s\n\n%s\n\n"+
 		"To decide, send this workflow the update or signal `%s` or `%s`. The input may be empty, or "+
 		"`{\"by\": {\"id\": \"your name\"}, \"reason\": \"...\", \"digest\": \"%s\"}`. Or run `starter approve %s`.\n\n%s",
-		machine.AwaitApproval, machine.FormatTime(a.Expires), verbatim(a.Plan...), ApproveName, DenyName, a.Digest, r.request.Name, remark))
+		machine.AwaitApproval, machine.FormatTime(a.Expires), codeBlock(a.Plan...), ApproveName, DenyName, a.Digest, r.request.Name, remark))
 }

@@ -10,41 +10,38 @@ import (
 	"example.com/muster/machine"
 )
 
-// The names of an examiner's workflows. They end within seconds, so no run of them
-// outlives an upgrade, and they use no search attribute, which may be missing.
+// The names of the workflows behind `starter doctor`. They end within seconds, so an
+// upgrade never has to restart them. They use no search attributes, because the
+// namespace may lack those.
 const (
 	RollCallName = "RollCall"
 	CheckupName  = "Checkup"
 )
 
-// LongestCheckup bounds the time that a Checkup may be given.
-const LongestCheckup = 15 * time.Second
+// MaxCheckupTime bounds the time that a Checkup may be given.
+const MaxCheckupTime = 15 * time.Second
 
-// ExaminerQueue is where the workers of queue answer doctor, ready or not.
-func ExaminerQueue(queue string) string { return queue + ".doctor" }
+// DoctorQueue returns the task queue on which the workers of queue answer `starter
+// doctor`. They poll it even while they are not ready for other work.
+func DoctorQueue(queue string) string { return queue + ".doctor" }
 
-// RollCall shows that a worker is up, and returns what it says of itself.
-func RollCall(ctx workflow.Context) (roster machine.WorkerInfo, err error) {
-	var checkups *activities.Checkups
-	err = workflow.ExecuteLocalActivity(onceHere(ctx, "Read the configuration"), checkups.ReadRoster).Get(ctx, &roster)
-	return roster, err
-}
-
-// Checkup checks the site from a worker. limit counts from the workflow's start,
-// so it covers the wait for that worker, and no two hosts' clocks are compared.
+// Checkup checks the site from a worker. limit counts from the workflow's start by
+// Temporal's clock, so it includes the wait for a worker and does not depend on the
+// client's clock.
 func Checkup(ctx workflow.Context, limit time.Duration) (checks []machine.Check, err error) {
 	var checkups *activities.Checkups
-	if limit <= 0 || limit > LongestCheckup {
-		limit = LongestCheckup
+	if limit <= 0 || limit > MaxCheckupTime {
+		limit = MaxCheckupTime
 	}
 	limit -= workflow.Now(ctx).Sub(workflow.GetInfo(ctx).WorkflowStartTime)
-	err = workflow.ExecuteLocalActivity(onceHere(ctx, "Check the site"), checkups.ExamineSite, limit).Get(ctx, &checks)
+	err = workflow.ExecuteLocalActivity(withSingleLocalAttempt(ctx, "Check the site"), checkups.ExamineSite, limit).Get(ctx, &checks)
 	return checks, err
 }
 
-// onceHere allows no retry, which would repeat a refused login.
-func onceHere(ctx workflow.Context, summary string) workflow.Context {
+// withSingleLocalAttempt sets the options for a local activity that is never retried,
+// because a retry would repeat a refused login.
+func withSingleLocalAttempt(ctx workflow.Context, summary string) workflow.Context {
 	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
-		Summary: summary, StartToCloseTimeout: briefTimeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+		Summary: summary, StartToCloseTimeout: localActivityTimeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
 }

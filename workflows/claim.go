@@ -13,7 +13,8 @@ const (
 	DropClaimName = "DropClaim"
 )
 
-// AddClaim has request's map claim a machine whose own run did not get that far.
+// AddClaim records that the request's map claims a machine. It is used when the
+// machine's own run did not get far enough to do that.
 func AddClaim(ctx workflow.Context, request machine.Request) error {
 	return editClaim(ctx, request, func(r *run) error {
 		return r.call(ctx, "Record the map's claim in the marker", nil, r.steps.AddClaim, r.job.Spec)
@@ -32,7 +33,7 @@ func editClaim(ctx workflow.Context, request machine.Request, edit func(*run) er
 	if err != nil {
 		return err
 	}
-	err = r.freeze(ctx, machine.ToFind)
+	err = r.beginPreflight(ctx, machine.ToFind)
 	if err == nil {
 		err = edit(r)
 	}

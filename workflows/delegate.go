@@ -12,29 +12,19 @@ import (
 	"example.com/muster/machine"
 )
 
-// holderAttempt bounds one attempt at waiting for another run, which is then repeated.
-const holderAttempt = 24 * time.Hour
+// awaitRunTimeout bounds one attempt of an activity that waits for another run. The
+// activity is retried without limit.
+const awaitRunTimeout = 24 * time.Hour
 
-// isWriter reports whether this workflow has the machine's own ID. One that was
-// started by hand, in the Temporal UI, may have any.
-func isWriter(ctx workflow.Context, request machine.Request) bool {
+// hasMachineID reports whether this workflow runs under the machine's own ID. One that
+// was started by hand in the Temporal UI may have any ID.
+func hasMachineID(ctx workflow.Context, request machine.Request) bool {
 	return workflow.GetInfo(ctx).WorkflowExecution.ID == ID(request.Name)
 }
 
-// Dispatch stands in for Provision, Enroll and Destroy on the shared queue of a
-// state folder. It moves the run to the machine's own queue, so that a command
-// can advance the machines that it names and no others.
-func Dispatch(ctx workflow.Context, request machine.Request) (machine.Result, error) {
-	queue := OwnQueue(request.Name)
-	if !isWriter(ctx, request) || machine.CheckName(request.Name) != nil {
-		return delegate(ctx, request, queue)
-	}
-	ctx = workflow.WithWorkflowTaskQueue(ctx, queue)
-	return machine.Result{}, workflow.NewContinueAsNewError(ctx, workflow.GetInfo(ctx).WorkflowType.Name, request)
-}
-
-// delegate runs this workflow again as a child that has the machine's own ID,
-// on queue, or on this one's if that is empty.
+// delegate runs this workflow again as a child under the machine's own ID, and returns
+// the child's result. The child runs on queue, or on this workflow's queue if that is
+// empty.
 func delegate(ctx workflow.Context, request machine.Request, queue string) (machine.Result, error) {
 	if err := machine.CheckName(request.Name); err != nil {
 		return refuse(request, machine.Fail(machine.BadInput, "%.300q is no machine name: %v", request.Name, err).
@@ -50,17 +40,18 @@ func delegate(ctx workflow.Context, request machine.Request, queue string) (mach
 		return awaitRestartedChild(ctx, *child, decisions)
 	}
 	for {
-		decisions.child = workflow.ExecuteChildWorkflow(asParent(ctx, ID(request.Name), queue), kind, request)
+		decisions.child = workflow.ExecuteChildWorkflow(withChildOptions(ctx, ID(request.Name), queue), kind, request)
 		err := decisions.child.Get(ctx, &result)
 		decisions.awaitAnswers(ctx)
 		if ended, ok := ResultOf(err); ok {
 			return ended, errorOf(ended)
 		}
-		if !isHeld(err) {
+		if !isAlreadyStarted(err) {
 			return result, err
 		}
-		// Once a run that did the same has ended, another finds it done and says so.
-		joined, err := meetHolder(ctx, kind, request)
+		// Another run has the ID. If it does the same work, wait for it and try again:
+		// the next child finds the work done and reports that.
+		joined, err := joinOpenRun(ctx, kind, request)
 		if err != nil {
 			return result, err
 		}
@@ -70,8 +61,9 @@ func delegate(ctx workflow.Context, request machine.Request, queue string) (mach
 	}
 }
 
-// asParent starts children that outlive no parent, but always get to clean up.
-func asParent(ctx workflow.Context, id, queue string) workflow.Context {
+// withChildOptions sets the options for a child that is cancelled when its parent
+// closes, and is given time to clean up.
+func withChildOptions(ctx workflow.Context, id, queue string) workflow.Context {
 	return workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID: id, TaskQueue: queue,
 		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
@@ -79,19 +71,22 @@ func asParent(ctx workflow.Context, id, queue string) workflow.Context {
 	})
 }
 
-func isHeld(err error) bool {
+func isAlreadyStarted(err error) bool {
 	_, held := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err)
 	return held
 }
 
-// ClaimFor is the claim that a run of the workflow kind has on its machine.
+// ClaimFor describes what a run of the workflow type kind wants to do to its machine,
+// for comparison with a run that is already open.
 func ClaimFor(kind string, request machine.Request) activities.RunRequest {
 	return activities.RunRequest{WorkflowID: ID(request.Name), Workflow: kind, Request: request, Displaces: kind == DestroyName}
 }
 
-func meetHolder(ctx workflow.Context, kind string, request machine.Request) (joined activities.ConflictResult, err error) {
+// joinOpenRun deals with the run that holds the machine's ID: it waits for one that does
+// the same work, cancels one that a Destroy displaces, and otherwise reports busy.
+func joinOpenRun(ctx workflow.Context, kind string, request machine.Request) (joined activities.ConflictResult, err error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		Summary: "Meet the open run of " + request.Name, StartToCloseTimeout: holderAttempt, HeartbeatTimeout: heartbeatTimeout,
+		Summary: "Meet the open run of " + request.Name, StartToCloseTimeout: awaitRunTimeout, HeartbeatTimeout: heartbeatTimeout,
 		RetryPolicy: &temporal.RetryPolicy{MaximumInterval: time.Minute},
 	})
 	var steps *activities.Activities
@@ -101,6 +96,7 @@ func meetHolder(ctx workflow.Context, kind string, request machine.Request) (joi
 	return joined, err
 }
 
+// refuse ends a workflow with a failure before anything has been changed.
 func refuse(request machine.Request, failure *machine.Failure) (machine.Result, error) {
 	result := machine.FailedResult(request.Name, machine.Preflight, failure)
 	return result, errorOf(result)

@@ -11,16 +11,16 @@ import (
 // Destroy removes a machine's VM and its key, if they are ours and the reason for
 // it still holds. It ends as destroyed only if it removed the VM.
 func Destroy(ctx workflow.Context, request machine.Request) (machine.Result, error) {
-	if !isWriter(ctx, request) {
+	if !hasMachineID(ctx, request) {
 		return delegate(ctx, request, "")
 	}
 	r, err := newRun(ctx, request)
 	if err != nil {
 		return machine.Result{}, err
 	}
-	if err := r.freeze(ctx, machine.ToFind); err != nil {
+	if err := r.beginPreflight(ctx, machine.ToFind); err != nil {
 		if failure := r.failureOf(ctx, err); failure.Code == machine.VMGone {
-			return r.leave(ctx, machine.Absent, failure.Message)
+			return r.endWithoutRemoval(ctx, machine.Absent, failure.Message)
 		}
 		return r.fail(ctx, err)
 	}
@@ -30,10 +30,10 @@ func Destroy(ctx workflow.Context, request machine.Request) (machine.Result, err
 	}
 	r.warn(plan.Warnings...)
 	if plan.Outcome != "" {
-		return r.leave(ctx, plan.Outcome, plan.Why)
+		return r.endWithoutRemoval(ctx, plan.Outcome, plan.Why)
 	}
 
-	r.enter(ctx, machine.Destroy)
+	r.enterPhase(ctx, machine.Destroy)
 	r.job.Owner = plan.Owner
 	r.job.VM = plan.VMs[0]
 	removed, err := r.remove(ctx, removal.OrderOf(request), plan.VMs[1:]...)
@@ -41,22 +41,22 @@ func Destroy(ctx workflow.Context, request machine.Request) (machine.Result, err
 		return r.failRemoval(ctx, err)
 	}
 	if removed.Outcome != machine.Destroyed {
-		return r.leave(ctx, removed.Outcome, removed.Why)
+		return r.endWithoutRemoval(ctx, removed.Outcome, removed.Why)
 	}
-	r.surveyMasters(ctx)
+	r.recordMasterStates(ctx)
 	return r.succeed(ctx, machine.Destroyed)
 }
 
-// leave ends a destroy that has removed nothing.
-func (r *run) leave(ctx workflow.Context, outcome machine.Outcome, why string) (machine.Result, error) {
+// endWithoutRemoval ends a Destroy that has removed nothing, with why as a warning.
+func (r *run) endWithoutRemoval(ctx workflow.Context, outcome machine.Outcome, why string) (machine.Result, error) {
 	if why != "" && outcome != machine.Unmanaged {
 		r.warn("nothing was destroyed: " + why)
 	}
 	return r.succeed(ctx, outcome)
 }
 
-// remove removes the run's VM between the two events, and before it any clones of
-// the machine that were never used.
+// remove removes the machine's unused clones and then its VM. It sends the "destroying"
+// event before, and the "destroyed" event after.
 func (r *run) remove(ctx workflow.Context, order removal.Order, unused ...machine.VM) (activities.Removed, error) {
 	var removed activities.Removed
 	r.announce(ctx, machine.DestroyingEvent)

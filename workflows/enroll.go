@@ -11,28 +11,34 @@ import (
 // that is there keeps its key, version and service account unless the request
 // says otherwise.
 func Enroll(ctx workflow.Context, request machine.Request) (machine.Result, error) {
-	if !isWriter(ctx, request) {
+	if !hasMachineID(ctx, request) {
 		return delegate(ctx, request, "")
 	}
 	r, err := newRun(ctx, request)
 	if err != nil {
 		return machine.Result{}, err
 	}
-	if err := r.freeze(ctx, machine.ToEnroll); err != nil {
+	if err := r.beginPreflight(ctx, machine.ToEnroll); err != nil {
 		return r.fail(ctx, err)
 	}
-	if _, err := r.surveyApproved(ctx, r.surveyExisting); err != nil {
+	if _, err := r.preflightWithApproval(ctx, r.preflightExisting); err != nil {
 		return r.fail(ctx, err)
 	}
-	if err := r.makeMinion(ctx); err != nil {
-		return r.abandon(ctx, err)
+	phases := []phase{
+		{machine.SeedKey, r.seedKey},
+		{machine.Install, r.install},
+		{machine.Accept, r.accept},
+		{machine.VerifyPing, r.verifyPing},
+	}
+	if err := r.runPhases(ctx, phases); err != nil {
+		return r.failAndCleanUp(ctx, err)
 	}
 	return r.finish(ctx, machine.Ready)
 }
 
-func (r *run) surveyExisting(ctx workflow.Context) (survey activities.PreflightResult, err error) {
-	if err = r.call(ctx, "Check the guest and the master", &survey, r.steps.PreflightExisting, r.job.Spec, r.request); err == nil {
-		r.applyPreflight(ctx, survey)
+func (r *run) preflightExisting(ctx workflow.Context) (found activities.PreflightResult, err error) {
+	if err = r.call(ctx, "Check the guest and the master", &found, r.steps.PreflightExisting, r.job.Spec, r.request); err == nil {
+		r.applyPreflight(ctx, found)
 	}
-	return survey, err
+	return found, err
 }

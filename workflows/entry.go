@@ -14,20 +14,21 @@ import (
 	"example.com/muster/machine"
 )
 
-// Registry is a worker, or a replayer of histories.
+// Registry is the part of a Temporal worker or replayer that Register needs.
 type Registry interface {
 	RegisterDynamicWorkflow(workflow any, options workflow.DynamicRegisterOptions)
 }
 
-// Register gives r the workflow functions of byName, behind one entry that checks the
-// type, the input and the ID of every run. Left to itself, the SDK passes over an
-// unknown field, and retries an unknown type for ever while that run holds its ID.
+// Register registers the workflow functions in byName behind one dynamic workflow, which
+// checks the type, the input and the ID of every run. Without it the SDK would ignore an
+// unknown input field, and would retry an unknown type for ever while that run holds its
+// ID.
 func Register(r Registry, byName map[string]any) {
 	e := entry{byName: byName, names: slices.Sorted(maps.Keys(byName))}
 	r.RegisterDynamicWorkflow(e.run, workflow.DynamicRegisterOptions{})
 }
 
-// entry is where every run begins.
+// entry is the dynamic workflow through which every run starts.
 type entry struct {
 	byName map[string]any
 	names  []string
@@ -80,7 +81,8 @@ func decodeArguments(function reflect.Type, input converter.EncodedValues) ([]an
 	return args, nil
 }
 
-// isGiven is false for what a form sends when its input is left blank.
+// isGiven reports whether an input has a value. It is false for what the Temporal UI
+// sends when the input is left blank.
 func isGiven(value converter.RawValue) bool {
 	return !slices.Contains([]string{"", "null", "{}", `""`}, strings.TrimSpace(string(value.Payload().GetData())))
 }
@@ -99,8 +101,8 @@ func invoke(ctx workflow.Context, function any, args []any) (result any, err err
 	return result, err
 }
 
-// checkID refuses a workflow ID that says something else than the input does, or
-// that would take the place of a lease or a lock.
+// checkID refuses a workflow ID that names another machine than the input does, or that
+// is reserved for a lease, a lock or a site record.
 func checkID(id, kind string, args []any) *machine.Failure {
 	for _, reserved := range []struct{ prefix, kind string }{
 		{activities.LeaseID(""), activities.LeaseWorkflow},
@@ -136,8 +138,8 @@ func checkID(id, kind string, args []any) *machine.Failure {
 	return nil
 }
 
-// refuseRun ends a run that never began. Under a machine's ID it leaves a status, so
-// that the commands show the reason.
+// refuseRun ends a run that has not begun. Under a machine's ID it also publishes a
+// status, so that the commands can show the reason.
 func refuseRun(ctx workflow.Context, failure *machine.Failure) error {
 	name, isMachineID := strings.CutPrefix(workflow.GetInfo(ctx).WorkflowExecution.ID, IDPrefix)
 	if !isMachineID {

@@ -9,8 +9,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// finish follows the ping, so nothing in it is undone: a job that fails leaves a
-// working minion, and the marker has the next run try the jobs again.
+// finish runs the start jobs and sends the "created" event. The minion already answers,
+// so a failure here undoes nothing: the marker still says that the jobs are owed, and
+// the next run tries them again.
 func (r *run) finish(ctx workflow.Context, outcome machine.Outcome) (machine.Result, error) {
 	if r.job.VM.Marker.JobsOwed {
 		if err := r.runStartJobs(ctx); err != nil {
@@ -24,7 +25,7 @@ func (r *run) finish(ctx workflow.Context, outcome machine.Outcome) (machine.Res
 }
 
 func (r *run) runStartJobs(ctx workflow.Context) error {
-	r.enter(ctx, machine.StartAction)
+	r.enterPhase(ctx, machine.StartAction)
 	for _, function := range r.job.Spec.StartJobs {
 		var jid string
 		if err := r.call(ctx, "Start "+function+" on the minion", &jid, r.steps.StartJob, r.job, function); err != nil {
@@ -36,11 +37,11 @@ func (r *run) runStartJobs(ctx workflow.Context) error {
 	}
 	// The jobs are done, so a cancellation now would only have them run twice.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	return r.do(ctx, "Record that the jobs have succeeded", r.steps.MarkJobsDone)
+	return r.runStep(ctx, "Record that the jobs have succeeded", r.steps.MarkJobsDone)
 }
 
-// announce tells the master's reactors. Not even a cancellation holds back news
-// of what has happened, and a failure only warns.
+// announce sends an event to the master's reactors. It is sent even after a
+// cancellation, and a failure only adds a warning.
 func (r *run) announce(ctx workflow.Context, event machine.Event) {
 	if len(r.job.Spec.Masters) == 0 {
 		return
@@ -48,7 +49,8 @@ func (r *run) announce(ctx workflow.Context, event machine.Event) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	spec := r.job.Spec
 	if marker := r.job.VM.Marker; marker != nil && event != machine.CreatingEvent {
-		// A reactor matches the tag exactly, however the name was typed this time.
+		// Reactors match the tag exactly, so use the marker's spelling of the name and
+		// not this request's.
 		spec.Name = marker.Name
 	}
 	if err := r.call(ctx, "Send the event "+string(event), nil, r.steps.Announce, spec, event); err != nil {
@@ -57,17 +59,20 @@ func (r *run) announce(ctx workflow.Context, event machine.Event) {
 	}
 }
 
-// surveyMasters records how the machine stands with each of several masters.
-func (r *run) surveyMasters(ctx workflow.Context) {
+// recordMasterStates asks each master about the machine, if there are several, and keeps
+// the answers for the result.
+func (r *run) recordMasterStates(ctx workflow.Context) {
 	if len(r.job.Spec.Masters) < 2 || ctx.Err() != nil || r.status.Phase() == machine.AwaitApproval {
 		return
 	}
-	// The step reports each master's trouble itself, and has none of its own.
+	// The activity reports a master's failure in its result, so it returns no error that
+	// matters.
 	_ = r.call(ctx, "Ask each master about the machine", &r.masters, r.steps.CheckMinionOnMasters, r.job)
 }
 
-// answeredEverywhere records what a successful ping has shown of several masters.
-func (r *run) answeredEverywhere() {
+// recordAllMastersAnswered records for the result that a ping has succeeded through
+// every master, if there are several.
+func (r *run) recordAllMastersAnswered() {
 	r.masters = nil
 	if len(r.job.Spec.Masters) > 1 {
 		r.masters = activities.AllAnswered(r.job.Spec.Masters)

@@ -22,11 +22,11 @@ const (
 	DropSignal = "drop"
 )
 
-// pagePatience is how long a fleet waits for each further page.
-const pagePatience = 2 * time.Minute
+// pageTimeout is how long a fleet waits for each further page.
+const pageTimeout = 2 * time.Minute
 
-// FleetResult counts how a fleet's machines ended. Each one's own result is in
-// its own run, as thousands of them would fit no payload.
+// FleetResult counts how a fleet's machines ended. Each machine's result is in its own
+// run, because thousands of them would not fit in one payload.
 type FleetResult struct {
 	Succeeded  int `json:"succeeded"`
 	Failed     int `json:"failed"`
@@ -51,16 +51,18 @@ func PageID(fleet string, number int) string {
 	return fleet + "/" + strconv.Itoa(number)
 }
 
-// Fleet runs one child for each machine, a window of them at a time, each after
-// those that it requires. A failure holds back only what depends on it.
+// Fleet runs one child workflow for each machine, up to in.Parallel at a time, each
+// after the machines that it requires. A failure holds back only the machines that
+// depend on it.
 //
-// Each further page is a child that runs its own machines, so no history grows
-// with the fleet. Continuing as new would do that too, but only after draining
-// the window, since a closing parent cancels its children.
+// The machines are split into pages. Fleet runs the first page itself and each further
+// page as a FleetPage child, so that no history grows with the fleet. Continuing as new
+// would also bound the history, but would have to wait for all running children first,
+// because a closing parent cancels them.
 func Fleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
 	in.Workflow = cmp.Or(in.Workflow, ProvisionName)
 	in.Parallel = cmp.Or(in.Parallel, DefaultParallel)
-	pages, err := gatherPages(ctx, in)
+	pages, err := receivePages(ctx, in)
 	if temporal.IsCanceledError(err) {
 		return FleetResult{}, err
 	}
@@ -81,12 +83,14 @@ func Fleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
 		return page
 	}
 
-	// Pages depend on each other, so one that is lost ends them all.
+	// Pages depend on each other, so if one fails all are cancelled.
 	working, stop := workflow.WithCancel(ctx)
 	var total FleetResult
 	var lost error
 	count := func(result FleetResult, err error) {
-		total = FleetResult{total.Succeeded + result.Succeeded, total.Failed + result.Failed, total.NotStarted + result.NotStarted}
+		total.Succeeded += result.Succeeded
+		total.Failed += result.Failed
+		total.NotStarted += result.NotStarted
 		if err != nil {
 			lost = cmp.Or(lost, err)
 			stop()
@@ -95,13 +99,14 @@ func Fleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
 	ended := workflow.NewWaitGroup(ctx)
 	for number := 1; number < len(pages) && working.Err() == nil; number++ {
 		input := pageInput(number)
-		child := workflow.ExecuteChildWorkflow(asParent(working, PageID(input.Fleet, number), ""), FleetPageName, input)
+		child := workflow.ExecuteChildWorkflow(withChildOptions(working, PageID(input.Fleet, number), ""), FleetPageName, input)
 		ended.Go(ctx, func(ctx workflow.Context) {
 			var result FleetResult
 			err := child.Get(ctx, &result)
 			count(result, err)
 		})
-		// One start at a time keeps each request to Temporal small. An error shows above.
+		// Starting one page at a time keeps each request to Temporal small. A failure to
+		// start is returned by child.Get above.
 		_ = child.GetChildWorkflowExecution().Get(ctx, nil)
 	}
 	count(FleetPage(working, pageInput(0)))
@@ -119,31 +124,26 @@ func Fleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
 	return total, nil
 }
 
-// gatherPages waits for the whole fleet, so that half of one changes nothing.
-func gatherPages(ctx workflow.Context, in FleetInput) ([][]Member, error) {
+// receivePages validates the input and waits for all further pages, so that a fleet that
+// was only partly sent changes nothing.
+func receivePages(ctx workflow.Context, in FleetInput) ([][]Member, error) {
 	switch {
-	case !slices.Contains(WriterNames(), in.Workflow):
-		return nil, fmt.Errorf("workflow must be one of %v, not %.100q", WriterNames(), in.Workflow)
-	case in.Parallel < 1 || in.Parallel > MostParallel:
-		return nil, fmt.Errorf("parallel must be from 1 to %d, not %d", MostParallel, in.Parallel)
-	case in.MaxFailures < 0 || in.MorePages < 0 || in.MorePages > mostPages:
-		return nil, fmt.Errorf("max_failures and more_pages cannot be negative, nor more_pages above %d", mostPages)
+	case !slices.Contains(MachineWorkflowNames(), in.Workflow):
+		return nil, fmt.Errorf("workflow must be one of %v, not %.100q", MachineWorkflowNames(), in.Workflow)
+	case in.Parallel < 1 || in.Parallel > MaxParallel:
+		return nil, fmt.Errorf("parallel must be from 1 to %d, not %d", MaxParallel, in.Parallel)
+	case in.MaxFailures < 0 || in.MorePages < 0 || in.MorePages > maxPages:
+		return nil, fmt.Errorf("max_failures and more_pages cannot be negative, nor more_pages above %d", maxPages)
 	case len(in.Machines) == 0:
 		return nil, errors.New(`there are no machines: give the input as {"machines": [{"profile": "...", "name": "..."}]}`)
 	}
 	members := in.Machines
 	for received := range in.MorePages {
 		var page []Member
-		if ok, _ := workflow.GetSignalChannel(ctx, PageSignal).ReceiveWithTimeout(ctx, pagePatience, &page); !ok {
+		if ok, _ := workflow.GetSignalChannel(ctx, PageSignal).ReceiveWithTimeout(ctx, pageTimeout, &page); !ok {
 			return nil, cmp.Or(ctx.Err(), fmt.Errorf("only %d of %d pages were sent", received+1, in.MorePages+1))
 		}
 		members = append(members, page...)
 	}
 	return Paginate(members)
-}
-
-// DispatchFleet is to Fleet what Dispatch is to Provision.
-func DispatchFleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
-	ctx = workflow.WithWorkflowTaskQueue(ctx, OwnQueue(FleetPrefix+workflow.GetInfo(ctx).WorkflowExecution.RunID))
-	return FleetResult{}, workflow.NewContinueAsNewError(ctx, FleetName, in)
 }

@@ -27,9 +27,9 @@ import (
 // span is when a machine was at work.
 type span struct{ from, to time.Time }
 
-// yard runs a fleet in skipped time. Its machines take as long as their profile
+// fleetHarness runs a fleet in skipped time. Its machines take as long as their profile
 // says, and fail if their name starts with "bad".
-type yard struct {
+type fleetHarness struct {
 	env *testsuite.TestWorkflowEnvironment
 
 	mu           sync.Mutex
@@ -37,40 +37,40 @@ type yard struct {
 	atWork, most int
 }
 
-func newYard() *yard {
+func newFleetHarness() *fleetHarness {
 	suite := &testsuite.WorkflowTestSuite{}
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.NewTextHandler(io.Discard, nil))))
-	y := &yard{env: suite.NewTestWorkflowEnvironment(), spans: map[string]span{}}
-	y.env.SetTestTimeout(2 * time.Minute)
-	y.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute})
-	y.env.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: "fleet/test"})
-	y.env.RegisterWorkflowWithOptions(workflows.FleetPage, workflow.RegisterOptions{Name: workflows.FleetPageName})
-	y.env.RegisterWorkflowWithOptions(y.provision, workflow.RegisterOptions{Name: workflows.ProvisionName})
-	return y
+	h := &fleetHarness{env: suite.NewTestWorkflowEnvironment(), spans: map[string]span{}}
+	h.env.SetTestTimeout(2 * time.Minute)
+	h.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute})
+	h.env.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: "fleet/test"})
+	h.env.RegisterWorkflowWithOptions(workflows.FleetPage, workflow.RegisterOptions{Name: workflows.FleetPageName})
+	h.env.RegisterWorkflowWithOptions(h.provision, workflow.RegisterOptions{Name: workflows.ProvisionName})
+	return h
 }
 
-func (y *yard) provision(ctx workflow.Context, request machine.Request) error {
+func (h *fleetHarness) provision(ctx workflow.Context, request machine.Request) error {
 	length, err := time.ParseDuration(request.Profile)
 	if err != nil {
 		return err
 	}
 	from := workflow.Now(ctx)
-	y.mu.Lock()
-	y.atWork++
-	y.most = max(y.most, y.atWork)
-	y.mu.Unlock()
+	h.mu.Lock()
+	h.atWork++
+	h.most = max(h.most, h.atWork)
+	h.mu.Unlock()
 	err = workflow.Sleep(ctx, length)
-	y.mu.Lock()
-	defer y.mu.Unlock()
-	y.atWork--
-	y.spans[request.Name] = span{from, workflow.Now(ctx)}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.atWork--
+	h.spans[request.Name] = span{from, workflow.Now(ctx)}
 	if strings.HasPrefix(request.Name, "bad") {
 		return errors.New("it failed")
 	}
 	return err
 }
 
-func (y *yard) run(t *testing.T, in workflows.FleetInput) workflows.FleetResult {
+func (h *fleetHarness) run(t *testing.T, in workflows.FleetInput) workflows.FleetResult {
 	t.Helper()
 	pages, err := workflows.Paginate(in.Machines)
 	if err != nil {
@@ -78,14 +78,14 @@ func (y *yard) run(t *testing.T, in workflows.FleetInput) workflows.FleetResult 
 	}
 	in.Machines = pages[0]
 	in.MorePages = len(pages) - 1
-	y.env.RegisterDelayedCallback(func() {
+	h.env.RegisterDelayedCallback(func() {
 		for _, page := range pages[1:] {
-			y.env.SignalWorkflow(workflows.PageSignal, page)
+			h.env.SignalWorkflow(workflows.PageSignal, page)
 		}
 	}, 0)
-	y.env.ExecuteWorkflow(workflows.Fleet, in)
+	h.env.ExecuteWorkflow(workflows.Fleet, in)
 	var result workflows.FleetResult
-	err = y.env.GetWorkflowResult(&result)
+	err = h.env.GetWorkflowResult(&result)
 	if failed, ok := errors.AsType[*temporal.ApplicationError](err); ok && failed.HasDetails() {
 		err = failed.Details(&result)
 	} else if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok {
@@ -116,24 +116,24 @@ func equal[T any](t *testing.T, what string, want, got T) {
 }
 
 func TestAFailureHoldsBackOnlyWhatDependsOnIt(t *testing.T) {
-	y := newYard()
-	result := y.run(t, workflows.FleetInput{Parallel: 3, Machines: []workflows.Member{
+	h := newFleetHarness()
+	result := h.run(t, workflows.FleetInput{Parallel: 3, Machines: []workflows.Member{
 		member("app", "1m", "DB"), member("web", "1m", "db"), member("db", "10m"),
 		member("report", "1m", "etl"), member("etl", "1m", "bad", "db"), member("bad", "1m"), member("free", "1m"),
 	}})
 	equal(t, "result", workflows.FleetResult{Succeeded: 4, Failed: 1, NotStarted: 2}, result)
-	equal(t, "start of free", y.spans["db"].from, y.spans["free"].from)
-	equal(t, "start of app", y.spans["db"].to, y.spans["app"].from)
-	equal(t, "start of web", y.spans["db"].to, y.spans["web"].from)
+	equal(t, "start of free", h.spans["db"].from, h.spans["free"].from)
+	equal(t, "start of app", h.spans["db"].to, h.spans["app"].from)
+	equal(t, "start of web", h.spans["db"].to, h.spans["web"].from)
 }
 
 func TestTheWindowSlidesPastASlowMachineAndAcrossPages(t *testing.T) {
-	y := newYard()
+	h := newFleetHarness()
 	machines := slices.Concat([]workflows.Member{member("slow", "100h")}, alike("quick", 600, "1m"), []workflows.Member{member("last", "1m", "slow")})
-	equal(t, "result", workflows.FleetResult{Succeeded: 602}, y.run(t, workflows.FleetInput{Parallel: 5, Machines: machines}))
-	equal(t, "most at once", 5, y.most)
-	equal(t, "time for 600 in four lanes", 150*time.Minute, y.spans["quick599"].to.Sub(y.spans["slow"].from))
-	equal(t, "start of last", y.spans["slow"].to, y.spans["last"].from)
+	equal(t, "result", workflows.FleetResult{Succeeded: 602}, h.run(t, workflows.FleetInput{Parallel: 5, Machines: machines}))
+	equal(t, "most at once", 5, h.most)
+	equal(t, "time for 600 in four lanes", 150*time.Minute, h.spans["quick599"].to.Sub(h.spans["slow"].from))
+	equal(t, "start of last", h.spans["slow"].to, h.spans["last"].from)
 }
 
 func TestRequirementsHoldInARandomFleet(t *testing.T) {
@@ -161,12 +161,12 @@ func TestRequirementsHoldInARandomFleet(t *testing.T) {
 	}
 	random.Shuffle(len(machines), func(i, j int) { machines[i], machines[j] = machines[j], machines[i] })
 
-	y := newYard()
-	equal(t, "result", want, y.run(t, workflows.FleetInput{Parallel: 20, Machines: machines}))
-	equal(t, "most at once", 20, y.most)
+	h := newFleetHarness()
+	equal(t, "result", want, h.run(t, workflows.FleetInput{Parallel: 20, Machines: machines}))
+	equal(t, "most at once", 20, h.most)
 	for _, m := range machines {
 		for _, name := range m.Requires {
-			if own, ran := y.spans[m.Name]; ran && (doomed[name] || own.from.Before(y.spans[name].to)) {
+			if own, ran := h.spans[m.Name]; ran && (doomed[name] || own.from.Before(h.spans[name].to)) {
 				t.Errorf("%s did not wait for %s to succeed", m.Name, name)
 			}
 		}
@@ -174,27 +174,27 @@ func TestRequirementsHoldInARandomFleet(t *testing.T) {
 }
 
 func TestMaxFailuresCountsOverAllPages(t *testing.T) {
-	y := newYard()
+	h := newFleetHarness()
 	machines := slices.Concat(
 		[]workflows.Member{member("slow", "100h"), member("blocked", "1m", "slow"), member("bad-early", "1m")},
 		alike("a", 300, "1m"), []workflows.Member{member("bad-late", "1m")}, alike("b", 300, "1m"))
-	result := y.run(t, workflows.FleetInput{Parallel: 3, MaxFailures: 2, Machines: machines})
+	result := h.run(t, workflows.FleetInput{Parallel: 3, MaxFailures: 2, Machines: machines})
 	equal(t, "result", workflows.FleetResult{Succeeded: 301, Failed: 2, NotStarted: 301}, result)
 }
 
 func TestADroppedMachineIsNotStarted(t *testing.T) {
-	y := newYard()
-	y.env.RegisterDelayedCallback(func() { y.env.SignalWorkflow(workflows.DropSignal, []string{"M0", "M2"}) }, time.Second)
-	equal(t, "result", workflows.FleetResult{Succeeded: 3, NotStarted: 1}, y.run(t, workflows.FleetInput{Parallel: 1, Machines: alike("m", 4, "1m")}))
-	equal(t, "work on m2", true, y.spans["m2"].from.IsZero())
+	h := newFleetHarness()
+	h.env.RegisterDelayedCallback(func() { h.env.SignalWorkflow(workflows.DropSignal, []string{"M0", "M2"}) }, time.Second)
+	equal(t, "result", workflows.FleetResult{Succeeded: 3, NotStarted: 1}, h.run(t, workflows.FleetInput{Parallel: 1, Machines: alike("m", 4, "1m")}))
+	equal(t, "work on m2", true, h.spans["m2"].from.IsZero())
 }
 
 func TestACancelledFleetCancelsItsChildrenAndStartsNoMore(t *testing.T) {
-	y := newYard()
-	y.env.RegisterDelayedCallback(y.env.CancelWorkflow, 90*time.Minute)
-	result := y.run(t, workflows.FleetInput{Parallel: 2, Machines: alike("m", 10, "1h")})
+	h := newFleetHarness()
+	h.env.RegisterDelayedCallback(h.env.CancelWorkflow, 90*time.Minute)
+	result := h.run(t, workflows.FleetInput{Parallel: 2, Machines: alike("m", 10, "1h")})
 	equal(t, "result", workflows.FleetResult{Succeeded: 2, Failed: 2, NotStarted: 6}, result)
-	equal(t, "work on m3", 30*time.Minute, y.spans["m3"].to.Sub(y.spans["m3"].from))
+	equal(t, "work on m3", 30*time.Minute, h.spans["m3"].to.Sub(h.spans["m3"].from))
 }
 
 func TestABadFleetStartsNothing(t *testing.T) {
@@ -206,14 +206,14 @@ func TestABadFleetStartsNothing(t *testing.T) {
 		"not among the machines":  {Machines: []workflows.Member{member("a", "1m"), member("b", "1m", "nobody")}},
 		"A is named twice":        {Machines: []workflows.Member{member("a", "1m"), member("A", "1m")}},
 		"is no machine name":      {Machines: []workflows.Member{member("a", "1m"), member("b/c", "1m")}},
-		"parallel must be":        {Machines: two, Parallel: workflows.MostParallel + 1},
+		"parallel must be":        {Machines: two, Parallel: workflows.MaxParallel + 1},
 		"workflow must be one of": {Machines: two, Workflow: "Provison"},
 		"only 1 of 2 pages":       {Machines: two, MorePages: 1},
 	} {
-		y := newYard()
-		y.env.ExecuteWorkflow(workflows.Fleet, in)
-		if err := y.env.GetWorkflowError(); err == nil || !strings.Contains(err.Error(), want) || len(y.spans) > 0 {
-			t.Errorf("want %q, got %v after %d runs", want, err, len(y.spans))
+		h := newFleetHarness()
+		h.env.ExecuteWorkflow(workflows.Fleet, in)
+		if err := h.env.GetWorkflowError(); err == nil || !strings.Contains(err.Error(), want) || len(h.spans) > 0 {
+			t.Errorf("want %q, got %v after %d runs", want, err, len(h.spans))
 		}
 	}
 }

@@ -10,19 +10,21 @@ import (
 )
 
 const (
-	// DefaultParallel is a fleet's window where none is given.
+	// DefaultParallel is how many machines a fleet works on at once unless it is told
+	// otherwise.
 	DefaultParallel = 4
-	// MostParallel bounds the window, and with it the signals between two pages.
-	MostParallel = 500
+	// MaxParallel is the largest allowed FleetInput.Parallel. It also bounds the number
+	// of signals between two pages.
+	MaxParallel = 500
 
 	// A page's history stays under 10,000 events, and its input under the size at
 	// which Temporal begins to warn.
-	pageMachines = 250
-	pageBytes    = 400 << 10
-	// mostFleetBytes keeps the first page's history, which holds each further page
+	maxPageMachines = 250
+	maxPageBytes    = 400 << 10
+	// maxFleetBytes keeps the first page's history, which holds each further page
 	// twice, under Temporal's 50 MB.
-	mostFleetBytes = 20 << 20
-	mostPages      = 1000
+	maxFleetBytes = 20 << 20
+	maxPages      = 1000
 )
 
 // FleetInput is a whole fleet, or the first page of a larger one.
@@ -51,54 +53,56 @@ type Member struct {
 	Earlier *Earlier `json:"earlier,omitempty"`
 }
 
-// Key is what tells members apart, as names ignore case.
+// Key returns the form of a machine's name in which names are compared. Names ignore
+// case.
 func Key(name string) string { return strings.ToLower(name) }
 
 // Paginate splits members into pages that fit Temporal's limits. It keeps their
 // order, except that each comes after those that it requires.
 func Paginate(members []Member) ([][]Member, error) {
-	ordered, err := inOrder(members)
+	ordered, err := sortByRequirements(members)
 	if err != nil {
 		return nil, err
 	}
 	pages := [][]Member{nil}
 	size := 0
 	total := 0
-	type place struct{ page, index int }
-	places := map[string]place{}
+	type position struct{ page, index int }
+	positions := map[string]position{}
 	for _, member := range ordered {
 		text, err := json.Marshal(member)
 		if err != nil {
 			return nil, fmt.Errorf("the request for %s cannot be sent: %w", member.Name, err)
 		}
-		if len(text) > 2*pageBytes {
-			return nil, fmt.Errorf("the settings and requirements of %s are larger than the limit of %d KiB", member.Name, 2*pageBytes>>10)
+		if len(text) > 2*maxPageBytes {
+			return nil, fmt.Errorf("the settings and requirements of %s are larger than the limit of %d KiB", member.Name, 2*maxPageBytes>>10)
 		}
 		total += len(text)
-		if total > mostFleetBytes {
-			return nil, fmt.Errorf("the machines' own settings add up to more than the limit of %d MiB; move shared ones into a profile, or split the map", mostFleetBytes>>20)
+		if total > maxFleetBytes {
+			return nil, fmt.Errorf("the machines' own settings add up to more than the limit of %d MiB; move shared ones into a profile, or split the map", maxFleetBytes>>20)
 		}
 		last := len(pages) - 1
-		if len(pages[last]) == pageMachines || size > 0 && size+len(text) > pageBytes {
+		if len(pages[last]) == maxPageMachines || size > 0 && size+len(text) > maxPageBytes {
 			pages = append(pages, nil)
-			last = last + 1
+			last++
 			size = 0
 		}
 		for _, name := range member.Requires {
-			if at := places[Key(name)]; at.page != last {
+			if at := positions[Key(name)]; at.page != last {
 				pages[at.page][at.index].Awaited = true
 			}
 		}
-		places[Key(member.Name)] = place{last, len(pages[last])}
+		positions[Key(member.Name)] = position{last, len(pages[last])}
 		pages[last] = append(pages[last], member)
-		size = size + len(text)
+		size += len(text)
 	}
 	return pages, nil
 }
 
-// inOrder is a depth-first sort, which keeps a machine near what it requires. It
-// has its own stack, since a chain may be as long as the fleet.
-func inOrder(members []Member) ([]Member, error) {
+// sortByRequirements orders members so that each follows those that it requires. The
+// sort is depth-first, which keeps a machine near its requirements. It uses an explicit
+// stack, because a chain may be as long as the fleet.
+func sortByRequirements(members []Member) ([]Member, error) {
 	index := make(map[string]int, len(members))
 	for i, member := range members {
 		if err := machine.CheckName(member.Name); err != nil {

@@ -9,12 +9,12 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
-// Format numbers the histories that this code writes. A release raises it if the
-// release before has a run whose history, or activity arguments, it could misread.
-// See "Changing a workflow" in docs/design.md.
+// Format is the version of the histories that this code writes. A release raises it if
+// it could misread the history or the activity arguments of a run that the previous
+// release began. See "Changing a workflow" in docs/design.md.
 const Format = 2
 
-// FirstFormat is that of a run which has begun and recorded none.
+// FirstFormat is the format of a run that has begun without recording one.
 const FirstFormat = 1
 
 // FormatKey names the memo that holds a run's FormatStamp.
@@ -27,7 +27,7 @@ type FormatStamp struct {
 	RunID string `json:"run_id"`
 }
 
-// FormatStampIn returns the zero stamp if memo has none.
+// FormatStampIn returns the stamp in memo, or the zero stamp if there is none.
 func FormatStampIn(memo *commonpb.Memo) FormatStamp {
 	var stamp FormatStamp
 	if converter.GetDefaultDataConverter().FromPayload(memo.GetFields()[FormatKey], &stamp) != nil {
@@ -36,9 +36,8 @@ func FormatStampIn(memo *commonpb.Memo) FormatStamp {
 	return stamp
 }
 
-// FormatInterceptor belongs on every worker whose runs may outlive it. It records
-// the format in each run's first task, whoever started the run, and keeps the
-// worker from advancing a run of another format.
+// FormatInterceptor records Format in each run's first task, and keeps the worker from
+// advancing a run of another format. Every worker whose runs may outlive it needs one.
 func FormatInterceptor() interceptor.WorkerInterceptor { return &formatInterceptor{} }
 
 type formatInterceptor struct {
@@ -66,7 +65,8 @@ func (g *formatGuard) ExecuteWorkflow(ctx workflow.Context, in *interceptor.Exec
 	return g.Next.ExecuteWorkflow(ctx, in)
 }
 
-// recordedFormat uses a side effect, since a replay cannot read back a memo.
+// recordedFormat returns the format that the run began under. It is stored as a side
+// effect, because a replay cannot read back a memo.
 func recordedFormat(ctx workflow.Context) (format int) {
 	defer func() {
 		// The SDK panics where the history has no such side effect.

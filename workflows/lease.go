@@ -12,168 +12,178 @@ import (
 	"example.com/muster/machine"
 )
 
-// What has failed, or has to wait, is tried again at intervals between these two.
+// A failed activity or Destroy is retried at intervals between these two.
 const (
-	firstLeaseRetry   = 15 * time.Second
-	slowestLeaseRetry = time.Hour
+	minLeaseRetry = 15 * time.Second
+	maxLeaseRetry = time.Hour
 )
 
-// alarm is the state of one Lease.
-type alarm struct {
+// leaseTimer is the state of one Lease workflow.
+type leaseTimer struct {
 	activities.LeaseInput
-	// steps is nil: it only names activities.
+	// steps is nil. Its methods are only used to name activities.
 	steps *activities.Activities
-	// woken is set by a message, which cuts a wait short.
+	// woken is set when a message arrives, and ends the current wait.
 	woken bool
 	// received counts the extensions, to give an id to each that has none.
 	received int
-	// answers has, by an extension's id, the updates that wait for it to be written.
-	answers map[string][]workflow.Settable
+	// waitingUpdates has, by extension id, the updates that wait for it to be written to
+	// the marker.
+	waitingUpdates map[string][]workflow.Settable
 	// remark says, as Markdown, why the last signal was ignored.
 	remark string
 }
 
-// Lease is the alarm clock of the lease in one VM's marker. It wakes for the warning
-// and for the end, reads the marker, and has the VM destroyed if its time is up.
-// It writes each extension into the marker. Cancelling it lifts the lease there.
+// Lease enforces the lease in one VM's marker. It sleeps until the warning is due and
+// then until the lease ends, reads the marker again, and starts Destroy if the time is
+// still up. It writes each extension into the marker. Cancelling the workflow removes
+// the lease from the marker.
 func Lease(ctx workflow.Context, in activities.LeaseInput) (machine.Lease, error) {
-	if self(ctx).WorkflowID != activities.LeaseID(in.Lease.Name) || in.Lease.UUID == "" {
-		return in.Lease, refusalOf(machine.Fail(machine.BadInput, "a lease is begun only by the run that builds its VM").
+	if currentExecution(ctx).WorkflowID != activities.LeaseID(in.Lease.Name) || in.Lease.UUID == "" {
+		return in.Lease, applicationError(machine.Fail(machine.BadInput, "a lease is begun only by the run that builds its VM").
 			WithRemedy(`Give Provision a "ttl".`))
 	}
-	a := &alarm{LeaseInput: in, answers: map[string][]workflow.Settable{}}
-	// A cancellation is one more message, and cuts no step short.
-	steady, _ := workflow.NewDisconnectedContext(ctx)
-	if err := a.listen(steady, ctx.Done()); err != nil {
+	l := &leaseTimer{LeaseInput: in, waitingUpdates: map[string][]workflow.Settable{}}
+	// A cancellation is handled like any other message, so it must not interrupt an
+	// activity.
+	uncancelled, _ := workflow.NewDisconnectedContext(ctx)
+	if err := l.listen(uncancelled, ctx.Done()); err != nil {
 		return in.Lease, err
 	}
-	for a.Lease.State != machine.LeaseEnded {
-		a.takeMessages(steady)
-		a.publish(steady)
-		if workflow.GetInfo(ctx).GetContinueAsNewSuggested() && len(a.answers) == 0 {
-			return a.Lease, workflow.NewContinueAsNewError(steady, activities.LeaseWorkflow, a.LeaseInput)
+	for l.Lease.State != machine.LeaseEnded {
+		l.drainMessages(uncancelled)
+		l.publish(uncancelled)
+		if workflow.GetInfo(ctx).GetContinueAsNewSuggested() && len(l.waitingUpdates) == 0 {
+			return l.Lease, workflow.NewContinueAsNewError(uncancelled, activities.LeaseWorkflow, l.LeaseInput)
 		}
-		a.advance(steady)
+		l.advance(uncancelled)
 	}
-	a.refusePending(steady)
-	a.publish(steady)
-	if a.Lift {
-		return a.Lease, temporal.NewCanceledError()
+	l.refusePending(uncancelled)
+	l.publish(uncancelled)
+	if l.Lift {
+		return l.Lease, temporal.NewCanceledError()
 	}
-	return a.Lease, nil
+	return l.Lease, nil
 }
 
-// advance does the one thing that is due, or waits until something is. Messages come
-// first, so that one which was sent while no worker ran comes before an overdue end.
-func (a *alarm) advance(ctx workflow.Context) {
+// advance does the next thing that is due, or waits until something is. Messages come
+// first, so an extension that was sent while no worker ran still saves an overdue
+// machine.
+func (l *leaseTimer) advance(ctx workflow.Context) {
 	now := workflow.Now(ctx)
-	woken := a.woken
-	a.woken = false
-	warned := a.Warned.Equal(a.Lease.WarnAt)
+	woken := l.woken
+	l.woken = false
+	warned := l.Warned.Equal(l.Lease.WarnAt)
 	switch {
-	case now.Before(a.RetryAt) && !woken:
-		a.sleepUntil(ctx, a.RetryAt, "It is tried again")
-	case a.Lift || len(a.Pending) > 0:
-		a.writeMessage(ctx)
-	case a.Reread:
-		a.reread(ctx)
-	case !warned && now.Before(a.Lease.WarnAt):
-		a.sleepUntil(ctx, a.Lease.WarnAt, "The warning is due")
+	case now.Before(l.RetryAt) && !woken:
+		l.sleepUntil(ctx, l.RetryAt, "It is tried again")
+	case l.Lift || len(l.Pending) > 0:
+		l.writeMessage(ctx)
+	case l.Reread:
+		l.reread(ctx)
+	case !warned && now.Before(l.Lease.WarnAt):
+		l.sleepUntil(ctx, l.Lease.WarnAt, "The warning is due")
 	case !warned:
-		a.warn(ctx)
-	case now.Before(a.Lease.Ends):
-		a.sleepUntil(ctx, a.Lease.Ends, "The lease ends")
+		l.warn(ctx)
+	case now.Before(l.Lease.Ends):
+		l.sleepUntil(ctx, l.Lease.Ends, "The lease ends")
 	default:
-		a.expire(ctx)
+		l.expire(ctx)
 	}
 }
 
-// sleepUntil returns early for a message.
-func (a *alarm) sleepUntil(ctx workflow.Context, at time.Time, summary string) {
+// sleepUntil sleeps until the given time, or until a message arrives.
+func (l *leaseTimer) sleepUntil(ctx workflow.Context, at time.Time, summary string) {
 	options := workflow.AwaitOptions{Timeout: max(at.Sub(workflow.Now(ctx)), time.Millisecond), TimerOptions: workflow.TimerOptions{Summary: summary}}
-	_, _ = workflow.AwaitWithOptions(ctx, options, func() bool { return a.woken }) // ctx never ends
+	_, _ = workflow.AwaitWithOptions(ctx, options, func() bool { return l.woken }) // ctx never ends
 }
 
-// edit reads or changes the marker, and takes in the lease that is there afterwards.
-// After an error the alarm backs off.
-func (a *alarm) edit(ctx workflow.Context, summary string, edit activities.LeaseEdit) (refusal *machine.Failure, err error) {
-	edit.Lease = a.Lease
+// edit reads or changes the lease in the marker, and replaces the timer's copy with the
+// result. After an error the timer backs off.
+func (l *leaseTimer) edit(ctx workflow.Context, summary string, edit activities.LeaseEdit) (refusal *machine.Failure, err error) {
+	edit.Lease = l.Lease
 	var edited activities.EditedLease
-	if err := workflow.ExecuteActivity(withLeaseOptions(ctx, summary, machine.Preflight), a.steps.EditLease, edit).Get(ctx, &edited); err != nil {
+	if err := workflow.ExecuteActivity(withLeaseOptions(ctx, summary, machine.Preflight), l.steps.EditLease, edit).Get(ctx, &edited); err != nil {
 		failure := activities.FailureOf(err)
-		a.backOff(ctx, fmt.Sprintf("its marker cannot be read or written (%s): %s", failure.Code, failure.Message))
+		l.backOff(ctx, fmt.Sprintf("its marker cannot be read or written (%s): %s", failure.Code, failure.Message))
 		return nil, err
 	}
-	if edited.Lease.Ends.Equal(a.Lease.Ends) && a.isOverdue(ctx) {
-		edited.Lease.Trouble = a.Lease.Trouble
+	if edited.Lease.Ends.Equal(l.Lease.Ends) && l.isOverdue(ctx) {
+		edited.Lease.Trouble = l.Lease.Trouble
 	} else {
-		a.RetryAt = time.Time{}
-		a.Pause = 0
+		l.RetryAt = time.Time{}
+		l.Pause = 0
 	}
-	a.Lease = edited.Lease
+	l.Lease = edited.Lease
 	return edited.Refusal, nil
 }
 
-func (a *alarm) isOverdue(ctx workflow.Context) bool { return !workflow.Now(ctx).Before(a.Lease.Ends) }
-
-func (a *alarm) backOff(ctx workflow.Context, trouble string) {
-	a.Lease.Trouble = trouble
-	a.Pause = min(max(2*a.Pause, firstLeaseRetry), slowestLeaseRetry)
-	a.RetryAt = workflow.Now(ctx).Add(a.Pause)
+func (l *leaseTimer) isOverdue(ctx workflow.Context) bool {
+	return !workflow.Now(ctx).Before(l.Lease.Ends)
 }
 
-func (a *alarm) reread(ctx workflow.Context) {
+func (l *leaseTimer) backOff(ctx workflow.Context, trouble string) {
+	l.Lease.Trouble = trouble
+	l.Pause = min(max(2*l.Pause, minLeaseRetry), maxLeaseRetry)
+	l.RetryAt = workflow.Now(ctx).Add(l.Pause)
+}
+
+func (l *leaseTimer) reread(ctx workflow.Context) {
 	// Cleared first, so that a signal which comes meanwhile has it read once more.
-	a.Reread = false
-	if _, err := a.edit(ctx, "Read the lease in the marker", activities.LeaseEdit{}); err != nil {
-		a.Reread = true
+	l.Reread = false
+	if _, err := l.edit(ctx, "Read the lease in the marker", activities.LeaseEdit{}); err != nil {
+		l.Reread = true
 	}
 }
 
-func (a *alarm) warn(ctx workflow.Context) {
-	due := a.Lease.WarnAt
-	_, err := a.edit(ctx, "Give the warning", activities.LeaseEdit{Warn: true})
-	if err == nil && a.Lease.State != machine.LeaseEnded && a.Lease.WarnAt.Equal(due) {
-		a.Warned = due
-		a.Lease.State = machine.LeaseEnding
+func (l *leaseTimer) warn(ctx workflow.Context) {
+	due := l.Lease.WarnAt
+	_, err := l.edit(ctx, "Give the warning", activities.LeaseEdit{Warn: true})
+	if err == nil && l.Lease.State != machine.LeaseEnded && l.Lease.WarnAt.Equal(due) {
+		l.Warned = due
+		l.Lease.State = machine.LeaseEnding
 	}
 }
 
-// expire reads the marker first, so that a lease which was extended elsewhere leaves no
-// Destroy run behind. It is Destroy's own reading that decides.
-func (a *alarm) expire(ctx workflow.Context) {
-	a.reread(ctx)
-	a.takeMessages(ctx)
-	if a.Reread || a.woken || a.Lease.State == machine.LeaseEnded || !a.isOverdue(ctx) || !a.Warned.Equal(a.Lease.WarnAt) {
+// expire destroys the machine at the end of its lease. It reads the marker first, so
+// that a lease that was extended elsewhere does not leave a needless Destroy run behind.
+// Destroy checks the marker again, and has the final say.
+func (l *leaseTimer) expire(ctx workflow.Context) {
+	l.reread(ctx)
+	l.drainMessages(ctx)
+	hasMessages := l.Reread || l.woken
+	stillDue := l.Lease.State != machine.LeaseEnded && l.isOverdue(ctx) && l.Warned.Equal(l.Lease.WarnAt)
+	if hasMessages || !stillDue {
 		return
 	}
-	destroy := a.startDestroy(ctx)
+	destroy := l.startDestroy(ctx)
 	// Until the removal has begun, a message can still save the machine.
 	for !destroy.IsReady() {
-		_ = workflow.Await(ctx, func() bool { return destroy.IsReady() || a.woken }) // ctx never ends
-		a.woken = false
-		for (a.Lift || len(a.Pending) > 0) && a.Lease.State != machine.LeaseEnded && a.writeMessage(ctx) {
-			a.woken = false
+		_ = workflow.Await(ctx, func() bool { return destroy.IsReady() || l.woken }) // ctx never ends
+		l.woken = false
+		for (l.Lift || len(l.Pending) > 0) && l.Lease.State != machine.LeaseEnded && l.writeMessage(ctx) {
+			l.woken = false
 		}
 	}
 	var result machine.Result
 	err := destroy.Get(ctx, &result)
 	if err == nil && result.Status == machine.Destroyed {
-		a.Lease = a.Lease.Ended("the VM and its key were destroyed")
-		a.Lift = false
+		l.Lease = l.Lease.Ended("the VM and its key were destroyed")
+		l.Lift = false
 		return
 	}
-	// The VM may be gone, or have more time. Only if it has neither does the trouble stand.
-	a.reread(ctx)
-	if a.Lease.State != machine.LeaseEnded && a.isOverdue(ctx) {
-		a.backOff(ctx, whyNotDestroyed(result, err))
+	// Destroy removed nothing. That is only a problem if the VM still exists and is still overdue.
+	l.reread(ctx)
+	if l.Lease.State != machine.LeaseEnded && l.isOverdue(ctx) {
+		l.backOff(ctx, whyNotDestroyed(result, err))
 	}
 }
 
-// startDestroy waits for the machine's writer rather than displace it, since that one
-// may be building this machine, or a later one of the name.
-func (a *alarm) startDestroy(ctx workflow.Context) workflow.Future {
-	lease := a.Lease
+// startDestroy starts Destroy as a child. The start fails if the machine has an open
+// run. That run is not cancelled, because it may be building this machine or a later one
+// of the same name.
+func (l *leaseTimer) startDestroy(ctx workflow.Context) workflow.Future {
+	lease := l.Lease
 	options := workflow.ChildWorkflowOptions{
 		WorkflowID: ID(lease.Name), ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_ABANDON,
 		StaticSummary: "Destroy " + lease.Name + " at the end of its lease",
@@ -189,7 +199,7 @@ func whyNotDestroyed(result machine.Result, err error) string {
 	if err == nil {
 		return fmt.Sprintf("its destroy ended as %s", result.Status)
 	}
-	if isHeld(err) {
+	if isAlreadyStarted(err) {
 		return "another run is open for the machine, and must end first"
 	}
 	failure := activities.FailureOf(err)
@@ -199,7 +209,8 @@ func whyNotDestroyed(result machine.Result, err error) string {
 	return fmt.Sprintf("destroying it failed (%s): %s", failure.Code, failure.Message)
 }
 
-// withLeaseOptions is for an activity that keeps the default deadline of phase itself.
+// withLeaseOptions sets the options for an activity that enforces the default deadline
+// of phase itself.
 func withLeaseOptions(ctx workflow.Context, summary string, phase machine.Phase) workflow.Context {
 	policy := machine.DefaultPolicy().Phases[phase]
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
@@ -208,33 +219,26 @@ func withLeaseOptions(ctx workflow.Context, summary string, phase machine.Phase)
 	})
 }
 
-// publish only informs, so its failure is logged and stops nothing.
-func (a *alarm) publish(ctx workflow.Context) {
-	a.show(ctx)
-	lease := a.Lease
-	if !a.isOverdue(ctx) {
-		lease.Trouble = "" // readers take any for a reason why the VM has outlived its lease
+// publish shows the lease in the Temporal UI and in the memo. A failure is only logged.
+func (l *leaseTimer) publish(ctx workflow.Context) {
+	l.show(ctx)
+	lease := l.Lease
+	if !l.isOverdue(ctx) {
+		lease.Trouble = "" // readers show Trouble as the reason why an overdue VM still exists
 	}
 	if err := workflow.UpsertMemo(ctx, map[string]any{activities.LeaseKey: lease}); err != nil {
 		workflow.GetLogger(ctx).Warn("The lease could not be published.", "error", err)
 	}
 }
 
-func (a *alarm) show(ctx workflow.Context) {
-	lease := a.Lease
+func (l *leaseTimer) show(ctx workflow.Context) {
+	lease := l.Lease
 	if lease.State == machine.LeaseEnded {
-		workflow.SetCurrentDetails(ctx, "**ended**\n\n"+verbatim(lease.Outcome))
+		workflow.SetCurrentDetails(ctx, "**ended**\n\n"+codeBlock(lease.Outcome))
 		return
 	}
 	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s**: `%s` and its key are destroyed %s\n\n%s\n\n"+
 		"To add time, send the update or signal `%s` with `{\"ttl\": \"4h\"}`. To keep the machine for good, cancel this workflow. "+
 		"Terminating it lifts nothing.\n\n%s",
-		lease.State, lease.Name, lease.When(), verbatim(lease.Trouble), ExtendName, a.remark))
-}
-
-// EditLease reads or changes the lease in a machine's marker. It only edits the marker,
-// so it may run beside the machine's own run.
-func EditLease(ctx workflow.Context, edit activities.LeaseEdit) (activities.EditedLease, error) {
-	var steps *activities.Activities
-	return read[activities.EditedLease](ctx, "Change the lease in the marker", steps.EditLease, edit)
+		lease.State, lease.Name, lease.When(), codeBlock(lease.Trouble), ExtendName, l.remark))
 }

@@ -25,8 +25,8 @@ import (
 	"example.com/muster/workflows"
 )
 
-// let runs a lease of eight hours in skipped time. Each destroy takes a minute.
-type let struct {
+// leaseHarness runs a lease of eight hours in skipped time. Each destroy takes a minute.
+type leaseHarness struct {
 	t     *testing.T
 	env   *testsuite.TestWorkflowEnvironment
 	began time.Time
@@ -45,10 +45,10 @@ type let struct {
 	destroys, warnings []time.Duration
 }
 
-func newLet(t *testing.T) *let {
+func newLeaseHarness(t *testing.T) *leaseHarness {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	l := &let{t: t, env: suite.NewTestWorkflowEnvironment(), began: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	l := &leaseHarness{t: t, env: suite.NewTestWorkflowEnvironment(), began: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 	l.env.SetStartTime(l.began)
 	l.env.SetTestTimeout(2 * time.Minute)
 	l.env.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: activities.LeaseID("web")})
@@ -59,11 +59,11 @@ func newLet(t *testing.T) *let {
 }
 
 // begin puts a lease into the marker, as a build that ended at that time did.
-func (l *let) begin(at time.Duration) {
+func (l *leaseHarness) begin(at time.Duration) {
 	l.term = machine.NewLeaseTerm(8*time.Hour, machine.Person{}, "run", l.began).Begun(l.began.Add(at))
 }
 
-func (l *let) lease() machine.Lease {
+func (l *leaseHarness) lease() machine.Lease {
 	vm := machine.VM{Identity: machine.Identity{UUID: "uuid"}, Marker: &machine.Marker{Name: "web", Lease: l.term}}
 	if lease := machine.LeaseOn("proxmox", vm, l.env.Now()); lease != nil {
 		return *lease
@@ -71,7 +71,7 @@ func (l *let) lease() machine.Lease {
 	return machine.Lease{Name: "web", UUID: "uuid"}.Ended("it was lifted, and the machine is kept")
 }
 
-func (l *let) edit(_ context.Context, edit activities.LeaseEdit) (edited activities.EditedLease, err error) {
+func (l *leaseHarness) edit(_ context.Context, edit activities.LeaseEdit) (edited activities.EditedLease, err error) {
 	now := l.env.Now()
 	if l.since(now) < l.down {
 		return edited, temporal.NewNonRetryableApplicationError("it is down", "", nil, machine.Fail(machine.HypervisorUnreachable, "it is down"))
@@ -91,13 +91,13 @@ func (l *let) edit(_ context.Context, edit activities.LeaseEdit) (edited activit
 	return edited, nil
 }
 
-func (l *let) signalAt(at time.Duration, extension machine.Extension) {
+func (l *leaseHarness) signalAt(at time.Duration, extension machine.Extension) {
 	l.env.RegisterDelayedCallback(func() { l.env.SignalWorkflow(workflows.ExtendName, extension) }, at)
 }
 
-func (l *let) since(now time.Time) time.Duration { return now.Sub(l.began).Round(time.Minute) }
+func (l *leaseHarness) since(now time.Time) time.Duration { return now.Sub(l.began).Round(time.Minute) }
 
-func (l *let) destroy(ctx workflow.Context, request machine.Request) (machine.Result, error) {
+func (l *leaseHarness) destroy(ctx workflow.Context, request machine.Request) (machine.Result, error) {
 	if id := workflow.GetInfo(ctx).WorkflowExecution.ID; id != workflows.ID("web") || request.OnlyVM.UUID != "uuid" || request.Reason() != machine.LeaseOver {
 		return machine.Result{}, errors.New("it is not bound to the VM, or not the machine's one writer")
 	}
@@ -113,7 +113,7 @@ func (l *let) destroy(ctx workflow.Context, request machine.Request) (machine.Re
 	return result, temporal.NewNonRetryableApplicationError("it is down", string(machine.HypervisorUnreachable), nil, result)
 }
 
-func (l *let) extendAt(at time.Duration, extension machine.Extension, want machine.Code) {
+func (l *leaseHarness) extendAt(at time.Duration, extension machine.Extension, want machine.Code) {
 	answered := false
 	answer := func(err error) {
 		var got machine.Code
@@ -163,7 +163,7 @@ func (m *memoCalls) UpsertMemo(ctx workflow.Context, memo map[string]any) error 
 }
 
 // run returns the lease as it was last published.
-func (l *let) run() (last machine.Lease) {
+func (l *leaseHarness) run() (last machine.Lease) {
 	reader := &memoReader{published: func(ctx workflow.Context, lease machine.Lease) {
 		if lease.State == machine.LeaseEnding && last.State != lease.State {
 			l.warnings = append(l.warnings, l.since(workflow.Now(ctx)))
@@ -180,7 +180,7 @@ func (l *let) run() (last machine.Lease) {
 }
 
 // continueAt runs the lease, whose history grows too long at that time, and returns its next run.
-func (l *let) continueAt(at time.Duration) *let {
+func (l *leaseHarness) continueAt(at time.Duration) *leaseHarness {
 	l.t.Helper()
 	l.env.RegisterDelayedCallback(func() { l.env.SetContinueAsNewSuggested(true) }, at)
 	l.run()
@@ -188,7 +188,7 @@ func (l *let) continueAt(at time.Duration) *let {
 	if !ok || continued.WorkflowType.Name != activities.LeaseWorkflow {
 		l.t.Fatalf("the lease ended with %v", l.env.GetWorkflowError())
 	}
-	next := newLet(l.t)
+	next := newLeaseHarness(l.t)
 	next.env.SetStartTime(l.env.Now())
 	next.term = l.term
 	if err := converter.GetDefaultDataConverter().FromPayloads(continued.Input, &next.carried); err != nil {
@@ -197,7 +197,7 @@ func (l *let) continueAt(at time.Duration) *let {
 	return next
 }
 
-func (l *let) saw(warnings, destroys []time.Duration) {
+func (l *leaseHarness) saw(warnings, destroys []time.Duration) {
 	l.t.Helper()
 	if diff := cmp.Diff([][]time.Duration{warnings, destroys}, [][]time.Duration{l.warnings, l.destroys}); diff != "" {
 		l.t.Errorf("warnings and destroys (-want +got):\n%s", diff)
@@ -205,7 +205,7 @@ func (l *let) saw(warnings, destroys []time.Duration) {
 }
 
 func TestALeaseWarnsAndThenDestroys(t *testing.T) {
-	l := newLet(t)
+	l := newLeaseHarness(t)
 	l.extendAt(8*time.Hour+30*time.Second, machine.Extension{TTL: "1h"}, machine.NoLease)
 	if lease := l.run(); lease.State != machine.LeaseEnded || !strings.Contains(lease.Outcome, "were destroyed") || l.env.GetWorkflowError() != nil {
 		t.Errorf("got %+v, %v", lease, l.env.GetWorkflowError())
@@ -214,7 +214,7 @@ func TestALeaseWarnsAndThenDestroys(t *testing.T) {
 }
 
 func TestAnExtensionCountsOnceAndWarnsAgain(t *testing.T) {
-	l := newLet(t)
+	l := newLeaseHarness(t)
 	l.extendAt(time.Hour, machine.Extension{TTL: "90d"}, machine.BadInput)
 	l.extendAt(time.Hour, machine.Extension{TTL: "-4h"}, machine.BadInput)
 	l.extendAt(7*time.Hour, machine.Extension{TTL: "3h", ID: "click"}, "")
@@ -225,7 +225,7 @@ func TestAnExtensionCountsOnceAndWarnsAgain(t *testing.T) {
 }
 
 func TestAContinuedLeaseKeepsItsEndAndItsExtensions(t *testing.T) {
-	first := newLet(t)
+	first := newLeaseHarness(t)
 	click := machine.Extension{TTL: "4h", ID: "click"}
 	first.extendAt(4*time.Hour, click, "")
 	next := first.continueAt(time.Hour)
@@ -238,14 +238,14 @@ func TestAContinuedLeaseKeepsItsEndAndItsExtensions(t *testing.T) {
 }
 
 func TestAnOverdueLeaseStillWarnsFirst(t *testing.T) {
-	l := newLet(t)
+	l := newLeaseHarness(t)
 	l.begin(-72 * time.Hour)
 	l.run()
 	l.saw([]time.Duration{0}, []time.Duration{15 * time.Minute})
 }
 
 func TestACancelledLeaseIsLiftedOnceItsMarkerCanBeReached(t *testing.T) {
-	l := newLet(t)
+	l := newLeaseHarness(t)
 	l.down = 20 * time.Hour
 	l.env.RegisterDelayedCallback(l.env.CancelWorkflow, time.Hour)
 	if lease := l.run(); !strings.Contains(lease.Outcome, "kept") || l.term != nil || !temporal.IsCanceledError(l.env.GetWorkflowError()) {
@@ -255,7 +255,7 @@ func TestACancelledLeaseIsLiftedOnceItsMarkerCanBeReached(t *testing.T) {
 }
 
 func TestASignalWaitsForTheMarkerAndAnUpdateDoesNot(t *testing.T) {
-	l := newLet(t)
+	l := newLeaseHarness(t)
 	l.down = 7 * time.Hour
 	l.extendAt(time.Hour, machine.Extension{TTL: "1h"}, machine.HypervisorUnreachable)
 	l.signalAt(2*time.Hour, machine.Extension{TTL: "1d"})
@@ -267,19 +267,19 @@ func TestASignalWaitsForTheMarkerAndAnUpdateDoesNot(t *testing.T) {
 }
 
 func TestALeaseFollowsChangesThatItIsNotToldOf(t *testing.T) {
-	extended := newLet(t)
+	extended := newLeaseHarness(t)
 	extended.env.RegisterDelayedCallback(func() { extended.begin(4 * time.Hour) }, 7*time.Hour)
 	extended.run()
 	extended.saw([]time.Duration{6 * time.Hour, 10 * time.Hour}, []time.Duration{12 * time.Hour})
 
-	lifted := newLet(t)
+	lifted := newLeaseHarness(t)
 	lifted.env.RegisterDelayedCallback(func() { lifted.term = nil }, 7*time.Hour)
 	lifted.run()
 	lifted.saw([]time.Duration{6 * time.Hour}, nil)
 }
 
 func TestAnExtensionOvertakesADestroyThatHasNotBegunTheRemoval(t *testing.T) {
-	l := newLet(t)
+	l := newLeaseHarness(t)
 	l.checkAfter = 2 * time.Minute
 	l.extendAt(8*time.Hour+time.Minute, machine.Extension{TTL: "4h"}, "")
 	l.run()
@@ -287,7 +287,7 @@ func TestAnExtensionOvertakesADestroyThatHasNotBegunTheRemoval(t *testing.T) {
 }
 
 func TestADestroyThatFailsIsTriedAgainAtLeastHourly(t *testing.T) {
-	first := newLet(t)
+	first := newLeaseHarness(t)
 	first.failures = 1000
 	next := first.continueAt(20 * time.Hour)
 	if !strings.Contains(next.carried.Lease.Trouble, "it is down") {
@@ -311,7 +311,7 @@ func TestTheSweepPausesLongerAfterASlowOrFailedListing(t *testing.T) {
 	results := []activities.SweepResult{{}, {Took: 3 * time.Second}, {Took: time.Minute}, down, down, down, down, down, down, {}, {}}
 	want := []time.Duration{1, 10, 60, 1, 2, 4, 8, 15, 15, 1}
 
-	env := newLet(t).env
+	env := newLeaseHarness(t).env
 	var pauses []time.Duration
 	last := env.Now()
 	env.RegisterActivityWithOptions(func(context.Context, activities.SweepLeasesInput) (activities.SweepResult, error) {

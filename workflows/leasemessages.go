@@ -13,129 +13,133 @@ import (
 // the context that listen was given, and an update in the workflow's root context.
 type viaSignal struct{}
 
-// listen queues what is sent to a Lease. Only the workflow's main loop writes to the
-// marker, so that it sees each result in order.
-func (a *alarm) listen(ctx workflow.Context, cancelled workflow.ReceiveChannel) error {
+// listen registers the lease's signals and updates. The handlers only queue messages.
+// The main loop alone writes to the marker, so that it sees the results in order.
+func (l *leaseTimer) listen(ctx workflow.Context, cancelled workflow.ReceiveChannel) error {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		cancelled.Receive(ctx, nil)
-		a.Lift = true
-		a.woken = true
+		l.Lift = true
+		l.woken = true
 	})
 	rereads := workflow.GetSignalChannelWithOptions(ctx, activities.RereadSignal,
 		workflow.SignalChannelOptions{Description: "Read the lease in the VM's marker again. It takes no input"})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for {
 			rereads.Receive(ctx, nil)
-			a.Reread = true
-			a.woken = true
+			l.Reread = true
+			l.woken = true
 		}
 	})
 	return listen(workflow.WithValue(ctx, viaSignal{}, true), message[machine.Extension, machine.Lease]{
 		name: ExtendName, description: `Add to the lease, as with {"ttl": "4h"}`,
 		check: func(_ workflow.Context, extension machine.Extension) *machine.Failure { return extension.Check() },
-		apply: a.queue,
+		apply: l.queueExtension,
 		ignored: func(ctx workflow.Context, remark string) {
-			a.remark = remark
-			a.show(ctx)
+			l.remark = remark
+			l.show(ctx)
 		},
 	})
 }
 
-// queue answers an update once its extension is in the marker.
-func (a *alarm) queue(ctx workflow.Context, extension machine.Extension) (lease machine.Lease, err error) {
-	if a.Lease.State == machine.LeaseEnded {
-		return lease, refusalOf(a.overFailure())
+// queueExtension queues an extension for the main loop. For an update it then waits
+// until the extension is in the marker.
+func (l *leaseTimer) queueExtension(ctx workflow.Context, extension machine.Extension) (lease machine.Lease, err error) {
+	if l.Lease.State == machine.LeaseEnded {
+		return lease, applicationError(l.endedFailure())
 	}
-	a.received++
+	l.received++
 	if extension.ID == "" {
-		// Without one, a step that is repeated would add the time twice.
-		extension.ID = fmt.Sprintf("%s/%d", self(ctx).RunID, a.received)
+		// Without an id, a retried activity would add the time twice.
+		extension.ID = fmt.Sprintf("%s/%d", currentExecution(ctx).RunID, l.received)
 	}
-	a.Pending = append(a.Pending, extension)
-	a.woken = true
+	l.Pending = append(l.Pending, extension)
+	l.woken = true
 	if ctx.Value(viaSignal{}) != nil {
 		return lease, nil
 	}
 	written, answer := workflow.NewFuture(ctx)
-	a.answers[extension.ID] = append(a.answers[extension.ID], answer)
+	l.waitingUpdates[extension.ID] = append(l.waitingUpdates[extension.ID], answer)
 	err = written.Get(ctx, &lease)
 	return lease, err
 }
 
-// takeMessages returns once each message that has been delivered is queued, and each
-// answer is sent.
-func (a *alarm) takeMessages(ctx workflow.Context) {
-	// A signal that went straight to its receiver shows in no channel, so let that run.
-	turn, give := workflow.NewFuture(ctx)
-	workflow.Go(ctx, func(workflow.Context) { give.Set(nil, nil) })
-	_ = turn.Get(ctx, nil) // it has no error
+// drainMessages returns once every delivered message is queued and every answer is sent.
+func (l *leaseTimer) drainMessages(ctx workflow.Context) {
+	// Yield once: a signal that went straight to its receiver is in no channel, and the
+	// receiver has yet to run.
+	yielded, resume := workflow.NewFuture(ctx)
+	workflow.Go(ctx, func(workflow.Context) { resume.Set(nil, nil) })
+	_ = yielded.Get(ctx, nil) // it has no error
 	extensions := workflow.GetSignalChannel(ctx, ExtendName)
 	_ = workflow.Await(ctx, func() bool { // ctx never ends
-		return extensions.Len() == 0 && (len(a.answers) > 0 || workflow.AllHandlersFinished(ctx))
+		return extensions.Len() == 0 && (len(l.waitingUpdates) > 0 || workflow.AllHandlersFinished(ctx))
 	})
 }
 
-// writeMessage takes one message to the marker, and reports whether it got there.
-func (a *alarm) writeMessage(ctx workflow.Context) bool {
-	if a.Lift {
-		refusal, err := a.edit(ctx, "Lift the lease", activities.LeaseEdit{LiftedBy: &machine.Person{Origin: machine.TemporalOrigin}})
-		if refusal != nil && a.Lease.State != machine.LeaseEnded {
-			a.Lift = false
-			a.remark = "The cancellation was ignored:\n\n" + verbatim(refusal.Message)
+// writeMessage writes the next queued message to the marker, and reports whether the
+// activity succeeded.
+func (l *leaseTimer) writeMessage(ctx workflow.Context) bool {
+	if l.Lift {
+		refusal, err := l.edit(ctx, "Lift the lease", activities.LeaseEdit{LiftedBy: &machine.Person{Origin: machine.TemporalOrigin}})
+		if refusal != nil && l.Lease.State != machine.LeaseEnded {
+			l.Lift = false
+			l.remark = "The cancellation was ignored:\n\n" + codeBlock(refusal.Message)
 		}
 		if err != nil {
-			a.failUpdates(activities.FailureOf(err))
+			l.failUpdates(activities.FailureOf(err))
 		}
 		return err == nil
 	}
-	extension := a.Pending[0]
-	refusal, err := a.edit(ctx, "Extend the lease", activities.LeaseEdit{Extend: &extension})
+	extension := l.Pending[0]
+	refusal, err := l.edit(ctx, "Extend the lease", activities.LeaseEdit{Extend: &extension})
 	if err != nil {
-		a.failUpdates(activities.FailureOf(err))
+		l.failUpdates(activities.FailureOf(err))
 		return false
 	}
-	if refusal != nil && !a.isUpdate(extension) {
+	if refusal != nil && !l.isUpdate(extension) {
 		refused := RefusedSignal{Signal: ExtendName, Failure: refusal}
-		a.remark = refused.remark()
+		l.remark = refused.remark()
 		refused.record(ctx)
 	}
-	a.Pending = a.Pending[1:]
-	a.answer(extension, refusal)
+	l.Pending = l.Pending[1:]
+	l.answer(extension, refusal)
 	// Other updates must not wait out a back-off for their answer.
-	a.woken = a.woken || len(a.answers) > 0
+	l.woken = l.woken || len(l.waitingUpdates) > 0
 	return true
 }
 
-func (a *alarm) isUpdate(extension machine.Extension) bool { return len(a.answers[extension.ID]) > 0 }
+func (l *leaseTimer) isUpdate(extension machine.Extension) bool {
+	return len(l.waitingUpdates[extension.ID]) > 0
+}
 
-// failUpdates answers the updates that wait. A signal's sender hears of no failure, so
-// signals stay in the queue, ahead of any destroy.
-func (a *alarm) failUpdates(failure *machine.Failure) {
+// failUpdates fails every waiting update. Signals stay queued and are retried before any
+// destroy, because their senders cannot be told of the failure.
+func (l *leaseTimer) failUpdates(failure *machine.Failure) {
 	var signals []machine.Extension
-	for _, extension := range a.Pending {
-		if a.isUpdate(extension) {
-			a.answer(extension, failure)
+	for _, extension := range l.Pending {
+		if l.isUpdate(extension) {
+			l.answer(extension, failure)
 		} else {
 			signals = append(signals, extension)
 		}
 	}
-	a.Pending = signals
+	l.Pending = signals
 }
 
-func (a *alarm) answer(extension machine.Extension, refusal *machine.Failure) {
-	for _, answer := range a.answers[extension.ID] {
-		answer.Set(a.Lease, refusalOf(refusal))
+func (l *leaseTimer) answer(extension machine.Extension, refusal *machine.Failure) {
+	for _, answer := range l.waitingUpdates[extension.ID] {
+		answer.Set(l.Lease, applicationError(refusal))
 	}
-	delete(a.answers, extension.ID)
+	delete(l.waitingUpdates, extension.ID)
 }
 
-// refusePending answers the updates that a lease which has ended leaves waiting.
-func (a *alarm) refusePending(ctx workflow.Context) {
-	a.failUpdates(a.overFailure())
-	a.takeMessages(ctx)
+// refusePending fails the updates that are still waiting when the lease has ended.
+func (l *leaseTimer) refusePending(ctx workflow.Context) {
+	l.failUpdates(l.endedFailure())
+	l.drainMessages(ctx)
 }
 
-func (a *alarm) overFailure() *machine.Failure {
-	return machine.Fail(machine.NoLease, "the lease of %s has ended: %s", a.Lease.Name, a.Lease.Outcome).
+func (l *leaseTimer) endedFailure() *machine.Failure {
+	return machine.Fail(machine.NoLease, "the lease of %s has ended: %s", l.Lease.Name, l.Lease.Outcome).
 		WithRemedy("Only a machine that is still to be built can be given a new one.")
 }

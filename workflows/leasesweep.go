@@ -25,17 +25,18 @@ type LeaseSweepInput struct {
 }
 
 const (
-	shortestSweepPause = time.Minute
-	longestSweepPause  = time.Hour
-	// sweepShare keeps the time spent listing to one part in that many.
-	sweepShare = 200
-	// longestSweepBackOff bounds the pause while a provider cannot be asked.
-	longestSweepBackOff = 15 * time.Minute
-	sweepsPerRun        = 200
+	minSweepInterval = time.Minute
+	maxSweepInterval = time.Hour
+	// sweepIntervalFactor is how many times longer than a sweep the pause after it is.
+	sweepIntervalFactor = 200
+	// maxSweepBackOff bounds the pause while a provider cannot be asked.
+	maxSweepBackOff = 15 * time.Minute
+	sweepsPerRun    = 200
 )
 
-// LeaseSweep gives each lease in the markers its alarm, at once and then from time to
-// time. So a lease ends even if the Temporal in which it began is lost.
+// LeaseSweep starts a Lease workflow for each lease in the markers that has none, at
+// once and then periodically. So a lease is enforced even if the Temporal in which it
+// began is lost.
 func LeaseSweep(ctx workflow.Context, in LeaseSweepInput) error {
 	sweep := activities.SweepLeasesInput{Queue: workflow.GetInfo(ctx).TaskQueueName, Since: in.Since}
 	var steps *activities.Activities
@@ -50,12 +51,12 @@ func LeaseSweep(ctx workflow.Context, in LeaseSweepInput) error {
 		if swept.Failure == nil {
 			backOff = 0
 		} else {
-			backOff = min(max(2*backOff, shortestSweepPause), longestSweepBackOff)
-			details += " Some may be missing:\n\n" + verbatim(swept.Failure.Message)
+			backOff = min(max(2*backOff, minSweepInterval), maxSweepBackOff)
+			details += " Some may be missing:\n\n" + codeBlock(swept.Failure.Message)
 			workflow.GetLogger(ctx).Warn("Some leases may not have been picked up.", "error", swept.Failure.Message)
 		}
 		workflow.SetCurrentDetails(ctx, details)
-		pause := min(max(swept.Took*sweepShare, shortestSweepPause, backOff), longestSweepPause)
+		pause := min(max(swept.Took*sweepIntervalFactor, minSweepInterval, backOff), maxSweepInterval)
 		if err := workflow.Sleep(ctx, pause); err != nil {
 			return err
 		}

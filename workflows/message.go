@@ -11,66 +11,71 @@ import (
 	"example.com/muster/machine"
 )
 
-// message is something that people send to a workflow. As an update it is answered,
-// and a refused one leaves no trace. As a signal it needs no worker at the time.
+// message is a request that people can send to a workflow as an update or as a signal.
+// An update gets an answer, and leaves nothing in history if it is refused. A signal can
+// be sent while no worker runs.
 type message[In, Out any] struct {
 	name, description string
-	// check changes nothing.
+	// check validates the input, and must not change any state.
 	check func(workflow.Context, In) *machine.Failure
 	apply func(workflow.Context, In) (Out, error)
 	// ignored shows, as Markdown, why a signal was refused, since its sender gets no answer.
 	ignored func(ctx workflow.Context, remark string)
 }
 
-// listen takes m, in both forms, until the workflow ends.
+// listen handles m, as an update and as a signal, until the workflow ends.
 func listen[In, Out any](ctx workflow.Context, m message[In, Out]) error {
 	signals := workflow.GetSignalChannelWithOptions(ctx, m.name, workflow.SignalChannelOptions{Description: m.description})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for {
 			var input converter.RawValue
 			signals.Receive(ctx, &input)
-			if _, err := m.take(ctx, input); err != nil {
+			if _, err := m.handle(ctx, input); err != nil {
 				refused := RefusedSignal{Signal: m.name, Failure: activities.FailureOf(err)}
 				m.ignored(ctx, refused.remark())
 				refused.record(ctx)
 			}
 		}
 	})
-	return workflow.SetUpdateHandlerWithOptions(ctx, m.name, m.take, workflow.UpdateHandlerOptions{
+	return workflow.SetUpdateHandlerWithOptions(ctx, m.name, m.handle, workflow.UpdateHandlerOptions{
 		Description: m.description,
 		Validator: func(ctx workflow.Context, input converter.RawValue) error {
-			_, err := m.admit(ctx, input)
+			_, err := m.validate(ctx, input)
 			return err
 		},
 	})
 }
 
-// take checks an update again, since another may have been applied after its validation.
-func (m message[In, Out]) take(ctx workflow.Context, input converter.RawValue) (out Out, err error) {
-	in, err := m.admit(ctx, input)
+// handle validates and applies a message. An update is validated a second time here,
+// because another may have been applied since its validator ran.
+func (m message[In, Out]) handle(ctx workflow.Context, input converter.RawValue) (out Out, err error) {
+	in, err := m.validate(ctx, input)
 	if err != nil {
 		return out, err
 	}
 	return m.apply(ctx, in)
 }
 
-// admit reads the input itself, as the SDK would drop an empty or mistyped one unseen.
-func (m message[In, Out]) admit(ctx workflow.Context, input converter.RawValue) (in In, err error) {
+// validate decodes and checks the input. It does its own decoding, because the SDK would
+// silently drop a signal whose input is empty or mistyped.
+func (m message[In, Out]) validate(ctx workflow.Context, input converter.RawValue) (in In, err error) {
 	if failure := DecodeInput(input.Payload(), &in); failure != nil {
-		return in, refusalOf(failure)
+		return in, applicationError(failure)
 	}
-	return in, refusalOf(m.check(ctx, in))
+	return in, applicationError(m.check(ctx, in))
 }
 
-// refusalOf carries failure to a client, where activities.FailureOf finds it.
-func refusalOf(failure *machine.Failure) error {
+// applicationError wraps failure for Temporal, so that a client can get it back with
+// activities.FailureOf. It returns nil for nil.
+func applicationError(failure *machine.Failure) error {
 	if failure == nil {
 		return nil
 	}
 	return temporal.NewNonRetryableApplicationError(failure.Message+"\n"+failure.Remedy, string(failure.Code), nil, *failure)
 }
 
-// verbatim is a Markdown block in which no text can become a link or end the block.
-func verbatim(lines ...string) string {
+// codeBlock formats lines as an indented Markdown block, in which no text can become a
+// link or end the block.
+func codeBlock(lines ...string) string {
 	return "    " + strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(strings.Join(lines, "\n"))
 }

@@ -13,12 +13,13 @@ import (
 	"example.com/muster/machine"
 )
 
-// PredecessorKey names the memo that holds a restarted run's Predecessor. Only a
-// client of the namespace can set a memo, and such a client can approve anyway.
+// PredecessorKey names the memo that holds a restarted run's Predecessor. It is safe to
+// trust an approval in it: only a client of the namespace can set a memo, and such a
+// client can approve anyway.
 const PredecessorKey = "predecessor"
 
-// Predecessor is what a run keeps of the one that an upgrade ended and started
-// again. A later format reads it too, so its JSON is a stored format.
+// Predecessor is what a restarted run inherits from the run that an upgrade terminated.
+// Later releases read it too, so its JSON is a stored format.
 type Predecessor struct {
 	RunID string `json:"run_id"`
 	// Token is what the predecessor wrote in the marker of a VM that it cloned.
@@ -58,7 +59,8 @@ func predecessorOf(ctx workflow.Context) Predecessor {
 	return PredecessorIn(workflow.GetInfo(ctx).Memo)
 }
 
-// token identifies the run in the marker of its clone, also after a restart.
+// token returns the value that identifies this run in the marker of its clone. A
+// restarted run keeps its predecessor's token.
 func (r *run) token(ctx workflow.Context) string {
 	return cmp.Or(r.predecessor.Token, workflow.GetInfo(ctx).OriginalRunID)
 }
@@ -74,20 +76,20 @@ func (r *run) inPreflight() bool {
 	return phase == machine.Preflight || phase == machine.AwaitApproval
 }
 
-// abandonPredecessor ends a run that fails before it has taken up its predecessor's
-// build, and cleans up as the predecessor would have.
-func (r *run) abandonPredecessor(ctx workflow.Context, cause error) (machine.Result, error) {
+// cleanUpAfterPredecessor ends a restarted run that fails before it has resumed its
+// predecessor's build. It cleans up as the predecessor would have.
+func (r *run) cleanUpAfterPredecessor(ctx workflow.Context, cause error) (machine.Result, error) {
 	phase := r.status.Phase()
 	if r.predecessor.Ending != nil || ctx.Err() != nil {
 		phase = r.predecessor.Phase
 	}
-	steady, _ := workflow.NewDisconnectedContext(ctx)
+	uncancelled, _ := workflow.NewDisconnectedContext(ctx)
 	if r.job.Spec.Name == "" || r.job.Spec.IsReferral() {
 		purpose := machine.ToBuild
 		if r.predecessor.Job.Existing != nil {
 			purpose = machine.ToEnroll
 		}
-		if err := r.resolveSpec(steady, purpose); err != nil {
+		if err := r.resolveSpec(uncancelled, purpose); err != nil {
 			r.warn("what the run had built before the upgrade could not be cleaned up: " + activities.FailureOf(err).Message)
 			return r.end(ctx, machine.FailedResult(r.request.Name, phase, r.failureOf(ctx, cause)))
 		}
@@ -97,49 +99,50 @@ func (r *run) abandonPredecessor(ctx workflow.Context, cause error) (machine.Res
 	r.job.Spec = spec
 	r.job.Token = r.token(ctx)
 	r.job.Requester = r.status.Requester
-	r.see(r.job.VM)
-	r.enter(ctx, phase)
-	if err := r.leaseAbandoned(steady); err != nil {
+	r.recordVM(r.job.VM)
+	r.enterPhase(ctx, phase)
+	if err := r.leasePredecessorClone(uncancelled); err != nil {
 		r.warn("the lease could not be written, so the VM is kept until it is destroyed: " + activities.FailureOf(err).Message)
 	}
-	return r.abandon(ctx, cause)
+	return r.failAndCleanUp(ctx, cause)
 }
 
-// leaseAbandoned gives the predecessor's clone the lease that was asked for, which a
-// build gets however it ends.
-func (r *run) leaseAbandoned(ctx workflow.Context) error {
+// leasePredecessorClone puts the requested lease on the predecessor's clone, because a
+// VM gets its lease even if the build fails.
+func (r *run) leasePredecessorClone(ctx workflow.Context) error {
 	if r.request.TTL == "" {
 		return nil
 	}
 	if r.job.VM.Marker == nil {
-		if err := r.do(ctx, "Wait for the clone's task to end", r.steps.FindClone); err != nil {
+		if err := r.runStep(ctx, "Wait for the clone's task to end", r.steps.FindClone); err != nil {
 			return err
 		}
 	}
-	return r.orderLease(ctx, activities.PreflightResult{Finding: activities.Unfinished})
+	return r.requestLease(ctx, activities.PreflightResult{Finding: activities.Unfinished})
 }
 
-// awaitRun sees a restarted run to its end in place of a child, which it was
-// before the upgrade. Like a child, it is cancelled with this workflow.
+// awaitRun waits for a run that was this workflow's child before an upgrade restarted
+// both. Cancelling this workflow cancels that run, as it would a child.
 func awaitRun(ctx workflow.Context, run activities.Execution) (result machine.Result, err error) {
-	steady, _ := workflow.NewDisconnectedContext(ctx)
-	steady = workflow.WithActivityOptions(steady, workflow.ActivityOptions{
+	uncancelled, _ := workflow.NewDisconnectedContext(ctx)
+	uncancelled = workflow.WithActivityOptions(uncancelled, workflow.ActivityOptions{
 		Summary:             "Wait for " + run.WorkflowID,
-		StartToCloseTimeout: holderAttempt,
+		StartToCloseTimeout: awaitRunTimeout,
 		HeartbeatTimeout:    heartbeatTimeout,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumInterval: time.Minute},
 	})
 	var steps *activities.Activities
-	waiting := workflow.ExecuteActivity(steady, steps.AwaitRun, run)
+	waiting := workflow.ExecuteActivity(uncancelled, steps.AwaitRun, run)
 	if workflow.Await(ctx, waiting.IsReady) != nil {
 		// This fails only if the run has ended meanwhile.
-		_ = workflow.RequestCancelExternalWorkflow(steady, run.WorkflowID, run.RunID).Get(steady, nil)
+		_ = workflow.RequestCancelExternalWorkflow(uncancelled, run.WorkflowID, run.RunID).Get(uncancelled, nil)
 	}
-	err = waiting.Get(steady, &result)
+	err = waiting.Get(uncancelled, &result)
 	return result, err
 }
 
-// awaitRestartedChild ends as the run that this workflow had delegated to before the upgrade.
+// awaitRestartedChild returns the result of the run that this workflow had delegated to
+// before the upgrade.
 func awaitRestartedChild(ctx workflow.Context, child activities.Execution, decisions *relay) (machine.Result, error) {
 	decisions.restarted = &workflow.Execution{ID: child.WorkflowID, RunID: child.RunID}
 	result, err := awaitRun(ctx, child)

@@ -7,78 +7,98 @@ import (
 	"example.com/muster/machine"
 )
 
-// mostRestarts bounds the restarts that a guest may ask for in the reboot phase.
-const mostRestarts = 3
-
-// Provision turns a template into a minion that answers. It finishes a
-// half-built machine, and only pings one that was ready before.
+// Provision turns a template into a minion that answers. It finishes a half-built
+// machine, and only pings one that was ready before. The phases are in phases.go.
 func Provision(ctx workflow.Context, request machine.Request) (machine.Result, error) {
-	if !isWriter(ctx, request) {
+	if !hasMachineID(ctx, request) {
 		return delegate(ctx, request, "")
 	}
 	r, err := newRun(ctx, request)
 	if err != nil {
 		return machine.Result{}, err
 	}
-	survey, err := r.preflight(ctx)
-	if err == nil {
-		err = r.orderLease(ctx, survey)
-	}
+	found, err := r.preflight(ctx)
 	switch {
 	case err != nil:
 		return r.fail(ctx, err)
-	case survey.Finding == activities.Unmanaged:
+	case found.Finding == activities.Unmanaged:
 		return r.succeed(ctx, machine.Unmanaged)
-	case survey.Finding == activities.Finished:
-		return r.revisit(ctx, survey)
+	case found.Finding == activities.Finished:
+		return r.checkFinished(ctx, found)
 	}
-	outcome, err := r.build(ctx, survey.KnownIDs)
-	if err != nil {
-		return r.abandon(ctx, err)
+
+	phases := []phase{
+		{machine.Clone, r.clone},
+		{machine.Customize, r.customize},
+		{machine.Reboot, r.reboot},
+		{machine.SeedKey, r.seedKey},
+		{machine.Install, r.install},
+		{machine.Accept, r.accept},
+		{machine.VerifyPing, r.verifyPing},
+	}
+	outcome := machine.Ready
+	if !r.job.Spec.Deploy {
+		// A VM that gets no minion is done after clone and customize.
+		phases = phases[:2]
+		outcome = machine.Created
+	}
+	if err := r.runPhases(ctx, phases); err != nil {
+		return r.failAndCleanUp(ctx, err)
 	}
 	return r.finish(ctx, outcome)
 }
 
-func (r *run) preflight(ctx workflow.Context) (survey activities.PreflightResult, err error) {
-	if err := r.freeze(ctx, machine.ToBuild); err != nil {
-		return survey, err
+// preflight does everything that comes before the first change: it resolves the request,
+// checks what exists, waits for approval if that is required, and sets up the lease.
+func (r *run) preflight(ctx workflow.Context) (found activities.PreflightResult, err error) {
+	if err := r.beginPreflight(ctx, machine.ToBuild); err != nil {
+		return found, err
 	}
-	return r.surveyApproved(ctx, r.survey)
+	found, err = r.preflightWithApproval(ctx, r.inspect)
+	if err != nil {
+		return found, err
+	}
+	return found, r.requestLease(ctx, found)
 }
 
-func (r *run) survey(ctx workflow.Context) (survey activities.PreflightResult, err error) {
+// inspect checks the hypervisor, the installer and the master. If it finds a clone under
+// way, it waits for that and checks again.
+func (r *run) inspect(ctx workflow.Context) (found activities.PreflightResult, err error) {
 	if err := r.checkLease(ctx); err != nil {
-		return survey, err
+		return found, err
 	}
 	for {
-		survey = activities.PreflightResult{}
-		if err := r.call(ctx, "Check the hypervisor, the installer and the master", &survey, r.steps.Preflight, r.job.Spec, r.request.ReplaceKey, r.request.TTL, r.request.Requester); err != nil {
-			return survey, err
+		found = activities.PreflightResult{}
+		if err := r.call(ctx, "Check the hypervisor, the installer and the master", &found, r.steps.Preflight, r.job.Spec, r.request.ReplaceKey, r.request.TTL, r.request.Requester); err != nil {
+			return found, err
 		}
-		r.applyPreflight(ctx, survey)
-		if survey.Finding != activities.Cloning {
-			return survey, nil
+		r.applyPreflight(ctx, found)
+		if found.Finding != activities.Cloning {
+			return found, nil
 		}
 		if err := r.call(ctx, "Wait for a clone that is under way", nil, r.steps.AwaitClone, r.job); err != nil {
-			return survey, err
+			return found, err
 		}
 	}
 }
 
-func (r *run) applyPreflight(ctx workflow.Context, survey activities.PreflightResult) {
-	r.job = survey.Job
-	r.leasable = survey.Leasable
+// applyPreflight takes over the job and the warnings that a preflight activity returned.
+func (r *run) applyPreflight(ctx workflow.Context, found activities.PreflightResult) {
+	r.job = found.Job
+	r.leasable = found.Leasable
+	r.knownIDs = found.KnownIDs
 	r.job.Token = r.token(ctx)
 	r.job.Requester = r.status.Requester
-	r.see(r.job.VM)
-	r.warn(survey.Warnings...)
+	r.recordVM(r.job.VM)
+	r.warn(found.Warnings...)
 }
 
-// revisit checks on a finished machine. It keeps the marker up to date and runs any
-// start jobs that have not yet succeeded, and changes nothing else of the machine's.
-func (r *run) revisit(ctx workflow.Context, survey activities.PreflightResult) (machine.Result, error) {
-	if survey.MarkerOutdated {
-		if err := r.do(ctx, "Record the map and the protection in the marker", r.steps.RecordFiles); err != nil {
+// checkFinished handles a machine that was already built. It updates the marker, pings
+// the minion and runs any start jobs that have not yet succeeded. It changes nothing
+// else.
+func (r *run) checkFinished(ctx workflow.Context, found activities.PreflightResult) (machine.Result, error) {
+	if found.MarkerOutdated {
+		if err := r.runStep(ctx, "Record the map and the protection in the marker", r.steps.RecordFiles); err != nil {
 			return r.fail(ctx, err)
 		}
 	}
@@ -90,85 +110,13 @@ func (r *run) revisit(ctx workflow.Context, survey activities.PreflightResult) (
 	if !r.job.Spec.Deploy {
 		return r.succeed(ctx, machine.Unchanged)
 	}
-	r.enter(ctx, machine.VerifyPing)
-	if err := r.do(ctx, "Ping the finished minion", r.steps.PingFinished); err != nil {
+	r.enterPhase(ctx, machine.VerifyPing)
+	if err := r.runStep(ctx, "Ping the finished minion", r.steps.PingFinished); err != nil {
 		return r.fail(ctx, err)
 	}
-	r.answeredEverywhere()
+	r.recordAllMastersAnswered()
 	if builtIt || r.job.VM.Marker.JobsOwed {
 		return r.finish(ctx, machine.Ready)
 	}
 	return r.succeed(ctx, machine.Unchanged)
-}
-
-func (r *run) build(ctx workflow.Context, known activities.IDFilter) (machine.Outcome, error) {
-	r.enter(ctx, machine.Clone)
-	if err := r.clone(ctx); err != nil {
-		return "", err
-	}
-	r.enter(ctx, machine.Customize)
-	if err := r.do(ctx, "Apply the profile's VM settings", r.steps.ApplyHardware); err != nil {
-		return "", err
-	}
-	if r.job.Spec.CustomizedOutside() {
-		if err := r.do(ctx, "Power on and wait for the hypervisor's customization", r.steps.AwaitCustomization); err != nil {
-			return "", err
-		}
-	}
-	if !r.job.Spec.Deploy {
-		return machine.Created, r.do(ctx, "Hand the VM over without a minion", r.steps.HandOver)
-	}
-	if err := r.firstBoot(ctx); err != nil {
-		return "", err
-	}
-	if err := r.do(ctx, "Set the computer name, time zone and domain", r.steps.CustomizeGuest, known); err != nil {
-		return "", err
-	}
-	if err := r.reboot(ctx); err != nil {
-		return "", err
-	}
-	return machine.Ready, r.makeMinion(ctx)
-}
-
-// clone keeps its place after a failure, since the hypervisor's task may run on.
-func (r *run) clone(ctx workflow.Context) error {
-	// There is no bottleneck where the VM is there already.
-	if r.job.Bottleneck != "" {
-		if err := r.takePlace(ctx); err != nil {
-			r.leavePlace(ctx)
-			return err
-		}
-	}
-	r.announce(ctx, machine.CreatingEvent)
-	err := r.do(ctx, "Clone the template", r.steps.Clone)
-	if err == nil {
-		r.leavePlace(ctx)
-	}
-	return err
-}
-
-// firstBoot holds the template's address, if clones share one, from power-on
-// until the guest has moved to its own.
-func (r *run) firstBoot(ctx workflow.Context) error {
-	if r.job.Readdresses() {
-		var turn activities.Execution
-		if err := r.call(ctx, "Take a turn at the template's address", &turn, r.steps.AcquireAddressLock, r.job); err != nil {
-			return err
-		}
-		defer endTurn(ctx, turn)
-	}
-	return r.do(ctx, "Power on and reach the guest", r.steps.FirstBoot)
-}
-
-func (r *run) reboot(ctx workflow.Context) error {
-	r.enter(ctx, machine.Reboot)
-	for restarts := 0; ; restarts++ {
-		boot, err := r.report(ctx, "See the guest settled under its name", r.steps.AwaitBoot, restarts < mostRestarts)
-		if err != nil || boot.RestartFrom == "" {
-			return err
-		}
-		if err := r.do(ctx, "Restart the guest", r.steps.Restart, boot.RestartFrom); err != nil {
-			return err
-		}
-	}
 }

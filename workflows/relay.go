@@ -12,13 +12,14 @@ import (
 )
 
 const (
-	// passAttempt is how soon a decision is sent again, and passPatience for how long.
-	passAttempt  = 10 * time.Second
-	passPatience = time.Minute
+	// A decision is sent again after forwardAttemptTimeout, for up to forwardTimeout.
+	forwardAttemptTimeout = 10 * time.Second
+	forwardTimeout        = time.Minute
 )
 
-// relay passes decisions from a workflow that was started by hand, which is the
-// one that its author has open, to the child that does the work.
+// relay forwards approve and deny from a workflow that was started under an ID of the
+// user's own to the child that does the work. The user has the parent open in the
+// Temporal UI, and will send decisions there.
 type relay struct {
 	name  string
 	child workflow.ChildWorkflowFuture
@@ -39,7 +40,7 @@ func newRelay(ctx workflow.Context, kind, name string) (*relay, error) {
 			check:       r.check,
 			ignored:     r.show,
 			apply: func(ctx workflow.Context, decision machine.Decision) (machine.Approval, error) {
-				return r.pass(ctx, verb, decision)
+				return r.forward(ctx, verb, decision)
 			},
 		})
 		if err != nil {
@@ -49,17 +50,20 @@ func newRelay(ctx workflow.Context, kind, name string) (*relay, error) {
 	return r, nil
 }
 
-// check keeps a decision from reaching a run that somebody else asked for.
+// check refuses a decision unless this workflow's own child is running, so that it
+// cannot reach a run that somebody else started.
 func (r *relay) check(workflow.Context, machine.Decision) *machine.Failure {
-	if r.restarted != nil || r.child != nil && r.child.GetChildWorkflowExecution().IsReady() && !r.child.IsReady() {
+	childRunning := r.child != nil && r.child.GetChildWorkflowExecution().IsReady() && !r.child.IsReady()
+	if r.restarted != nil || childRunning {
 		return nil
 	}
 	return machine.Fail(machine.NotWaiting, "this workflow has no run of its own for %s at the moment", r.name).
 		WithRemedy("Send the decision to the workflow %s.", ID(r.name))
 }
 
-// pass gives the child's own answer, so that a refusal there is one here too.
-func (r *relay) pass(ctx workflow.Context, verb string, decision machine.Decision) (machine.Approval, error) {
+// forward sends a decision to the child as an update, and returns the child's answer or
+// refusal.
+func (r *relay) forward(ctx workflow.Context, verb string, decision machine.Decision) (machine.Approval, error) {
 	var child workflow.Execution
 	if r.restarted != nil {
 		child = *r.restarted
@@ -69,8 +73,8 @@ func (r *relay) pass(ctx workflow.Context, verb string, decision machine.Decisio
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary:                "Pass " + verb + " on to " + child.ID,
-		StartToCloseTimeout:    passAttempt,
-		ScheduleToCloseTimeout: passPatience,
+		StartToCloseTimeout:    forwardAttemptTimeout,
+		ScheduleToCloseTimeout: forwardTimeout,
 		RetryPolicy:            &temporal.RetryPolicy{MaximumInterval: time.Second},
 	})
 	var steps *activities.Activities
@@ -82,17 +86,17 @@ func (r *relay) pass(ctx workflow.Context, verb string, decision machine.Decisio
 		Decision: decision,
 	}).Get(ctx, &answer)
 	if err != nil {
-		answer.Refusal = machine.Fail(machine.TimedOut, "%s did not answer within %s", child.ID, passPatience).
+		answer.Refusal = machine.Fail(machine.TimedOut, "%s did not answer within %s", child.ID, forwardTimeout).
 			WithRemedy("Look at its status before you try again, since the decision may still take effect.")
 	}
-	return answer.Approval, refusalOf(answer.Refusal)
+	return answer.Approval, applicationError(answer.Refusal)
 }
 
 // awaitAnswers keeps the workflow open for the answer to a decision that has ended
 // the child, as a denial does.
 func (r *relay) awaitAnswers(ctx workflow.Context) {
-	steady, _ := workflow.NewDisconnectedContext(ctx)
-	_ = workflow.Await(steady, func() bool { return workflow.AllHandlersFinished(ctx) }) // steady never ends
+	uncancelled, _ := workflow.NewDisconnectedContext(ctx)
+	_ = workflow.Await(uncancelled, func() bool { return workflow.AllHandlersFinished(ctx) }) // uncancelled never ends
 }
 
 func (r *relay) show(ctx workflow.Context, remark string) {

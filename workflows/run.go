@@ -16,36 +16,45 @@ import (
 const (
 	// heartbeatTimeout is how soon another worker takes over from a dead one.
 	heartbeatTimeout = 20 * time.Second
-	// attemptSlack lets a step reach its own deadline, which explains itself,
-	// before Temporal's does.
-	attemptSlack = 5 * time.Minute
-	briefTimeout = time.Minute
+	// attemptSlack is added to Temporal's timeout so that an activity reaches its own
+	// deadline first, which gives a better message.
+	attemptSlack         = 5 * time.Minute
+	localActivityTimeout = time.Minute
 )
 
 // run is the state of one workflow that works on one machine.
 type run struct {
-	// steps is nil: it only names activities.
+	// steps is nil. Its methods are only used to name activities.
 	steps   *activities.Activities
 	request machine.Request
 	job     activities.Job
 	status  machine.Status
 	masters []machine.MasterResult
-	// atGate is set while the run holds, or waits for, a place among the clones.
-	atGate bool
+	// wantsCloneSlot is set while the run holds or waits for a slot of the clone
+	// semaphore.
+	wantsCloneSlot bool
 	// removed is set once the clean-up has destroyed the VM.
 	removed bool
 	// predecessor is zero unless an upgrade started the run.
 	predecessor Predecessor
-	// takesDecisions is set once the run listens for approve and deny.
-	takesDecisions bool
+	// listensForDecisions is set once the run listens for approve and deny.
+	listensForDecisions bool
 	// leasable is set if the request's ttl would put a lease on a half-built VM.
 	leasable bool
-	// building is set once the run may change the machine. Its end then starts the lease's time.
+	// building is set once the run may change the machine. The lease is then counted
+	// from the end of the run.
 	building bool
+	// knownIDs are the minion ids that the masters had during preflight.
+	knownIDs activities.IDFilter
+	// saltInstalled is set once the install phase has got as far as configuring the minion.
+	saltInstalled bool
 }
 
 func newRun(ctx workflow.Context, request machine.Request) (*run, error) {
-	r := &run{request: request, status: machine.Status{Name: request.Name, Profile: request.Profile, Requester: request.Requester.WithDefaultOrigin()}}
+	r := &run{
+		request: request,
+		status:  machine.Status{Name: request.Name, Profile: request.Profile, Requester: request.Requester.WithDefaultOrigin()},
+	}
 	r.job.Spec.Policy = machine.DefaultPolicy()
 	r.predecessor = predecessorOf(ctx)
 	if err := r.inheritApproval(ctx); err != nil {
@@ -56,18 +65,20 @@ func newRun(ctx workflow.Context, request machine.Request) (*run, error) {
 	return r, err
 }
 
-// freeze begins preflight by turning the request into a spec.
-func (r *run) freeze(ctx workflow.Context, purpose machine.Purpose) error {
-	r.enter(ctx, machine.Preflight)
+// beginPreflight enters the preflight phase and resolves the request into a spec. A
+// restarted run whose predecessor was already ending gets that failure instead.
+func (r *run) beginPreflight(ctx workflow.Context, purpose machine.Purpose) error {
+	r.enterPhase(ctx, machine.Preflight)
 	if r.predecessor.Ending != nil {
 		return r.predecessor.Ending
 	}
 	return r.resolveSpec(ctx, purpose)
 }
 
+// resolveSpec reads the configuration, and stores the request's spec in the job.
 func (r *run) resolveSpec(ctx workflow.Context, purpose machine.Purpose) error {
 	var frozen activities.ResolvedSpec
-	if err := r.callBriefly(ctx, "Read the configuration", &frozen, r.steps.ResolveSpec, r.request, purpose); err != nil {
+	if err := r.callLocalFirst(ctx, "Read the configuration", &frozen, r.steps.ResolveSpec, r.request, purpose); err != nil {
 		return err
 	}
 	if referral := frozen.Spec; referral.IsReferral() {
@@ -88,8 +99,9 @@ func (r *run) resolveSpec(ctx workflow.Context, purpose machine.Purpose) error {
 		temporal.NewSearchAttributeKeyKeyword(ProviderAttribute).ValueSet(r.status.Provider))
 }
 
-// enter shows that the run has reached phase.
-func (r *run) enter(ctx workflow.Context, phase machine.Phase) {
+// enterPhase records and publishes that the run has reached phase, unless it is already
+// there.
+func (r *run) enterPhase(ctx workflow.Context, phase machine.Phase) {
 	if len(r.status.Phases) > 0 && r.status.Phase() == phase {
 		return
 	}
@@ -98,7 +110,8 @@ func (r *run) enter(ctx workflow.Context, phase machine.Phase) {
 	r.publish(ctx, phase)
 }
 
-// publish only informs, so its failure is logged and stops nothing.
+// publish writes the status to the memo, and phase to its search attribute. A failure is
+// only logged.
 func (r *run) publish(ctx workflow.Context, phase machine.Phase) {
 	err := errors.Join(
 		workflow.UpsertTypedSearchAttributes(ctx, temporal.NewSearchAttributeKeyKeyword(PhaseAttribute).ValueSet(string(phase))),
@@ -108,9 +121,9 @@ func (r *run) publish(ctx workflow.Context, phase machine.Phase) {
 	}
 }
 
-// call runs one activity under the current phase's policy. The activity keeps
-// the deadline and counts its own errors, as Temporal's clock would run on while
-// the run is paused and its count would include killed processes.
+// call runs one activity under the current phase's policy. The activity enforces the
+// deadline and counts its own errors, because Temporal's timeouts keep running while the
+// run is paused, and its attempt count includes killed processes.
 func (r *run) call(ctx workflow.Context, summary string, result, activity any, args ...any) error {
 	limits := r.job.Spec.Policy.Phases
 	policy := limits[r.status.Phase()]
@@ -121,7 +134,7 @@ func (r *run) call(ctx workflow.Context, summary string, result, activity any, a
 		TaskQueue:           r.job.Spec.TaskQueue,
 		StartToCloseTimeout: policy.Timeout + attemptSlack,
 		HeartbeatTimeout:    heartbeatTimeout,
-		// Nothing is undone while a cancelled step may still be acting.
+		// The clean-up must not begin while a cancelled activity may still be acting.
 		WaitForCancellation: true,
 		RetryPolicy: &temporal.RetryPolicy{
 			InitialInterval: policy.RetryInterval,
@@ -131,39 +144,44 @@ func (r *run) call(ctx workflow.Context, summary string, result, activity any, a
 	return workflow.ExecuteActivity(ctx, activity, args...).Get(ctx, result)
 }
 
-// callBriefly is call for a step that changes nothing outside and seldom waits. It is
-// tried once inside the workflow's own task, which costs Temporal a quarter as
-// much, and gets its retries and heartbeats only if it needs them.
-func (r *run) callBriefly(ctx workflow.Context, summary string, result, activity any, args ...any) error {
+// callLocalFirst is call for an activity that changes nothing outside and seldom waits.
+// It is tried once as a local activity, which costs Temporal a quarter as much. If that
+// fails with a retryable error, it runs as an ordinary activity.
+func (r *run) callLocalFirst(ctx workflow.Context, summary string, result, activity any, args ...any) error {
 	// A provider with its own queue may be out of this worker's reach.
 	if r.job.Spec.TaskQueue != "" {
 		return r.call(ctx, summary, result, activity, args...)
 	}
 	local := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
-		Summary: summary, StartToCloseTimeout: briefTimeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+		Summary: summary, StartToCloseTimeout: localActivityTimeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
 	err := workflow.ExecuteLocalActivity(local, activity, args...).Get(ctx, result)
-	if final, ok := errors.AsType[*temporal.ApplicationError](err); err == nil || ctx.Err() != nil || ok && final.NonRetryable() {
+	failed, ok := errors.AsType[*temporal.ApplicationError](err)
+	isFinal := ok && failed.NonRetryable()
+	if err == nil || ctx.Err() != nil || isFinal {
 		return err
 	}
 	return r.call(ctx, summary, result, activity, args...)
 }
 
-// do runs a step that takes the job, and takes in what it reports.
-func (r *run) do(ctx workflow.Context, summary string, activity any, args ...any) error {
-	_, err := r.report(ctx, summary, activity, args...)
+// runStep is runStepWithReport for a caller that needs only the error.
+func (r *run) runStep(ctx workflow.Context, summary string, activity any, args ...any) error {
+	_, err := r.runStepWithReport(ctx, summary, activity, args...)
 	return err
 }
 
-func (r *run) report(ctx workflow.Context, summary string, activity any, args ...any) (activities.Report, error) {
+// runStepWithReport calls an activity that takes the job, and records the VM and the
+// warnings that it reports.
+func (r *run) runStepWithReport(ctx workflow.Context, summary string, activity any, args ...any) (activities.Report, error) {
 	var report activities.Report
 	err := r.call(ctx, summary, &report, activity, append([]any{r.job}, args...)...)
-	r.see(report.VM)
+	r.recordVM(report.VM)
 	r.warn(report.Warnings...)
 	return report, err
 }
 
-func (r *run) see(vm machine.VM) {
+// recordVM updates the job and the status from vm, if that has a marker.
+func (r *run) recordVM(vm machine.VM) {
 	if vm.Marker != nil {
 		r.job.VM = vm
 		r.status.Address = vm.Marker.Address
@@ -179,68 +197,49 @@ func (r *run) warn(warnings ...string) {
 	}
 }
 
-// failureOf names what ended the run.
-func (r *run) failureOf(ctx workflow.Context, err error) *machine.Failure {
-	if ctx.Err() != nil {
-		failure := machine.Fail(machine.Cancelled, "the run was cancelled in the %s phase", r.status.Phase())
-		switch {
-		case r.status.Phase() == machine.AwaitApproval:
-			return failure.WithRemedy("It had changed nothing. Repeat the command that began it, if you still want that.")
-		case workflow.GetInfo(ctx).WorkflowType.Name != ProvisionName:
-			return failure.WithRemedy("Repeat the command that began it, to finish it.")
-		}
-		return failure.WithRemedy("Run `starter up` for it again to finish it, or `starter destroy %s` to remove the machine.", r.request.Name)
+// runSingleActivity is the whole of a workflow that only calls one activity and returns
+// its result.
+func runSingleActivity[Answer any](ctx workflow.Context, summary string, activity any, args ...any) (answer Answer, err error) {
+	r, err := newRun(ctx, machine.Request{})
+	if err != nil {
+		return answer, err
 	}
-	if failure, ok := errors.AsType[*machine.Failure](err); ok {
-		return failure
+	if err = r.call(ctx, summary, &answer, activity, args...); err != nil {
+		_, err = r.fail(ctx, err)
 	}
-	return activities.FailureOf(err)
+	return answer, err
 }
 
-func (r *run) succeed(ctx workflow.Context, outcome machine.Outcome) (machine.Result, error) {
-	return r.end(ctx, machine.Result{Status: outcome, Phase: r.status.Phase()})
-}
-
-// fail ends a run that has nothing of its own to undo.
-func (r *run) fail(ctx workflow.Context, err error) (machine.Result, error) {
-	switch {
-	case !r.inPreflight():
-	case r.predecessor.Job != nil:
-		return r.abandonPredecessor(ctx, err)
-	case r.predecessor.Phase == machine.Destroy:
-		r.warn("its removal had begun before the upgrade, so the VM may be powered off and without its key")
+// runOnMachine runs work under the machine's own workflow ID. It is for workflows that
+// have nothing to clean up after a failure.
+func runOnMachine(ctx workflow.Context, request machine.Request, work func(*run) (machine.Outcome, error)) (machine.Result, error) {
+	if !hasMachineID(ctx, request) || machine.CheckName(request.Name) != nil {
+		return delegate(ctx, request, "")
 	}
-	result := machine.FailedResult(r.request.Name, r.status.Phase(), r.failureOf(ctx, err))
-	r.surveyMasters(ctx)
-	return r.end(ctx, result)
-}
-
-// end closes the run so that Temporal's own status agrees with the result.
-func (r *run) end(ctx workflow.Context, result machine.Result) (machine.Result, error) {
-	result.Lease = r.closeLease(ctx)
-	result.Name = r.request.Name
-	result.Warnings = r.status.Warnings
-	result.Address = r.status.Address
-	result.Transport = r.status.Transport
-	result.Profile = r.status.Profile
-	result.Provider = r.status.Provider
-	result.Driver = r.job.Spec.Driver
-	result.ID = r.job.VM.ID
-	result.Masters = r.masters
-	r.status.Step = ""
-	r.status.Result = &result
-	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s**", result.Status))
-	r.publish(ctx, result.Phase)
-	return result, errorOf(result)
-}
-
-func errorOf(result machine.Result) error {
-	switch failure := result.Failure; {
-	case failure == nil:
-		return nil
-	case failure.Code == machine.Cancelled:
-		return temporal.NewCanceledError(result)
-	default:
-		return temporal.NewNonRetryableApplicationError(failure.Message+"\n"+failure.Remedy, string(failure.Code), nil, result)
+	r, err := newRun(ctx, request)
+	if err != nil {
+		return machine.Result{}, err
 	}
+	outcome, err := work(r)
+	if err != nil {
+		return r.fail(ctx, err)
+	}
+	return r.succeed(ctx, outcome)
+}
+
+// findVM resolves the request, enters phase, and finds the VM with the activity find. If
+// it returns an outcome, there is nothing to do and the run ends with that.
+func (r *run) findVM(ctx workflow.Context, phase machine.Phase, find any, args ...any) (machine.Outcome, error) {
+	if err := r.beginPreflight(ctx, machine.ToFind); err != nil {
+		return "", err
+	}
+	limits := r.job.Spec.Policy.Phases
+	limits[phase] = limits[machine.Destroy]
+	r.enterPhase(ctx, phase)
+	var sighting activities.LookupResult
+	err := r.call(ctx, "Find the VM and see whose it is", &sighting, find, append([]any{r.job.Spec}, args...)...)
+	r.job.Owner = sighting.Owner
+	r.recordVM(sighting.VM)
+	r.warn(sighting.Warnings...)
+	return sighting.Outcome, err
 }

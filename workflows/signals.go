@@ -24,7 +24,8 @@ type RefusedSignal struct {
 	Failure *machine.Failure `json:"failure"`
 }
 
-// SignalInputs has the type of each signal's input. A signal that is not here is refused.
+// SignalInputs returns the input type of each signal. A signal that is not listed is
+// refused.
 func SignalInputs() map[string]reflect.Type {
 	return map[string]reflect.Type{
 		ApproveName:                         reflect.TypeFor[machine.Decision](),
@@ -33,7 +34,7 @@ func SignalInputs() map[string]reflect.Type {
 		PageSignal:                          reflect.TypeFor[[]Member](),
 		DropSignal:                          reflect.TypeFor[[]string](),
 		handoverSignal:                      reflect.TypeFor[handover](),
-		placeSignal:                         reflect.TypeFor[bool](),
+		slotSignal:                          reflect.TypeFor[bool](),
 		activities.CloneSlotSignal:          reflect.TypeFor[activities.CloneSlotRequest](),
 		activities.ReleaseAddressLockSignal: reflect.TypeFor[struct{}](),
 		activities.RereadSignal:             reflect.TypeFor[struct{}](),
@@ -68,7 +69,7 @@ func (c *signalChecks) check(in *interceptor.HandleSignalInput) *machine.Failure
 	return nil
 }
 
-// checkedSignals stands before one run.
+// checkedSignals checks the signals of one run.
 type checkedSignals struct {
 	interceptor.WorkflowInboundInterceptorBase
 	checks *signalChecks
@@ -76,7 +77,9 @@ type checkedSignals struct {
 	refused *RefusedSignal
 }
 
-// HandleSignal runs outside the workflow's coroutines, so it can show nothing itself.
+// HandleSignal drops a signal that fails the check. It runs outside the workflow's
+// coroutines, so it leaves publishing the refusal to the one that ExecuteWorkflow
+// starts.
 func (s *checkedSignals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
 	if failure := s.checks.check(in); failure != nil {
 		s.refused = &RefusedSignal{Signal: in.SignalName, Failure: failure}
@@ -86,8 +89,8 @@ func (s *checkedSignals) HandleSignal(ctx workflow.Context, in *interceptor.Hand
 }
 
 func (s *checkedSignals) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
-	steady, _ := workflow.NewDisconnectedContext(ctx)
-	workflow.Go(steady, func(ctx workflow.Context) {
+	uncancelled, _ := workflow.NewDisconnectedContext(ctx)
+	workflow.Go(uncancelled, func(ctx workflow.Context) {
 		for workflow.Await(ctx, func() bool { return s.refused != nil }) == nil {
 			refused := *s.refused
 			s.refused = nil
@@ -101,12 +104,12 @@ func (s *checkedSignals) ExecuteWorkflow(ctx workflow.Context, in *interceptor.E
 
 const refusalHeading = "The last signal"
 
-// remark is Markdown for a workflow's Current Details.
+// remark formats the refusal as Markdown for the workflow's Current Details.
 func (r RefusedSignal) remark() string {
-	return refusalHeading + " was ignored:\n\n" + verbatim(r.Signal+": "+r.Failure.Error())
+	return refusalHeading + " was ignored:\n\n" + codeBlock(r.Signal+": "+r.Failure.Error())
 }
 
-// record only informs, so its failure is logged and stops nothing.
+// record writes the refusal to the memo. A failure is only logged.
 func (r RefusedSignal) record(ctx workflow.Context) {
 	if err := workflow.UpsertMemo(ctx, map[string]any{RefusedSignalKey: r}); err != nil {
 		workflow.GetLogger(ctx).Warn("The refusal of a signal could not be published.", "error", err)

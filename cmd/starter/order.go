@@ -222,7 +222,7 @@ func (o order) drive(ctx context.Context, c connection, warned []string) ([]mach
 		if len(o.entries) == 1 {
 			return c.Drive(ctx, o.workflow, o.entries[0].Request, watch)
 		}
-		settings := workflows.FleetInput{Workflow: o.workflow, Parallel: min(o.parallel, workflows.MostParallel), MaxFailures: o.maxFailures}
+		settings := workflows.FleetInput{Workflow: o.workflow, Parallel: min(o.parallel, workflows.MaxParallel), MaxFailures: o.maxFailures}
 		fleet, err := c.StartFleet(ctx, settings, pages)
 		if err != nil {
 			return err

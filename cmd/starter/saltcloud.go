@@ -175,7 +175,7 @@ func (a *app) window(ctx context.Context) (int, error) {
 		return 1, nil
 	}
 	catalog, err := a.catalog(ctx)
-	return min(cmp.Or(catalog.PoolSize, workflows.MostParallel), workflows.MostParallel), err
+	return min(cmp.Or(catalog.PoolSize, workflows.MaxParallel), workflows.MaxParallel), err
 }
 
 func (a *app) cloudCreate(ctx context.Context, names []string) error {

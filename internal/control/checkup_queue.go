@@ -50,7 +50,7 @@ func (r *checkup) put(ctx context.Context, queue, workflow string, result any, i
 		defer close(q.answered)
 		run, err := r.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 			ID: workflow + "/" + uuid.NewString(), TaskQueue: queue,
-			WorkflowExecutionTimeout: max(time.Until(end), 0) + replyTime, WorkflowTaskTimeout: 2 * workflows.LongestCheckup,
+			WorkflowExecutionTimeout: max(time.Until(end), 0) + replyTime, WorkflowTaskTimeout: 2 * workflows.MaxCheckupTime,
 		}, workflow, input...)
 		if err != nil {
 			q.err = serverError{r.whyNotStarted(ctx, err)}
@@ -103,7 +103,7 @@ func (r *checkup) lastCall() time.Time { return r.began.Add(max(r.wait, CheckupT
 // call asks for a queue's examiner and for its worker, and waits for neither.
 func (r *checkup) call(ctx context.Context, queue string) *station {
 	var roster machine.WorkerInfo
-	rollCall := r.put(ctx, workflows.ExaminerQueue(queue), workflows.RollCallName, &roster)
+	rollCall := r.put(ctx, workflows.DoctorQueue(queue), workflows.RollCallName, &roster)
 	return &station{
 		queue: queue,
 		work:  r.put(ctx, queue, workflows.ValidateName, nil, activities.ValidateInput{Purpose: machine.ToFind}),
@@ -136,7 +136,7 @@ func (r *checkup) visit(ctx context.Context, s *station) {
 		s.site = fromQueue([]machine.Check{serverFailure(unanswered).Named(siteCheck)}, s.queue)
 	case s.worker.OK:
 		s.site = fromQueue([]machine.Check{machine.NoWorkerFault.Failed(
-			fmt.Sprintf("a worker takes work on %q, but none answers on %q", s.queue, workflows.ExaminerQueue(s.queue)),
+			fmt.Sprintf("a worker takes work on %q, but none answers on %q", s.queue, workflows.DoctorQueue(s.queue)),
 			"Run the same release of Muster on every worker, or run `starter doctor --here` on that one.").Named(siteCheck)}, s.queue)
 	default:
 		absent := withoutWorker(s.worker.Name)
@@ -151,7 +151,7 @@ func (r *checkup) examine(ctx context.Context, queue string) []machine.Check {
 	var checks []machine.Check
 	until := r.deadline()
 	limit := max(time.Until(until)-replyTime, replyTime)
-	err := r.await(ctx, r.put(ctx, workflows.ExaminerQueue(queue), workflows.CheckupName, &checks, limit), until)
+	err := r.await(ctx, r.put(ctx, workflows.DoctorQueue(queue), workflows.CheckupName, &checks, limit), until)
 	if isServers(err) {
 		return []machine.Check{serverFailure(err).Named(siteCheck)}
 	}

@@ -47,7 +47,7 @@ func (r *checkup) whyNotStarted(ctx context.Context, err error) error {
 	_, refusal := r.temporal.WorkflowService().StartWorkflowExecution(ctx, &workflowservice.StartWorkflowExecutionRequest{
 		Namespace: r.namespace, RequestId: uuid.NewString(), WorkflowId: workflows.RollCallName + "/" + uuid.NewString(),
 		WorkflowType:             &commonpb.WorkflowType{Name: workflows.RollCallName},
-		TaskQueue:                &taskqueuepb.TaskQueue{Name: workflows.ExaminerQueue(workflows.TaskQueue)},
+		TaskQueue:                &taskqueuepb.TaskQueue{Name: workflows.DoctorQueue(workflows.TaskQueue)},
 		WorkflowExecutionTimeout: durationpb.New(replyTime),
 	})
 	if refusal == nil {

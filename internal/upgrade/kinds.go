@@ -32,7 +32,7 @@ func Machines(siteQueues ...string) Scope {
 		// Each standing worker starts one.
 		workflows.LeaseSweepName: {Order: runOrder},
 	}
-	for _, name := range workflows.WriterNames() {
+	for _, name := range workflows.MachineWorkflowNames() {
 		kinds[name] = Kind{Restart: restartMachine, Order: runOrder}
 	}
 	// These are short and leave nothing half done, and whoever asked has gone with the older release.

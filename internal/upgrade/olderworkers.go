@@ -61,7 +61,7 @@ func (o *OlderWorkers) Find(ctx context.Context, queues []string) (identity stri
 		o.gone = map[poller]time.Time{}
 	}
 	for _, queue := range queues {
-		identity, err = o.findOn(ctx, workflows.ExaminerQueue(queue))
+		identity, err = o.findOn(ctx, workflows.DoctorQueue(queue))
 		if identity != "" || err != nil {
 			return identity, err
 		}

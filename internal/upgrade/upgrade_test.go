@@ -269,7 +269,7 @@ func TestRunsOfAnotherFormatAreRefused(t *testing.T) {
 
 func TestAnOlderWorkerIsFoundOnlyWhileItLives(t *testing.T) {
 	s := newSite(t)
-	queue := workflows.ExaminerQueue(workflows.TaskQueue)
+	queue := workflows.DoctorQueue(workflows.TaskQueue)
 	rollCall := map[string]any{workflows.RollCallName: func(workflow.Context) error { return nil }}
 	defer s.work(queue, worker.Options{Identity: upgrade.ExaminerIdentity()}, rollCall)()
 	stop := s.work(queue, worker.Options{Identity: "1@older@"}, rollCall)

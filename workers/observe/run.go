@@ -89,7 +89,7 @@ func (r *run) span(name string, start, end time.Time) telemetry.Span {
 
 // changesMachine is false for a run that only reads, which no metric counts.
 func (r *run) changesMachine() bool {
-	return slices.Contains(workflows.WriterNames(), r.info.WorkflowType.Name)
+	return slices.Contains(workflows.MachineWorkflowNames(), r.info.WorkflowType.Name)
 }
 
 func (r *run) labels() telemetry.Run {

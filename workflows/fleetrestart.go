@@ -19,24 +19,25 @@ type Earlier struct {
 	Succeeded bool   `json:"succeeded,omitempty"`
 }
 
-// takeUpEarlier settles the members that had ended before the upgrade, and follows
-// those that were at work. It starts no run.
-func (p *page) takeUpEarlier(ctx workflow.Context) {
+// resumeMembers is for a fleet that an upgrade restarted. It records the members that
+// had already ended, and follows those that were running. It starts no run.
+func (p *page) resumeMembers(ctx workflow.Context) {
 	for _, member := range p.waiting {
 		switch earlier := member.Earlier; {
 		case earlier == nil:
 		case earlier.Queue != "":
-			p.followEarlier(ctx, member)
+			p.followOpenMember(ctx, member)
 		default:
-			p.settleEarlier(member, *earlier)
+			p.settleMember(member, *earlier)
 		}
 	}
 	p.waiting = slices.DeleteFunc(slices.Clone(p.waiting), func(member Member) bool { return member.Earlier != nil })
 }
 
-// followEarlier keeps a lane for the member's run, if the page has one yet. Only the
-// first page has any at its start, so the window can be wider until these runs end.
-func (p *page) followEarlier(ctx workflow.Context, member Member) {
+// followOpenMember waits for a member's run, and takes a lane for it if the page has
+// one. Only the first page starts with lanes, so more than Parallel machines can be at
+// work until these runs end.
+func (p *page) followOpenMember(ctx workflow.Context, member Member) {
 	kept := slices.Clone(p.lanes[:min(1, len(p.lanes))])
 	p.lanes = p.lanes[len(kept):]
 	p.running++
@@ -47,14 +48,14 @@ func (p *page) followEarlier(ctx workflow.Context, member Member) {
 			end.Failure = activities.FailureOf(err)
 		}
 		end.Succeeded = err == nil && result.Failure == nil
-		p.settleEarlier(member, end)
+		p.settleMember(member, end)
 		p.lanes = append(p.lanes, kept...)
 		p.running--
 		p.changed = true
 	})
 }
 
-func (p *page) settleEarlier(member Member, end Earlier) {
+func (p *page) settleMember(member Member, end Earlier) {
 	switch {
 	case end.Succeeded:
 		p.result.Succeeded++

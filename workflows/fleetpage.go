@@ -12,11 +12,13 @@ import (
 	"example.com/muster/machine"
 )
 
-// SettledKey names the memo in which a page tells, as []Settled, of each member
-// that has ended without a child of its own. History keeps every value.
+// SettledKey names the memo in which a page reports, as []Settled, the members that
+// ended without a child workflow. Each upsert has only the new ones, so readers go
+// through the history.
 const SettledKey = "settled"
 
-// Settled is a member's end: the run that it joined, or else its failure.
+// Settled is the outcome of a member that had no child workflow: the run that it joined,
+// or else its failure.
 type Settled struct {
 	Name    string           `json:"name"`
 	RunID   string           `json:"run_id,omitempty"`
@@ -28,13 +30,14 @@ type page struct {
 	PageInput
 	waiting []Member
 	running int
-	// lanes are the free places in the window. A lane runs one machine at a time.
+	// lanes are the free slots among the fleet's Parallel. A lane runs one machine at a
+	// time.
 	lanes []int
 	// succeeded has an entry for each member that has ended, and each awaited
 	// member of an earlier page.
 	succeeded map[string]bool
 	dropped   map[string]bool
-	// failures counts those of this page and the earlier ones.
+	// failures counts the failed members of this page and the earlier ones.
 	failures int
 	result   FleetResult
 
@@ -48,7 +51,13 @@ type page struct {
 
 // FleetPage runs the machines of one page. It is started only by Fleet.
 func FleetPage(ctx workflow.Context, in PageInput) (FleetResult, error) {
-	p := &page{PageInput: in, waiting: in.Machines, succeeded: map[string]bool{}, dropped: map[string]bool{}, earlierDone: in.Number == 0}
+	p := &page{
+		PageInput:   in,
+		waiting:     in.Machines,
+		succeeded:   map[string]bool{},
+		dropped:     map[string]bool{},
+		earlierDone: in.Number == 0,
+	}
 	for _, name := range in.Dropped {
 		p.dropped[Key(name)] = true
 	}
@@ -57,23 +66,23 @@ func FleetPage(ctx workflow.Context, in PageInput) (FleetResult, error) {
 			p.lanes = append(p.lanes, lane)
 		}
 	}
-	p.takeUpEarlier(ctx)
+	p.resumeMembers(ctx)
 	drops := workflow.GetSignalChannel(ctx, DropSignal)
 	handovers := workflow.GetSignalChannel(ctx, handoverSignal)
-	// After a cancellation the children must still be seen to their ends.
-	steady, _ := workflow.NewDisconnectedContext(ctx)
+	// After a cancellation the page must still wait for its children to end.
+	uncancelled, _ := workflow.NewDisconnectedContext(ctx)
 	for {
 		p.changed = false
 		p.cancelled = ctx.Err() != nil
-		p.receive(steady)
+		p.receive(uncancelled)
 		p.schedule(ctx)
-		p.publish(steady)
+		p.publish(uncancelled)
 		done := len(p.waiting) == 0 && p.running == 0 && (p.earlierDone || p.cancelled)
-		p.handOver(steady, done)
+		p.handOver(uncancelled, done)
 		if done {
 			return p.result, ctx.Err()
 		}
-		err := workflow.Await(steady, func() bool {
+		err := workflow.Await(uncancelled, func() bool {
 			return p.changed || drops.Len()+handovers.Len() > 0 || !p.cancelled && ctx.Err() != nil
 		})
 		if err != nil {
@@ -82,13 +91,13 @@ func FleetPage(ctx workflow.Context, in PageInput) (FleetResult, error) {
 	}
 }
 
-// schedule starts each waiting member that can start, and ends each that never
-// will. One pass does, since a member comes after those that it requires.
+// schedule starts each waiting member that can start, and ends each that never will. One
+// pass is enough, because a member comes after those that it requires.
 func (p *page) schedule(ctx workflow.Context) {
 	var still []Member
 	for _, member := range p.waiting {
 		member.Requires = slices.DeleteFunc(member.Requires, func(name string) bool { return p.succeeded[Key(name)] })
-		if failure := p.obstacle(ctx, member); failure != nil {
+		if failure := p.whyNotStarted(ctx, member); failure != nil {
 			p.result.NotStarted++
 			p.settled = append(p.settled, Settled{Name: member.Name, Failure: failure})
 			p.end(member, false)
@@ -101,8 +110,8 @@ func (p *page) schedule(ctx workflow.Context) {
 	p.waiting = still
 }
 
-// obstacle says why a member will never start, if it will not.
-func (p *page) obstacle(ctx workflow.Context, member Member) *machine.Failure {
+// whyNotStarted returns the reason why a member will never start, or nil if it may.
+func (p *page) whyNotStarted(ctx workflow.Context, member Member) *machine.Failure {
 	if p.dropped[Key(member.Name)] {
 		return Dropped()
 	}
@@ -131,9 +140,9 @@ func Dropped() *machine.Failure {
 func (p *page) start(ctx workflow.Context, member Member) {
 	lane := p.lanes[0]
 	p.lanes = p.lanes[1:]
-	p.running = p.running + 1
+	p.running++
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		succeeded := p.see(ctx, member, laneQueue(ctx, lane))
+		succeeded := p.runMember(ctx, member, laneQueue(ctx, lane))
 		if succeeded {
 			p.result.Succeeded++
 		} else {
@@ -142,30 +151,32 @@ func (p *page) start(ctx workflow.Context, member Member) {
 			p.outbox.Failures++
 		}
 		p.lanes = append(p.lanes, lane)
-		p.running = p.running - 1
+		p.running--
 		p.changed = true
 		p.end(member, succeeded)
 	})
 }
 
-// see takes a member to its end, and reports whether that was a success.
-func (p *page) see(ctx workflow.Context, member Member, queue string) bool {
+// runMember runs a member's workflow, or joins the run that is already open for the
+// machine, and reports whether it succeeded.
+func (p *page) runMember(ctx workflow.Context, member Member, queue string) bool {
 	for {
-		err := workflow.ExecuteChildWorkflow(asParent(ctx, ID(member.Name), queue), p.Workflow, member.Request).Get(ctx, nil)
-		if !isHeld(err) {
+		err := workflow.ExecuteChildWorkflow(withChildOptions(ctx, ID(member.Name), queue), p.Workflow, member.Request).Get(ctx, nil)
+		if !isAlreadyStarted(err) {
 			return err == nil
 		}
 		var joined activities.ConflictResult
 		err = nil
-		if p.obstacle(ctx, member) == nil {
-			joined, err = meetHolder(ctx, p.Workflow, member.Request)
+		if p.whyNotStarted(ctx, member) == nil {
+			joined, err = joinOpenRun(ctx, p.Workflow, member.Request)
 		}
 		if err != nil && ctx.Err() == nil {
 			joined.Failure = activities.FailureOf(err)
 		}
 		if joined == (activities.ConflictResult{}) {
-			// The ID is free, but much may have happened while the fleet was paused.
-			joined.Failure = p.obstacle(ctx, member)
+			// The ID is free now, but the member may have been dropped or the fleet
+			// halted during the wait.
+			joined.Failure = p.whyNotStarted(ctx, member)
 			if joined.Failure == nil {
 				continue
 			}
@@ -178,11 +189,12 @@ func (p *page) see(ctx workflow.Context, member Member, queue string) bool {
 func (p *page) end(member Member, succeeded bool) {
 	p.succeeded[Key(member.Name)] = succeeded
 	if member.Awaited {
-		p.outbox.Ended = append(p.outbox.Ended, ending{member.Name, succeeded})
+		p.outbox.Ended = append(p.outbox.Ended, memberOutcome{member.Name, succeeded})
 	}
 }
 
-// publish only informs, so its failure is logged and stops nothing.
+// publish shows the page's progress in the Temporal UI, and reports newly settled
+// members. A failure is only logged.
 func (p *page) publish(ctx workflow.Context) {
 	workflow.SetCurrentDetails(ctx, fmt.Sprintf("Page %d of %d: %d waiting, %d at work, %d succeeded, %d failed, %d not started",
 		p.Number+1, p.Number+1+p.MorePages, len(p.waiting), p.running, p.result.Succeeded, p.result.Failed, p.result.NotStarted))

@@ -14,12 +14,12 @@ const SiteRecordName = "SiteRecord"
 // SiteRecordID is the workflow ID of a task queue's record.
 func SiteRecordID(queue string) string { return "site/" + queue }
 
-// SiteRecord does nothing: its memo can be read after it has ended.
+// SiteRecord ends at once. It exists for its memo, which can still be read afterwards.
 func SiteRecord(workflow.Context) error { return nil }
 
-// DependsOnSite reports whether an open workflow of that type must go on with the
-// configuration that it began with. The others only read, edit the marker of one known
-// VM, or are locks, and a command that ends may well leave one open.
+// DependsOnSite reports whether an open workflow of that type must continue with the
+// configuration that it began with. The exceptions only read, edit the marker of one
+// known VM, or are locks, and a command may leave one of them open when it exits.
 func DependsOnSite(workflowType string) bool {
 	return !slices.Contains([]string{
 		activities.CloneSemaphoreWorkflow, activities.AddressLockWorkflow, SiteRecordName, LeaseSweepName, activities.EditLeaseWorkflow, AddClaimName, DropClaimName,

@@ -12,37 +12,37 @@ import (
 	"example.com/muster/machine"
 )
 
-// abandon ends a run that failed or was cancelled after it began to change
-// things. The evidence is gathered first, since cleaning up stops the minion.
-func (r *run) abandon(ctx workflow.Context, cause error) (machine.Result, error) {
+// failAndCleanUp ends a run that failed or was cancelled after it began to change
+// things. It diagnoses first, because cleaning up stops the minion.
+func (r *run) failAndCleanUp(ctx workflow.Context, cause error) (machine.Result, error) {
 	phase := r.status.Phase()
 	failure := r.failureOf(ctx, cause)
 	// From here on a cancellation must not cut anything short.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	r.enter(ctx, machine.CleanUp)
+	r.enterPhase(ctx, machine.CleanUp)
 	if phase.Reached(machine.Install) && worthDiagnosing(failure.Code) {
 		failure = r.diagnose(ctx, failure)
 	}
 	if failure.Code != machine.Cancelled {
-		r.surveyMasters(ctx)
+		r.recordMasterStates(ctx)
 	}
-	if err := r.undo(ctx); err != nil {
+	if err := r.cleanUp(ctx); err != nil {
 		undone := activities.FailureOf(err)
 		r.warn(fmt.Sprintf("cleaning up failed too (%s): %s. %s", undone.Code, undone.Message, undone.Remedy))
 	}
 	return r.end(ctx, machine.FailedResult(r.request.Name, phase, failure))
 }
 
-// worthDiagnosing is false where the guest has nothing to add, or asking it
-// would cost another refused logon.
+// worthDiagnosing reports whether to ask the guest about a failure. It is false if the
+// guest has nothing to add, or if asking would cost another refused logon.
 func worthDiagnosing(code machine.Code) bool {
 	return !slices.Contains([]machine.Code{
 		machine.Cancelled, machine.GuestLoginFailed, machine.WrongGuest, machine.VMGone, machine.NameTaken, machine.SecretMissing,
 	}, code)
 }
 
-// diagnose returns failure with the evidence added, and the cause if that is a
-// failure whose cause it does not name itself.
+// diagnose returns a copy of failure with evidence from the guest added. If the failure
+// is only a symptom, the diagnosed cause and its remedy are added too.
 func (r *run) diagnose(ctx workflow.Context, failure *machine.Failure) *machine.Failure {
 	var diagnosis machine.Diagnosis
 	if err := r.call(ctx, "Gather evidence", &diagnosis, r.steps.Diagnose, r.job); err != nil {
@@ -60,33 +60,37 @@ func (r *run) diagnose(ctx workflow.Context, failure *machine.Failure) *machine.
 	return &explained
 }
 
-func (r *run) undo(ctx workflow.Context) error {
+// cleanUp waits for a clone that is under way. It then destroys the VM if the request
+// asks for that, and otherwise stops the minion and withdraws its key.
+func (r *run) cleanUp(ctx workflow.Context) error {
 	if r.job.VM.Marker == nil {
-		err := r.do(ctx, "Wait for the clone's task to end", r.steps.FindClone)
-		r.leavePlace(ctx)
+		err := r.runStep(ctx, "Wait for the clone's task to end", r.steps.FindClone)
+		r.releaseCloneSlot(ctx)
 		if err != nil || r.job.VM.Marker == nil {
 			return err
 		}
 	}
 	if r.request.OnFailure != machine.DestroyOnFailure || r.job.Existing != nil {
-		return r.do(ctx, "Stop the minion and withdraw its key", r.steps.Withdraw)
+		return r.runStep(ctx, "Stop the minion and withdraw its key", r.steps.Withdraw)
 	}
 	gone, err := r.removeFailedBuild(ctx)
 	if gone {
 		return nil
 	}
 	// The VM stays, so at least its key must go.
-	if withdrawErr := r.do(ctx, "Stop the minion and withdraw its key", r.steps.Withdraw); err == nil {
+	if withdrawErr := r.runStep(ctx, "Stop the minion and withdraw its key", r.steps.Withdraw); err == nil {
 		err = withdrawErr
 	}
 	return err
 }
 
-// removeFailedBuild does what --on-failure destroy asks, if it may, and says what came of it.
+// removeFailedBuild destroys the VM for --on-failure destroy, unless it must be kept,
+// and adds a warning that says which happened.
 func (r *run) removeFailedBuild(ctx workflow.Context) (gone bool, err error) {
 	const kept = "the VM is kept in spite of --on-failure destroy, since "
 	order := removal.Order{Reason: machine.FailedBuild, By: r.status.Requester, Run: r.job.Token}
-	// Remove checks this too, but only after the event has told of a destruction.
+	// The Remove activity checks this too, but only after the "destroying" event has
+	// been sent.
 	if why := order.WhyBuildIsKept(*r.job.VM.Marker); why != "" {
 		r.warn(kept + why)
 		return false, nil

@@ -16,8 +16,9 @@ func inStateFolder(ctx workflow.Context) bool {
 	return strings.HasPrefix(workflow.GetInfo(ctx).TaskQueueName, TaskQueue+"/")
 }
 
-// checkLease refuses a lease that nobody would see to its end. Remote workers are
-// there to stay, and a run that an upgrade restarted was checked when it was asked for.
+// checkLease refuses a ttl in a state folder where no `starter serve` runs to enforce
+// it. Remote workers are assumed to keep running, and a run that an upgrade restarted
+// was checked when it first began.
 func (r *run) checkLease(ctx workflow.Context) error {
 	if r.request.TTL == "" || !inStateFolder(ctx) || r.predecessor.RunID != "" {
 		return nil
@@ -25,10 +26,10 @@ func (r *run) checkLease(ctx workflow.Context) error {
 	return r.call(ctx, "Check that a standing worker would see the lease end", nil, r.steps.CheckLeaseWorker, LeaseQueue)
 }
 
-// orderLease has the clone phase write the lease that was asked for. It is called
-// after approval, so that a denied request cannot start a lease on the VM.
-func (r *run) orderLease(ctx workflow.Context, survey activities.PreflightResult) error {
-	r.building = survey.HasWork()
+// requestLease puts the request's ttl in the job, for the clone phase to write. It is
+// called after approval, so that a denied request cannot start a lease on the VM.
+func (r *run) requestLease(ctx workflow.Context, found activities.PreflightResult) error {
+	r.building = found.HasWork()
 	// Preflight has refused any ttl that is not valid.
 	ttl, _ := machine.ParseTTL(r.request.TTL)
 	if ttl == 0 {
@@ -39,16 +40,17 @@ func (r *run) orderLease(ctx workflow.Context, survey activities.PreflightResult
 	if vm.Marker != nil && vm.Marker.Version == 1 && vm.Marker.Token == r.job.Token {
 		// An upgrade has restarted this run, which cloned the VM when markers had no lease.
 		r.building = true
-		return r.do(ctx, "Write the lease into the marker", r.steps.LeaseOwnClone)
+		return r.runStep(ctx, "Write the lease into the marker", r.steps.LeaseOwnClone)
 	}
-	if survey.Leasable {
+	if found.Leasable {
 		r.job.Lease.Onto = machine.VMRef{UUID: vm.Identity.UUID, Token: vm.Marker.Token}
 	}
 	return nil
 }
 
-// closeLease is called however a run ends. It returns the VM's lease, if it has one.
-func (r *run) closeLease(ctx workflow.Context) *machine.Lease {
+// finalLease returns the VM's lease for the result, or nil. If this run worked on the
+// VM, it first restarts the lease's time. It is called however the run ends.
+func (r *run) finalLease(ctx workflow.Context) *machine.Lease {
 	if r.job.VM.Marker == nil || r.removed || workflow.GetInfo(ctx).WorkflowType.Name == DestroyName {
 		return nil
 	}
@@ -59,26 +61,28 @@ func (r *run) closeLease(ctx workflow.Context) *machine.Lease {
 	if lease != nil && lease.Run == r.job.Token {
 		return lease
 	}
-	// Of the runs that find a VM, only those that may build have a token.
+	// Only a run that may build has a token. The VM was there before if its marker has
+	// another.
 	foundVM := r.job.Token != "" && r.job.VM.Marker.Token != r.job.Token
 	if r.request.TTL != "" && foundVM && !r.job.Lease.Onto.Is(r.job.VM) {
 		r.warn("the machine was already there, so this run puts no lease on it, and changes none that it has")
 	}
 	if lease != nil {
-		// Whoever asks now may mean to keep the machine.
+		// Warn, because the person who asks now may expect to keep the machine.
 		r.warn(fmt.Sprintf("the VM has a lease from an earlier run, so it and its key are destroyed %s; `starter extend %s forever` keeps them",
 			lease.When(), r.request.Name))
 	}
 	return lease
 }
 
+// beginLease counts the lease from now, and starts its Lease workflow.
 func (r *run) beginLease(ctx workflow.Context) {
 	queue := workflow.GetInfo(ctx).TaskQueueName
 	if inStateFolder(ctx) {
 		queue = LeaseQueue
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	err := r.do(ctx, "Count the lease from now", r.steps.BeginLease, queue)
+	err := r.runStep(ctx, "Count the lease from now", r.steps.BeginLease, queue)
 	if err == nil {
 		return
 	}

@@ -1,0 +1,51 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"example.com/muster/activities"
+	"example.com/muster/machine"
+)
+
+// The names of the workflows that change a VM's power state.
+const (
+	StartName  = "Start"
+	StopName   = "Stop"
+	RebootName = "Reboot"
+)
+
+// Start powers a VM of ours on, and waits for its minion.
+func Start(ctx workflow.Context, request machine.Request) (machine.Result, error) {
+	return power(ctx, request, machine.PowerStart, machine.Started)
+}
+
+// Stop powers a VM of ours off.
+func Stop(ctx workflow.Context, request machine.Request) (machine.Result, error) {
+	return power(ctx, request, machine.PowerStop, machine.Stopped)
+}
+
+// Reboot restarts a VM of ours, and waits for its minion to answer from the new boot.
+func Reboot(ctx workflow.Context, request machine.Request) (machine.Result, error) {
+	return power(ctx, request, machine.PowerReboot, machine.Rebooted)
+}
+
+func power(ctx workflow.Context, request machine.Request, action machine.PowerAction, done machine.Outcome) (machine.Result, error) {
+	return runOnMachine(ctx, request, func(r *run) (machine.Outcome, error) {
+		if outcome, err := r.findVM(ctx, machine.Power, r.steps.FindToPower, action); outcome != "" || err != nil {
+			return outcome, err
+		}
+		// Each activity's progress is recorded in history, so a crash cannot cause a
+		// second reboot.
+		var change activities.PowerChange
+		for !change.Done {
+			if err := r.call(ctx, "Have the hypervisor "+string(action)+" the VM", &change, r.steps.ChangePower, r.job, action, change.Progress); err != nil {
+				return "", err
+			}
+		}
+		if action == machine.PowerStop || !activities.HasMinion(r.job.VM) {
+			return done, nil
+		}
+		r.enterPhase(ctx, machine.VerifyPing)
+		return done, r.runStep(ctx, "Wait for the minion to answer", r.steps.AwaitMinionBack, done)
+	})
+}

@@ -1,0 +1,93 @@
+package workflows
+
+import (
+	"errors"
+	"fmt"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"example.com/muster/activities"
+	"example.com/muster/machine"
+)
+
+// succeed ends the run with an outcome that is no failure.
+func (r *run) succeed(ctx workflow.Context, outcome machine.Outcome) (machine.Result, error) {
+	return r.end(ctx, machine.Result{Status: outcome, Phase: r.status.Phase()})
+}
+
+// fail ends a run that has made no change that needs cleaning up.
+func (r *run) fail(ctx workflow.Context, err error) (machine.Result, error) {
+	switch {
+	case !r.inPreflight():
+	case r.predecessor.Job != nil:
+		return r.cleanUpAfterPredecessor(ctx, err)
+	case r.predecessor.Phase == machine.Destroy:
+		r.warn("its removal had begun before the upgrade, so the VM may be powered off and without its key")
+	}
+	result := machine.FailedResult(r.request.Name, r.status.Phase(), r.failureOf(ctx, err))
+	r.recordMasterStates(ctx)
+	return r.end(ctx, result)
+}
+
+// end completes the result and publishes it. It returns an error for a failed or
+// cancelled result, so that Temporal's status for the run agrees.
+func (r *run) end(ctx workflow.Context, result machine.Result) (machine.Result, error) {
+	result.Lease = r.finalLease(ctx)
+	result.Name = r.request.Name
+	result.Warnings = r.status.Warnings
+	result.Address = r.status.Address
+	result.Transport = r.status.Transport
+	result.Profile = r.status.Profile
+	result.Provider = r.status.Provider
+	result.Driver = r.job.Spec.Driver
+	result.ID = r.job.VM.ID
+	result.Masters = r.masters
+	r.status.Step = ""
+	r.status.Result = &result
+	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s**", result.Status))
+	r.publish(ctx, result.Phase)
+	return result, errorOf(result)
+}
+
+// failureOf converts the error that ended the run to a failure. Once the run is
+// cancelled, that is the failure, whatever err is.
+func (r *run) failureOf(ctx workflow.Context, err error) *machine.Failure {
+	if ctx.Err() != nil {
+		failure := machine.Fail(machine.Cancelled, "the run was cancelled in the %s phase", r.status.Phase())
+		switch {
+		case r.status.Phase() == machine.AwaitApproval:
+			return failure.WithRemedy("It had changed nothing. Repeat the command that began it, if you still want that.")
+		case workflow.GetInfo(ctx).WorkflowType.Name != ProvisionName:
+			return failure.WithRemedy("Repeat the command that began it, to finish it.")
+		}
+		return failure.WithRemedy("Run `starter up` for it again to finish it, or `starter destroy %s` to remove the machine.", r.request.Name)
+	}
+	if failure, ok := errors.AsType[*machine.Failure](err); ok {
+		return failure
+	}
+	return activities.FailureOf(err)
+}
+
+// errorOf returns the error with which a workflow ends for result, or nil for a success.
+func errorOf(result machine.Result) error {
+	switch failure := result.Failure; {
+	case failure == nil:
+		return nil
+	case failure.Code == machine.Cancelled:
+		return temporal.NewCanceledError(result)
+	default:
+		return temporal.NewNonRetryableApplicationError(failure.Message+"\n"+failure.Remedy, string(failure.Code), nil, result)
+	}
+}
+
+// ResultOf returns the result that a failed or cancelled run carries in its error.
+func ResultOf(err error) (machine.Result, bool) {
+	var result machine.Result
+	if failed, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		err = failed.Details(&result)
+	} else if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok {
+		err = cancelled.Details(&result)
+	}
+	return result, err == nil && result.Status != ""
+}
