@@ -42,7 +42,7 @@ func (a *Activities) PassDecision(ctx context.Context, in PassedDecision) (Decis
 	if err == nil {
 		err = handle.Get(ctx, &answer.Approval)
 	}
-	if _, refused := errors.AsType[*temporal.ApplicationError](err); !refused && !notFound(err) {
+	if _, refused := errors.AsType[*temporal.ApplicationError](err); !refused && !IsNotFound(err) {
 		return answer, err
 	}
 	answer.Refusal = FailureOf(err)

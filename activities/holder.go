@@ -43,7 +43,7 @@ type ConflictResult struct {
 func (a *Activities) AwaitConflictingRun(ctx context.Context, claim RunRequest) (ConflictResult, error) {
 	return poll(ctx, a, machine.CleanUp, machine.DefaultPolicy(), func(ctx context.Context, s *step) (ConflictResult, error) {
 		description, err := a.Temporal.DescribeWorkflowExecution(ctx, claim.WorkflowID, s.progress.Seen)
-		if notFound(err) {
+		if IsNotFound(err) {
 			return ConflictResult{}, nil
 		}
 		if err != nil {
@@ -65,7 +65,7 @@ func (a *Activities) AwaitConflictingRun(ctx context.Context, claim RunRequest) 
 		case difference != "" && !claim.Displaces:
 			return ConflictResult{Failure: claim.Busy(difference)}, nil
 		case difference != "":
-			if err := a.Temporal.CancelWorkflow(ctx, claim.WorkflowID, runID); err != nil && !notFound(err) {
+			if err := a.Temporal.CancelWorkflow(ctx, claim.WorkflowID, runID); err != nil && !IsNotFound(err) {
 				return ConflictResult{}, err
 			}
 		}

@@ -100,7 +100,7 @@ func (s *step) builderOf(ctx context.Context, vm machine.VM) (machine.Person, er
 		return marker.Built.By, nil
 	}
 	request, err := RequestOf(ctx, s.Temporal, Execution{WorkflowID: "machine/" + strings.ToLower(marker.Name), RunID: marker.Token})
-	if err != nil && !notFound(err) {
+	if err != nil && !IsNotFound(err) {
 		return machine.Person{}, fmt.Errorf("asking Temporal who began %s: %w", marker.Name, err)
 	}
 	return request.Requester, nil

@@ -53,7 +53,7 @@ func LeaseOf(info *workflowpb.WorkflowExecutionInfo) (lease machine.Lease, found
 // alarmInfo returns the latest alarm under a machine's name if it is open, and else nil.
 func (s *step) alarmInfo(ctx context.Context, name string) (*workflowpb.WorkflowExecutionInfo, error) {
 	description, err := s.Temporal.DescribeWorkflowExecution(ctx, LeaseID(name), "")
-	if notFound(err) {
+	if IsNotFound(err) {
 		return nil, nil
 	}
 	if err != nil {
@@ -100,7 +100,7 @@ func alarmOptions(lease machine.Lease, queue string) client.StartWorkflowOptions
 
 // WakeAlarm has a machine's alarm read the marker again, if it has an alarm.
 func WakeAlarm(ctx context.Context, c client.Client, name string) error {
-	if err := c.SignalWorkflow(ctx, LeaseID(name), "", RereadSignal, nil); err != nil && !notFound(err) {
+	if err := c.SignalWorkflow(ctx, LeaseID(name), "", RereadSignal, nil); err != nil && !IsNotFound(err) {
 		return fmt.Errorf("signalling %s: %w", LeaseID(name), err)
 	}
 	return nil

@@ -23,7 +23,7 @@ const vmWasGone = "its VM was no longer there, so nothing was destroyed"
 // record of the lease, it counts as over only where that record may have expired.
 func (s *step) leaseWasOver(ctx context.Context, lease machine.Lease, sweepingSince time.Time) (bool, error) {
 	description, err := s.Temporal.DescribeWorkflowExecution(ctx, LeaseID(lease.Name), "")
-	if err != nil && !notFound(err) {
+	if err != nil && !IsNotFound(err) {
 		return false, fmt.Errorf("asking Temporal about %s: %w", LeaseID(lease.Name), err)
 	}
 	info := description.GetWorkflowExecutionInfo()

@@ -21,7 +21,7 @@ func (a *Activities) AwaitRun(ctx context.Context, run Execution) (machine.Resul
 		defer cancel()
 		var result machine.Result
 		err := a.Temporal.GetWorkflow(looking, run.WorkflowID, run.RunID).Get(looking, &result)
-		if _, ended := errors.AsType[*temporal.WorkflowExecutionError](err); ended || notFound(err) {
+		if _, ended := errors.AsType[*temporal.WorkflowExecutionError](err); ended || IsNotFound(err) {
 			return failedResultIn(err, run), nil
 		}
 		if err != nil {

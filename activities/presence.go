@@ -26,7 +26,7 @@ func HasWorker(ctx context.Context, c client.Client, queue string, dead func(ide
 // presence says whether a run is open, and if so whether it has a worker.
 func (a *Activities) presence(ctx context.Context, run Execution) (open, attended bool, err error) {
 	description, err := a.Temporal.DescribeWorkflowExecution(ctx, run.WorkflowID, run.RunID)
-	if notFound(err) {
+	if IsNotFound(err) {
 		return false, false, nil
 	}
 	info := description.GetWorkflowExecutionInfo()

@@ -176,7 +176,7 @@ func (p *pulse) Check(ctx context.Context) error {
 	defer cancel()
 	sent := time.Now()
 	err := p.temporal.RecordActivityHeartbeat(ctx, activity.GetInfo(p.activityCtx).TaskToken, p.snapshot())
-	if notFound(err) || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset) {
+	if IsNotFound(err) || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset) {
 		// The SDK must hear it too, to end the activity's context for that reason.
 		activity.RecordHeartbeat(p.activityCtx, p.snapshot())
 		return errNotLive

@@ -107,7 +107,7 @@ func (s *step) awaitCancellation(ctx context.Context, order removal.Order) error
 	run := activity.GetInfo(ctx).WorkflowExecution
 	described, err := s.Temporal.DescribeWorkflowExecution(ctx, run.ID, run.RunID)
 	// A run that is gone stops the attempt at its next heartbeat, before any change.
-	if err != nil && !notFound(err) {
+	if err != nil && !IsNotFound(err) {
 		return fmt.Errorf("asking Temporal whether the run is cancelled: %w", err)
 	}
 	if described.GetWorkflowExtendedInfo().GetCancelRequested() {

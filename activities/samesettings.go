@@ -28,7 +28,7 @@ func (s *step) surveyedSpec(ctx context.Context, run Execution) (json.RawMessage
 	history := s.Temporal.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for history.HasNext() {
 		event, err := history.Next()
-		if notFound(err) {
+		if IsNotFound(err) {
 			break
 		}
 		if err != nil {

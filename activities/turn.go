@@ -91,13 +91,14 @@ func (a *Activities) checkHolder(ctx context.Context, turn, holder Execution) (p
 	if open, attended, err := a.presence(ctx, holder); open || err != nil {
 		return !attended, err
 	}
-	if err := a.Temporal.SignalWorkflow(ctx, turn.WorkflowID, turn.RunID, ReleaseAddressLockSignal, nil); !notFound(err) {
+	if err := a.Temporal.SignalWorkflow(ctx, turn.WorkflowID, turn.RunID, ReleaseAddressLockSignal, nil); !IsNotFound(err) {
 		return false, err
 	}
 	return false, nil
 }
 
-func notFound(err error) bool {
+// IsNotFound reports whether Temporal said that a workflow does not exist, or has closed.
+func IsNotFound(err error) bool {
 	_, ok := errors.AsType[*serviceerror.NotFound](err)
 	return ok
 }

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
 
+	"example.com/muster/internal/sleep"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -126,7 +127,7 @@ func (r *checkup) weighAttributes(ctx context.Context, attributes machine.Check,
 			if again := CheckAttributes(ctx, r.temporal, r.namespace); again.OK {
 				return again
 			}
-			if time.Until(r.deadline()) < 2*replyTime || !pause(ctx, time.Second) {
+			if time.Until(r.deadline()) < 2*replyTime || !sleep.For(ctx, time.Second) {
 				break
 			}
 		}

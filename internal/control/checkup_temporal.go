@@ -20,6 +20,7 @@ import (
 
 	"example.com/muster/internal/netpath"
 	"example.com/muster/internal/redact"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -32,7 +33,7 @@ func (r *checkup) reach(ctx context.Context) (check machine.Check) {
 		r.temporal, r.namespace, check = r.dialChecked(attempt)
 		cancel()
 		hopeless := check.Fault == machine.LoginFault || check.Fault == machine.PermissionFault || check.Fault == machine.TLSFault
-		if check.OK || hopeless || r.wait-time.Since(r.began) < time.Second || !pause(ctx, time.Second) {
+		if check.OK || hopeless || r.wait-time.Since(r.began) < time.Second || !sleep.For(ctx, time.Second) {
 			return check.Named(TemporalCheck)
 		}
 	}

@@ -2,11 +2,8 @@
 package control
 
 import (
-	"context"
-	"errors"
 	"time"
 
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
 	"example.com/muster/workflows"
@@ -53,19 +50,4 @@ func (c *Controller) advance(workflowID, queue string) (stop func(), err error) 
 		return func() {}, err
 	}
 	return c.Local.Advance(workflowID, queue)
-}
-
-func notFound(err error) bool {
-	_, ok := errors.AsType[*serviceerror.NotFound](err)
-	return ok
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

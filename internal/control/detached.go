@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	workflowpb "go.temporal.io/api/workflow/v1"
 
+	"example.com/muster/activities"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -89,7 +90,7 @@ func (c *Controller) RunsSince(ctx context.Context, name string, since time.Time
 
 // Interrupt asks a run to stop, and does not wait for that. One that has ended is no error.
 func (c *Controller) Interrupt(ctx context.Context, run Run) error {
-	if err := c.Temporal.CancelWorkflow(ctx, workflows.ID(run.Name), run.RunID); err != nil && !notFound(err) {
+	if err := c.Temporal.CancelWorkflow(ctx, workflows.ID(run.Name), run.RunID); err != nil && !activities.IsNotFound(err) {
 		return fmt.Errorf("cancelling the run for %s: %w", run.Name, err)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
+	"example.com/muster/activities"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -91,7 +92,7 @@ func (c *Controller) Cancel(ctx context.Context, run Run, watch Watcher) error {
 		return err
 	}
 	// The request comes before the worker, so that a paused run goes no further.
-	if err := c.Temporal.CancelWorkflow(ctx, workflows.ID(run.Name), run.RunID); err != nil && !notFound(err) {
+	if err := c.Temporal.CancelWorkflow(ctx, workflows.ID(run.Name), run.RunID); err != nil && !activities.IsNotFound(err) {
 		return fmt.Errorf("cancelling the run for %s: %w", run.Name, err)
 	}
 	return c.Follow(ctx, run.Name, run.RunID, watch)

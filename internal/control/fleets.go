@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -62,7 +63,7 @@ func (c *Controller) Fleets(ctx context.Context) ([]Fleet, error) {
 	for _, fleet := range fleets {
 		// The list may lag behind.
 		description, err := c.Temporal.DescribeWorkflowExecution(ctx, fleet.ID, "")
-		if err != nil && !notFound(err) {
+		if err != nil && !activities.IsNotFound(err) {
 			return nil, fmt.Errorf("asking Temporal about %s: %w", fleet.ID, err)
 		}
 		if run := runOf(description.GetWorkflowExecutionInfo()); run.Open {
@@ -170,7 +171,7 @@ func (c *Controller) TakeOver(ctx context.Context, claim Claim) error {
 func (c *Controller) drop(ctx context.Context, fleet Fleet, names []string) error {
 	for some := range slices.Chunk(names, namesPerSignal) {
 		for _, page := range append([]string{fleet.ID}, fleet.roster.pages...) {
-			if err := c.Temporal.SignalWorkflow(ctx, page, "", workflows.DropSignal, some); err != nil && !notFound(err) {
+			if err := c.Temporal.SignalWorkflow(ctx, page, "", workflows.DropSignal, some); err != nil && !activities.IsNotFound(err) {
 				return fmt.Errorf("taking machines over from %s: %w", fleet.ID, err)
 			}
 		}
@@ -190,7 +191,7 @@ func (c *Controller) awaitDrops(ctx context.Context, fleet Fleet, attended bool)
 			return s.dropped && !s.ended && !s.joining && s.runID == "" && (attended || s.lane != "")
 		})
 		// A fleet that takes so long has lost its worker, and is as good as paused.
-		if !undecided || time.Now().After(deadline) || !pause(ctx, followInterval) {
+		if !undecided || time.Now().After(deadline) || !sleep.For(ctx, followInterval) {
 			return ctx.Err()
 		}
 	}
@@ -207,7 +208,7 @@ func (c *Controller) Tidy(ctx context.Context) error {
 			continue
 		}
 		for _, page := range append([]string{fleet.ID}, fleet.roster.pages...) {
-			if err := c.Temporal.TerminateWorkflow(ctx, page, "", "Later commands have dealt with all its machines."); err != nil && !notFound(err) {
+			if err := c.Temporal.TerminateWorkflow(ctx, page, "", "Later commands have dealt with all its machines."); err != nil && !activities.IsNotFound(err) {
 				return err
 			}
 		}

@@ -10,6 +10,8 @@ import (
 
 	historypb "go.temporal.io/api/history/v1"
 
+	"example.com/muster/activities"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -122,7 +124,7 @@ func (c *Controller) followPage(ctx context.Context, page string, news chan<- pa
 				send(pageNews{page: page, event: event})
 			}
 		})
-		if err == nil || notFound(err) {
+		if err == nil || activities.IsNotFound(err) {
 			send(pageNews{page: page})
 			return
 		}
@@ -130,7 +132,7 @@ func (c *Controller) followPage(ctx context.Context, page string, news chan<- pa
 		if _, down := c.Temporal.DescribeWorkflowExecution(ctx, page, ""); down == nil {
 			lastSeen = time.Now()
 		}
-		if time.Since(lastSeen) > outagePatience || !pause(ctx, time.Second) {
+		if time.Since(lastSeen) > outagePatience || !sleep.For(ctx, time.Second) {
 			send(pageNews{page: page, err: err})
 			return
 		}

@@ -22,7 +22,7 @@ func (c *Controller) KnownLease(ctx context.Context, name string) (lease machine
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	description, err := c.Temporal.DescribeWorkflowExecution(ctx, activities.LeaseID(name), "")
-	if notFound(err) {
+	if activities.IsNotFound(err) {
 		return lease, false, nil
 	}
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
+	"example.com/muster/activities"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/workflows"
 )
 
@@ -36,7 +38,7 @@ func StartLeaseSweep(c client.Client, queue string) (stop func()) {
 				options.WorkflowIDConflictPolicy = enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING
 				interval = sweepCheck
 			}
-			if !pause(ctx, interval) {
+			if !sleep.For(ctx, interval) {
 				return
 			}
 		}
@@ -50,7 +52,7 @@ func StartLeaseSweep(c client.Client, queue string) (stop func()) {
 // startSweep gives the new sweep the input of the last one, if there has been one.
 func startSweep(ctx context.Context, c client.Client, options client.StartWorkflowOptions) error {
 	last, err := c.DescribeWorkflowExecution(ctx, options.ID, "")
-	if err != nil && !notFound(err) {
+	if err != nil && !activities.IsNotFound(err) {
 		return err
 	}
 	var in workflows.LeaseSweepInput

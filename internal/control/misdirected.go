@@ -6,6 +6,7 @@ import (
 
 	enumspb "go.temporal.io/api/enums/v1"
 
+	"example.com/muster/activities"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -31,7 +32,7 @@ func (c *Controller) endMisdirected(ctx context.Context, run Run, watch Watcher)
 	}
 	failure := machine.Fail(machine.Cancelled, "the run was started on the task queue %.100q, where no worker took it", run.queue).
 		WithRemedy("It had changed nothing. Start it again on the task queue %q, if you still want that.", workflows.TaskQueue)
-	if err := c.Temporal.TerminateWorkflow(ctx, id, run.RunID, failure.Message); err != nil && !notFound(err) {
+	if err := c.Temporal.TerminateWorkflow(ctx, id, run.RunID, failure.Message); err != nil && !activities.IsNotFound(err) {
 		return false, fmt.Errorf("ending the run for %s: %w", run.Name, err)
 	}
 	watch(unstarted(machine.Request{Name: run.Name}, failure))

@@ -8,6 +8,7 @@ import (
 	workflowpb "go.temporal.io/api/workflow/v1"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/internal/upgrade"
 )
 
@@ -31,7 +32,7 @@ func (f *fleetFollower) wasRestarted(ctx context.Context) (bool, error) {
 		if !errors.Is(err, upgrade.ErrUnderWay) {
 			return successor != "", err
 		}
-		if !pause(ctx, followInterval) {
+		if !sleep.For(ctx, followInterval) {
 			return false, ctx.Err()
 		}
 	}

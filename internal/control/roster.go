@@ -11,6 +11,7 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/converter"
 
+	"example.com/muster/activities"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -175,7 +176,7 @@ func (c *Controller) readRoster(ctx context.Context, id string) (*roster, error)
 		return nil, err
 	}
 	for _, page := range r.pages {
-		if err := c.readHistory(ctx, page, false, visit); err != nil && !notFound(err) {
+		if err := c.readHistory(ctx, page, false, visit); err != nil && !activities.IsNotFound(err) {
 			return nil, err
 		}
 	}

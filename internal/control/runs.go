@@ -54,7 +54,7 @@ func (c *Controller) describe(ctx context.Context, name, runID string) (Run, err
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	description, err := c.Temporal.DescribeWorkflowExecution(ctx, workflows.ID(name), runID)
-	if notFound(err) {
+	if activities.IsNotFound(err) {
 		return Run{}, fmt.Errorf("%w for %s", ErrNoRun, name)
 	}
 	if err != nil {

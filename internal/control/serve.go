@@ -7,6 +7,7 @@ import (
 
 	workflowpb "go.temporal.io/api/workflow/v1"
 
+	"example.com/muster/internal/sleep"
 	"example.com/muster/workflows"
 )
 
@@ -41,7 +42,7 @@ func (c *Controller) Serve(ctx context.Context, taken func(Run)) error {
 				return err
 			}
 		}
-		if !pause(ctx, serveInterval) {
+		if !sleep.For(ctx, serveInterval) {
 			return nil
 		}
 	}

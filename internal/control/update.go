@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/machine"
 )
 
@@ -32,7 +33,7 @@ func untilAnswered(ctx context.Context, name string, attempt func(updateID strin
 		if err := attempt(id); !errors.Is(err, errUnanswered) {
 			return err
 		}
-		if !pause(ctx, followInterval) {
+		if !sleep.For(ctx, followInterval) {
 			return ctx.Err()
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/workflows"
 )
 
@@ -150,7 +151,7 @@ func (f *finder) describeWithChildren(ctx context.Context, run activities.Execut
 		if !slices.ContainsFunc(description.GetPendingChildren(), starting) || time.Now().After(deadline) {
 			return description, nil
 		}
-		if !pause(ctx, lagInterval) {
+		if !sleep.For(ctx, lagInterval) {
 			return nil, ctx.Err()
 		}
 	}
@@ -161,7 +162,7 @@ func (f *finder) describeWithChildren(ctx context.Context, run activities.Execut
 func (m *Migration) awaitListed(ctx context.Context, runs []activities.Execution) error {
 	deadline := time.Now().Add(lagPatience)
 	for interval := lagInterval; len(runs) > 0 && time.Now().Before(deadline); interval = min(2*interval, time.Second) {
-		if !pause(ctx, interval) {
+		if !sleep.For(ctx, interval) {
 			return ctx.Err()
 		}
 		open, err := m.listOpen(ctx, time.Time{})

@@ -124,7 +124,7 @@ func (m *Migration) work(ctx context.Context, j *journal, report *Report) error 
 
 // terminate takes a run that has ended already as done.
 func (m *Migration) terminate(ctx context.Context, run activities.Execution, reason string) error {
-	if err := m.Temporal.TerminateWorkflow(ctx, run.WorkflowID, run.RunID, reason); err != nil && !notFound(err) {
+	if err := m.Temporal.TerminateWorkflow(ctx, run.WorkflowID, run.RunID, reason); err != nil && !activities.IsNotFound(err) {
 		return fmt.Errorf("ending %s: %w", run.WorkflowID, err)
 	}
 	return nil

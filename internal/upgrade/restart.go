@@ -70,7 +70,7 @@ func (m *Migration) restart(ctx context.Context, e entry) (activities.Execution,
 		}
 	}
 	if old.Cancelled {
-		if err := m.Temporal.CancelWorkflow(ctx, successor.WorkflowID, successor.RunID); err != nil && !notFound(err) {
+		if err := m.Temporal.CancelWorkflow(ctx, successor.WorkflowID, successor.RunID); err != nil && !activities.IsNotFound(err) {
 			return none, fmt.Errorf("cancelling %s again: %w", e.WorkflowID, err)
 		}
 	}
@@ -176,7 +176,7 @@ func (m *Migration) signal(ctx context.Context, to activities.Execution, signal 
 		SignalName:        signal.Name,
 		Input:             signal.Input,
 	})
-	if err != nil && !notFound(err) {
+	if err != nil && !activities.IsNotFound(err) {
 		return fmt.Errorf("sending %s its signal %s again: %w", to.WorkflowID, signal.Name, err)
 	}
 	return nil

@@ -27,7 +27,7 @@ func describe(ctx context.Context, c client.Client, run activities.Execution) (*
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	description, err := c.DescribeWorkflowExecution(ctx, run.WorkflowID, run.RunID)
-	if notFound(err) {
+	if activities.IsNotFound(err) {
 		return nil, nil
 	}
 	if err != nil {
@@ -58,7 +58,7 @@ func readHistory(ctx context.Context, c client.Client, run activities.Execution,
 	history := c.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false, filter)
 	for history.HasNext() {
 		event, err := history.Next()
-		if notFound(err) {
+		if activities.IsNotFound(err) {
 			return nil, nil
 		}
 		if err != nil {

@@ -14,8 +14,9 @@ import (
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
+
+	"example.com/muster/internal/sleep"
 )
 
 const (
@@ -121,24 +122,9 @@ func (m *Migration) Hurry() {
 
 // Watch calls RunIfDue until ctx ends, and gives tell what came of each call.
 func (m *Migration) Watch(ctx context.Context, tell func(Report, error)) {
-	for pause(ctx, firstInterval) {
+	for sleep.For(ctx, firstInterval) {
 		if report, err := m.RunIfDue(ctx); ctx.Err() == nil {
 			tell(report, err)
 		}
-	}
-}
-
-func notFound(err error) bool {
-	_, ok := errors.AsType[*serviceerror.NotFound](err)
-	return ok
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"example.com/muster/internal/chat"
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/control"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -91,7 +92,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 			break
 		}
 		g.noteUnconnected(err)
-		if !pause(ctx, redialInterval) {
+		if !sleep.For(ctx, redialInterval) {
 			return nil
 		}
 	}
@@ -188,14 +189,4 @@ func (g *Gateway) Ready(ctx context.Context) error {
 		return fmt.Errorf("waiting for Temporal: %w", err)
 	}
 	return nil
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

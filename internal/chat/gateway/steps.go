@@ -10,6 +10,7 @@ import (
 
 	"example.com/muster/internal/chat"
 	"example.com/muster/internal/chat/access"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/machine"
 )
 
@@ -92,7 +93,7 @@ func (j *job) late() bool { return time.Since(j.since) > freshFor }
 func keepAlive(ctx context.Context) (stop func()) {
 	beating, stop := context.WithCancel(ctx)
 	go func() {
-		for pause(beating, heartbeatInterval) {
+		for sleep.For(beating, heartbeatInterval) {
 			activity.RecordHeartbeat(ctx)
 		}
 	}()

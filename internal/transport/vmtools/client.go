@@ -187,13 +187,3 @@ func (c *Client) findManagers(ctx context.Context, vim *vim25.Client) error {
 	}
 	return nil
 }
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

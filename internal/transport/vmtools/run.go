@@ -15,6 +15,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/internal/telemetry/outcall"
 	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
@@ -116,7 +117,7 @@ func (w *workspace) launch(ctx context.Context, commandLine string, input *paylo
 // wait returns the exit code once the process has ended.
 func (w *workspace) wait(ctx context.Context, pid int64) (int, error) {
 	missed := 0
-	for delay := firstPoll; pause(ctx, delay); delay = min(2*delay, lastPoll) {
+	for delay := firstPoll; sleep.For(ctx, delay); delay = min(2*delay, lastPoll) {
 		processes, err := w.processes(ctx, pid)
 		if err != nil {
 			final := faultOf(err) != nil || machine.CodeOf(err) != "" || errors.Is(err, transport.ErrLogonRefused)

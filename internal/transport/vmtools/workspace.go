@@ -15,6 +15,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/sleep"
 	"example.com/muster/internal/transport"
 )
 
@@ -99,7 +100,7 @@ func (w *workspace) remove(ctx context.Context) {
 		if err == nil || errors.Is(err, transport.ErrLogonRefused) {
 			return
 		}
-		if try == deleteTries || !pause(ctx, deletePause) {
+		if try == deleteTries || !sleep.For(ctx, deletePause) {
 			_ = w.deleteInput(ctx)
 			attempt.Report(ctx, "%s is left in the guest for a later call to delete: %v", w.path, err)
 			return
