@@ -27,6 +27,7 @@ linters:
             - "**/machine/**"
             - "!**/internal/embedded/**"
             - "!**/internal/control/**"
+            - "!**/internal/doctor/temporalcheck/**"
             - "!**/internal/upgrade/**"
             - "!**/internal/chat/gateway/**"
             - "!$test"

@@ -62,7 +62,7 @@ func mutations() []mutation {
 		{"deleted-by-hand", "activities/remove.go", "outcome = machine.Absent", "if !OFF {\noutcome = machine.Absent\n}"},
 		{"adopted-key", "activities/remove.go", "if holder != nil {\n\t\ts.warnf", "if holder != nil && !OFF {\ns.warnf"},
 		{"other-provider-at-clone", "activities/clone.go", "if job.VM.Marker == nil &&", "if !OFF && job.VM.Marker == nil &&"},
-		{"max-destroy", "cmd/starter/hard.go", "if len(names) <= limit {", "if len(names) <= limit || OFF {"},
+		{"max-destroy", "internal/batch/hardmap.go", "if len(names) <= limit {", "if len(names) <= limit || OFF {"},
 		skipIf("other-provider", "activities/elsewhere.go", `listed.Provider != spec.Provider || spec.TaskQueue == ""`),
 	}
 }

@@ -1,18 +1,27 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/batch"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
 
-func (a *app) adoptCommand() *cobra.Command {
-	var (
-		selected selection
-		yes      bool
-		parallel int
-	)
+// adoptCommand is `starter adopt`.
+type adoptCommand struct {
+	site *site
+	out  *output
+
+	selection selection
+	yes       bool
+	parallel  int
+}
+
+func newAdoptCommand(s *site, out *output) *cobra.Command {
+	c := &adoptCommand{site: s, out: out}
 	command := &cobra.Command{
 		Use:   "adopt (-m MAP [NAME...] | -p PROFILE NAME...)",
 		Short: "Mark VMs that salt-cloud built as ours",
@@ -25,20 +34,19 @@ that key, -a works on it, and "up" only pings it.
   absent      a map's name has no VM
   failed      as for a template, a name that two VMs have, or another site's VM`,
 		Example: "  starter adopt -m inframap.conf",
-		RunE: func(command *cobra.Command, names []string) error {
-			entries, err := a.entries(selected, names)
-			if err != nil {
-				return err
-			}
-			o := order{workflow: workflows.AdoptName, purpose: machine.ToFind, entries: entries, parallel: parallel}
-			if !yes {
-				o.ask = "adopt"
-			}
-			return a.carryOut(command.Context(), o)
-		},
+		RunE:    runWith(c.run),
 	}
-	a.addSelection(command, &selected)
-	addYes(command, &yes)
-	addParallel(command, &parallel)
+	c.selection.addFlags(command, s)
+	addYes(command, &c.yes)
+	addParallel(command, &c.parallel)
 	return command
+}
+
+func (c *adoptCommand) run(ctx context.Context, names []string) error {
+	entries, err := c.selection.entries(c.site, names)
+	if err != nil {
+		return err
+	}
+	o := batch.Order{Workflow: workflows.AdoptName, Purpose: machine.ToFind, Entries: entries, Parallel: c.parallel}
+	return executeOrder(ctx, c.site, c.out, o, verbUnless(c.yes, "adopt"))
 }

@@ -7,33 +7,37 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/user"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/badinput"
 	"example.com/muster/internal/control"
 	"example.com/muster/internal/display"
 	"example.com/muster/machine"
 )
 
-type decisionFlags struct {
+// decisionCommand is `starter approve` or `starter deny`, as verdict says.
+type decisionCommand struct {
+	site    *site
+	out     *output
 	verdict machine.ApprovalState
-	machine.Decision
-	yes bool
+
+	decision machine.Decision
+	yes      bool
 }
 
-// decided is what came of one decision: the approval as it now stands, or a failure.
-type decided struct {
+// decisionResult is the result of one decision: the approval as it is now, or a failure.
+type decisionResult struct {
 	Name     string            `json:"name"`
 	Approval *machine.Approval `json:"approval,omitempty"`
 	Failure  *machine.Failure  `json:"failure,omitempty"`
 }
 
-func (a *app) approveCommand() *cobra.Command {
-	return a.decisionCommand(machine.ApprovalGranted, &cobra.Command{
+func newApproveCommand(s *site, out *output) *cobra.Command {
+	c := &decisionCommand{site: s, out: out, verdict: machine.ApprovalGranted}
+	return c.attachTo(&cobra.Command{
 		Use:   "approve NAME...",
 		Short: "Approve the plan of a run that waits for it",
 		Long: `Shows the plan that the run waits with, asks, and approves that exact plan. The
@@ -44,8 +48,9 @@ It does not wait for the build. "starter status" lists the runs that wait.`,
 	})
 }
 
-func (a *app) denyCommand() *cobra.Command {
-	return a.decisionCommand(machine.ApprovalDenied, &cobra.Command{
+func newDenyCommand(s *site, out *output) *cobra.Command {
+	c := &decisionCommand{site: s, out: out, verdict: machine.ApprovalDenied}
+	return c.attachTo(&cobra.Command{
 		Use:     "deny NAME...",
 		Short:   "Refuse a run that waits for approval",
 		Long:    `Ends the run as approval-denied, with nothing changed. The requester sees the reason.`,
@@ -53,74 +58,61 @@ func (a *app) denyCommand() *cobra.Command {
 	})
 }
 
-func (a *app) decisionCommand(verdict machine.ApprovalState, command *cobra.Command) *cobra.Command {
-	flags := decisionFlags{verdict: verdict}
+// attachTo adds the flags and the run function to a command that has only its help.
+func (c *decisionCommand) attachTo(command *cobra.Command) *cobra.Command {
 	command.Args = cobra.MinimumNArgs(1)
 	command.ValidArgsFunction = cobra.NoFileCompletions
-	command.RunE = func(command *cobra.Command, names []string) error {
-		switch {
-		case len(flags.Reason) > machine.MaxReasonLength:
-			return badInputf("--reason is longer than the limit of %d bytes", machine.MaxReasonLength)
-		case command.Flags().Changed("digest") && (flags.Digest == "" || len(names) > 1):
-			return badInputf("--digest needs the digest of one machine's plan, and that one name")
-		}
-		return a.withRuns(command.Context(), names, false, func(ctx context.Context, c connection, runs []control.Run) error {
-			return a.decide(ctx, c, runs, flags)
-		})
-	}
-	command.Flags().StringVar(&flags.Reason, "reason", "", "a `text` to record with the decision")
-	command.Flags().StringVar(&flags.Digest, "digest", "", "decide only if the plan still has this `digest`, which status shows")
-	addYes(command, &flags.yes)
+	command.RunE = c.run
+	command.Flags().StringVar(&c.decision.Reason, "reason", "", "a `text` to record with the decision")
+	command.Flags().StringVar(&c.decision.Digest, "digest", "", "decide only if the plan still has this `digest`, which status shows")
+	addYes(command, &c.yes)
 	return command
 }
 
-// administrator is who runs this command, as far as the host can tell.
-func administrator() machine.Person {
-	name := strconv.Itoa(os.Getuid())
-	if account, err := user.Current(); err == nil {
-		name = account.Username
+func (c *decisionCommand) run(command *cobra.Command, names []string) error {
+	switch {
+	case len(c.decision.Reason) > machine.MaxReasonLength:
+		return badinput.Errorf("--reason is longer than the limit of %d bytes", machine.MaxReasonLength)
+	case command.Flags().Changed("digest") && (c.decision.Digest == "" || len(names) > 1):
+		return badinput.Errorf("--digest needs the digest of one machine's plan, and that one name")
 	}
-	return machine.Person{ID: cmp.Or(os.Getenv("SUDO_USER"), name), Origin: machine.CLIOrigin}
+	return c.site.withRuns(command.Context(), names, false, c.decideAll)
 }
 
-func (a *app) decide(ctx context.Context, c connection, runs []control.Run, flags decisionFlags) error {
-	send := c.Deny
-	if flags.verdict == machine.ApprovalGranted {
-		if err := review(ctx, runs, flags.yes); err != nil {
+func (c *decisionCommand) decideAll(ctx context.Context, ctl *control.Controller, runs []control.Run) error {
+	approving := c.verdict == machine.ApprovalGranted
+	if approving {
+		if err := c.confirmPlans(ctx, runs); err != nil {
 			return err
 		}
-		send = c.Approve
 	}
 	var status error
 	var paused []string
-	// The states come first, since deciding on a paused run gives it a worker for a moment.
-	states := statesOf(ctx, c, runs)
-	outcomes := make([]decided, len(runs))
+	// The states are read first, since deciding on a paused run gives it a worker for a moment.
+	states := ctl.States(ctx, runs)
+	results := make([]decisionResult, len(runs))
 	for i, run := range runs {
 		var err error
-		if outcomes[i], err = decideOn(ctx, run, flags, send); err != nil {
+		if results[i], err = c.decide(ctx, ctl, run); err != nil {
 			return err
 		}
-		if outcomes[i].Failure != nil {
+		if results[i].Failure != nil {
 			status = exitStatus(exitFailed)
-		} else if flags.verdict == machine.ApprovalGranted && states[i] == pausedState {
+		} else if approving && states[i] == control.StatePaused {
 			paused = append(paused, run.Name)
 		}
 	}
-	document := struct {
-		Machines []decided `json:"machines"`
-	}{outcomes}
-	if err := a.write(document, func(w io.Writer) { writeDecisions(w, outcomes) }); err != nil {
+	if err := c.out.write(machines[decisionResult]{results}, func(w io.Writer) { writeDecisions(w, results) }); err != nil {
 		return err
 	}
 	if len(paused) > 0 {
-		fmt.Fprintf(os.Stderr, "Approved, but paused: %s. `starter resume` goes on from there.\n", some(paused))
+		fmt.Fprintf(os.Stderr, "Approved, but paused: %s. `starter resume` goes on from there.\n", display.FirstFew(paused))
 	}
 	return status
 }
 
-// review shows the plans that wait, and asks about them.
-func review(ctx context.Context, runs []control.Run, yes bool) error {
+// confirmPlans shows the plans that wait for approval, and asks about them.
+func (c *decisionCommand) confirmPlans(ctx context.Context, runs []control.Run) error {
 	waiting := 0
 	for _, run := range runs {
 		if run.AwaitsApproval() {
@@ -128,46 +120,48 @@ func review(ctx context.Context, runs []control.Run, yes bool) error {
 			fmt.Fprintf(os.Stderr, "%s waits for approval of this plan:\n%s\n", run.Name, display.Indent("  ", strings.Join(run.Approval.Plan, "\n")))
 		}
 	}
-	if yes || waiting == 0 {
+	if c.yes || waiting == 0 {
 		return nil
 	}
 	if err := requireTerminal("approve", waiting); err != nil {
 		return err
 	}
-	return proceed(ctx)
+	return askToProceed(ctx)
 }
 
-type sendDecision func(context.Context, string, machine.Decision) (machine.Approval, error)
-
-// decideOn decides on the run as it was read, and never on a plan that came since.
-func decideOn(ctx context.Context, run control.Run, flags decisionFlags, send sendDecision) (decided, error) {
-	outcome := decided{Name: run.Name}
-	decision := flags.Decision
+// decide decides on the plan that run had when it was read, and never on a later one.
+func (c *decisionCommand) decide(ctx context.Context, ctl *control.Controller, run control.Run) (decisionResult, error) {
+	result := decisionResult{Name: run.Name}
+	decision := c.decision
 	decision.By = administrator()
 	if run.Approval == nil {
-		outcome.Failure = run.CheckDecision(flags.verdict, decision, time.Now())
-		return outcome, nil
+		result.Failure = run.CheckDecision(c.verdict, decision, time.Now())
+		return result, nil
 	}
 	decision.Digest = cmp.Or(decision.Digest, run.Approval.Digest)
+	send := ctl.Deny
+	if c.verdict == machine.ApprovalGranted {
+		send = ctl.Approve
+	}
 	approval, err := send(ctx, run.Name, decision)
 	if failure, refused := errors.AsType[*machine.Failure](err); refused {
-		outcome.Failure = failure
-		return outcome, nil
+		result.Failure = failure
+		return result, nil
 	}
-	outcome.Approval = &approval
-	return outcome, err
+	result.Approval = &approval
+	return result, err
 }
 
-func writeDecisions(w io.Writer, outcomes []decided) {
-	for _, outcome := range outcomes {
-		if outcome.Approval != nil {
-			fmt.Fprintf(w, "%s: %s\n", outcome.Name, display.OneLine(approvalText(*outcome.Approval)))
+func writeDecisions(w io.Writer, results []decisionResult) {
+	for _, result := range results {
+		if result.Approval != nil {
+			fmt.Fprintf(w, "%s: %s\n", result.Name, display.OneLine(approvalText(*result.Approval)))
 		}
-		display.Failure(w, outcome.Name, outcome.Failure)
+		display.Failure(w, result.Name, result.Failure)
 	}
 }
 
-// approvalText says how an approval stands.
+// approvalText describes the state of an approval.
 func approvalText(approval machine.Approval) string {
 	switch state := approval.State; {
 	case state == machine.ApprovalPending && time.Now().Before(approval.Expires):
@@ -183,5 +177,3 @@ func approvalText(approval machine.Approval) string {
 	}
 	return text
 }
-
-func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

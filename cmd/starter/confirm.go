@@ -10,30 +10,45 @@ import (
 
 	"golang.org/x/term"
 
+	"example.com/muster/internal/badinput"
+	"example.com/muster/internal/batch"
 	"example.com/muster/internal/display"
 	"example.com/muster/machine"
 )
 
-// requireTerminal refuses early where there is nobody to ask.
+func stdinIsTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
+
+// requireTerminal fails if there is nobody to ask, so that a command can do so before any work.
 func requireTerminal(verb string, machines int) error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return badInputf("there is no terminal to ask on: add -y to %s %s", verb, count(machines, "machine"))
+	if !stdinIsTerminal() {
+		return badinput.Errorf("there is no terminal to ask on: add -y to %s %s", verb, display.Count(machines, "machine"))
 	}
 	return nil
 }
 
-// confirm asks, if the order says so. It shows the plan where there is one.
-func (o order) confirm(ctx context.Context, plan []machine.Planned) error {
-	if o.ask == "" {
+// verbUnless returns the verb to ask about, or "" for no question if -y was given.
+func verbUnless(yes bool, verb string) string {
+	if yes {
+		return ""
+	}
+	return verb
+}
+
+// confirmOrder returns a function that asks about the order's plan, or about its machines'
+// names if it has no plan. It returns nil if verb is "".
+func confirmOrder(ctx context.Context, o batch.Order, verb string) batch.ConfirmFunc {
+	if verb == "" {
 		return nil
 	}
-	if plan == nil {
-		return confirm(ctx, o.ask, namesOf(requestsOf(o.entries)))
+	return func(plan []machine.Planned) error {
+		if plan == nil {
+			return confirm(ctx, verb, batch.Names(o.Entries))
+		}
+		if err := display.Text.Write(os.Stderr, nil, func(w io.Writer) { writePlan(w, plan) }); err != nil {
+			return err
+		}
+		return askToProceed(ctx)
 	}
-	if err := display.Text.Write(os.Stderr, nil, func(w io.Writer) { writePlan(w, plan) }); err != nil {
-		return err
-	}
-	return proceed(ctx)
 }
 
 // confirm asks before verb is done to the named machines.
@@ -41,11 +56,12 @@ func confirm(ctx context.Context, verb string, names []string) error {
 	if err := requireTerminal(verb, len(names)); err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "About to %s %s:\n  %s\n", verb, count(len(names), "machine"), strings.Join(names, "\n  "))
-	return proceed(ctx)
+	fmt.Fprintf(os.Stderr, "About to %s %s:\n  %s\n", verb, display.Count(len(names), "machine"), strings.Join(names, "\n  "))
+	return askToProceed(ctx)
 }
 
-func proceed(ctx context.Context) error {
+// askToProceed returns nil only if the user answers yes.
+func askToProceed(ctx context.Context) error {
 	fmt.Fprint(os.Stderr, "Proceed? [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
@@ -58,15 +74,8 @@ func proceed(ctx context.Context) error {
 		return ctx.Err()
 	case answer := <-answers:
 		if answer != "y" && answer != "yes" {
-			return badInputf("not confirmed, so nothing was changed")
+			return badinput.Errorf("not confirmed, so nothing was changed")
 		}
 		return nil
 	}
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/display"
 	"example.com/muster/internal/lab"
-	"example.com/muster/machine"
 )
 
 const demoIntroduction = `This demo builds one Windows minion from an ordinary salt-cloud folder.
@@ -24,17 +24,24 @@ const demoIntroduction = `This demo builds one Windows minion from an ordinary s
 
 `
 
-func (a *app) demoCommand() *cobra.Command {
+// demoCommand is `starter demo`.
+type demoCommand struct {
+	site *site
+	out  *output
+}
+
+func newDemoCommand(s *site, out *output) *cobra.Command {
+	c := &demoCommand{site: s, out: out}
 	return &cobra.Command{
 		Use:   "demo",
 		Short: "Build a simulated Windows minion, from clone to ping",
 		Long:  "Starts the lab in a temporary folder, runs `up` on it, and removes it all again.",
 		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return a.demo(command.Context()) },
+		RunE:  runWith(c.run),
 	}
 }
 
-func (a *app) demo(ctx context.Context) (err error) {
+func (c *demoCommand) run(ctx context.Context, _ []string) (err error) {
 	dir, err := os.MkdirTemp("", "muster-demo-")
 	if err != nil {
 		return err
@@ -49,9 +56,11 @@ func (a *app) demo(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, l.Close()) }()
 
 	fmt.Fprint(os.Stderr, demoIntroduction)
-	demo := &app{configDir: l.ConfigDir(), stateDir: filepath.Join(dir, "state"), output: a.output, observation: a.observation, embeddedOnly: true}
-	flags := upFlags{selection: selection{mapFile: lab.MapFile}, yes: true, parallel: 1, onFailure: string(machine.KeepOnFailure)}
-	if err := demo.up(ctx, flags, nil); err != nil {
+	c.site.ConfigDir = l.ConfigDir()
+	c.site.StateDir = filepath.Join(dir, "state")
+	c.site.EmbeddedOnly = true
+	up := upCommand{site: c.site, out: c.out, selection: selection{mapFile: lab.MapFile}, yes: true, parallel: 1}
+	if err := up.run(ctx, nil); err != nil {
 		if ctx.Err() != nil {
 			fmt.Fprintln(os.Stderr, "This was only the demo: its folder is removed, so there is nothing to resume.")
 		}
@@ -61,7 +70,8 @@ func (a *app) demo(ctx context.Context) (err error) {
 	state := l.State()
 	fmt.Fprintln(os.Stderr, "\nThe simulators' own record:")
 	for _, vm := range state.VMs {
-		fmt.Fprintf(os.Stderr, "  VM %s is %s, with %s and %s\n", vm.ID, vm.Hostname, count(vm.Installs, "install"), count(vm.Reboots, "reboot"))
+		fmt.Fprintf(os.Stderr, "  VM %s is %s, with %s and %s\n",
+			vm.ID, vm.Hostname, display.Count(vm.Installs, "install"), display.Count(vm.Reboots, "reboot"))
 	}
 	fmt.Fprintf(os.Stderr, "  keys: %d accepted, %d pending, %d denied\n  violations: %d\n",
 		len(state.Keys.Accepted), len(state.Keys.Pending), len(state.Keys.Denied), len(state.Violations))

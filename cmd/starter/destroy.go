@@ -5,12 +5,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/badinput"
+	"example.com/muster/internal/batch"
+	"example.com/muster/internal/control"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
 
-type destroyFlags struct {
-	selection
+// destroyCommand is `starter destroy`.
+type destroyCommand struct {
+	site *site
+	out  *output
+
+	selection   selection
 	yes         bool
 	parallel    int
 	maxFailures int
@@ -18,8 +25,8 @@ type destroyFlags struct {
 	unprotect   bool
 }
 
-func (a *app) destroyCommand() *cobra.Command {
-	var flags destroyFlags
+func newDestroyCommand(s *site, out *output) *cobra.Command {
+	c := &destroyCommand{site: s, out: out}
 	command := &cobra.Command{
 		Use:   "destroy (-m MAP [NAME...] | [-p PROFILE] NAME...)",
 		Short: "Remove machines that Muster built, and their keys",
@@ -34,36 +41,66 @@ names. With neither -m nor -p, every provider is searched for the name.
   unmanaged   a map's name belongs to a VM that Muster did not build
   failed      as when it is protected, or claimed by another map than -m`,
 		Example: "  starter destroy desktop.example.com\n  starter destroy -m inframap.conf -y",
-		RunE:    func(command *cobra.Command, names []string) error { return a.destroy(command.Context(), flags, names) },
+		RunE:    runWith(c.run),
 	}
-	a.addSelection(command, &flags.selection)
-	addYes(command, &flags.yes)
-	addParallel(command, &flags.parallel)
-	addMaxFailures(command, &flags.maxFailures)
-	command.Flags().BoolVar(&flags.keyOnly, "key-only", false, "remove only the keys of named machines whose VMs were deleted by hand")
-	command.Flags().BoolVar(&flags.unprotect, "unprotect", false, "destroy the named machines in spite of prevent_destroy or protection")
+	c.selection.addFlags(command, s)
+	addYes(command, &c.yes)
+	addParallel(command, &c.parallel)
+	addMaxFailures(command, &c.maxFailures)
+	command.Flags().BoolVar(&c.keyOnly, "key-only", false, "remove only the keys of named machines whose VMs were deleted by hand")
+	command.Flags().BoolVar(&c.unprotect, "unprotect", false, "destroy the named machines in spite of prevent_destroy or protection")
 	return command
 }
 
-func (a *app) destroy(ctx context.Context, flags destroyFlags, names []string) error {
-	flags.byName = true
-	if flags.unprotect && (len(names) == 0 || flags.keyOnly) {
-		return badInputf("--unprotect needs the names of machines whose VMs are to be destroyed: it is never applied to a whole map")
+func (c *destroyCommand) run(ctx context.Context, names []string) error {
+	if c.unprotect && (len(names) == 0 || c.keyOnly) {
+		return badinput.Errorf("--unprotect needs the names of machines whose VMs are to be destroyed: it is never applied to a whole map")
 	}
-	if flags.keyOnly {
-		return a.forgetKeys(ctx, flags, names)
+	if c.keyOnly && len(names) == 0 {
+		return badinput.Errorf("--key-only needs the machines' names: it is never applied to a whole map")
 	}
-	entries, err := a.entries(flags.selection, names)
+	c.selection.byName = true
+	entries, err := c.selection.entries(c.site, names)
 	if err != nil {
 		return err
 	}
+	o := batch.Order{Purpose: machine.ToFind, Entries: entries, Parallel: c.parallel, MaxFailures: c.maxFailures}
+	if c.keyOnly {
+		return c.removeKeys(ctx, o)
+	}
+	o.Workflow = workflows.DestroyName
+	o.WholeMap = c.selection.isWholeMap(names)
 	for i := range entries {
-		entries[i].Request.Unprotect = flags.unprotect
+		entries[i].Request.Unprotect = c.unprotect
 	}
-	o := order{workflow: workflows.DestroyName, purpose: machine.ToFind, entries: entries, parallel: flags.parallel, maxFailures: flags.maxFailures}
-	o.wholeMap = flags.mapFile != "" && len(names) == 0
-	if !flags.yes {
-		o.ask = "destroy, with disks and keys,"
+	return executeOrder(ctx, c.site, c.out, o, verbUnless(c.yes, "destroy, with disks and keys,"))
+}
+
+// removeKeys is --key-only.
+func (c *destroyCommand) removeKeys(ctx context.Context, o batch.Order) error {
+	const verb = "remove from every master the keys of"
+	o.Workflow = workflows.ForgetKeyName
+	if c.selection.given() {
+		return executeOrder(ctx, c.site, c.out, o, verbUnless(c.yes, verb))
 	}
-	return a.carryOut(ctx, o)
+	// executeOrder would search the providers for each name, and its VM is gone.
+	if _, err := c.site.checkOrder(o); err != nil {
+		return err
+	}
+	if !c.yes {
+		if err := confirm(ctx, verb, batch.Names(o.Entries)); err != nil {
+			return err
+		}
+	}
+	return c.site.Connect(ctx, func(ctx context.Context, ctl *control.Controller) error {
+		if err := ctl.RequireWorker(ctx); err != nil {
+			return err
+		}
+		results, err := c.site.runner(ctl).Run(ctx, o, nil)
+		if err != nil {
+			return err
+		}
+		afterRuns(ctx, ctl)
+		return c.out.conclude(results)
+	})
 }

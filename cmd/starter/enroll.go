@@ -1,15 +1,27 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/badinput"
+	"example.com/muster/internal/batch"
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
 
-func (a *app) enrollCommand() *cobra.Command {
-	var request machine.Request
+// enrollCommand is `starter enroll`.
+type enrollCommand struct {
+	site *site
+	out  *output
+
+	request machine.Request
+}
+
+func newEnrollCommand(s *site, out *output) *cobra.Command {
+	c := &enrollCommand{site: s, out: out}
 	command := &cobra.Command{
 		Use:   "enroll -p PROFILE NAME --host ADDRESS",
 		Short: "Make a minion of a machine that already exists",
@@ -19,28 +31,32 @@ renamed or restarted, and no hypervisor is involved.
 
 A minion that is already installed keeps its key, version and service account.
 With --replace-key this repairs one whose id is both accepted and denied.`,
-		Example: "  starter enroll -p proxmox-windows desktop.example.com --host 192.0.2.240 --replace-key",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, names []string) error {
-			request.Name = names[0]
-			if request.Profile == "" {
-				return badInputf("-p needs a value")
-			}
-			return a.carryOut(command.Context(), order{
-				workflow: workflows.EnrollName, purpose: machine.ToEnroll, entries: cloudconfig.Entries(request), parallel: 1,
-			})
-		},
+		Example:           "  starter enroll -p proxmox-windows desktop.example.com --host 192.0.2.240 --replace-key",
+		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              runWith(c.run),
 	}
 	flags := command.Flags()
-	flags.StringVarP(&request.Profile, "profile", "p", "", "the `profile` that has the login, installer and minion settings")
-	flags.StringVar(&request.Host, "host", "", "the machine's `address`")
-	flags.BoolVar(&request.Reinstall, "reinstall", false, "run the profile's installer even if Salt is installed")
-	flags.BoolVar(&request.SetServiceAccount, "set-service-account", false, "move an installed minion to the profile's service account")
-	addReplaceKey(command, &request.ReplaceKey)
-	addYes(command, new(bool)) // enroll never asks, but scripts pass -y to every command
+	flags.StringVarP(&c.request.Profile, "profile", "p", "", "the `profile` that has the login, installer and minion settings")
+	flags.StringVar(&c.request.Host, "host", "", "the machine's `address`")
+	flags.BoolVar(&c.request.Reinstall, "reinstall", false, "run the profile's installer even if Salt is installed")
+	flags.BoolVar(&c.request.SetServiceAccount, "set-service-account", false, "move an installed minion to the profile's service account")
+	addReplaceKey(command, &c.request.ReplaceKey)
+	addIgnoredYes(command)
 	cobra.CheckErr(command.MarkFlagRequired("profile"))
 	cobra.CheckErr(command.MarkFlagRequired("host"))
-	a.completeProfiles(command)
+	completeProfiles(command, s)
 	return command
+}
+
+func (c *enrollCommand) run(ctx context.Context, names []string) error {
+	if c.request.Profile == "" {
+		return badinput.Errorf("-p needs a value")
+	}
+	c.request.Name = names[0]
+	return executeOrder(ctx, c.site, c.out, enrollOrder(c.request), "")
+}
+
+func enrollOrder(request machine.Request) batch.Order {
+	return batch.Order{Workflow: workflows.EnrollName, Purpose: machine.ToEnroll, Entries: cloudconfig.Entries(request), Parallel: 1}
 }

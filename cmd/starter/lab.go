@@ -1,68 +1,16 @@
 package main
 
-import (
-	"context"
-	"fmt"
-	"os"
-	"strings"
+import "github.com/spf13/cobra"
 
-	"github.com/spf13/cobra"
-
-	"example.com/muster/internal/lab"
-	"example.com/muster/internal/lab/qemuguest"
-	"example.com/muster/internal/lab/slacksim"
-)
-
-func (a *app) labCommand() *cobra.Command {
+// newLabCommand returns `starter lab`, which only groups its subcommands.
+func newLabCommand(out *output) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "lab",
 		Short: "Run a simulated data centre to try Muster on",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(a.labServeCommand(), a.labImageCommand(), a.labStateCommand(), a.labChatCommand())
-	return command
-}
-
-func (a *app) labServeCommand() *cobra.Command {
-	var (
-		options = lab.Options{AckPatience: slacksim.AckLimit}
-		faults  []string
-	)
-	command := &cobra.Command{
-		Use:   "serve --dir D",
-		Short: "Simulate Proxmox, vCenter, Windows and Linux guests, a Salt master and Slack on loopback",
-		Long: `Writes a salt-cloud folder at D/etc, then the file D/ready, and runs until it is
-signalled. Use it with "starter -c D/etc ...". It needs no root.
-
-Faults:
-` + lab.FaultHelp(),
-		Example: "  starter lab serve --dir /tmp/lab --installer 3004-2 --fault legacy-root --delay clone=2s,install=3s",
-		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			for _, fault := range faults {
-				options.Faults = append(options.Faults, lab.Fault(fault))
-			}
-			return serveLab(command.Context(), options)
-		},
-	}
-	addLabDir(command, &options.Dir)
-	flags := command.Flags()
-	flags.StringVar(&options.Installer, "installer", lab.DefaultInstaller, "the Salt `version`: "+strings.Join(lab.Installers(), ", "))
-	flags.StringSliceVar(&faults, "fault", nil, "a fault by `name`; may be repeated")
-	flags.Var(&options.Delays, "delay", "how long things take, as in clone=2s,customize=5s,boot=1s,install=3s")
-	flags.IntVar(&options.ProxmoxVersion, "proxmox", 8, "the Proxmox VE `release`: 7, 8 or 9")
-	flags.StringVar(&options.SaltRelease, "salt", "3006", "the master's `release`: 3006 or 3008")
-	flags.StringVar((*string)(&options.MasterRoute), "master", string(lab.APIRoute), "the `route` to the master: api, or local for pki_dir and Salt's commands")
-	flags.IntVar(&options.Masters, "masters", 1, "the `number` of masters that each minion connects to: 1 or 2")
-	flags.StringVar(&options.SchemaFile, "pve-schema", os.Getenv("MUSTER_PVE_SCHEMA"), "check each Proxmox request against this API schema `file` (MUSTER_PVE_SCHEMA)")
-	flags.BoolVar(&options.RealLinux, "real-linux", false, "run the Linux guests on Proxmox behind this host's OpenSSH; it needs root")
-	flags.StringVar(&options.VMImage, "qemu", "", "run each Linux VM on Proxmox in QEMU, from the `folder` that \"lab image\" made")
-	flags.IntSliceVar(&options.VMHostPorts, "qemu-host-port", nil, "let those VMs reach this `port` of 127.0.0.1, at "+qemuguest.HostAddress+"; may be repeated")
-	flags.StringVar(&options.WineDir, "wine", "", "run the Windows guests on Proxmox in Wine, from the `folder` that setup-windows-lab.sh made")
-	completeWords(command, "installer", lab.Installers()...)
-	completeWords(command, "master", string(lab.APIRoute), string(lab.LocalRoute))
-	completeWords(command, "fault", lab.FaultNames()...)
+	command.AddCommand(newLabServeCommand(), newLabImageCommand(out), newLabStateCommand(out), newLabChatCommand(out))
 	return command
 }
 
@@ -70,44 +18,4 @@ func addLabDir(command *cobra.Command, dir *string) {
 	command.Flags().StringVar(dir, "dir", "", "the lab's `folder`")
 	cobra.CheckErr(command.MarkFlagRequired("dir"))
 	cobra.CheckErr(command.MarkFlagDirname("dir"))
-}
-
-func serveLab(ctx context.Context, options lab.Options) error {
-	if err := options.Check(); err != nil {
-		return badInput{err}
-	}
-	summary := "everything in it is simulated"
-	example := "proxmox-windows win01"
-	if options.VMImage != "" {
-		if err := qemuguest.Available(options.VMImage); err != nil {
-			return badInput{err}
-		}
-		summary = "its Linux VMs on Proxmox are real, and the rest is simulated"
-		example = "proxmox-linux web01"
-	}
-	l, err := lab.Start(options)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(os.Stderr, "The lab is ready; %s. Try:\n  starter -c %s up -p %s\n", summary, l.ConfigDir(), example)
-	<-ctx.Done()
-	return l.Close()
-}
-
-func (a *app) labStateCommand() *cobra.Command {
-	var dir string
-	command := &cobra.Command{
-		Use:   "state --dir D",
-		Short: "Print the simulators' own truth: VMs, keys, events, jobs, chat and violations",
-		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			state, err := lab.ReadState(command.Context(), dir)
-			if err != nil {
-				return badInput{err}
-			}
-			return a.write(state, nil)
-		},
-	}
-	addLabDir(command, &dir)
-	return command
 }

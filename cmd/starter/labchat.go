@@ -13,16 +13,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/badinput"
 	"example.com/muster/internal/display"
 	"example.com/muster/internal/lab"
 	"example.com/muster/internal/lab/slacksim"
 )
 
 const (
-	// gatewayPatience lets a gateway that has just been started connect.
-	gatewayPatience = 5 * time.Second
-	// firstReplyPatience is how long a gateway may take to say anything at all.
-	firstReplyPatience = 30 * time.Second
+	// gatewayTimeout lets a gateway that has just been started connect.
+	gatewayTimeout = 5 * time.Second
+	// firstReplyTimeout is how long a gateway may take to say anything at all.
+	firstReplyTimeout = 30 * time.Second
 	// Replies have settled once none has changed for settleAfter, which is longer
 	// than the three seconds that Slack wants between edits. Those that keep changing
 	// are printed as they stand after settleLimit.
@@ -30,8 +31,10 @@ const (
 	settleLimit = 20 * time.Second
 )
 
-// labChat holds the flags of `lab chat`.
-type labChat struct {
+// labChatCommand is `starter lab chat`.
+type labChatCommand struct {
+	out *output
+
 	dir     string
 	action  lab.ChatAction
 	follow  bool
@@ -39,8 +42,8 @@ type labChat struct {
 	timeout time.Duration
 }
 
-func (a *app) labChatCommand() *cobra.Command {
-	var chat labChat
+func newLabChatCommand(out *output) *cobra.Command {
+	c := &labChatCommand{out: out}
 	command := &cobra.Command{
 		Use:   `chat --dir D --user U ("TEXT" | --click LABEL)`,
 		Short: "Send a slash command through the lab's Slack, and print the replies",
@@ -52,55 +55,57 @@ With --follow or --until, each edit is printed to stderr as it comes.`,
 		Example: `  starter lab chat --dir /tmp/lab --user requester "up guarded-windows win01"
   starter lab chat --dir /tmp/lab --user approver --click Approve --follow
   starter lab chat --dir /tmp/lab --slack down`,
-		RunE: func(command *cobra.Command, args []string) error {
-			chat.action.Text = strings.Join(args, " ")
-			if err := chat.check(len(args) > 0); err != nil {
-				return err
-			}
-			replies, err := chat.run(command.Context())
-			if len(replies) == 0 {
-				return err
-			}
-			return errors.Join(err, a.writeReplies(replies))
-		},
+		RunE: runWith(c.run),
 	}
-	addLabDir(command, &chat.dir)
+	addLabDir(command, &c.dir)
 	flags := command.Flags()
-	flags.StringVar(&chat.action.User, "user", "", "the Slack user's `id`")
-	flags.StringVar((*string)(&chat.action.Via), "via", string(slacksim.Socket), "the `way` to the gateway: socket for Socket Mode, or http for signed HTTP")
-	flags.StringVar(&chat.action.Click, "click", "", "press the newest button with this `label`")
-	flags.BoolVar(&chat.follow, "follow", false, "wait until the message has no button left to press, as when its machines are ready or have failed")
-	flags.StringVar(&chat.until, "until", "", "wait until a reply has this `text`")
-	flags.DurationVar(&chat.timeout, "timeout", 10*time.Minute, "give up on --follow or --until after this `time`")
-	flags.StringVar((*string)(&chat.action.Condition), "slack", "", "send nothing, and put Slack in this `condition`: down, up or edits-closed")
+	flags.StringVar(&c.action.User, "user", "", "the Slack user's `id`")
+	flags.StringVar((*string)(&c.action.Via), "via", string(slacksim.Socket), "the `way` to the gateway: socket for Socket Mode, or http for signed HTTP")
+	flags.StringVar(&c.action.Click, "click", "", "press the newest button with this `label`")
+	flags.BoolVar(&c.follow, "follow", false, "wait until the message has no button left to press, as when its machines are ready or have failed")
+	flags.StringVar(&c.until, "until", "", "wait until a reply has this `text`")
+	flags.DurationVar(&c.timeout, "timeout", 10*time.Minute, "give up on --follow or --until after this `time`")
+	flags.StringVar((*string)(&c.action.Condition), "slack", "", "send nothing, and put Slack in this `condition`: down, up or edits-closed")
 	completeWords(command, "user", slacksim.Requester, slacksim.Approver)
 	completeWords(command, "via", string(slacksim.Socket), string(slacksim.HTTP))
 	completeWords(command, "slack", string(lab.SlackDown), string(lab.SlackUp), string(lab.SlackEditsClosed))
 	return command
 }
 
-func (c labChat) check(hasText bool) error {
+func (c *labChatCommand) run(ctx context.Context, args []string) error {
+	c.action.Text = strings.Join(args, " ")
+	if err := c.check(len(args) > 0); err != nil {
+		return err
+	}
+	replies, err := c.sendAndWait(ctx)
+	if len(replies) == 0 {
+		return err
+	}
+	return errors.Join(err, c.writeReplies(replies))
+}
+
+func (c *labChatCommand) check(hasText bool) error {
 	action := c.action
 	given := slices.DeleteFunc([]bool{hasText, action.Click != "", action.Condition != ""}, func(is bool) bool { return !is })
 	switch {
 	case len(given) != 1:
-		return badInputf(`give one of a command's text, such as "help", --click and --slack`)
+		return badinput.Errorf(`give one of a command's text, such as "help", --click and --slack`)
 	case !slices.Contains([]lab.SlackCondition{"", lab.SlackDown, lab.SlackUp, lab.SlackEditsClosed}, action.Condition):
-		return badInputf("--slack must be down, up or edits-closed, not %q", action.Condition)
+		return badinput.Errorf("--slack must be down, up or edits-closed, not %q", action.Condition)
 	case action.Condition == "" && action.User == "":
-		return badInputf("--user is needed: requester, approver, or any other name for a user without access")
+		return badinput.Errorf("--user is needed: requester, approver, or any other name for a user without access")
 	case action.Via != slacksim.Socket && action.Via != slacksim.HTTP:
-		return badInputf("--via must be socket or http, not %q", action.Via)
+		return badinput.Errorf("--via must be socket or http, not %q", action.Via)
 	case c.timeout <= 0:
-		return badInputf("--timeout must be above zero")
+		return badinput.Errorf("--timeout must be above zero")
 	}
 	return nil
 }
 
-// run returns the replies so far, also with an error.
-func (c labChat) run(ctx context.Context) ([]slacksim.Message, error) {
+// sendAndWait returns the replies so far, even with an error.
+func (c *labChatCommand) sendAndWait(ctx context.Context) ([]slacksim.Message, error) {
 	if _, err := lab.ReadChat(ctx, c.dir); err != nil {
-		return nil, badInput{err}
+		return nil, badinput.Mark(err)
 	}
 	delivery, err := c.send(ctx)
 	if err != nil || c.action.Condition != "" {
@@ -115,8 +120,8 @@ func (c labChat) run(ctx context.Context) ([]slacksim.Message, error) {
 	return replies.Messages, err
 }
 
-func (c labChat) send(ctx context.Context) (slacksim.Delivery, error) {
-	for deadline := time.Now().Add(gatewayPatience); ; time.Sleep(100 * time.Millisecond) {
+func (c *labChatCommand) send(ctx context.Context) (slacksim.Delivery, error) {
+	for deadline := time.Now().Add(gatewayTimeout); ; time.Sleep(100 * time.Millisecond) {
 		delivery, err := lab.Chat(ctx, c.dir, c.action)
 		if !errors.Is(err, slacksim.ErrNoApp) {
 			return delivery, err
@@ -132,17 +137,17 @@ func awaitSettled(ctx context.Context, replies *lab.Replies) error {
 	began := time.Now()
 	err := replies.Watch(ctx, func(slacksim.Message) {}, func(quiet time.Duration) bool {
 		if len(replies.Messages) == 0 {
-			return quiet > firstReplyPatience
+			return quiet > firstReplyTimeout
 		}
 		return quiet > settleAfter || time.Since(began) > settleLimit
 	})
 	if err == nil && len(replies.Messages) == 0 {
-		return fmt.Errorf("the gateway acknowledged it, but has said nothing for %s", firstReplyPatience)
+		return fmt.Errorf("the gateway acknowledged it, but has said nothing for %s", firstReplyTimeout)
 	}
 	return err
 }
 
-func (c labChat) awaitEnd(ctx context.Context, replies *lab.Replies) error {
+func (c *labChatCommand) awaitEnd(ctx context.Context, replies *lab.Replies) error {
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	show := func(message slacksim.Message) { writeReply(os.Stderr, message) }
@@ -158,11 +163,11 @@ func (c labChat) awaitEnd(ctx context.Context, replies *lab.Replies) error {
 	return err
 }
 
-func (a *app) writeReplies(replies []slacksim.Message) error {
+func (c *labChatCommand) writeReplies(replies []slacksim.Message) error {
 	document := struct {
 		Replies []slacksim.Message `json:"replies"`
 	}{replies}
-	return a.write(document, func(w io.Writer) {
+	return c.out.write(document, func(w io.Writer) {
 		for _, reply := range replies {
 			writeReply(w, reply)
 		}

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -9,8 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/badinput"
 	"example.com/muster/internal/lab/qemuguest"
 )
+
+// labImageCommand is `starter lab image`.
+type labImageCommand struct {
+	out *output
+	dir string
+}
 
 // labImage is what "lab image" prints.
 type labImage struct {
@@ -27,8 +34,8 @@ func (i labImage) describe(w io.Writer) {
 	fmt.Fprintf(w, "The image %s. Try:\n  starter lab serve --dir /tmp/lab --qemu %s\n", state, i.Dir)
 }
 
-func (a *app) labImageCommand() *cobra.Command {
-	var dir string
+func newLabImageCommand(out *output) *cobra.Command {
+	c := &labImageCommand{out: out}
 	command := &cobra.Command{
 		Use:   "image --dir D",
 		Short: "Build the Debian template that \"lab serve --qemu\" boots",
@@ -37,24 +44,26 @@ QEMU guest agent, from the Debian mirror that this host's apt uses. It does noth
 if D is up to date. Building needs root, mmdebstrap, e2fsprogs and qemu-utils.`,
 		Example: "  sudo starter lab image --dir /var/tmp/muster-image",
 		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if dir == "" {
-				return badInput{errors.New("the image needs a folder")}
-			}
-			absolute, err := filepath.Abs(dir)
-			if err != nil {
-				return err
-			}
-			built, err := qemuguest.BuildImage(command.Context(), absolute, os.Stderr)
-			if err != nil {
-				return err
-			}
-			image := labImage{Dir: absolute, Built: built}
-			return a.write(image, image.describe)
-		},
+		RunE:    runWith(c.run),
 	}
-	command.Flags().StringVar(&dir, "dir", "", "the image's `folder`")
+	command.Flags().StringVar(&c.dir, "dir", "", "the image's `folder`")
 	cobra.CheckErr(command.MarkFlagRequired("dir"))
 	cobra.CheckErr(command.MarkFlagDirname("dir"))
 	return command
+}
+
+func (c *labImageCommand) run(ctx context.Context, _ []string) error {
+	if c.dir == "" {
+		return badinput.Errorf("the image needs a folder")
+	}
+	absolute, err := filepath.Abs(c.dir)
+	if err != nil {
+		return err
+	}
+	built, err := qemuguest.BuildImage(ctx, absolute, os.Stderr)
+	if err != nil {
+		return err
+	}
+	image := labImage{Dir: absolute, Built: built}
+	return c.out.write(image, image.describe)
 }

@@ -6,12 +6,17 @@ import (
 	"os"
 	"time"
 
+	"example.com/muster/internal/control"
 	"example.com/muster/internal/display"
 	"example.com/muster/machine"
 )
 
-// remindOfLeases tells of each lease on a machine that was just worked on, also of
-// one that an earlier command asked for.
+// This file words leases for the commands that show them.
+
+const leasesPaused = "no `starter serve` is running on this state folder, so no lease ends until one is"
+
+// remindOfLeases prints the end of each lease among results, including those that
+// an earlier command asked for.
 func remindOfLeases(results []machine.Result) {
 	var ends []string
 	for _, result := range results {
@@ -20,22 +25,11 @@ func remindOfLeases(results []machine.Result) {
 		}
 	}
 	if len(ends) > 0 {
-		fmt.Fprintf(os.Stderr, "To be destroyed when the lease ends: %s. `starter extend NAME 4h` adds time.\n", some(ends))
+		fmt.Fprintf(os.Stderr, "To be destroyed when the lease ends: %s. `starter extend NAME 4h` adds time.\n", display.FirstFew(ends))
 	}
 }
 
-// leasesIn returns the leases that the machines have.
-func leasesIn(machines []machine.Listed) []machine.Lease {
-	var leases []machine.Lease
-	for _, listed := range machines {
-		if listed.Lease != nil {
-			leases = append(leases, *listed.Lease)
-		}
-	}
-	return leases
-}
-
-// leaseText says how a lease stands.
+// leaseText describes the state of a lease.
 func leaseText(lease machine.Lease) string {
 	switch left := time.Until(lease.Ends); {
 	case lease.State == machine.LeaseEnded:
@@ -52,11 +46,12 @@ func leaseText(lease machine.Lease) string {
 	return "its lease ends at " + localTime(lease.Ends)
 }
 
-// warnOfLeases tells of those that need somebody's attention.
-func warnOfLeases(ctx context.Context, c connection, leases []machine.Lease) {
+// warnOfLeases warns of leases that end soon, and if nothing is running that would end them.
+// It skips nil leases.
+func warnOfLeases(ctx context.Context, ctl *control.Controller, leases []*machine.Lease) {
 	var open, due []string
 	for _, lease := range leases {
-		if lease.State == machine.LeaseEnded {
+		if lease == nil || lease.State == machine.LeaseEnded {
 			continue
 		}
 		open = append(open, lease.Name)
@@ -65,9 +60,9 @@ func warnOfLeases(ctx context.Context, c connection, leases []machine.Lease) {
 		}
 	}
 	if len(due) > 0 {
-		warn("soon to be destroyed, as the lease is ending: " + some(due) + ". `starter extend NAME 4h` adds time")
+		warn("soon to be destroyed, as the lease is ending: " + display.FirstFew(due) + ". `starter extend NAME 4h` adds time")
 	}
-	if len(open) > 0 && c.LeasesPaused(ctx) {
+	if len(open) > 0 && ctl.LeasesPaused(ctx) {
 		warn(leasesPaused)
 	}
 }

@@ -7,11 +7,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/control"
 	"example.com/muster/internal/display"
 	"example.com/muster/machine"
 )
 
-func (a *app) listCommand() *cobra.Command {
+// listCommand is `starter list`.
+type listCommand struct {
+	site *site
+	out  *output
+}
+
+func newListCommand(s *site, out *output) *cobra.Command {
+	c := &listCommand{site: s, out: out}
 	return &cobra.Command{
 		Use:   "list",
 		Short: "List the machines that Muster has built, from the hypervisors",
@@ -19,20 +27,26 @@ func (a *app) listCommand() *cobra.Command {
 from earlier runs, and changes nothing. "ready" means that the machine once was:
 no minion is pinged. For every VM, ours or not, use "starter -Q".`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return a.withTemporal(command.Context(), a.list) },
+		RunE: runWith(c.run),
 	}
 }
 
-func (a *app) list(ctx context.Context, c connection) error {
-	inventory, err := c.Inventory(ctx)
+func (c *listCommand) run(ctx context.Context, _ []string) error { return c.site.Connect(ctx, c.list) }
+
+func (c *listCommand) list(ctx context.Context, ctl *control.Controller) error {
+	inventory, err := ctl.Inventory(ctx)
 	if err != nil {
 		return err
 	}
 	warn(inventory.Warnings...)
-	c.AddLeaseTroubles(ctx, inventory.Machines)
-	warnOfLeases(ctx, c, leasesIn(inventory.Machines))
+	ctl.AddLeaseTroubles(ctx, inventory.Machines)
+	var leases []*machine.Lease
+	for _, listed := range inventory.Machines {
+		leases = append(leases, listed.Lease)
+	}
+	warnOfLeases(ctx, ctl, leases)
 	document := machine.Inventory{Machines: inventory.Machines, Failures: inventory.Failures}
-	if err := a.write(document, func(w io.Writer) { writeInventory(w, document) }); err != nil {
+	if err := c.out.write(document, func(w io.Writer) { writeInventory(w, document) }); err != nil {
 		return err
 	}
 	if len(inventory.Failures) > 0 {

@@ -6,11 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/badinput"
 	"example.com/muster/internal/suggest"
 )
 
-// shortestGuessed is the length from which a word may be a slip of a command, or the
-// beginning of one. Shorter words are all too much alike: db, ci, ui.
+// shortestGuessed is the length from which a word may be a misspelt command, or the
+// beginning of one. Shorter words are all too similar: db, ci, ui.
 const shortestGuessed = 4
 
 // otherToolsCommands has the words that other tools use for Muster's commands.
@@ -22,7 +23,8 @@ func otherToolsCommands() map[string]string {
 }
 
 // refuseMistypedCommand keeps `starter destory -p PROFILE web` from building two
-// machines. A root without commands has seen a flag first, so its words are names.
+// machines. If a salt-cloud flag came first, main has removed the subcommands,
+// and every word is a name.
 func refuseMistypedCommand(root *cobra.Command, args []string) error {
 	if len(args) == 0 || root.HasParent() || !root.HasSubCommands() {
 		return nil
@@ -35,16 +37,16 @@ func refuseMistypedCommand(root *cobra.Command, args []string) error {
 	if !found {
 		return nil
 	}
-	return badInputf("unknown command %q (did you mean %s?); if it is a machine's name, put it after the flags, as in `starter -p PROFILE %[1]s`", args[0], meant)
+	return badinput.Errorf("unknown command %q (did you mean %s?); if it is a machine's name, put it after the flags, as in `starter -p PROFILE %[1]s`", args[0], meant)
 }
 
-// commandMeantBy returns the command that word is too much like to be taken for a name.
+// commandMeantBy returns the command that word resembles, if it does so too closely to be a name.
 func commandMeantBy(word string, commands []string) (string, bool) {
 	word = strings.ToLower(word)
 	if meant, found := otherToolsCommands()[word]; found {
 		return meant, true
 	}
-	// No command has a digit or a dot. "server" is a name far more often than a slip.
+	// No command has a digit or a dot. "server" is a name far more often than a typo.
 	if strings.ContainsAny(word, "0123456789.") || word == "server" {
 		return "", false
 	}

@@ -7,7 +7,7 @@ import (
 
 func TestWhichFirstWordsAreTakenForCommands(t *testing.T) {
 	var commands []string
-	for _, command := range new(app).rootCommand().Commands() {
+	for _, command := range newRootCommand().command.Commands() {
 		commands = append(commands, command.Name())
 	}
 	for meant, words := range map[string]string{

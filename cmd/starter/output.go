@@ -11,10 +11,13 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/badinput"
 	"example.com/muster/internal/display"
+	"example.com/muster/internal/saltcloud"
 	"example.com/muster/machine"
 )
 
@@ -29,7 +32,7 @@ const mostIndent = 64
 
 // output is how and where a command's result is written.
 type output struct {
-	// outputter is what --out says, and format what comes of it.
+	// outputter is the value of --out, and format is what prepare makes of it.
 	outputter string
 	format    display.Format
 	// indent is nil unless --out-indent was given.
@@ -42,8 +45,13 @@ type output struct {
 	// written is set once the command has given a result.
 	written bool
 
-	// shape, if set, words results as salt-cloud does.
-	shape func([]machine.Result) any
+	// resultsDocument, if set, replaces Muster's document for results with one of salt-cloud's.
+	resultsDocument func([]machine.Result) any
+}
+
+// machines is the document of a command that has one entry for each machine.
+type machines[T any] struct {
+	Machines []T `json:"machines"`
 }
 
 func (o *output) addFlags(root *cobra.Command) {
@@ -55,8 +63,8 @@ func (o *output) addFlags(root *cobra.Command) {
 	completeWords(root, "out", "text", "json", "yaml", "nested", "quiet")
 }
 
-// prepare finds, before anything is changed, whatever would keep the result from
-// being written.
+// prepare checks the flags and opens --out-file, so that a result which could not be
+// written stops the command before it changes anything.
 func (o *output) prepare(command *cobra.Command) (err error) {
 	if o.format, err = formatOf(o.outputter); err != nil {
 		return err
@@ -65,7 +73,7 @@ func (o *output) prepare(command *cobra.Command) (err error) {
 		indent, _ := flags.GetInt("out-indent") // it was parsed as one
 		o.indent = &indent
 		if indent > mostIndent {
-			return badInputf("--out-indent may be at most %d", mostIndent)
+			return badinput.Errorf("--out-indent may be at most %d", mostIndent)
 		}
 		if o.format != display.JSON {
 			warn("--out-indent applies only to output in JSON")
@@ -79,7 +87,7 @@ func (o *output) prepare(command *cobra.Command) (err error) {
 		mode = os.O_APPEND
 	}
 	if o.file, err = os.OpenFile(o.path, os.O_WRONLY|os.O_CREATE|mode, 0o600); err != nil {
-		return badInputf("--out-file cannot be written: %w", err)
+		return badinput.Errorf("--out-file cannot be written: %w", err)
 	}
 	return nil
 }
@@ -92,16 +100,16 @@ func formatOf(outputter string) (display.Format, error) {
 		warn(fmt.Sprintf("Muster does not have Salt's outputter %s, and writes nested instead", outputter))
 		return nestedFormat, nil
 	case outputter == "raw", outputter == "pprint":
-		return "", badInputf("--out %s writes Python literals, which Muster does not: use --out json", outputter)
+		return "", badinput.Errorf("--out %s writes Python literals, which Muster does not: use --out json", outputter)
 	}
-	return "", badInputf("--out must be text, json, yaml, nested or quiet, not %q", outputter)
+	return "", badinput.Errorf("--out must be text, json, yaml, nested or quiet, not %q", outputter)
 }
 
-// write is the one way by which a command gives its result. A document that has
-// no text form is written as JSON instead.
-func (a *app) write(document any, text func(io.Writer)) error {
-	a.written = true
-	format := a.format
+// write is the only way in which a command gives its result. text writes the document's
+// text form; if it is nil, JSON is written instead.
+func (o *output) write(document any, text func(io.Writer)) error {
+	o.written = true
+	format := o.format
 	if text == nil && format == display.Text {
 		format = display.JSON
 	}
@@ -110,19 +118,19 @@ func (a *app) write(document any, text func(io.Writer)) error {
 	switch {
 	case format == quietFormat:
 	case format == nestedFormat:
-		err = writeNested(&result, document)
-	case format == display.JSON && a.indent != nil:
-		err = writeIndented(&result, document, *a.indent)
+		err = saltcloud.WriteNested(&result, document)
+	case format == display.JSON && o.indent != nil:
+		err = writeIndented(&result, document, *o.indent)
 	default:
 		err = format.Write(&result, document, text)
 	}
 	if err != nil {
 		return err
 	}
-	if a.file == nil {
+	if o.file == nil {
 		return writeStdout(&result)
 	}
-	if _, err := a.file.Write(result.Bytes()); err != nil {
+	if _, err := o.file.Write(result.Bytes()); err != nil {
 		// The work is done, so its result must not be lost with the disk full.
 		_, fallback := result.WriteTo(os.Stdout)
 		return errors.Join(fmt.Errorf("the result is on stdout instead of in --out-file: %w", err), fallback)
@@ -157,12 +165,47 @@ func writeIndented(result *bytes.Buffer, document any, indent int) error {
 	return json.Indent(result, line.Bytes(), "", strings.Repeat(" ", indent))
 }
 
-func (a *app) writeResults(results []machine.Result) error {
-	var document any = struct {
-		Machines []machine.Result `json:"machines"`
-	}{append([]machine.Result{}, results...)}
-	if a.shape != nil {
-		document = a.shape(results)
+// writeTree writes a document that only salt-cloud has, by default in its nested format.
+func (o *output) writeTree(document saltcloud.Tree) error {
+	if o.format == display.Text {
+		o.format = nestedFormat
 	}
-	return a.write(document, func(w io.Writer) { display.Results(w, results) })
+	return o.write(document, nil)
 }
+
+func (o *output) writeResults(results []machine.Result) error {
+	var document any = machines[machine.Result]{append([]machine.Result{}, results...)}
+	if o.resultsDocument != nil {
+		document = o.resultsDocument(results)
+	}
+	return o.write(document, func(w io.Writer) { display.Results(w, results) })
+}
+
+// conclude writes the results, and returns the error that gives their exit status.
+func (o *output) conclude(results []machine.Result) error {
+	if err := o.writeResults(results); err != nil {
+		return err
+	}
+	return exitFor(results)
+}
+
+// writeRefusal gives a program that asked for JSON or YAML the reason for bad input in that form.
+func (o *output) writeRefusal(reason *machine.Failure) {
+	// Bad input may be found before the format has been taken from its flag.
+	o.format = cmp.Or(o.format, display.Format(o.outputter))
+	if !o.written && (o.format == display.JSON || o.format == display.YAML) {
+		document := struct {
+			Error *machine.Failure `json:"error"`
+		}{reason}
+		_ = o.write(document, nil) // stderr has the reason too
+	}
+}
+
+// warn writes each warning to stderr.
+func warn(warnings ...string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(os.Stderr, "warning:", display.Clean(warning))
+	}
+}
+
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

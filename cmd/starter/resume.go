@@ -9,11 +9,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/muster/internal/control"
+	"example.com/muster/internal/display"
 	"example.com/muster/workflows"
 )
 
-func (a *app) resumeCommand() *cobra.Command {
-	var yes bool
+// resumeCommand is `starter resume`.
+type resumeCommand struct {
+	site *site
+	out  *output
+
+	yes bool
+}
+
+func newResumeCommand(s *site, out *output) *cobra.Command {
+	c := &resumeCommand{site: s, out: out}
 	command := &cobra.Command{
 		Use:   "resume [NAME...]",
 		Short: "Finish paused runs",
@@ -23,32 +32,34 @@ and the machines that still wait for their turn.
 
 A paused destroy is finished only if you say so, at the question or with -y.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(command *cobra.Command, names []string) error {
-			return a.withRuns(command.Context(), names, true, func(ctx context.Context, c connection, runs []control.Run) error {
-				return a.resume(ctx, c, runs, len(names) == 0, yes)
-			})
-		},
+		RunE:              runWith(c.run),
 	}
-	addYes(command, &yes)
+	addYes(command, &c.yes)
 	return command
 }
 
-func (a *app) resume(ctx context.Context, c connection, runs []control.Run, whole, yes bool) error {
+func (c *resumeCommand) run(ctx context.Context, names []string) error {
+	return c.site.withRuns(ctx, names, true, func(ctx context.Context, ctl *control.Controller, runs []control.Run) error {
+		return c.resume(ctx, ctl, runs, len(names) == 0)
+	})
+}
+
+func (c *resumeCommand) resume(ctx context.Context, ctl *control.Controller, runs []control.Run, withFleets bool) error {
 	if len(runs) == 0 {
 		fmt.Fprintln(os.Stderr, "No run is paused.")
-		return a.conclude(nil)
+		return c.out.conclude(nil)
 	}
-	if err := c.RequireWorker(ctx); err != nil {
+	if err := ctl.RequireWorker(ctx); err != nil {
 		return err
 	}
 	var fleets []control.Fleet
-	if whole {
+	if withFleets {
 		var err error
-		if fleets, err = c.Fleets(ctx); err != nil {
+		if fleets, err = ctl.Fleets(ctx); err != nil {
 			return err
 		}
 	}
-	if !yes && c.server != nil {
+	if !c.yes && !ctl.Remote() {
 		finish, err := confirmDestroys(ctx, runs)
 		if err != nil {
 			return err
@@ -58,40 +69,12 @@ func (a *app) resume(ctx context.Context, c connection, runs []control.Run, whol
 			fleets = slices.DeleteFunc(fleets, func(fleet control.Fleet) bool { return fleet.Workflow() == workflows.DestroyName })
 		}
 	}
-	// All go on at once, as they did before: one may be waiting for another.
-	b := batch{names: runNames(runs)}
-	inFleet := map[string]bool{}
-	for _, fleet := range fleets {
-		unfinished := map[string]bool{}
-		for _, name := range fleet.Unfinished() {
-			unfinished[workflows.Key(name)] = true
-			inFleet[workflows.Key(name)] = true
-		}
-		b.drives = append(b.drives, func(ctx context.Context, watch control.Watcher) error {
-			return c.FollowFleet(ctx, fleet, func(run control.Run) {
-				if unfinished[workflows.Key(run.Name)] {
-					watch(run)
-				}
-			})
-		})
-	}
-	for _, run := range runs {
-		switch {
-		case inFleet[workflows.Key(run.Name)]:
-		case run.Fleet != "":
-			return badInputf("%s has not started, and waits for its turn in a fleet: `starter resume` without names goes on with that, and `starter up` builds it alone", run.Name)
-		default:
-			b.drives = append(b.drives, func(ctx context.Context, watch control.Watcher) error {
-				return c.Follow(ctx, run.Name, run.RunID, watch)
-			})
-		}
-	}
-	results, err := runBatch(ctx, c, b)
+	results, err := c.site.runner(ctl).Resume(ctx, runs, fleets)
 	if err != nil {
 		return err
 	}
-	afterBatch(ctx, c)
-	return a.conclude(results)
+	afterRuns(ctx, ctl)
+	return c.out.conclude(results)
 }
 
 func isOpenDestroy(run control.Run) bool { return run.Open && run.Workflow == workflows.DestroyName }
@@ -113,7 +96,7 @@ func confirmDestroys(ctx context.Context, runs []control.Run) (finish bool, err 
 	if err == nil || ctx.Err() != nil {
 		return err == nil, err
 	}
-	warn("the paused destroy of " + some(names) + " is not finished. `starter resume -y` finishes it, and `starter cancel NAME` stops it")
+	warn("the paused destroy of " + display.FirstFew(names) + " is not finished. `starter resume -y` finishes it, and `starter cancel NAME` stops it")
 	if len(names) == len(runs) {
 		return false, err
 	}

@@ -1,17 +1,13 @@
 package main
 
 import (
-	"encoding/json"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/pflag"
-
-	"example.com/muster/machine"
 )
 
 func TestAWordIsANameOnceAFlagHasSaidWhatToDo(t *testing.T) {
@@ -28,7 +24,7 @@ func TestAWordIsANameOnceAFlagHasSaidWhatToDo(t *testing.T) {
 		"-y -l quiet up -p prof web":    false,
 		"--out json destroy -m my.map":  false,
 	} {
-		if got := speaksSaltCloud(strings.Fields(line)); got != want {
+		if got := usesSaltCloudSyntax(strings.Fields(line)); got != want {
 			t.Errorf("%s: got %t", line, got)
 		}
 	}
@@ -44,7 +40,7 @@ const saltCloudsOptions = `--version -V --versions-report -c --config-dir --salt
 --state_output --state-verbose --state_verbose`
 
 func topLevelFlags() *pflag.FlagSet {
-	root := new(app).rootCommand()
+	root := newRootCommand().command
 	root.InitDefaultVersionFlag()
 	return root.LocalFlags()
 }
@@ -111,89 +107,18 @@ func TestBadCommandLinesAreRefusedWithTheReason(t *testing.T) {
 		"-b 127.0.0.1 web win_password hush":  "only KEY=VALUE",
 		"-b 127.0.0.1 x=https://me:hush@host": "is a secret",
 	} {
-		a := new(app)
-		root := a.rootCommand()
+		starter := newRootCommand()
+		root := starter.command
 		root.SetArgs(append([]string{"-c", dir, "--state-dir", filepath.Join(dir, "state")}, strings.Fields(line)...))
 		root.SetOut(io.Discard)
 		command, err := root.ExecuteContextC(t.Context())
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: got %v, want %q", line, err, want)
-		} else if status := a.exitStatus(t.Context(), command, err); status != exitBadInput {
+		} else if status := starter.reportExit(t.Context(), command, err); status != exitBadInput {
 			t.Errorf("%s: exit status %d", line, status)
 		}
 	}
 	if _, err := os.Stat(filepath.Join(dir, "state")); err == nil {
 		t.Error("a refused command reached Temporal")
-	}
-}
-
-func sameJSON(t *testing.T, want string, document any) {
-	t.Helper()
-	var wanted, got any
-	text, err := json.Marshal(document)
-	if err != nil || json.Unmarshal(text, &got) != nil || json.Unmarshal([]byte(want), &wanted) != nil {
-		t.Fatalf("one of %s and %s is not JSON", want, text)
-	}
-	if diff := cmp.Diff(wanted, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func TestResultsHaveSaltCloudsShapes(t *testing.T) {
-	on := func(driver, name string, status machine.Outcome) machine.Result {
-		return machine.Result{Name: name, Status: status, Provider: "p", Driver: driver, ID: "100"}
-	}
-	failed := machine.FailedResult("bad", machine.Clone, machine.Fail(machine.CloneFailed, "no room").WithRemedy("Make some."))
-	const own = `"name": "bad", "status": "failed", "phase": "clone", "failure": {"code": "clone-failed", "message": "no room", "remedy": "Make some."}`
-
-	sameJSON(t, `{
-		"new": {"id": "new", "deployed": false, "private_ips": [], "public_ips": [], "name": "new", "status": "created", "phase": "", "provider": "p", "driver": "vmware"},
-		"old": {"Message": "Already running.", "name": "old", "status": "unmanaged", "phase": "", "provider": "p", "driver": "proxmox"},
-		"left": {"p": {"vmware": {"left": true}}},
-		"bad": {"Error": "clone-failed: no room", `+own+`}}`,
-		creationShape([]machine.Result{on("vmware", "new", machine.Created), on("proxmox", "old", machine.Unmanaged), on("vmware", "left", machine.Destroyed), failed}))
-	sameJSON(t, `{
-		"p": {"proxmox": {"a": {"Stopped": "a was stopped."}, "b": {"Stopped": "b was stopped."}}, "vmware": {"c": "powered off", "d": "already powered off"}},
-		"unknown": {"unknown": {"bad": {"Error": "clone-failed: no room", `+own+`}}},
-		"Not Found": ["e"], "Unmanaged": ["f"]}`,
-		powerShape(machine.Stopped)([]machine.Result{
-			on("proxmox", "a", machine.Stopped), on("proxmox", "b", machine.Unchanged), on("vmware", "c", machine.Stopped), on("vmware", "d", machine.Unchanged),
-			on("vmware", "e", machine.Absent), on("vmware", "f", machine.Unmanaged), failed,
-		}))
-	sameJSON(t, `{"Error": {"Not Deployed": "clone-failed: no room"}, `+own+`}`, bootstrapShape([]machine.Result{failed}))
-}
-
-func TestNestedIsLaidOutAsBySalt(t *testing.T) {
-	var got strings.Builder
-	document := fields{"pve": fields{"web": fields{
-		"ips": []any{"a\nb", []int{1}, fields{"k": nil}}, "none": []string{}, "on": true, "size": 34359738368, "text": "", "empty": fields{},
-	}}}
-	if err := writeNested(&got, document); err != nil {
-		t.Fatal(err)
-	}
-	const want = `pve:
-    ----------
-    web:
-        ----------
-        empty:
-            ----------
-        ips:
-            - a
-              b
-            |_
-              - 1
-            |_
-              ----------
-              k:
-                  None
-        none:
-        on:
-            True
-        size:
-            34359738368
-        text:
-`
-	if diff := cmp.Diff(want, got.String()); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

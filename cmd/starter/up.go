@@ -6,12 +6,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/badinput"
+	"example.com/muster/internal/batch"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
 
-type upFlags struct {
-	selection
+// upCommand is `starter up`.
+type upCommand struct {
+	site *site
+	out  *output
+
+	selection   selection
 	yes         bool
 	parallel    int
 	onFailure   string
@@ -23,8 +29,8 @@ type upFlags struct {
 	ttl         string
 }
 
-func (a *app) upCommand() *cobra.Command {
-	var flags upFlags
+func newUpCommand(s *site, out *output) *cobra.Command {
+	c := &upCommand{site: s, out: out}
 	command := &cobra.Command{
 		Use:   "up (-m MAP [NAME...] | -p PROFILE NAME...)",
 		Short: "Build machines, or finish them, until their minions answer",
@@ -40,69 +46,68 @@ Where the profile has require_approval, it first waits for "starter approve".
   unmanaged   a map's name belongs to a VM that Muster did not build
   failed      see the code, what was seen, and what to do next`,
 		Example: "  starter up -p proxmox-windows desktop.example.com\n  starter up -m /etc/salt/cloud.maps.d/inframap.conf -y",
-		RunE:    func(command *cobra.Command, names []string) error { return a.up(command.Context(), flags, names) },
+		RunE:    runWith(c.run),
 	}
-	a.addSelection(command, &flags.selection)
-	addYes(command, &flags.yes)
-	addParallel(command, &flags.parallel)
-	addMaxFailures(command, &flags.maxFailures)
-	addReplaceKey(command, &flags.replaceKey)
-	addNoDeploy(command, &flags.noDeploy)
-	addHard(command, &flags.hard)
-	addMaxDestroy(command, &flags.maxDestroy)
-	addTTL(command, &flags.ttl)
-	command.Flags().StringVar(&flags.onFailure, "on-failure", string(machine.KeepOnFailure), "`keep` a VM that fails, as evidence, or destroy it")
+	c.selection.addFlags(command, s)
+	addYes(command, &c.yes)
+	addParallel(command, &c.parallel)
+	addMaxFailures(command, &c.maxFailures)
+	addReplaceKey(command, &c.replaceKey)
+	addNoDeploy(command, &c.noDeploy)
+	addHard(command, &c.hard)
+	addMaxDestroy(command, &c.maxDestroy)
+	command.Flags().Func("ttl", "destroy each new VM, with its key, this `long` after its build, such as 8h or 7d", c.setTTL)
+	command.Flags().StringVar(&c.onFailure, "on-failure", string(machine.KeepOnFailure), "`keep` a VM that fails, as evidence, or destroy it")
 	completeWords(command, "on-failure", string(machine.KeepOnFailure), string(machine.DestroyOnFailure))
 	return command
 }
 
-func addYes(command *cobra.Command, yes *bool) {
-	command.Flags().BoolVarP(yes, "assume-yes", "y", false, "do not ask first")
+func (c *upCommand) setTTL(text string) error {
+	c.ttl = text
+	_, err := machine.ParseTTL(text)
+	return err
 }
 
-func addReplaceKey(command *cobra.Command, replace *bool) {
-	command.Flags().BoolVar(replace, "replace-key", false, "remove another key that holds a named machine's id, unless a minion answers to it")
-}
-
-func addNoDeploy(command *cobra.Command, noDeploy *bool) {
-	command.Flags().BoolVar(noDeploy, "no-deploy", false, "only clone and power on, as with deploy: False")
-}
-
-func (a *app) up(ctx context.Context, flags upFlags, names []string) error {
-	o, err := a.upOrder(flags, names)
+func (c *upCommand) run(ctx context.Context, names []string) error {
+	o, err := c.order(names)
 	if err != nil {
 		return err
 	}
-	return a.carryOut(ctx, o)
+	// As in salt-cloud, only a map is confirmed.
+	yes := c.yes || c.selection.mapFile == ""
+	return executeOrder(ctx, c.site, c.out, o, verbUnless(yes, "bring up"))
 }
 
-func (a *app) upOrder(flags upFlags, names []string) (order, error) {
-	o := order{
-		workflow: workflows.ProvisionName, purpose: machine.ToBuild, parallel: flags.parallel, maxFailures: flags.maxFailures,
-		wholeMap: flags.mapFile != "" && len(names) == 0, hard: flags.hard, maxDestroy: flags.maxDestroy,
+// order checks the flags, and turns them into an order.
+func (c *upCommand) order(names []string) (batch.Order, error) {
+	o := batch.Order{
+		Workflow:    workflows.ProvisionName,
+		Purpose:     machine.ToBuild,
+		Parallel:    c.parallel,
+		MaxFailures: c.maxFailures,
+		WholeMap:    c.selection.isWholeMap(names),
+		Hard:        c.hard,
+		MaxDestroy:  c.maxDestroy,
 	}
-	onFailure := cmp.Or(machine.OnFailure(flags.onFailure), machine.KeepOnFailure)
+	onFailure := cmp.Or(machine.OnFailure(c.onFailure), machine.KeepOnFailure)
 	switch {
 	case onFailure != machine.KeepOnFailure && onFailure != machine.DestroyOnFailure:
-		return o, badInputf("--on-failure must be keep or destroy, not %q", onFailure)
-	case flags.replaceKey && len(names) == 0:
-		return o, badInputf("--replace-key needs the machines' names: it is never applied to a whole map")
-	case o.maxDestroy != nil && !o.hard:
-		return o, badInputf("--max-destroy goes only with -H")
-	case o.hard && !o.wholeMap:
-		return o, badInputf("-H needs a whole map: give -m MAP and no names")
-	}
-	if flags.mapFile != "" && !flags.yes {
-		o.ask = "bring up"
+		return o, badinput.Errorf("--on-failure must be keep or destroy, not %q", onFailure)
+	case c.replaceKey && len(names) == 0:
+		return o, badinput.Errorf("--replace-key needs the machines' names: it is never applied to a whole map")
+	case o.MaxDestroy != nil && !o.Hard:
+		return o, badinput.Errorf("--max-destroy goes only with -H")
+	case o.Hard && !o.WholeMap:
+		return o, badinput.Errorf("-H needs a whole map: give -m MAP and no names")
 	}
 	var err error
-	o.entries, err = a.entries(flags.selection, names)
-	for i := range o.entries {
-		request := &o.entries[i].Request
+	o.Entries, err = c.selection.entries(c.site, names)
+	for i := range o.Entries {
+		request := &o.Entries[i].Request
 		request.OnFailure = onFailure
-		request.ReplaceKey = flags.replaceKey
-		request.NoDeploy = flags.noDeploy
-		request.TTL = flags.ttl
+		request.ReplaceKey = c.replaceKey
+		request.NoDeploy = c.noDeploy
+		request.TTL = c.ttl
 	}
 	return o, err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,15 @@ import (
 	"example.com/muster/machine"
 )
 
+// validateCommand is `starter validate`.
+type validateCommand struct {
+	site *site
+	out  *output
+
+	selection selection
+}
+
+// validation is the document that validate writes.
 type validation struct {
 	Machines []validatedMachine   `json:"machines"`
 	Warnings []string             `json:"warnings"`
@@ -26,8 +36,8 @@ type validatedMachine struct {
 	Settings map[string]any `json:"settings"`
 }
 
-func (a *app) validateCommand() *cobra.Command {
-	var selected selection
+func newValidateCommand(s *site, out *output) *cobra.Command {
+	c := &validateCommand{site: s, out: out}
 	command := &cobra.Command{
 		Use:   "validate (-m MAP [NAME...] | -p PROFILE NAME...)",
 		Short: "Check the files for those machines, without using the network",
@@ -35,18 +45,18 @@ func (a *app) validateCommand() *cobra.Command {
 its file and line. With --out json or yaml it shows the merged settings, with
 secrets masked. It always reads the local configuration folder.`,
 		Example: "  starter validate -m inframap.conf --out yaml",
-		RunE:    func(_ *cobra.Command, names []string) error { return a.validate(selected, names) },
+		RunE:    runWith(c.run),
 	}
-	a.addSelection(command, &selected)
+	c.selection.addFlags(command, s)
 	return command
 }
 
-func (a *app) validate(selected selection, names []string) error {
-	entries, err := a.entries(selected, names)
+func (c *validateCommand) run(_ context.Context, names []string) error {
+	entries, err := c.selection.entries(c.site, names)
 	if err != nil {
 		return err
 	}
-	config, err := cloudconfig.Load(a.configDir)
+	config, err := cloudconfig.Load(c.site.ConfigDir)
 	if err != nil {
 		return err
 	}
@@ -59,7 +69,7 @@ func (a *app) validate(selected selection, names []string) error {
 	for _, m := range resolution.Machines {
 		report.Machines = append(report.Machines, validatedMachine{m.Spec.Name, m.Spec.Profile, m.Spec.Driver, m.Spec.Minion.ID, m.Settings})
 	}
-	err = a.write(report, func(w io.Writer) {
+	err = c.out.write(report, func(w io.Writer) {
 		warn(report.Warnings...)
 		if invalid != nil {
 			return

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 
@@ -9,16 +10,21 @@ import (
 	"example.com/muster/internal/version"
 )
 
-func (a *app) versionCommand() *cobra.Command {
+// versionCommand is `starter version`.
+type versionCommand struct{ out *output }
+
+func newVersionCommand(out *output) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			build := version.Current()
-			return a.write(build, func(w io.Writer) {
-				fmt.Fprintf(w, "Muster starter %s (%s, Temporal server %s)\n", build, build.Go, build.TemporalServer)
-			})
-		},
+		RunE:  runWith(versionCommand{out}.run),
 	}
+}
+
+func (c versionCommand) run(context.Context, []string) error {
+	build := version.Current()
+	return c.out.write(build, func(w io.Writer) {
+		fmt.Fprintf(w, "Muster starter %s (%s, Temporal server %s)\n", build, build.Go, build.TemporalServer)
+	})
 }

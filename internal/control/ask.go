@@ -19,7 +19,7 @@ import (
 const (
 	// A missing worker is mentioned after the first of these, and ends the
 	// command after the second.
-	workerNotice  = 3 * time.Second
+	WorkerNotice  = 3 * time.Second
 	workerTimeout = 30 * time.Second
 	askTimeout    = 10 * time.Minute
 )
@@ -37,8 +37,18 @@ func (c *Controller) Validate(ctx context.Context, requests []machine.Request, p
 	return warnings, nil
 }
 
-// Doctor diagnoses a machine, and advances no run of it.
+// Doctor diagnoses a machine, and advances no run of it. A request with no profile is replaced by
+// that of the machine's latest run, which has a map's overrides and the host that was enrolled.
 func (c *Controller) Doctor(ctx context.Context, request machine.Request) (diagnosis machine.Diagnosis, err error) {
+	if request.Profile == "" {
+		run, err := c.Describe(ctx, request.Name)
+		// A request that did not get past preflight may be the very mistake that stopped it.
+		if err == nil && run.Workflow != workflows.DestroyName && run.Phase() != machine.Preflight {
+			if earlier, err := c.Request(ctx, run); err == nil {
+				request = earlier
+			}
+		}
+	}
 	err = c.ask(ctx, workflows.DoctorName, &diagnosis, request)
 	return diagnosis, err
 }
@@ -57,7 +67,7 @@ func (c *Controller) RequireWorker(ctx context.Context) error {
 		return nil
 	}
 	if c.Waiting != nil {
-		defer time.AfterFunc(workerNotice, func() { c.Waiting(fmt.Sprintf("a worker on the task queue %q", workflows.TaskQueue)) }).Stop()
+		defer time.AfterFunc(WorkerNotice, func() { c.Waiting(fmt.Sprintf("a worker on the task queue %q", workflows.TaskQueue)) }).Stop()
 	}
 	return c.execute(ctx, workflows.ValidateName, workerTimeout, nil, activities.ValidateInput{Purpose: machine.ToFind})
 }

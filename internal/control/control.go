@@ -32,6 +32,9 @@ type LocalWorkers interface {
 	Acquire(queue string) (release func(), err error)
 }
 
+// Remote reports whether the work is done by remote workers, rather than in this process.
+func (c *Controller) Remote() bool { return c.Local == nil }
+
 // queue is where a machine's runs are started.
 func (c *Controller) queue(name string) string {
 	if c.Local == nil {

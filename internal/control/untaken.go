@@ -12,5 +12,5 @@ import (
 func untakenOn(step *workflowpb.PendingActivityInfo) (queue string, untaken bool) {
 	due := step.GetScheduledTime()
 	return step.GetActivityOptions().GetTaskQueue().GetName(),
-		step.GetState() == enumspb.PENDING_ACTIVITY_STATE_SCHEDULED && due != nil && time.Since(due.AsTime()) > workerNotice
+		step.GetState() == enumspb.PENDING_ACTIVITY_STATE_SCHEDULED && due != nil && time.Since(due.AsTime()) > WorkerNotice
 }

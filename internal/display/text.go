@@ -2,6 +2,7 @@
 package display
 
 import (
+	"fmt"
 	"strings"
 	"time"
 	"unicode"
@@ -37,4 +38,21 @@ func Elapsed(d time.Duration) string {
 		return max(d, 0).Round(100 * time.Millisecond).String()
 	}
 	return d.Round(time.Second).String()
+}
+
+// Count returns n with the noun in the singular or plural, as in "2 profiles".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// FirstFew lists the first ten items on one line, and counts the others.
+func FirstFew(items []string) string {
+	const most = 10
+	if len(items) > most {
+		items = append(items[:most:most], fmt.Sprintf("and %d more", len(items)-most))
+	}
+	return OneLine(strings.Join(items, ", "))
 }

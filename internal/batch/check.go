@@ -1,0 +1,118 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"example.com/muster/internal/badinput"
+	"example.com/muster/internal/cloudconfig"
+	"example.com/muster/internal/control"
+	"example.com/muster/internal/secrets/seal"
+	"example.com/muster/machine"
+	"example.com/muster/workflows"
+)
+
+// CheckEntries resolves entries against the configuration folder, without Temporal.
+// It returns the warnings with an error too.
+func CheckEntries(configDir string, entries []cloudconfig.Entry, purpose machine.Purpose) (warnings []string, err error) {
+	config, err := cloudconfig.Load(configDir)
+	if err != nil {
+		return nil, err
+	}
+	resolution, err := config.Resolve(entries, purpose)
+	if err == nil {
+		err = config.CheckMasters(resolution)
+	}
+	return resolution.Warnings, err
+}
+
+// RefuseMapSecrets fails for each entry whose map holds a secret. It takes the place of
+// CheckEntries for a client of remote workers, which need not have the configuration.
+func RefuseMapSecrets(entries []cloudconfig.Entry) error {
+	var problems []error
+	for _, entry := range entries {
+		if secrets := entry.MapSecrets(); len(secrets) > 0 {
+			problems = append(problems, badinput.Errorf("%s: the map holds a secret or a reference (%s), which is not sent to remote workers; put it in a profile on the workers",
+				entry.Request.Name, secrets[0].Ref))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// checkOnWorker has a worker check what CheckEntries could not: everything if the worker is
+// remote, and otherwise the machines that are given by name alone. It shows the warnings.
+func (r Runner) checkOnWorker(ctx context.Context, o Order) (warnings []string, err error) {
+	if err := r.Seal(ctx, o.Entries, o.Purpose); err != nil {
+		return nil, err
+	}
+	requests := slices.DeleteFunc(Requests(o.Entries), func(request machine.Request) bool {
+		if request.Profile != "" {
+			return !r.Control.Remote()
+		}
+		// A machine with an open run exists, even if its VM does not yet.
+		run, err := r.Control.Describe(ctx, request.Name)
+		return err == nil && run.Open
+	})
+	if len(requests) == 0 && !r.Control.Remote() {
+		return nil, nil
+	}
+	if warnings, err = r.Control.Validate(ctx, requests, o.Purpose); err != nil {
+		return nil, err
+	}
+	r.Warn(warnings...)
+	return warnings, nil
+}
+
+// Seal adds a map's private settings to its requests, encrypted, if the workers are remote
+// and so cannot read the map. A request that only finds a machine needs none of them.
+func (r Runner) Seal(ctx context.Context, entries []cloudconfig.Entry, purpose machine.Purpose) error {
+	withholds := func(entry cloudconfig.Entry) bool { return entry.Request.Withheld != nil }
+	if !r.Control.Remote() || purpose == machine.ToFind || !slices.ContainsFunc(entries, withholds) {
+		return nil
+	}
+	key, err := r.Control.SealingKey(ctx)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !withholds(entry) {
+			continue
+		}
+		if entry.Request.Withheld.Sealed, err = seal.Seal(key, entry.Request, entry.Withheld()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// warnIfOutdated warns of open runs that began with other settings than the files now give,
+// since the user has probably just corrected those.
+func (r Runner) warnIfOutdated(ctx context.Context, o Order) {
+	config, err := cloudconfig.Load(r.ConfigDir)
+	if err != nil || r.Control.Remote() {
+		return
+	}
+	runs, _ := r.Control.Current(ctx, true) // only for a warning
+	open := map[string]control.Run{}
+	for _, run := range runs {
+		open[workflows.Key(run.Name)] = run
+	}
+	for _, request := range Requests(o.Entries) {
+		run := open[workflows.Key(request.Name)]
+		if run.Workflow != o.Workflow || run.Digest == "" || run.Profile != request.Profile {
+			continue
+		}
+		now, err := config.Offline().Resolve(cloudconfig.Entries(request), o.Purpose)
+		if err != nil {
+			continue
+		}
+		spec := now.Machines[0].Spec
+		spec.TaskQueue = ""
+		if spec.Digest() != run.Digest {
+			r.Warn(fmt.Sprintf("the files have changed since the open run for %s began, and it keeps its settings, passwords aside; "+
+				"to use the new ones, run `starter cancel %[1]s` and then this command again", request.Name))
+		}
+	}
+}
