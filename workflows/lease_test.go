@@ -327,3 +327,15 @@ func TestTheSweepPausesLongerAfterASlowOrFailedListing(t *testing.T) {
 		t.Errorf("the pauses in minutes (-want +got):\n%s", diff)
 	}
 }
+
+func TestAnUnknownUpdateIsRefusedWithTheKnownNames(t *testing.T) {
+	l := newLeaseHarness(t)
+	var refusal error
+	l.env.RegisterDelayedCallback(func() {
+		l.env.UpdateWorkflow("extnd", "typo", &testsuite.TestUpdateCallback{OnReject: func(err error) { refusal = err }})
+	}, time.Hour)
+	l.env.ExecuteWorkflow(workflows.Lease, activities.LeaseInput{Lease: l.lease()})
+	if want := "unknown update extnd. KnownUpdates=[extend]"; refusal == nil || refusal.Error() != want {
+		t.Errorf("got %v, want %q", refusal, want)
+	}
+}
