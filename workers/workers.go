@@ -95,7 +95,7 @@ func (f *Factory) worker(queue string, byName map[string]any, options worker.Opt
 	options.StickyScheduleToStartTimeout = time.Second
 	// A busy machine must not be mistaken for a workflow that blocks.
 	options.DeadlockDetectionTimeout = 30 * time.Second
-	options.Interceptors = append(options.Interceptors, workflows.FormatInterceptor(), workflows.CheckSignals(workflows.SignalInputs()))
+	options.Interceptors = append(options.Interceptors, workflows.FormatInterceptor(), workflows.CheckSignals(workflows.SignalInputs()), workflows.CancelInterceptor())
 	w := worker.New(f.temporal, queue, options)
 	workflows.Register(w, byName)
 	w.RegisterActivity(f.activities)

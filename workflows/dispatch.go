@@ -14,6 +14,11 @@ func Dispatch(ctx workflow.Context, request machine.Request) (machine.Result, er
 	if !hasMachineID(ctx, request) || machine.CheckName(request.Name) != nil {
 		return delegate(ctx, request, queue)
 	}
+	if ctx.Err() != nil {
+		// Continuing as new would drop the cancellation.
+		return machine.Result{}, refuseRun(ctx, machine.Fail(machine.Cancelled, "the run was cancelled before it began").
+			WithRemedy("It had changed nothing. Start it again, if you still want that."))
+	}
 	ctx = workflow.WithWorkflowTaskQueue(ctx, queue)
 	return machine.Result{}, workflow.NewContinueAsNewError(ctx, workflow.GetInfo(ctx).WorkflowType.Name, request)
 }
@@ -21,6 +26,10 @@ func Dispatch(ctx workflow.Context, request machine.Request) (machine.Result, er
 // DispatchFleet is registered in place of Fleet on a state folder's shared task queue,
 // and moves the fleet to a queue of its own.
 func DispatchFleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
+	if ctx.Err() != nil {
+		// Continuing as new would drop the cancellation.
+		return FleetResult{}, ctx.Err()
+	}
 	ctx = workflow.WithWorkflowTaskQueue(ctx, OwnQueue(FleetPrefix+workflow.GetInfo(ctx).WorkflowExecution.RunID))
 	return FleetResult{}, workflow.NewContinueAsNewError(ctx, FleetName, in)
 }

@@ -40,20 +40,23 @@ func (r *run) runStartJobs(ctx workflow.Context) error {
 	return r.runStep(ctx, "Record that the jobs have succeeded", r.steps.MarkJobsDone)
 }
 
-// announce sends an event to the master's reactors. It is sent even after a
-// cancellation, and a failure only adds a warning.
+// announce sends an event to the master's reactors. A failure only adds a warning. An
+// event about what has already happened is sent even after a cancellation, but one about
+// what is going to happen is not.
 func (r *run) announce(ctx workflow.Context, event machine.Event) {
 	if len(r.job.Spec.Masters) == 0 {
 		return
 	}
-	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	if event == machine.CreatedEvent || event == machine.DestroyedEvent {
+		ctx, _ = workflow.NewDisconnectedContext(ctx)
+	}
 	spec := r.job.Spec
 	if marker := r.job.VM.Marker; marker != nil && event != machine.CreatingEvent {
 		// Reactors match the tag exactly, so use the marker's spelling of the name and
 		// not this request's.
 		spec.Name = marker.Name
 	}
-	if err := r.call(ctx, "Send the event "+string(event), nil, r.steps.Announce, spec, event); err != nil {
+	if err := r.call(ctx, "Send the event "+string(event), nil, r.steps.Announce, spec, event); err != nil && ctx.Err() == nil {
 		failure := activities.FailureOf(err)
 		r.warn(fmt.Sprintf("the event %s was not sent, so no reactor ran for it: %s. %s", event, failure.Message, failure.Remedy))
 	}

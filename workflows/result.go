@@ -13,6 +13,9 @@ import (
 
 // succeed ends the run with an outcome that is no failure.
 func (r *run) succeed(ctx workflow.Context, outcome machine.Outcome) (machine.Result, error) {
+	if ctx.Err() != nil {
+		r.warn("the cancellation came too late, as the run had already done its work")
+	}
 	return r.end(ctx, machine.Result{Status: outcome, Phase: r.status.Phase()})
 }
 
