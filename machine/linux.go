@@ -1,5 +1,13 @@
 package machine
 
+import (
+	"cmp"
+	"slices"
+)
+
+// LinuxSystem is the system of a guest with Linux settings.
+const LinuxSystem System = "linux"
+
 // Linux is how Salt gets onto a Linux guest.
 type Linux struct {
 	SSH     SSH          `json:"ssh"`
@@ -62,4 +70,23 @@ type InstallFile struct {
 type FileCopy struct {
 	Source      string `json:"source"`
 	Destination string `json:"destination"`
+}
+
+// System returns LinuxSystem.
+func (*Linux) System() System { return LinuxSystem }
+
+// InstallFiles returns the packages, and then the script.
+func (l *Linux) InstallFiles() []InstallFile {
+	return append(slices.Clone(l.Install.Packages), l.Install.Script)
+}
+
+// Access is by SSH, through the gateway if there is one.
+func (l *Linux) Access() Access {
+	return Access{Transport: SSHTransport, Protocol: "SSH", Port: l.SSH.Port, Gateway: l.SSH.Gateway}
+}
+
+func (l *Linux) describe(f *planLines) {
+	script := cmp.Or(l.Install.Script.Path, l.Install.Script.URL)
+	f.add("installer", pairs("script", script, "packages", len(l.Install.Packages)))
+	f.add("also", pairs("files copied", len(l.Files), "commands run", l.Commands))
 }

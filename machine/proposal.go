@@ -33,18 +33,15 @@ type Proposal struct {
 // Lines words the proposal for an approver, one fact a line. Specs and requests
 // hold no secret, so neither do these.
 func (p Proposal) Lines() []string {
-	var f facts
+	var f planLines
 	spec := p.Spec
 	f.add("action", p.action())
 	f.add("requester", p.Request.Requester.String())
 	f.add("profile", spec.Profile)
 	f.add("provider", spec.Provider)
 	f.add("map", spec.MapPath)
-	if spec.Proxmox != nil {
-		f.addProxmox(*spec.Proxmox)
-	}
-	if spec.VSphere != nil {
-		f.addVSphere(*spec.VSphere)
+	if driver := spec.DriverSettings(); driver != nil {
+		driver.describe(&f)
 	}
 	f.addGuest(spec.Guest)
 	if spec.Deploy {
@@ -60,7 +57,7 @@ func (p Proposal) Lines() []string {
 
 func (p Proposal) action() string {
 	switch {
-	case p.Request.Host != "" && p.Spec.Proxmox == nil && p.Spec.VSphere == nil:
+	case p.Request.Host != "" && p.Spec.DriverSettings() == nil:
 		return "enroll the machine at " + p.Request.Host + " as " + p.Spec.Name
 	case p.VM.Marker != nil && p.VM.Marker.JobsOwed:
 		return "run the start jobs that " + p.Spec.Name + " still owes, on VM " + p.VM.ID
@@ -70,10 +67,11 @@ func (p Proposal) action() string {
 	return "create " + p.Spec.Name
 }
 
-type facts []string
+// planLines collects the lines of a plan.
+type planLines []string
 
 // add leaves out a fact that has no value.
-func (f *facts) add(label, value string) {
+func (f *planLines) add(label, value string) {
 	if runes := []rune(value); len(runes) > mostShown {
 		value = string(runes[:mostShown]) + "..."
 	}
@@ -93,52 +91,19 @@ func pairs(items ...any) string {
 	return strings.Join(parts, ", ")
 }
 
-func (f *facts) addProxmox(p Proxmox) {
-	f.add("template", pairs("VM", p.TemplateID, "snapshot", p.Snapshot))
-	f.add("placement", cmp.Or(pairs("node", p.Node, "storage", p.Storage, "pool", p.Pool, "id", p.VMID), "beside the template"))
-	sizes := []string{"sockets", "cores", "memory"}
-	f.add("size", cmp.Or(pairs("sockets", p.Settings["sockets"], "cores", p.Settings["cores"], "memory (MiB)", p.Settings["memory"]), "the template's"))
-	for _, key := range slices.Sorted(maps.Keys(p.Settings)) {
-		if !slices.Contains(sizes, key) {
-			f.add(key, p.Settings[key])
-		}
-	}
-}
-
-func (f *facts) addVSphere(v VSphere) {
-	f.add("template", v.Template)
-	f.add("placement", cmp.Or(pairs("datacenter", v.Datacenter, "cluster", v.Cluster, "resource pool", v.ResourcePool,
-		"host", v.Host, "datastore", v.Datastore, "folder", v.Folder), "beside the template"))
-	f.add("size", cmp.Or(pairs("CPUs", v.Hardware.CPUs, "memory (MiB)", v.Hardware.MemoryMiB), "the template's"))
-	for _, disk := range v.Hardware.Disks {
-		f.add(disk.Label, pairs("size (MiB)", disk.SizeKiB>>10, "datastore", disk.Datastore))
-	}
-	for _, nic := range v.Hardware.NICs {
-		address := "DHCP"
-		if nic.Address.IsValid() {
-			address = nic.Address.String()
-		}
-		f.add(nic.Label, pairs("network", nic.Network, "address", address))
-	}
-}
-
-func (f *facts) addGuest(g Guest) {
+func (f *planLines) addGuest(g Guest) {
 	if g.Network.Address.IsValid() {
 		f.add("address", g.Network.Address.String())
 	}
 	if g.Join != nil {
 		f.add("joins", pairs("domain", g.Join.Domain, "OU", g.Join.OU))
 	}
-	if g.Windows != nil {
-		f.add("installer", cmp.Or(g.Windows.Installer.Path, g.Windows.Installer.URL))
-	}
-	if linux := g.Linux; linux != nil {
-		f.add("installer", pairs("script", cmp.Or(linux.Install.Script.Path, linux.Install.Script.URL), "packages", len(linux.Install.Packages)))
-		f.add("also", pairs("files copied", len(linux.Files), "commands run", linux.Commands))
+	if system := g.SystemSettings(); system != nil {
+		system.describe(f)
 	}
 }
 
-func (f *facts) addOverrides(request Request) {
+func (f *planLines) addOverrides(request Request) {
 	overrides := request.overrides()
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		var value bytes.Buffer
@@ -153,7 +118,7 @@ func (f *facts) addOverrides(request Request) {
 	}
 }
 
-func (f *facts) addTerms(p Proposal) {
+func (f *planLines) addTerms(p Proposal) {
 	request := p.Request
 	switch {
 	case p.Lease != nil:

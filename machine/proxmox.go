@@ -1,5 +1,15 @@
 package machine
 
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// ProxmoxDriver is salt-cloud's name for the driver of Proxmox VE.
+const ProxmoxDriver = "proxmox"
+
 // Proxmox is where and how a VM is cloned on Proxmox VE.
 type Proxmox struct {
 	Endpoint ProxmoxEndpoint `json:"endpoint"`
@@ -46,4 +56,28 @@ type ProxmoxEndpoint struct {
 type IDRange struct {
 	First int `json:"first"`
 	Last  int `json:"last"`
+}
+
+// Driver returns ProxmoxDriver.
+func (*Proxmox) Driver() string { return ProxmoxDriver }
+
+// Server describes the cluster's API.
+func (p *Proxmox) Server() Server {
+	at := p.Endpoint
+	return Server{Product: "Proxmox", URL: at.URL, Login: at.Login, Token: at.Token, TLS: at.TLS}
+}
+
+// TemplateName is the template's VM id.
+func (p *Proxmox) TemplateName() string { return strconv.Itoa(p.TemplateID) }
+
+func (p *Proxmox) describe(f *planLines) {
+	f.add("template", pairs("VM", p.TemplateID, "snapshot", p.Snapshot))
+	f.add("placement", cmp.Or(pairs("node", p.Node, "storage", p.Storage, "pool", p.Pool, "id", p.VMID), "beside the template"))
+	sizes := []string{"sockets", "cores", "memory"}
+	f.add("size", cmp.Or(pairs("sockets", p.Settings["sockets"], "cores", p.Settings["cores"], "memory (MiB)", p.Settings["memory"]), "the template's"))
+	for _, key := range slices.Sorted(maps.Keys(p.Settings)) {
+		if !slices.Contains(sizes, key) {
+			f.add(key, p.Settings[key])
+		}
+	}
 }

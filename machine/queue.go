@@ -10,5 +10,5 @@ const NoWorker Code = "no-worker"
 // IsReferral reports whether s only says which task queue's workers know the
 // machine or provider. It has neither an endpoint nor a minion.
 func (s Spec) IsReferral() bool {
-	return s.TaskQueue != "" && s.Proxmox == nil && s.VSphere == nil && s.Minion.ID == ""
+	return s.TaskQueue != "" && s.DriverSettings() == nil && s.Minion.ID == ""
 }

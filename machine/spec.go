@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"strconv"
 	"time"
 )
 
@@ -111,11 +110,8 @@ func (s Spec) CustomizedOutside() bool { return s.VSphere != nil && s.VSphere.Cu
 
 // Template is the template as the profile names it.
 func (s Spec) Template() string {
-	switch {
-	case s.Proxmox != nil:
-		return strconv.Itoa(s.Proxmox.TemplateID)
-	case s.VSphere != nil:
-		return s.VSphere.Template
+	if driver := s.DriverSettings(); driver != nil {
+		return driver.TemplateName()
 	}
 	return ""
 }

@@ -1,6 +1,12 @@
 package machine
 
-import "net/netip"
+import (
+	"cmp"
+	"net/netip"
+)
+
+// VMwareDriver is salt-cloud's name for the driver of vCenter.
+const VMwareDriver = "vmware"
 
 // VSphere is where and how a VM is cloned on vCenter. Empty names and zero
 // numbers leave the template's value.
@@ -133,4 +139,33 @@ type VSphereCustomization struct {
 	FullName          string    `json:"full_name,omitempty"`
 	Organization      string    `json:"organization,omitempty"`
 	ProductKey        SecretRef `json:"product_key,omitzero"`
+}
+
+// Driver returns VMwareDriver.
+func (*VSphere) Driver() string { return VMwareDriver }
+
+// Server describes the vCenter.
+func (v *VSphere) Server() Server {
+	at := v.Endpoint
+	return Server{Product: "vCenter", URL: at.URL, Login: at.Login, TLS: at.TLS, Thumbprint: at.Thumbprint}
+}
+
+// TemplateName is the profile's clonefrom.
+func (v *VSphere) TemplateName() string { return v.Template }
+
+func (v *VSphere) describe(f *planLines) {
+	f.add("template", v.Template)
+	f.add("placement", cmp.Or(pairs("datacenter", v.Datacenter, "cluster", v.Cluster, "resource pool", v.ResourcePool,
+		"host", v.Host, "datastore", v.Datastore, "folder", v.Folder), "beside the template"))
+	f.add("size", cmp.Or(pairs("CPUs", v.Hardware.CPUs, "memory (MiB)", v.Hardware.MemoryMiB), "the template's"))
+	for _, disk := range v.Hardware.Disks {
+		f.add(disk.Label, pairs("size (MiB)", disk.SizeKiB>>10, "datastore", disk.Datastore))
+	}
+	for _, nic := range v.Hardware.NICs {
+		address := "DHCP"
+		if nic.Address.IsValid() {
+			address = nic.Address.String()
+		}
+		f.add(nic.Label, pairs("network", nic.Network, "address", address))
+	}
 }

@@ -8,21 +8,16 @@ import (
 
 	"example.com/muster/activities"
 	"example.com/muster/internal/guest"
-	"example.com/muster/internal/guest/windows"
 	"example.com/muster/internal/hypervisor/proxmox"
-	"example.com/muster/internal/hypervisor/vsphere"
 	"example.com/muster/internal/saltmaster"
 	"example.com/muster/internal/saltmaster/api"
 	"example.com/muster/internal/saltmaster/local"
-	"example.com/muster/internal/transport"
-	"example.com/muster/internal/transport/smb"
 	"example.com/muster/internal/transport/ssh"
-	"example.com/muster/internal/transport/vmtools"
-	"example.com/muster/internal/transport/winrm"
 	"example.com/muster/machine"
 )
 
-// adapters keeps one client, and so one login, for each endpoint.
+// adapters implements activities.Adapters from the tables in tables.go. It keeps one
+// client, and so one login, for each endpoint.
 type adapters struct {
 	mu      sync.Mutex
 	clients map[string]closer
@@ -35,7 +30,8 @@ type adapters struct {
 
 type closer interface{ Close() }
 
-func shared[C closer](a *adapters, endpoint any, connect func() (C, error)) (C, error) {
+// cachedClient returns the client for endpoint, and calls connect if there is none yet.
+func cachedClient[C closer](a *adapters, endpoint any, connect func() (C, error)) (C, error) {
 	var none C
 	settings, err := json.Marshal(endpoint)
 	if err != nil {
@@ -67,37 +63,29 @@ func (a *adapters) close() {
 	a.clients = nil
 }
 
+// Hypervisor returns the shared client for spec's hypervisor.
 func (a *adapters) Hypervisor(spec machine.Spec) (activities.Hypervisor, error) {
 	if spec.IsReferral() {
 		return nil, machine.Fail(machine.BadInput, "the provider %s is reached only through the task queue %q", spec.Provider, spec.TaskQueue).
 			WithRemedy("Name the machine's profile with -p, or its map with -m.")
 	}
-	if spec.Proxmox == nil {
-		return a.vCenter(spec)
+	settings := spec.DriverSettings()
+	if settings == nil {
+		return nil, unsupported("driver", spec.Driver)
 	}
-	endpoint := spec.Proxmox.Endpoint
-	return shared(a, endpoint, func() (*proxmox.Client, error) {
-		return proxmox.New(endpoint, a.files.proxmoxSecrets(endpoint), proxmox.WithAgentQueues(&a.agentQueues))
+	driver, err := lookUp(drivers(), "driver", settings.Driver())
+	if err != nil {
+		return nil, err
+	}
+	server := settings.Server()
+	return cachedClient(a, server, func() (hypervisorClient, error) {
+		return driver.newClient(spec, a.files.hypervisorSecrets(server), a)
 	})
 }
 
-func (a *adapters) vCenter(spec machine.Spec) (*vsphere.Client, error) {
-	if spec.VSphere == nil {
-		return nil, machine.Fail(machine.BadInput, "this worker has no driver %q", spec.Driver).
-			WithRemedy("Run the same release of Muster on every worker.")
-	}
-	endpoint := spec.VSphere.Endpoint
-	return shared(a, endpoint, func() (*vsphere.Client, error) {
-		client, err := vsphere.New(endpoint, a.files.vCenterSecrets(endpoint))
-		if err == nil {
-			client.Guests = a.files
-		}
-		return client, err
-	})
-}
-
+// Master returns the shared client for a Salt master.
 func (a *adapters) Master(master machine.Master) (activities.Master, error) {
-	return shared(a, master, func() (*saltmaster.Client, error) {
+	return cachedClient(a, master, func() (*saltmaster.Client, error) {
 		if master.IsLocal() {
 			return local.New(master.Local)
 		}
@@ -105,46 +93,50 @@ func (a *adapters) Master(master machine.Master) (activities.Master, error) {
 	})
 }
 
+// ProbeGuest returns nil if the route leads to a guest. It sends the guest no credentials.
 func (a *adapters) ProbeGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route activities.Route) error {
-	switch route.Transport {
-	case machine.WinRMTransport:
-		return winrm.Probe(ctx, route.Address, spec.Guest.Windows.WinRM)
-	case machine.SSHTransport:
-		return a.probeSSH(ctx, spec, route)
-	}
-	vCenter, err := a.vCenter(spec)
+	transport, err := lookUp(transports(), "transport", route.Transport)
 	if err != nil {
 		return err
 	}
-	return vmtools.Probe(ctx, vCenter, vm.ID)
+	return transport.probe(ctx, guestTarget{worker: a, spec: spec, vm: vm, route: route})
 }
 
+// OpenGuest joins the operations of the guest's system to a connection by the route's
+// transport. The connection logs on at its first operation.
 func (a *adapters) OpenGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route activities.Route, account guest.Account) (activities.GuestConnection, error) {
-	if route.Transport == machine.SSHTransport {
-		return a.openSSH(ctx, spec, vm, route, account)
-	}
-	if route.Transport == machine.ToolsTransport {
-		vCenter, err := a.vCenter(spec)
-		if err != nil {
-			return nil, err
-		}
-		tools := vmtools.New(vCenter, vm.ID, account.Username, account.Password)
-		return windowsConnection{windows.New(tools, tools, vm.Identity), tools}, nil
-	}
-	runner, err := winrm.New(route.Address, spec.Guest.Windows.WinRM, account.Username, account.Password)
+	transport, err := lookUp(transports(), "transport", route.Transport)
 	if err != nil {
 		return nil, err
 	}
-	var files transport.FilePutter
-	if port := spec.Guest.Windows.SMBPort; port != 0 {
-		files = smb.New(route.Address, port, account.Username, account.Password)
+	settings := spec.Guest.SystemSettings()
+	if settings == nil {
+		return nil, unsupported("guest system for the profile", spec.Profile)
 	}
-	return windowsConnection{windows.New(runner, files, vm.Identity), runner}, nil
+	operate, err := lookUp(systems(), "guest system", settings.System())
+	if err != nil {
+		return nil, err
+	}
+	c, err := transport.open(ctx, guestTarget{worker: a, spec: spec, vm: vm, route: route}, account)
+	if err != nil {
+		return nil, err
+	}
+	return guestConnection{Operations: operate(c, vm.Identity), connection: c}, nil
 }
 
-type windowsConnection struct {
+// guestConnection implements activities.GuestConnection.
+type guestConnection struct {
 	guest.Operations
-	closer
+	connection connection
 }
 
-func (windowsConnection) HostKey() string { return "" }
+// HostKey is the key that the guest showed, or "" if the transport has none.
+func (g guestConnection) HostKey() string {
+	if g.connection.hostKey == nil {
+		return ""
+	}
+	return g.connection.hostKey()
+}
+
+// Close logs off.
+func (g guestConnection) Close() { g.connection.runner.Close() }

@@ -50,19 +50,13 @@ type serverSecrets struct {
 	listed      func(*cloudconfig.Config) bool
 }
 
-func (f *configFolder) proxmoxSecrets(endpoint machine.ProxmoxEndpoint) serverSecrets {
+func (f *configFolder) hypervisorSecrets(server machine.Server) serverSecrets {
 	return serverSecrets{
-		files: f, what: "Proxmox at " + endpoint.URL, endpoint: endpoint,
-		credentials: []machine.SecretRef{endpoint.Login.Password, endpoint.Token},
-		listed:      func(config *cloudconfig.Config) bool { return config.HasProxmox(endpoint) },
-	}
-}
-
-func (f *configFolder) vCenterSecrets(endpoint machine.VSphereEndpoint) serverSecrets {
-	return serverSecrets{
-		files: f, what: "vCenter at " + endpoint.URL, endpoint: endpoint,
-		credentials: []machine.SecretRef{endpoint.Login.Password},
-		listed:      func(config *cloudconfig.Config) bool { return config.HasVSphere(endpoint) },
+		files:       f,
+		what:        server.Product + " at " + server.URL,
+		endpoint:    server,
+		credentials: server.Credentials(),
+		listed:      func(config *cloudconfig.Config) bool { return config.HasServer(server) },
 	}
 }
 

@@ -39,7 +39,25 @@ func NewDoctor(configDir string) *doctor.Doctor {
 
 func (f *Factory) doctor() *doctor.Doctor {
 	return &doctor.Doctor{
-		Load: f.files.Load, Secrets: f.files.secrets, InjectedDir: f.files.options.InjectedDir,
+		Load:           f.files.Load,
+		Secrets:        f.files.secrets,
+		InjectedDir:    f.files.options.InjectedDir,
+		Drivers:        doctorDrivers(),
 		CheckInstaller: func(spec machine.Spec) ([]string, error) { return activities.CheckInstaller(f.activities, spec) },
 	}
+}
+
+// doctorDrivers is the table of drivers in the form that doctor takes.
+func doctorDrivers() map[string]doctor.Driver {
+	byName := map[string]doctor.Driver{}
+	for name, row := range drivers() {
+		byName[name] = doctor.Driver{
+			Peer:        row.peer,
+			TrustRemedy: row.trustRemedy,
+			NewClient: func(provider machine.Spec, secrets doctor.Resolver) (doctor.Hypervisor, error) {
+				return row.newClient(provider, secrets, nil)
+			},
+		}
+	}
+	return byName
 }

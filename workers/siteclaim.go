@@ -63,11 +63,8 @@ func (f *configFolder) siteIdentity() (identity siteIdentity, err error) {
 		specs, _ := config.ProviderSpecsOn(f.serves)
 		for _, spec := range specs {
 			identity.Name = spec.Site
-			if spec.Proxmox != nil {
-				identity.Addresses = append(identity.Addresses, spec.Proxmox.Endpoint.URL)
-			}
-			if spec.VSphere != nil {
-				identity.Addresses = append(identity.Addresses, spec.VSphere.Endpoint.URL)
+			if driver := spec.DriverSettings(); driver != nil {
+				identity.Addresses = append(identity.Addresses, driver.Server().URL)
 			}
 			for _, master := range spec.Masters {
 				if !master.IsLocal() {

@@ -4,53 +4,52 @@ import (
 	"context"
 	"os"
 
-	"example.com/muster/activities"
 	"example.com/muster/internal/guest"
-	"example.com/muster/internal/guest/linux"
 	"example.com/muster/internal/transport/ssh"
 	"example.com/muster/machine"
 )
 
-type linuxConnection struct {
-	guest.Operations
-	*ssh.Client
-}
+// sshTransport reaches a guest by SSH, through a gateway if the profile names one.
+type sshTransport struct{}
 
-func (a *adapters) probeSSH(ctx context.Context, spec machine.Spec, route activities.Route) error {
-	config, err := a.wayTo(ctx, spec, route)
+func (t sshTransport) probe(ctx context.Context, target guestTarget) error {
+	config, err := t.configWithoutLogin(ctx, target)
 	if err != nil {
 		return err
 	}
 	return ssh.Probe(ctx, config)
 }
 
-func (a *adapters) openSSH(ctx context.Context, spec machine.Spec, vm machine.VM, route activities.Route, account guest.Account) (activities.GuestConnection, error) {
-	settings := spec.Guest.Linux.SSH
-	config, err := a.wayTo(ctx, spec, route)
+func (t sshTransport) open(ctx context.Context, target guestTarget, account guest.Account) (connection, error) {
+	config, err := t.configWithoutLogin(ctx, target)
 	if err != nil {
-		return nil, err
+		return connection{}, err
 	}
+	settings := target.spec.Guest.Linux.SSH
 	config.Username = account.Username
 	config.Password = account.Password
 	config.KeyFile = settings.KeyFile
 	config.Sudo = settings.Sudo
-	if config.SudoPassword, err = a.optionalSecret(ctx, spec, settings.SudoPassword); err != nil {
-		return nil, err
+	if config.SudoPassword, err = target.optionalSecret(ctx, settings.SudoPassword); err != nil {
+		return connection{}, err
 	}
 	client, err := ssh.New(config)
 	if err != nil {
-		return nil, err
+		return connection{}, err
 	}
-	return linuxConnection{linux.New(client, vm.Identity), client}, nil
+	return connection{runner: client, hostKey: client.HostKey}, nil
 }
 
-// wayTo has all that leads up to the guest's sshd, and no login for that.
-func (a *adapters) wayTo(ctx context.Context, spec machine.Spec, route activities.Route) (config ssh.Config, err error) {
-	settings := spec.Guest.Linux.SSH
+// configWithoutLogin has all that is needed to reach the guest's sshd, including the
+// gateway's login, but no credentials for the guest.
+func (sshTransport) configWithoutLogin(ctx context.Context, target guestTarget) (config ssh.Config, err error) {
+	settings := target.spec.Guest.Linux.SSH
 	config = ssh.Config{
-		Endpoint: ssh.Endpoint{Host: route.Address, Port: settings.Port},
-		HostKey:  route.HostKey, ReportedKeys: route.ReportedKeys,
-		KnownHostsFile: settings.KnownHostsFile, GatewayPins: &a.gateways,
+		Endpoint:       ssh.Endpoint{Host: target.route.Address, Port: settings.Port},
+		HostKey:        target.route.HostKey,
+		ReportedKeys:   target.route.ReportedKeys,
+		KnownHostsFile: settings.KnownHostsFile,
+		GatewayPins:    &target.worker.gateways,
 	}
 	if settings.Agent {
 		config.AgentSocket = os.Getenv("SSH_AUTH_SOCK")
@@ -62,14 +61,15 @@ func (a *adapters) wayTo(ctx context.Context, spec machine.Spec, route activitie
 	if gateway := settings.Gateway; gateway != nil {
 		config.Gateway = &ssh.Endpoint{Host: gateway.Host, Port: gateway.Port, Username: gateway.Login.Username, KeyFile: gateway.KeyFile}
 		config.GatewayKey = gateway.HostKey
-		config.Gateway.Password, err = a.optionalSecret(ctx, spec, gateway.Login.Password)
+		config.Gateway.Password, err = target.optionalSecret(ctx, gateway.Login.Password)
 	}
 	return config, err
 }
 
-func (a *adapters) optionalSecret(ctx context.Context, spec machine.Spec, ref machine.SecretRef) (string, error) {
+// optionalSecret returns "" for a zero ref.
+func (t guestTarget) optionalSecret(ctx context.Context, ref machine.SecretRef) (string, error) {
 	if ref.IsZero() {
 		return "", nil
 	}
-	return a.files.GuestSecret(ctx, spec, ref)
+	return t.worker.files.GuestSecret(ctx, t.spec, ref)
 }

@@ -7,22 +7,16 @@ import (
 	"example.com/muster/machine"
 )
 
-// HasProxmox reports whether some provider now has exactly that endpoint, and so gives
+// HasServer reports whether some provider now has exactly that hypervisor, and so gives
 // its credential to that address, account and certificate check.
-func (c *Config) HasProxmox(endpoint machine.ProxmoxEndpoint) bool {
-	return slices.ContainsFunc(c.providersWith(endpoint.Login.Password, endpoint.Token), func(spec machine.Spec) bool {
-		return spec.Proxmox != nil && reflect.DeepEqual(spec.Proxmox.Endpoint, endpoint)
+func (c *Config) HasServer(server machine.Server) bool {
+	return slices.ContainsFunc(c.providersWith(server.Credentials()...), func(spec machine.Spec) bool {
+		driver := spec.DriverSettings()
+		return driver != nil && reflect.DeepEqual(driver.Server(), server)
 	})
 }
 
-// HasVSphere is HasProxmox for a vCenter.
-func (c *Config) HasVSphere(endpoint machine.VSphereEndpoint) bool {
-	return slices.ContainsFunc(c.providersWith(endpoint.Login.Password), func(spec machine.Spec) bool {
-		return spec.VSphere != nil && reflect.DeepEqual(spec.VSphere.Endpoint, endpoint)
-	})
-}
-
-// HasMaster is HasProxmox for a master's salt-api.
+// HasMaster is HasServer for a master's salt-api.
 func (c *Config) HasMaster(master machine.Master) bool {
 	return slices.ContainsFunc(c.muster.masters, func(listed machine.Master) bool {
 		listed.MinimumAuthVersion = master.MinimumAuthVersion // it has no bearing on the login

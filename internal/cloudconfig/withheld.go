@@ -157,11 +157,8 @@ func (c *Config) SealingSecrets() []machine.SecretRef {
 	}
 	specs, _ := c.ProviderSpecsOn(func(queue string) bool { return queue == "" }) // the usable ones will do
 	for _, spec := range specs {
-		if spec.Proxmox != nil {
-			refs = append(refs, spec.Proxmox.Endpoint.Token, spec.Proxmox.Endpoint.Login.Password)
-		}
-		if spec.VSphere != nil {
-			refs = append(refs, spec.VSphere.Endpoint.Login.Password)
+		if driver := spec.DriverSettings(); driver != nil {
+			refs = append(refs, driver.Server().Credentials()...)
 		}
 	}
 	return slices.DeleteFunc(refs, machine.SecretRef.IsZero)

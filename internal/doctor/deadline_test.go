@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/muster/internal/cloudconfig"
+	"example.com/muster/internal/hypervisor/proxmox"
 	"example.com/muster/internal/saltyaml"
 	"example.com/muster/machine"
 )
@@ -91,6 +92,10 @@ func examineWith(t *testing.T, store stalling) (failures []machine.Check, byName
 		}
 	}
 	d := &Doctor{Secrets: store, Load: func() (*cloudconfig.Config, error) { return cloudconfig.Load(dir) }}
+	newClient := func(provider machine.Spec, secrets Resolver) (Hypervisor, error) {
+		return proxmox.New(provider.Proxmox.Endpoint, secrets)
+	}
+	d.Drivers = map[string]Driver{machine.ProxmoxDriver: {NewClient: newClient}}
 	began := time.Now()
 	byName = map[string]machine.Check{}
 	for _, check := range d.Examine(t.Context(), time.Minute) {

@@ -29,6 +29,8 @@ type Doctor struct {
 	// Load reads the configuration as it is now.
 	Load    func() (*cloudconfig.Config, error)
 	Secrets Secrets
+	// Drivers has each hypervisor driver under its name in a provider.
+	Drivers map[string]Driver
 	// CheckInstaller judges the installer of a spec that deploys a minion.
 	CheckInstaller func(machine.Spec) (warnings []string, err error)
 	// InjectedDir, if set, must have been filled by Vault's injector.

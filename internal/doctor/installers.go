@@ -15,10 +15,8 @@ import (
 
 // installFiles are the files that spec installs Salt from.
 func installFiles(spec machine.Spec) (files []machine.InstallFile) {
-	if windows := spec.Guest.Windows; windows != nil {
-		files = append(files, machine.InstallFile{Path: windows.Installer.Path, URL: windows.Installer.URL})
-	} else if linux := spec.Guest.Linux; linux != nil {
-		files = append(slices.Clone(linux.Install.Packages), linux.Install.Script)
+	if system := spec.Guest.SystemSettings(); system != nil {
+		files = system.InstallFiles()
 	}
 	return slices.DeleteFunc(files, func(file machine.InstallFile) bool { return file.Path == "" && file.URL == "" })
 }

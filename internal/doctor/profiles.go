@@ -53,19 +53,20 @@ func (e *exam) checkGuests(profiles []profile) {
 		tools    bool
 	)
 	for _, p := range profiles {
-		switch windows, linux := p.spec.Guest.Windows, p.spec.Guest.Linux; {
-		case p.problems != nil:
-		case windows != nil:
-			ports = appendNew(ports, windows.WinRM.Port, windows.SMBPort)
-			tools = tools || windows.ToolsFallback
-		case linux != nil && linux.SSH.Gateway != nil:
-			gateways = appendNew(gateways, netpath.Target{
-				What: "the SSH gateway", Host: linux.SSH.Gateway.Host, Port: linux.SSH.Gateway.Port,
-				Setting: "ssh_gateway and ssh_gateway_port", Peer: netpath.OtherPeer,
-			})
-		case linux != nil:
-			ports = appendNew(ports, linux.SSH.Port)
+		system := p.spec.Guest.SystemSettings()
+		if p.problems != nil || system == nil {
+			continue
 		}
+		access := system.Access()
+		tools = tools || access.ToolsFallback
+		if access.Gateway == nil {
+			ports = appendNew(ports, access.Port, access.UploadPort)
+			continue
+		}
+		gateways = appendNew(gateways, netpath.Target{
+			What: "the SSH gateway", Host: access.Gateway.Host, Port: access.Gateway.Port,
+			Setting: "ssh_gateway and ssh_gateway_port", Peer: netpath.OtherPeer,
+		})
 	}
 	for _, gateway := range gateways {
 		e.path("ssh gateway "+gateway.Address(), gateway, nil)

@@ -6,14 +6,28 @@ import (
 	"encoding/json"
 	"strings"
 
-	"example.com/muster/internal/hypervisor/proxmox"
-	"example.com/muster/internal/hypervisor/vsphere"
 	"example.com/muster/internal/netpath"
 	"example.com/muster/internal/tlsconfig"
 	"example.com/muster/machine"
 )
 
-type hypervisor interface {
+// Driver is what doctor needs to know about one kind of hypervisor.
+type Driver struct {
+	// NewClient returns a client for the provider's server. It makes no connection.
+	NewClient func(provider machine.Spec, secrets Resolver) (Hypervisor, error)
+	// Peer is the value of the Helm chart that lets workers reach such a server.
+	Peer netpath.Peer
+	// TrustRemedy says how to make workers trust the server's certificate.
+	TrustRemedy string
+}
+
+// Resolver gives a client its password or token.
+type Resolver interface {
+	Resolve(context.Context, machine.SecretRef) (string, error)
+}
+
+// Hypervisor is the part of a hypervisor's client that doctor uses.
+type Hypervisor interface {
 	LogIn(ctx context.Context) (product string, err error)
 	// Check verifies the template, the placement and the privileges.
 	Check(ctx context.Context, spec machine.Spec) (warnings []string, err error)
@@ -23,13 +37,13 @@ type hypervisor interface {
 // session is a client of the examination's own, as a worker's may be living on a
 // login whose password has since changed.
 type session struct {
-	hypervisor
+	Hypervisor
 	// unusable is why there is no client.
 	unusable error
 	turns    turns
 }
 
-// endpoint is what the two drivers' endpoints have in common.
+// endpoint is what doctor checks of a hypervisor's server.
 type endpoint struct {
 	url      string
 	username string
@@ -38,25 +52,15 @@ type endpoint struct {
 	target   netpath.Target
 }
 
-func endpointOf(provider machine.Spec) endpoint {
-	target := netpath.Target{Setting: "`url` and `port` in the provider"}
-	if provider.Proxmox != nil {
-		at := provider.Proxmox.Endpoint
-		target.What = "Proxmox"
-		target.Peer = netpath.ProxmoxPeer
-		target.Trust = "Set `ca_file` in the provider to a copy of the cluster's /etc/pve/pve-root-ca.pem, and use a name from the certificate in `url`."
-		if !at.Token.IsZero() {
-			at.Login.Password = at.Token
-		}
-		return endpoint{at.URL, at.Login.Username, at.Login.Password, at.TLS, target}
+func endpointOf(server machine.Server, driver Driver) endpoint {
+	at := endpoint{url: server.URL, username: server.Login.Username, secret: server.Login.Password, tls: server.TLS}
+	if !server.Token.IsZero() {
+		at.secret = server.Token
 	}
-	at := provider.VSphere.Endpoint
-	target.What = "vCenter"
-	target.Peer = netpath.VCenterPeer
-	target.Trust = "Set `ca_file` in the provider to vCenter's CA and use a name from the certificate in `url`, or set `thumbprint`."
 	// The login compares a thumbprint, before it sends the password.
-	at.TLS.Insecure = at.TLS.Insecure || at.Thumbprint != ""
-	return endpoint{at.URL, at.Login.Username, at.Login.Password, at.TLS, target}
+	at.tls.Insecure = at.tls.Insecure || server.Thumbprint != ""
+	at.target = netpath.Target{What: server.Product, Setting: "`url` and `port` in the provider", Peer: driver.Peer, Trust: driver.TrustRemedy}
+	return at
 }
 
 // aim returns target as it is for a server at url.
@@ -76,18 +80,14 @@ func schemeOf(url string) string {
 	return scheme
 }
 
-func (e *exam) session(provider machine.Spec) *session {
-	settings, _ := json.Marshal([]any{provider.Proxmox, provider.VSphere}) // they hold only the endpoint, which is plain data
+func (e *exam) session(provider machine.Spec, driver Driver) *session {
+	settings, _ := json.Marshal(provider.DriverSettings().Server()) // a Server is plain data
 	s := e.hypervisors[string(settings)]
 	if s != nil {
 		return s
 	}
 	s = &session{turns: newTurns()}
-	if provider.Proxmox != nil {
-		s.hypervisor, s.unusable = proxmox.New(provider.Proxmox.Endpoint, e.secrets)
-	} else {
-		s.hypervisor, s.unusable = vsphere.New(provider.VSphere.Endpoint, e.secrets)
-	}
+	s.Hypervisor, s.unusable = driver.NewClient(provider, e.secrets)
 	if s.unusable == nil {
 		e.onClose(s.Close)
 	}
@@ -97,8 +97,13 @@ func (e *exam) session(provider machine.Spec) *session {
 
 func (e *exam) checkProvider(provider machine.Spec, profiles []profile) {
 	subject := "provider " + provider.Provider
-	at := endpointOf(provider)
-	s := e.session(provider)
+	driver, known := e.Drivers[provider.Driver]
+	if !known {
+		e.note(subject, machine.ConfigurationFault.Failed("this worker has no driver "+provider.Driver, "Run the same release of Muster on every worker."))
+		return
+	}
+	at := endpointOf(provider.DriverSettings().Server(), driver)
+	s := e.session(provider, driver)
 	if e.hasFinding(subject + " path") {
 		subject += ":" + provider.Driver // one alias may have both drivers
 	}

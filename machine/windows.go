@@ -1,0 +1,78 @@
+package machine
+
+import "cmp"
+
+// WindowsSystem is the system of a guest with Windows settings.
+const WindowsSystem System = "windows"
+
+// Windows is how Salt gets onto a Windows guest.
+type Windows struct {
+	Login     Login     `json:"login"`
+	WinRM     WinRM     `json:"winrm"`
+	Installer Installer `json:"installer"`
+	// ToolsFallback permits VMware Tools where WinRM does not answer.
+	ToolsFallback bool `json:"tools_fallback,omitempty"`
+	// SMBPort is tried for the upload before WinRM; 0 turns that off.
+	SMBPort int `json:"smb_port,omitempty"`
+	// InstallDir moves Salt's binaries, never its root.
+	InstallDir     string          `json:"install_dir,omitempty"`
+	DelayedStart   bool            `json:"delayed_start,omitempty"`
+	ServiceAccount *ServiceAccount `json:"service_account,omitempty"`
+}
+
+// WinRM is a guest's listener.
+type WinRM struct {
+	Port  int       `json:"port"`
+	HTTPS bool      `json:"https"`
+	TLS   TLS       `json:"tls,omitzero"`
+	Auth  WinRMAuth `json:"auth,omitempty"`
+}
+
+// WinRMAuth is a logon method. The zero value takes NTLM where the listener
+// offers it, and otherwise Basic, over HTTPS only.
+type WinRMAuth string
+
+// The logon methods that a profile can insist on.
+const (
+	NTLMAuth  WinRMAuth = "ntlm"
+	BasicAuth WinRMAuth = "basic"
+)
+
+// Installer is a Salt minion installer, exe or MSI. One of Path and URL is set.
+type Installer struct {
+	// Path is an absolute path on the worker.
+	Path string `json:"path,omitempty"`
+	// URL is fetched by the guest. It carries no user name or password.
+	URL string `json:"url,omitempty"`
+	// SHA256 is the digest that the profile requires, in lower-case hex.
+	SHA256 string `json:"sha256,omitempty"`
+	// RequireSignature asks for a valid Authenticode signature, and Signer for
+	// one whose subject contains that text.
+	RequireSignature bool   `json:"require_signature,omitempty"`
+	Signer           string `json:"signer,omitempty"`
+}
+
+// ServiceAccount is the account that the minion runs as. A name that ends in
+// "$" is a group managed service account and has no password.
+type ServiceAccount struct {
+	Login Login `json:"login"`
+	// FallBack permits LocalSystem when the minion cannot run as the account.
+	FallBack bool `json:"fall_back,omitempty"`
+}
+
+// System returns WindowsSystem.
+func (*Windows) System() System { return WindowsSystem }
+
+// InstallFiles returns the installer.
+func (w *Windows) InstallFiles() []InstallFile {
+	return []InstallFile{{Path: w.Installer.Path, URL: w.Installer.URL, SHA256: w.Installer.SHA256}}
+}
+
+// Access is by WinRM, with SMB for uploads.
+func (w *Windows) Access() Access {
+	return Access{Transport: WinRMTransport, Protocol: "WinRM", Port: w.WinRM.Port, UploadPort: w.SMBPort, ToolsFallback: w.ToolsFallback}
+}
+
+func (w *Windows) describe(f *planLines) {
+	f.add("installer", cmp.Or(w.Installer.Path, w.Installer.URL))
+}
