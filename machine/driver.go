@@ -10,6 +10,12 @@ type DriverSettings interface {
 	// TemplateName is the template as the profile names it.
 	TemplateName() string
 
+	// RecordClone gives the Recorder the settings of CloneStage, for the machine with that name.
+	RecordClone(r Recorder, name string)
+	// RecordVM gives the Recorder the settings of VMStage.
+	RecordVM(Recorder)
+	RecordFormat() RecordFormat
+
 	// describe adds the template, placement and size to a plan for approval.
 	describe(*planLines)
 }

@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // LinuxSystem is the system of a guest with Linux settings.
@@ -55,17 +56,6 @@ type LinuxInstall struct {
 	Packages []InstallFile `json:"packages,omitempty"`
 }
 
-// InstallFile is a script or a package. One of Path and URL is set.
-type InstallFile struct {
-	// Path is an absolute path on the worker.
-	Path string `json:"path,omitempty"`
-	// URL is fetched by the guest. Only a script may have one.
-	URL string `json:"url,omitempty"`
-	// SHA256 is in lower-case hex. A URL must come with it; preflight fills it in
-	// for a Path.
-	SHA256 string `json:"sha256,omitempty"`
-}
-
 // FileCopy is a file on the worker and where it goes. Both paths are absolute.
 type FileCopy struct {
 	Source      string `json:"source"`
@@ -90,3 +80,26 @@ func (l *Linux) describe(f *planLines) {
 	f.add("installer", pairs("script", script, "packages", len(l.Install.Packages)))
 	f.add("also", pairs("files copied", len(l.Files), "commands run", l.Commands))
 }
+
+// SetsNetwork is false, as that is left to cloud-init.
+func (*Linux) SetsNetwork() bool { return false }
+
+// LinuxInstallerKey is the key under which the script is recorded. It stands for
+// salt_packages too, which takes the script's place.
+const LinuxInstallerKey = "script"
+
+// RecordInstall gives r the script or packages, and what prepares for them.
+func (l *Linux) RecordInstall(r Recorder) {
+	var names []string
+	for _, file := range l.InstallFiles() {
+		names = append(names, file.recordedName())
+	}
+	r.Text(LinuxInstallerKey, strings.TrimSpace(strings.Join(names, " ")))
+	r.Withheld(ScriptArgsKey)
+	r.Withheld(ScriptEnvKey)
+	r.Private("file_map", l.Files)
+	r.Withheld(PreflightCmdsKey)
+}
+
+// RecordService records nothing, as a profile has no settings for the service.
+func (*Linux) RecordService(Recorder) {}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // ProxmoxDriver is salt-cloud's name for the driver of Proxmox VE.
@@ -80,4 +81,41 @@ func (p *Proxmox) describe(f *planLines) {
 			f.add(key, p.Settings[key])
 		}
 	}
+}
+
+// RecordClone gives r the template and the placement.
+func (p *Proxmox) RecordClone(r Recorder, name string) {
+	r.Number("clone_from", int64(p.TemplateID))
+	r.Text("clone_snapshot", p.Snapshot)
+	r.Optional("clone_full", p.Full)
+	r.Text("clone_format", p.Format)
+	r.Text("storage", p.Storage)
+	r.Text("host", p.Node)
+	r.Text("pool", p.Pool)
+	r.Private("clone_description", p.Description)
+	if !strings.EqualFold(p.VMName, name) {
+		r.Text("clone_name", p.VMName)
+	}
+}
+
+// RecordVM gives r the qemu configuration.
+func (p *Proxmox) RecordVM(r Recorder) {
+	for key, value := range p.Settings {
+		if IsPrivateOnProxmox(key) {
+			r.Private(key, value)
+		} else {
+			// An empty value deletes the template's, which is not the same as no key.
+			r.Text(key, cmp.Or(value, `""`))
+		}
+	}
+	r.Secret("cipassword", p.CloudInitPassword)
+}
+
+// IsPrivateOnProxmox reports whether a VM setting is free text that may hold a secret.
+func IsPrivateOnProxmox(key string) bool { return key == "args" || key == "smbios1" }
+
+// RecordFormat names cloud-init's keys. The marker shares the VM's description with
+// the user's notes, so each stage has a budget.
+func (*Proxmox) RecordFormat() RecordFormat {
+	return RecordFormat{AddressKey: "ipconfig0", DNSServersKey: "nameserver", SearchDomainKey: "searchdomain", StageBudget: 600}
 }

@@ -36,6 +36,33 @@ type Settings map[Stage]Values
 // secret, is kept as a short salted digest.
 type Values map[string]string
 
+// Recorder collects the Values of one stage. Every method but Digest leaves out a
+// value that is not set.
+type Recorder interface {
+	Text(key, value string)
+	Number(key string, value int64)
+	Flag(key string, value bool)
+	// Optional records false too.
+	Optional(key string, value *bool)
+	// Digest records only a digest of the text.
+	Digest(key, text string)
+	// Private records only a digest of the value's JSON, as it may hold a secret.
+	Private(key string, value any)
+	// Withheld records a digest of a private setting, which a Spec does not hold.
+	Withheld(key PrivateKey)
+	// Secret records only that there is one.
+	Secret(key string, ref SecretRef)
+}
+
+// RecordFormat is how the record of settings differs from one driver to another.
+type RecordFormat struct {
+	// AddressKey, DNSServersKey and SearchDomainKey are the profile's keys for the
+	// settings of NetworkStage.
+	AddressKey, DNSServersKey, SearchDomainKey string
+	// StageBudget is how many bytes one stage should take of the marker, or 0 for no limit.
+	StageBudget int
+}
+
 // Need is what it takes to make a change.
 type Need string
 

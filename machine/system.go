@@ -1,5 +1,11 @@
 package machine
 
+import (
+	"cmp"
+	"path"
+	"strings"
+)
+
 // System is a kind of guest operating system.
 type System string
 
@@ -11,6 +17,14 @@ type SystemSettings interface {
 	InstallFiles() []InstallFile
 	// Access says how a worker reaches the guest.
 	Access() Access
+	// SetsNetwork reports whether Muster sets the address and DNS settings inside the
+	// guest, where the hypervisor does not customize it.
+	SetsNetwork() bool
+
+	// RecordInstall gives the Recorder the settings of InstallStage.
+	RecordInstall(Recorder)
+	// RecordService gives the Recorder the service's share of MinionStage.
+	RecordService(Recorder)
 
 	// describe adds the installer to a plan for approval.
 	describe(*planLines)
@@ -40,6 +54,29 @@ type Access struct {
 	Gateway *SSHGateway
 	// ToolsFallback permits VMware Tools where the transport does not answer.
 	ToolsFallback bool
+}
+
+// InstallFile is an installer, a script or a package. One of Path and URL is set.
+type InstallFile struct {
+	// Path is an absolute path on the worker.
+	Path string `json:"path,omitempty"`
+	// URL is fetched by the guest. A package has none.
+	URL string `json:"url,omitempty"`
+	// SHA256 is in lower-case hex. A script's URL must come with it; preflight fills it in
+	// for a Path.
+	SHA256 string `json:"sha256,omitempty"`
+}
+
+// recordedName is the file's base name and the start of its SHA-256. It leaves out a
+// URL's query, which may be a token.
+func (f InstallFile) recordedName() string {
+	const recordedDigits = 12
+	url, _, _ := strings.Cut(f.URL, "?")
+	location := cmp.Or(f.Path, url)
+	if location == "" {
+		return ""
+	}
+	return strings.TrimSpace(path.Base(location) + " " + f.SHA256[:min(len(f.SHA256), recordedDigits)])
 }
 
 // Transport is a way into a guest.

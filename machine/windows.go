@@ -76,3 +76,23 @@ func (w *Windows) Access() Access {
 func (w *Windows) describe(f *planLines) {
 	f.add("installer", cmp.Or(w.Installer.Path, w.Installer.URL))
 }
+
+// SetsNetwork is true, as a Windows template need not have Cloudbase-Init.
+func (*Windows) SetsNetwork() bool { return true }
+
+// InstallDirKey is the key under which InstallDir is recorded.
+const InstallDirKey = "win_install_dir"
+
+// RecordInstall gives r the installer and its folder.
+func (w *Windows) RecordInstall(r Recorder) {
+	r.Text("win_installer", w.InstallFiles()[0].recordedName())
+	r.Text(InstallDirKey, w.InstallDir)
+}
+
+// RecordService gives r the service's start type and account.
+func (w *Windows) RecordService(r Recorder) {
+	r.Flag("win_delay_start", w.DelayedStart)
+	if account := w.ServiceAccount; account != nil {
+		r.Text("win_service_account.username", account.Login.Username)
+	}
+}

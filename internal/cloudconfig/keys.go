@@ -98,8 +98,10 @@ var keyRules = sync.OnceValue(func() map[string]keyRule {
 		}
 	}
 	honour("", endpointKeys()...)
-	honour(proxmoxDriver, slices.AppendSeq(strings.Fields(proxmoxKeys), maps.Keys(qemuKeys()))...)
-	honour(vmwareDriver, strings.Fields(vmwareKeys)...)
+	byDriver := driverKeys()
+	for _, driver := range slices.Sorted(maps.Keys(byDriver)) {
+		honour(driver, byDriver[driver]...)
+	}
 	honour("", strings.Fields(honouredKeys)...)
 	for reason, keys := range ignoredKeys() {
 		for key := range strings.FieldsSeq(keys) {
@@ -126,7 +128,7 @@ func ruleFor(key, driver string) (rule keyRule, known bool) {
 
 // judgeKeys sees to it that no key of a machine is passed over in silence.
 func (r *resolver) judgeKeys(s section, driver string) {
-	supported := driver == proxmoxDriver || driver == vmwareDriver
+	supported := isSupported(driver)
 	r.judgeGuards(s.node, driver)
 	for _, field := range s.fields() {
 		rule, known := ruleFor(field.Key, driver)

@@ -46,8 +46,6 @@ func (c *Config) ProviderSpecsOn(served func(queue string) bool) ([]machine.Spec
 	return specs, all.err()
 }
 
-func isSupported(driver string) bool { return driver == proxmoxDriver || driver == vmwareDriver }
-
 // providerReferences names each entry of alias that may be of a supported driver.
 func (c *Config) providerReferences(alias string) []string {
 	var references []string
@@ -79,14 +77,11 @@ func (c *Config) extendedProviders() map[string]bool {
 func (r *resolver) providerSpec(reference string, at saltyaml.Position) (machine.Spec, bool) {
 	p, _ := r.findProvider(reference, at, 0)
 	spec := r.baseSpec(p)
-	switch s := r.section(p.settings, p.at); p.driver {
-	case proxmoxDriver:
-		spec.Proxmox = &machine.Proxmox{Endpoint: readProxmoxEndpoint(s), IDRange: r.muster.idRange}
-	case vmwareDriver:
-		spec.VSphere = &machine.VSphere{Endpoint: readVSphereEndpoint(s)}
-	default:
+	reader, supported := driverReaders()[p.driver]
+	if !supported {
 		return spec, false
 	}
+	reader.readProvider(r, r.section(p.settings, p.at), &spec)
 	r.judgeGuards(p.settings, p.driver)
 	return spec, true
 }

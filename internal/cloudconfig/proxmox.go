@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	proxmoxDriver      = "proxmox"
+	proxmoxDriver      = machine.ProxmoxDriver
 	defaultProxmoxPort = 8006
 )
 

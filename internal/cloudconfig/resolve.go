@@ -178,16 +178,11 @@ func (r *resolver) checkRequest(entry Entry) bool {
 // readHypervisor hands the machine to its driver, and reports whether it is of a
 // kind that Muster builds.
 func (r *resolver) readHypervisor(m subject, spec *machine.Spec) bool {
-	switch spec.Driver {
-	case proxmoxDriver:
-		spec.Proxmox = r.readProxmox(m)
-		return spec.Proxmox != nil
-	case vmwareDriver:
-		spec.VSphere = r.readVSphere(m)
-		return true
+	if reader, supported := driverReaders()[spec.Driver]; supported {
+		return reader.readMachine(r, m, spec)
 	}
-	r.fail(m.settings.place("provider"), "the provider %q uses the driver %q, and Muster supports only %s and %s",
-		spec.Provider, spec.Driver, proxmoxDriver, vmwareDriver)
+	r.fail(m.settings.place("provider"), "the provider %q uses the driver %q, and Muster supports only %s",
+		spec.Provider, spec.Driver, strings.Join(Drivers(), " and "))
 	return false
 }
 
@@ -206,10 +201,12 @@ func (r *resolver) readGuest(m subject, spec *machine.Spec) {
 		r.readSystem(m, spec, false)
 		return
 	}
-	if spec.VSphere != nil {
-		r.readVSphereGuest(m, spec)
-		return
-	}
+	// readHypervisor has refused a driver that is not in the table.
+	driverReaders()[spec.Driver].readGuest(r, m, spec)
+}
+
+// readProxmoxGuest reads what cloud-init, or a script in the guest, sets up.
+func (r *resolver) readProxmoxGuest(m subject, spec *machine.Spec) {
 	spec.Guest = m.addressing()
 	if !spec.Deploy {
 		m.warnOfUndeployed("while deploy is False", "computer_name", "time_zone", "dns_servers", "domain_join", "win_service_account", "inline_script")

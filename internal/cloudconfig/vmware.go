@@ -11,7 +11,7 @@ import (
 	"example.com/muster/machine"
 )
 
-const vmwareDriver = "vmware"
+const vmwareDriver = machine.VMwareDriver
 
 var (
 	thumbprintDigits = regexp.MustCompile(`^(?:[0-9A-F]{40}|[0-9A-F]{64})$`)

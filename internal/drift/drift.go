@@ -19,9 +19,6 @@ const (
 	digestBytes = 4
 	// longestValue is the most that is recorded as it is.
 	longestValue = 80
-	// proxmoxBudget is what one stage should take of a Proxmox VM's description, which
-	// the marker shares with the user's notes.
-	proxmoxBudget = 600
 )
 
 // Record notes that those stages have applied spec's settings.
@@ -50,7 +47,7 @@ func Forget(marker *machine.Marker, stage machine.Stage) {
 }
 
 func store(marker *machine.Marker, spec machine.Spec, stage machine.Stage, values machine.Values) {
-	shorten(values, marker.Token, spec.Proxmox != nil)
+	shorten(values, marker.Token, formatOf(spec).StageBudget)
 	// Copies of the marker share the map.
 	settings := machine.Settings{}
 	maps.Copy(settings, marker.Settings)
@@ -59,7 +56,7 @@ func store(marker *machine.Marker, spec machine.Spec, stage machine.Stage, value
 }
 
 // shorten replaces long values by digests, the longest first.
-func shorten(values machine.Values, salt string, hasBudget bool) {
+func shorten(values machine.Values, salt string, budget int) {
 	size := 0
 	for key, value := range values {
 		size += len(key) + len(value) + len(`"":"",`)
@@ -70,7 +67,7 @@ func shorten(values machine.Values, salt string, hasBudget bool) {
 	for _, key := range keys {
 		value := values[key]
 		short := digest(salt, value)
-		overBudget := hasBudget && size > proxmoxBudget
+		overBudget := budget > 0 && size > budget
 		if len(value) > longestValue || overBudget && len(value) > len(short) {
 			values[key] = short
 			size -= len(value) - len(short)

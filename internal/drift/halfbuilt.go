@@ -65,7 +65,7 @@ func unrecordedAddress(marker machine.Marker, spec machine.Spec) []machine.Chang
 	if !wanted.IsValid() || marker.Address == "" || marker.Address == wanted.Addr().String() {
 		return nil
 	}
-	return []machine.Change{{Key: addressKey(spec), From: marker.Address, To: wanted.Addr().String(), Needs: machine.NeedRebuild}}
+	return []machine.Change{{Key: formatOf(spec).AddressKey, From: marker.Address, To: wanted.Addr().String(), Needs: machine.NeedRebuild}}
 }
 
 // guestIsFixed permits another name or time zone until the guest has settled under
@@ -88,5 +88,5 @@ func guestIsFixed(marker machine.Marker, change machine.Change) bool {
 // installIsFixed lets another installer run over the first. It would keep the folder,
 // and with no installer at all the first one's Salt would stay.
 func installIsFixed(_ machine.Marker, change machine.Change) bool {
-	return change.Key == installDirKey || change.Key == linuxInstallerKey && change.To == ""
+	return change.Key == machine.InstallDirKey || change.Key == machine.LinuxInstallerKey && change.To == ""
 }

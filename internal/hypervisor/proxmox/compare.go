@@ -58,7 +58,7 @@ func (r *record) liveChanges(settings map[string]string) []machine.Change {
 		if !grows && len(differences(r.config, map[string]string{key: want})) == 0 {
 			continue
 		}
-		if drift.IsPrivateOnProxmox(key) || key == "sshkeys" {
+		if machine.IsPrivateOnProxmox(key) || key == "sshkeys" {
 			have = "one value"
 			want = "another"
 		}

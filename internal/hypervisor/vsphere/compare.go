@@ -67,7 +67,7 @@ func (r *record) settingChanges(wanted *machine.VSphere) ([]machine.Change, erro
 		add("cores_per_socket", from, strconv.Itoa(int(*planned.NumCoresPerSocket)))
 	}
 	if planned.MemoryMB != 0 {
-		add("memory", drift.Megabytes(int64(have.Hardware.MemoryMB)), drift.Megabytes(planned.MemoryMB))
+		add("memory", machine.Megabytes(int64(have.Hardware.MemoryMB)), machine.Megabytes(planned.MemoryMB))
 	}
 	if version := wanted.Hardware.Version; version > hardwareVersion(have) {
 		add("hardware_version", strconv.Itoa(hardwareVersion(have)), strconv.Itoa(version))
@@ -147,9 +147,9 @@ func (r *record) diskChanges(hardware machine.VSphereHardware) []machine.Change 
 			continue
 		}
 		change := machine.Change{
-			Key:   drift.DeviceKey(string(kindDisk), wanted.Label) + ".size",
-			From:  drift.Gigabytes(sizeKiB(disk)),
-			To:    drift.Gigabytes(wanted.SizeKiB),
+			Key:   machine.DeviceKey(string(kindDisk), wanted.Label) + ".size",
+			From:  machine.Gigabytes(sizeKiB(disk)),
+			To:    machine.Gigabytes(wanted.SizeKiB),
 			Needs: machine.NeedRestart,
 		}
 		if wanted.SizeKiB < sizeKiB(disk) {
@@ -165,7 +165,7 @@ func (r *record) diskChanges(hardware machine.VSphereHardware) []machine.Change 
 func (r *record) deviceChanges(plan *devicePlan, known []machine.Change) []machine.Change {
 	var changes []machine.Change
 	for _, added := range plan.additions {
-		change := machine.Change{Key: drift.DeviceKey(string(added.Kind), added.Label), To: "a new device", Needs: machine.NeedRestart}
+		change := machine.Change{Key: machine.DeviceKey(string(added.Kind), added.Label), To: "a new device", Needs: machine.NeedRestart}
 		// An adapter that replaces another comes with that one's removal.
 		replaces := len(added.changes) > 1
 		if added.Kind == kindNIC && (r.isCustomized() || replaces && r.hasBooted()) {
@@ -174,7 +174,7 @@ func (r *record) deviceChanges(plan *devicePlan, known []machine.Change) []machi
 		changes = append(changes, change)
 	}
 	for _, device := range plan.edits {
-		key := drift.DeviceKey(string(kindOf(device)), plan.labelOf(device))
+		key := machine.DeviceKey(string(kindOf(device)), plan.labelOf(device))
 		if !slices.ContainsFunc(known, func(c machine.Change) bool { return strings.HasPrefix(c.Key, key+".") }) {
 			changes = append(changes, machine.Change{Key: key, From: "the VM's settings", To: "the profile's", Needs: machine.NeedRestart})
 		}
@@ -242,7 +242,7 @@ func (r *record) unexpected(spec machine.Spec, nics []machine.VSphereNIC) []mach
 	if was.Address != now.Address {
 		key := "devices.network"
 		if len(nics) > 0 && nics[chooseNIC(nics)].Label != "" {
-			key = drift.DeviceKey(string(kindNIC), nics[chooseNIC(nics)].Label) + ".ip"
+			key = machine.DeviceKey(string(kindNIC), nics[chooseNIC(nics)].Label) + ".ip"
 		}
 		changes = append(changes, machine.Change{Key: key, From: addressOrDHCP(was.Address), To: addressOrDHCP(now.Address)})
 	}

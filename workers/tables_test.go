@@ -1,0 +1,85 @@
+package workers
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/muster/activities"
+	"example.com/muster/internal/cloudconfig"
+	"example.com/muster/internal/guest"
+	"example.com/muster/machine"
+)
+
+// withEachField returns a T for each of its fields that implements Settings, with only
+// that field set.
+func withEachField[T, Settings any]() map[string]T {
+	byField := map[string]T{}
+	for field := range reflect.TypeFor[T]().Fields() {
+		if field.Type.Implements(reflect.TypeFor[Settings]()) {
+			var value T
+			reflect.ValueOf(&value).Elem().FieldByIndex(field.Index).Set(reflect.New(field.Type.Elem()))
+			byField[field.Name] = value
+		}
+	}
+	return byField
+}
+
+func TestEveryTableHasEveryDriver(t *testing.T) {
+	var inSpec []string
+	for field, spec := range withEachField[machine.Spec, machine.DriverSettings]() {
+		if spec.DriverSettings() == nil {
+			t.Fatalf("Spec.DriverSettings lacks the field %s", field)
+		}
+		inSpec = append(inSpec, spec.DriverSettings().Driver())
+	}
+	slices.Sort(inSpec)
+	inWorkers := slices.Sorted(maps.Keys(drivers()))
+	if !slices.Equal(inSpec, inWorkers) || !slices.Equal(inSpec, cloudconfig.Drivers()) {
+		t.Errorf("machine has %v, cloudconfig %v and workers %v", inSpec, cloudconfig.Drivers(), inWorkers)
+	}
+}
+
+func TestEverySystemAndItsTransportHaveARow(t *testing.T) {
+	guests := withEachField[machine.Guest, machine.SystemSettings]()
+	if len(guests) != len(systems()) {
+		t.Errorf("machine has %d systems, and workers %d", len(guests), len(systems()))
+	}
+	for field, g := range guests {
+		settings := g.SystemSettings()
+		if settings == nil {
+			t.Fatalf("Guest.SystemSettings lacks the field %s", field)
+		}
+		if _, known := systems()[settings.System()]; !known {
+			t.Errorf("the system %s has no row", settings.System())
+		}
+		if _, known := transports()[settings.Access().Transport]; !known {
+			t.Errorf("the transport of %s has no row", settings.System())
+		}
+	}
+}
+
+func TestWhatIsInNoTableIsAnError(t *testing.T) {
+	a := &adapters{}
+	refused := func(err error, want string) {
+		t.Helper()
+		if machine.CodeOf(err) != machine.BadInput || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want bad-input with %s", err, want)
+		}
+	}
+	_, err := a.Hypervisor(machine.Spec{Driver: "xen"})
+	refused(err, `no driver "xen"`)
+
+	windows := machine.Spec{Guest: machine.Guest{Windows: &machine.Windows{}}}
+	for _, transport := range []machine.Transport{"", "serial"} {
+		route := activities.Route{Transport: transport}
+		refused(a.ProbeGuest(t.Context(), windows, machine.VM{}, route), "no transport")
+		_, err = a.OpenGuest(t.Context(), windows, machine.VM{}, route, guest.Account{})
+		refused(err, "no transport")
+	}
+
+	_, err = a.OpenGuest(t.Context(), machine.Spec{}, machine.VM{}, activities.Route{Transport: machine.WinRMTransport}, guest.Account{})
+	refused(err, "no guest system")
+}
