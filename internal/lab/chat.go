@@ -12,15 +12,15 @@ import (
 	"example.com/muster/internal/lab/slacksim"
 )
 
-// The chat gateway's side of the lab.
+// Settings of the chat gateway in the lab's configuration.
 const (
 	// GatewayHost is where the gateway listens. Its port is held on MasterHost,
 	// so that nothing else takes it while the gateway is not running.
 	GatewayHost = "127.0.0.3"
 	// APIBot is the one client of the gateway's HTTP API, and APIToken its token.
 	APIBot   = "labbot"
-	APIToken = secretMark + "-api-0123456789abcdef01234"
-	// GuardedProfile needs approval.
+	APIToken = secretMarker + "-api-0123456789abcdef01234"
+	// GuardedProfile is the profile whose requests need approval.
 	GuardedProfile = "guarded-windows"
 	// UIAddress is where the gateway's links expect the Temporal UI.
 	UIAddress = MasterHost + ":8233"
@@ -35,7 +35,7 @@ func (l *Lab) gatewayAddress() string {
 
 func (l *Lab) startSlack() (err error) {
 	l.Slack, err = slacksim.Start(slacksim.Config{
-		AppURL: l.GatewayURL(), Secrets: []string{secretMark, l.Password, "PRIVATE KEY"},
+		AppURL: l.GatewayURL(), Secrets: []string{secretMarker, l.Password, "PRIVATE KEY"},
 		AckPatience: l.options.AckPatience, Violations: l.violations,
 	})
 	if err == nil {
@@ -47,7 +47,7 @@ func (l *Lab) startSlack() (err error) {
 // SlackCondition is a change in how the lab's Slack behaves.
 type SlackCondition string
 
-// The conditions.
+// The conditions that a ChatAction can set.
 const (
 	SlackDown SlackCondition = "down"
 	SlackUp   SlackCondition = "up"
@@ -55,8 +55,9 @@ const (
 	SlackEditsClosed SlackCondition = "edits-closed"
 )
 
-// ChatAction is one thing done in the lab's Slack: a change of Condition, else a
-// Click on the button of that label, else the slash command with Text.
+// ChatAction is one thing done in the lab's Slack. If Condition is set, it changes how
+// Slack behaves. Otherwise, if Click is set, User clicks the button with that label.
+// Otherwise User sends the slash command with Text.
 type ChatAction struct {
 	Condition SlackCondition `json:"condition,omitempty"`
 	Via       slacksim.Via   `json:"via"`
@@ -65,7 +66,7 @@ type ChatAction struct {
 	Text      string         `json:"text"`
 }
 
-// chatOutcome answers a ChatAction.
+// chatOutcome is the lab's HTTP response to a ChatAction.
 type chatOutcome struct {
 	Delivery slacksim.Delivery `json:"delivery"`
 	Error    string            `json:"error,omitempty"`
@@ -80,7 +81,7 @@ func (l *Lab) serveChat(w http.ResponseWriter, request *http.Request) {
 	)
 	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, 1<<20)).Decode(&action)
 	if err == nil {
-		outcome.Delivery, err = l.act(request.Context(), action)
+		outcome.Delivery, err = l.doChatAction(request.Context(), action)
 	}
 	if err != nil {
 		outcome.Error = err.Error()
@@ -89,27 +90,27 @@ func (l *Lab) serveChat(w http.ResponseWriter, request *http.Request) {
 	_ = json.NewEncoder(w).Encode(outcome)
 }
 
-func (l *Lab) act(ctx context.Context, action ChatAction) (none slacksim.Delivery, err error) {
+func (l *Lab) doChatAction(ctx context.Context, action ChatAction) (slacksim.Delivery, error) {
 	switch {
 	case action.Condition == SlackDown, action.Condition == SlackUp:
 		l.Slack.SetOutage(action.Condition == SlackDown)
 	case action.Condition == SlackEditsClosed:
 		l.Slack.CloseEditWindow()
 	case action.Condition != "":
-		err = fmt.Errorf("the workspace cannot be %q", action.Condition)
+		return slacksim.Delivery{}, fmt.Errorf("the workspace cannot be %q", action.Condition)
 	case action.Click != "":
 		return l.Slack.Click(ctx, action.Via, action.User, action.Click)
 	default:
 		return l.Slack.Command(ctx, action.Via, action.User, action.Text)
 	}
-	return none, err
+	return slacksim.Delivery{}, nil
 }
 
 // Chat acts in the Slack of the lab that is running in dir. If no gateway takes
 // the action, the error is slacksim.ErrNoApp.
 func Chat(ctx context.Context, dir string, action ChatAction) (slacksim.Delivery, error) {
 	var outcome chatOutcome
-	err := ask(ctx, dir, http.MethodPost, "/chat", action, &outcome)
+	err := callLab(ctx, dir, http.MethodPost, "/chat", action, &outcome)
 	switch {
 	case outcome.NoGateway:
 		err = slacksim.ErrNoApp
@@ -121,6 +122,6 @@ func Chat(ctx context.Context, dir string, action ChatAction) (slacksim.Delivery
 
 // ReadChat returns the messages of the lab that is running in dir.
 func ReadChat(ctx context.Context, dir string) (messages []slacksim.Message, err error) {
-	err = ask(ctx, dir, http.MethodGet, "/chat", nil, &messages)
+	err = callLab(ctx, dir, http.MethodGet, "/chat", nil, &messages)
 	return messages, err
 }

@@ -26,17 +26,47 @@ func (l *Lab) writeConfig() error {
 		return err
 	}
 	values := map[string]any{
-		"Host": MasterHost, "StaticAddress": StaticAddress, "Ports": l.Ports, "Node": templateNode,
-		"ProxmoxPort": l.ProxmoxPort, "ProxmoxUser": ProxmoxUser, "ProxmoxPassword": ProxmoxPassword,
-		"Masters": l.masterEntries, "MasterUser": MasterUser, "MasterPassword": MasterPassword, "CommandDir": l.commandDir(),
-		"Password": l.Password, "Installer": l.Installer, "Real": l.options.WineDir != "" || l.options.RealLinux || l.options.VMImage != "",
-		"Emulated":    l.options.VMImage != "",
-		"VCenterPort": l.VCenter.Port(), "VCenterUser": VCenterUser, "VCenterPassword": VCenterPassword, "VCenterCAFile": l.path("vcenter.crt"),
-		"WindowsTemplate": WindowsTemplate, "LinuxTemplate": LinuxTemplate, "ProxmoxLinuxTemplate": ProxmoxLinuxTemplate,
-		"Linux": l.linux, "CloudInitUser": CloudInitUser, "LinuxUser": LinuxUser,
-		"DHCPTemplate": DHCPTemplate, "StaticTemplate": StaticTemplate, "CloudbaseTemplate": CloudbaseTemplate,
-		"Gateway": l.gatewayAddress(), "UIAddress": UIAddress, "APIBot": APIBot, "APIToken": APIToken, "SlackURL": l.Slack.APIURL(),
-		"BotToken": slacksim.BotToken, "AppToken": slacksim.AppToken, "SigningSecret": slacksim.SigningSecret,
+		"Host":          MasterHost,
+		"StaticAddress": StaticAddress,
+		"Ports":         l.Ports,
+
+		"Node":                 templateNode,
+		"ProxmoxPort":          l.ProxmoxPort,
+		"ProxmoxUser":          ProxmoxUser,
+		"ProxmoxPassword":      ProxmoxPassword,
+		"DHCPTemplate":         DHCPTemplate,
+		"StaticTemplate":       StaticTemplate,
+		"CloudbaseTemplate":    CloudbaseTemplate,
+		"ProxmoxLinuxTemplate": ProxmoxLinuxTemplate,
+
+		"VCenterPort":     l.VCenter.Port(),
+		"VCenterUser":     VCenterUser,
+		"VCenterPassword": VCenterPassword,
+		"VCenterCAFile":   l.path("vcenter.crt"),
+		"WindowsTemplate": WindowsTemplate,
+		"LinuxTemplate":   LinuxTemplate,
+
+		"Masters":        l.masterEntries,
+		"MasterUser":     MasterUser,
+		"MasterPassword": MasterPassword,
+		"CommandDir":     l.commandDir(),
+
+		"Password":      l.Password,
+		"Installer":     l.Installer,
+		"Linux":         l.linux,
+		"CloudInitUser": CloudInitUser,
+		"LinuxUser":     LinuxUser,
+		"Real":          l.options.WineDir != "" || l.options.RealLinux || l.options.VMImage != "",
+		"Emulated":      l.options.VMImage != "",
+
+		"Gateway":       l.gatewayAddress(),
+		"UIAddress":     UIAddress,
+		"APIBot":        APIBot,
+		"APIToken":      APIToken,
+		"SlackURL":      l.Slack.APIURL(),
+		"BotToken":      slacksim.BotToken,
+		"AppToken":      slacksim.AppToken,
+		"SigningSecret": slacksim.SigningSecret,
 	}
 	return fs.WalkDir(configTemplates, "etc", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -62,7 +92,8 @@ func writeCertificate(path string, der []byte) error {
 	return os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600)
 }
 
-// yamlText quotes text unless it is plainly safe. Go's escapes are YAML's too.
+// yamlText returns text as a YAML scalar, quoted unless it is a simple word or path. The
+// escapes that strconv.Quote writes are also valid in YAML.
 func yamlText(text string) string {
 	if regexp.MustCompile(`^[/a-z][\w./-]*$`).MatchString(text) {
 		return text

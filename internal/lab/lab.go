@@ -1,7 +1,15 @@
-// Package lab is a simulated data centre on loopback: a Proxmox cluster, a
-// vCenter, Windows and Linux guests, one or two Salt masters, and Slack. It
-// speaks the real wire protocols and is stricter than the product, which has no
-// way to tell that it is talking to the lab.
+// Package lab is a simulated data centre on loopback: a Proxmox cluster, a vCenter,
+// Windows and Linux guests, one or two Salt masters, and Slack. It speaks the real wire
+// protocols and is stricter than the product, which has no way to tell that it is talking
+// to the lab.
+//
+// Start reading at [Start], which wires these packages together as [Options] describes:
+//   - sim has the interfaces that connect hypervisors, guests and masters.
+//   - pvesim, vcsim, saltsim, slacksim and winrmsim simulate the servers.
+//   - fastguest and fastlinux model a Windows and a Linux guest in Go.
+//   - wineguest, sshguest and qemuguest run the product's guest scripts for real.
+//   - guestcontract, hypervisorcontract and mastercontract are test suites that every
+//     implementation of a guest, a hypervisor driver or a master client must pass.
 package lab
 
 import (
@@ -27,21 +35,21 @@ import (
 	"example.com/muster/internal/lab/winrmsim"
 )
 
-// The lab's accounts. Every password contains secretMark, so that a leak of any
+// The lab's accounts. Every password contains secretMarker, so that a leak of any
 // of them can be searched for.
 const (
-	secretMark = "lab-secret"
+	secretMarker = "lab-secret"
 
 	ProxmoxUser     = "builder@pam"
-	ProxmoxPassword = secretMark + "-proxmox"
+	ProxmoxPassword = secretMarker + "-proxmox"
 	// ProxmoxToken is name=secret, as a provider's token key takes it.
 	ProxmoxToken   = proxmoxTokenName + "=" + proxmoxTokenSecret
 	MasterUser     = "muster"
-	MasterPassword = secretMark + "-master"
+	MasterPassword = secretMarker + "-master"
 
 	proxmoxTokenName   = "muster"
-	proxmoxTokenSecret = secretMark + "-token"
-	guestPassword      = secretMark + "-guest"
+	proxmoxTokenSecret = secretMarker + "-token"
+	guestPassword      = secretMarker + "-guest"
 )
 
 // Lab is a running data centre. Tests may act on its simulators directly.
@@ -90,7 +98,7 @@ func Start(options Options) (*Lab, error) {
 }
 
 func (l *Lab) start() (err error) {
-	if err := l.claimFolder(); err != nil {
+	if err := l.lockFolder(); err != nil {
 		return err
 	}
 	certificate, err := winrmsim.SelfSigned(netip.MustParseAddr(MasterHost))
@@ -125,31 +133,6 @@ func (l *Lab) start() (err error) {
 	return l.publishState()
 }
 
-func (l *Lab) startProxmox(certificate tls.Certificate) (err error) {
-	l.Cluster, err = pvesim.New(pvesim.Config{
-		Version:  l.options.ProxmoxVersion,
-		Nodes:    []string{templateNode, "proxmox2"},
-		Storages: []pvesim.Storage{{ID: "local"}, {ID: "local-lvm"}, {ID: "shared", Shared: true}},
-		Pools:    []string{"minions"},
-		Users: []pvesim.User{{
-			Name: ProxmoxUser, Password: ProxmoxPassword,
-			Tokens: []pvesim.Token{{Name: proxmoxTokenName, Secret: proxmoxTokenSecret}},
-		}},
-		SchemaFile:    l.options.SchemaFile,
-		CloneDelay:    l.options.Delays.Clone,
-		AgentTimeout:  3 * time.Second,
-		StatsInterval: 10 * time.Second,
-		Violations:    l.violations,
-	})
-	if err != nil {
-		return err
-	}
-	l.onClose(l.Cluster.Close)
-	l.injectProxmoxFaults()
-	l.ProxmoxPort, err = l.serve(l.Cluster, &certificate)
-	return err
-}
-
 // serve speaks HTTP/1.1 on a free port, over TLS if there is a certificate.
 func (l *Lab) serve(handler http.Handler, certificate *tls.Certificate) (port int, err error) {
 	return l.serveOn(MasterHost, handler, certificate)
@@ -164,7 +147,7 @@ func (l *Lab) serveOn(host string, handler http.Handler, certificate *tls.Certif
 	if certificate != nil {
 		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12})
 	}
-	// A client that is killed in mid-handshake is nothing to report.
+	// Errors are not logged: tests kill clients in the middle of a TLS handshake.
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	l.onClose(func() { _ = server.Close() })
 	go func() { _ = server.Serve(listener) }()
@@ -215,7 +198,7 @@ func (l *Lab) WinRM(guest sim.Guest) *winrmsim.Service {
 	return l.network.services[host]
 }
 
-// Close stops everything, and leaves the last state for ReadState.
+// Close stops every simulator, and saves the final state for ReadState.
 func (l *Lab) Close() error {
 	err := l.saveState()
 	_ = os.Remove(l.path(readyFile))

@@ -27,15 +27,15 @@ const (
 	LinuxUser = qemuguest.User
 )
 
-// linuxSalt is the version that the Linux profiles install.
-const linuxSalt = "3006.27"
+// linuxSaltVersion is the Salt version that the Linux profiles install.
+const linuxSaltVersion = "3006.27"
 
-// linuxFiles are what the Linux profiles name.
+// linuxFiles holds the SSH key and the package that the Linux profiles refer to.
 type linuxFiles struct {
 	KeyFile, PublicKey, Package string
 }
 
-// prepareLinux writes the SSH key, the script and the package.
+// prepareLinux writes the SSH key, the bootstrap script and the Salt package.
 func (l *Lab) prepareLinux() error {
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
@@ -49,9 +49,9 @@ func (l *Lab) prepareLinux() error {
 	}
 	l.linux = linuxFiles{
 		KeyFile: l.path("id_ed25519"), PublicKey: strings.TrimSpace(string(ssh.MarshalAuthorizedKey(authorized))),
-		Package: l.path("salt-minion_" + linuxSalt + "_amd64.deb"),
+		Package: l.path("salt-minion_" + linuxSaltVersion + "_amd64.deb"),
 	}
-	script := fastlinux.Script(linuxSalt)
+	script := fastlinux.Script(linuxSaltVersion)
 	if l.options.RealLinux || l.options.VMImage != "" {
 		if script, err = l.buildRealInstallers(); err != nil {
 			return err
@@ -59,7 +59,7 @@ func (l *Lab) prepareLinux() error {
 	}
 	return errors.Join(
 		os.WriteFile(l.linux.KeyFile, pem.EncodeToMemory(block), 0o600),
-		os.WriteFile(l.linux.Package, fastlinux.Package(linuxSalt), 0o600),
+		os.WriteFile(l.linux.Package, fastlinux.Package(linuxSaltVersion), 0o600),
 		os.WriteFile(filepath.Join(scripts, "bootstrap-salt.sh"), script, 0o600))
 }
 
@@ -73,7 +73,7 @@ func (l *Lab) buildRealInstallers() (script []byte, err error) {
 }
 
 func (l *Lab) addLinuxTemplate() error {
-	guest, err := l.cloudImage()
+	guest, err := l.newCloudImageGuest()
 	if err != nil {
 		return err
 	}
@@ -90,17 +90,19 @@ func (l *Lab) addLinuxTemplate() error {
 	})
 }
 
-func (l *Lab) cloudImage() (sim.Guest, error) {
+// newCloudImageGuest returns the guest of the Linux template on Proxmox, of the kind that
+// the options select.
+func (l *Lab) newCloudImageGuest() (sim.Guest, error) {
 	switch {
 	case l.options.VMImage != "":
-		return l.qemuLinux()
+		return l.newQEMULinux()
 	case l.options.RealLinux:
-		return l.sshLinux()
+		return l.newSSHLinux()
 	}
-	return l.fastLinux(true), nil
+	return l.newFastLinux(true), nil
 }
 
-func (l *Lab) qemuLinux() (sim.Guest, error) {
+func (l *Lab) newQEMULinux() (sim.Guest, error) {
 	options := l.options
 	// A lab that was killed has left its disks here.
 	disks := l.path("vm-disks")
@@ -121,17 +123,21 @@ func (l *Lab) qemuLinux() (sim.Guest, error) {
 	return template, nil
 }
 
-func (l *Lab) sshLinux() (sim.Guest, error) {
+func (l *Lab) newSSHLinux() (sim.Guest, error) {
 	if err := sshguest.Available(); err != nil {
 		return nil, err
 	}
 	options := l.options
 	template, err := sshguest.NewTemplate(l.path("guests"), sshguest.Config{
-		Network: l.network, Violations: l.violations, Port: l.Ports.SSH,
-		Users: map[string]sshguest.User{LinuxUser: {Password: l.Password, Sudo: sshguest.SudoWithPassword}},
-
-		CloudInit: true, Ungeneralized: options.has(Ungeneralized), StaleMinion: options.has(StaleMinion), StaleMaster: MasterHost,
-		WantsReboot: options.has(PendingReboot),
+		Network:       l.network,
+		Violations:    l.violations,
+		Port:          l.Ports.SSH,
+		Users:         map[string]sshguest.User{LinuxUser: {Password: l.Password, Sudo: sshguest.SudoWithPassword}},
+		CloudInit:     true,
+		Ungeneralized: options.has(Ungeneralized),
+		StaleMinion:   options.has(StaleMinion),
+		StaleMaster:   MasterHost,
+		WantsReboot:   options.has(PendingReboot),
 	})
 	if err != nil {
 		return nil, err
@@ -140,18 +146,22 @@ func (l *Lab) sshLinux() (sim.Guest, error) {
 	return template, nil
 }
 
-func (l *Lab) fastLinux(cloudInit bool) sim.Guest {
+func (l *Lab) newFastLinux(cloudInit bool) sim.Guest {
 	options := l.options
 	config := fastlinux.Config{
 		Network: l.network, Violations: l.violations, Port: l.Ports.SSH,
 		Users:   map[string]fastlinux.User{LinuxUser: {Password: l.Password, Sudo: fastlinux.SudoWithPassword}},
-		Secrets: []string{secretMark, l.Password},
+		Secrets: []string{secretMarker, l.Password},
 
 		ForeignPasswords: []string{ProxmoxPassword, ProxmoxToken, proxmoxTokenSecret, VCenterPassword, MasterPassword},
 		Delays:           fastlinux.Delays{Boot: options.Delays.Boot, Customize: options.Delays.Customize, Install: options.Delays.Install},
 
-		CloudInit: cloudInit, CustomizationFails: options.has(CustomizationFails), Ungeneralized: options.has(Ungeneralized),
-		StaleMinion: options.has(StaleMinion), StaleMaster: MasterHost, WantsReboot: options.has(PendingReboot),
+		CloudInit:          cloudInit,
+		CustomizationFails: options.has(CustomizationFails),
+		Ungeneralized:      options.has(Ungeneralized),
+		StaleMinion:        options.has(StaleMinion),
+		StaleMaster:        MasterHost,
+		WantsReboot:        options.has(PendingReboot),
 	}
 	if options.has(LateUser) {
 		config.LateUser = 3

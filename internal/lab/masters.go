@@ -2,7 +2,6 @@ package lab
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -15,11 +14,11 @@ import (
 // Route is how the lab's configuration reaches the first master.
 type Route string
 
-// The routes.
+// The routes to a master.
 const (
-	// APIRoute is salt-api.
+	// APIRoute reaches the master through salt-api.
 	APIRoute Route = "api"
-	// LocalRoute is pki_dir, and stand-ins for Salt's commands.
+	// LocalRoute reaches it through its pki_dir and stand-ins for Salt's commands.
 	LocalRoute Route = "local"
 )
 
@@ -27,7 +26,7 @@ const (
 type masterEntry struct {
 	Host  string
 	Local bool
-	// Port and CAFile are salt-api's.
+	// Port and CAFile say how to reach salt-api. They are unset if Local is set.
 	Port   int
 	CAFile string
 }
@@ -38,7 +37,8 @@ func (l *Lab) PKIDir() string { return l.path("pki") }
 func (l *Lab) commandDir() string { return l.path("bin") }
 
 func (l *Lab) startMasters() error {
-	for i, host := range []string{MasterHost, SecondMasterHost}[:max(l.options.Masters, 1)] {
+	hosts := []string{MasterHost, SecondMasterHost}
+	for i, host := range hosts[:max(l.options.Masters, 1)] {
 		entry := masterEntry{Host: host, Local: i == 0 && l.options.MasterRoute == LocalRoute}
 		master, err := l.newMaster(entry)
 		if err != nil {
@@ -64,7 +64,7 @@ func (l *Lab) newMaster(entry masterEntry) (*saltsim.Master, error) {
 	config := saltsim.Config{
 		Release:    cmp.Or(l.options.SaltRelease, saltsim.Release3006),
 		Users:      []saltsim.User{{Name: MasterUser, Password: MasterPassword, EAuth: "pam", ACL: saltsim.ShippedACL()}},
-		Secrets:    []string{secretMark, l.Password},
+		Secrets:    []string{secretMarker, l.Password},
 		AutoAccept: l.options.has(AutoAccept),
 		Violations: l.violations,
 	}
@@ -74,8 +74,12 @@ func (l *Lab) newMaster(entry masterEntry) (*saltsim.Master, error) {
 	if entry.Local {
 		config.ConfigDir = l.ConfigDir()
 		config.PKIDir = l.PKIDir()
-		text := fmt.Appendf(nil, "pki_dir: %s\nauto_accept: %t\nminimum_auth_version: %d\n", yamlText(l.PKIDir()), config.AutoAccept, config.MinimumAuthVersion)
-		if err := errors.Join(os.MkdirAll(l.ConfigDir(), 0o700), os.WriteFile(filepath.Join(l.ConfigDir(), "master"), text, 0o600)); err != nil {
+		text := fmt.Appendf(nil, "pki_dir: %s\nauto_accept: %t\nminimum_auth_version: %d\n",
+			yamlText(l.PKIDir()), config.AutoAccept, config.MinimumAuthVersion)
+		if err := os.MkdirAll(l.ConfigDir(), 0o700); err != nil {
+			return nil, err
+		}
+		if err := os.WriteFile(filepath.Join(l.ConfigDir(), "master"), text, 0o600); err != nil {
 			return nil, err
 		}
 	}

@@ -25,12 +25,13 @@ const (
 // Leases is the range that DHCP hands out.
 func Leases() netip.Prefix { return netip.MustParsePrefix("127.78.0.0/16") }
 
-// Ports are the same on every guest.
+// Ports are the ports that the lab has reserved. Every guest uses the same ones, on its
+// own address.
 type Ports struct {
 	WinRM, WinRMTLS, SSH int
 	// SMB is closed, unless a test puts a server there.
 	SMB int
-	// Gateway is no guest's: the chat gateway listens there, on GatewayHost.
+	// Gateway is the chat gateway's port, on GatewayHost.
 	Gateway int
 }
 

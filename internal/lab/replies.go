@@ -10,22 +10,22 @@ import (
 	"example.com/muster/internal/lab/slacksim"
 )
 
-const replyPoll = 100 * time.Millisecond
+const replyPollInterval = 100 * time.Millisecond
 
 // Replies follows what the gateway answers to one action.
 type Replies struct {
 	Dir      string
 	Action   ChatAction
 	Delivery slacksim.Delivery
-	// Messages are the replies as they now stand, oldest first.
+	// Messages are the replies in their current state, oldest first.
 	Messages []slacksim.Message
 
 	// subject is the newest public message that concerns the action, changed or not.
 	subject slacksim.Message
 }
 
-// Watch calls changed for each reply that is new or edited, until done says so.
-// done is told for how long nothing has changed.
+// Watch calls changed for each reply that is new or edited, until done returns true. The
+// argument of done is the time since the last change.
 func (r *Replies) Watch(ctx context.Context, changed func(slacksim.Message), done func(quiet time.Duration) bool) error {
 	latest := r.Delivery.Serial
 	lastChange := time.Now()
@@ -34,7 +34,7 @@ func (r *Replies) Watch(ctx context.Context, changed func(slacksim.Message), don
 		if err != nil {
 			return err
 		}
-		r.pick(all)
+		r.selectReplies(all)
 		seen := latest
 		for _, message := range r.Messages {
 			if message.Changed > seen {
@@ -47,14 +47,15 @@ func (r *Replies) Watch(ctx context.Context, changed func(slacksim.Message), don
 			return nil
 		}
 		select {
-		case <-time.After(replyPoll):
+		case <-time.After(replyPollInterval):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-func (r *Replies) pick(all []slacksim.Message) {
+// selectReplies sets r.Messages and r.subject from all the messages in the workspace.
+func (r *Replies) selectReplies(all []slacksim.Message) {
 	r.Messages = nil
 	for _, message := range all {
 		if !message.VisibleTo(r.Delivery.User) || !r.concerns(message) {
@@ -85,15 +86,15 @@ func words(text string) []string {
 	})
 }
 
-// Say reports whether a reply has the text, in any case.
+// Say reports whether any reply contains text, ignoring case.
 func (r *Replies) Say(text string) bool {
 	return slices.ContainsFunc(r.Messages, func(message slacksim.Message) bool {
 		return strings.Contains(strings.ToLower(message.Text), strings.ToLower(text))
 	})
 }
 
-// Ended reports whether there are replies, and the newest message of the channel's
-// that they are about has no button left that acts.
+// Ended reports whether the action has run its course: there are replies, and the newest
+// public message about it has no buttons left other than links.
 func (r *Replies) Ended() bool {
 	return len(r.Messages) > 0 && !slices.ContainsFunc(r.subject.Buttons, func(button slacksim.Button) bool { return button.URL == "" })
 }

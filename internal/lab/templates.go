@@ -13,7 +13,7 @@ import (
 	"example.com/muster/internal/lab/wineguest"
 )
 
-// The templates' ids.
+// The VM ids of the templates on Proxmox.
 const (
 	DHCPTemplate      = 900
 	StaticTemplate    = 910
@@ -34,14 +34,16 @@ const (
 	ManagedAccount = "gmsa-salt$"
 )
 
-// installerSize makes an upload take several messages, and no time to speak of.
+// installerSize is large enough that an upload takes several messages, and small enough
+// that it is quick.
 const installerSize = 256 << 10
 
-// lateRebootAfter is when a late reboot comes if no operation has set it off.
+// lateRebootAfter is how long the fault late-reboot waits, unless an operation in the
+// guest triggers the reboot first.
 const lateRebootAfter = time.Minute
 
-// image is how the templates differ.
-type image struct {
+// windowsImage holds what differs between the Windows templates.
+type windowsImage struct {
 	id   int
 	name string
 	// address is zero for DHCP.
@@ -50,53 +52,60 @@ type image struct {
 }
 
 func (l *Lab) addTemplates() error {
-	newGuest, err := l.prepareGuests()
+	newGuest, err := l.prepareWindows()
 	if err != nil {
 		return err
 	}
-	for _, image := range []image{
+	images := []windowsImage{
 		{id: DHCPTemplate, name: "windows-dhcp"},
 		{id: StaticTemplate, name: "windows-static", address: netip.MustParseAddr(StaticAddress)},
 		{id: CloudbaseTemplate, name: "windows-cloudbase", cloudbase: true},
-	} {
+	}
+	for _, image := range images {
 		guest, err := newGuest(image)
 		if err != nil {
 			return fmt.Errorf("making the template %s: %w", image.name, err)
 		}
-		config := map[string]string{"memory": "4096", "cores": "2", "scsi0": fmt.Sprintf("local:%d/base-%d-disk-0.raw,size=32G", image.id, image.id)}
+		config := map[string]string{
+			"memory": "4096",
+			"cores":  "2",
+			"scsi0":  fmt.Sprintf("local:%d/base-%d-disk-0.raw,size=32G", image.id, image.id),
+		}
 		if image.cloudbase {
 			config["ide2"] = fmt.Sprintf("local:%d/vm-%d-cloudinit.qcow2,media=cdrom", image.id, image.id)
 		}
-		if err := l.Cluster.AddVM(pvesim.VM{ID: image.id, Node: templateNode, Name: image.name, Template: true, Config: config, Guest: guest}); err != nil {
+		template := pvesim.VM{ID: image.id, Node: templateNode, Name: image.name, Template: true, Config: config, Guest: guest}
+		if err := l.Cluster.AddVM(template); err != nil {
 			return err
 		}
 	}
 	return l.addLinuxTemplate()
 }
 
-// prepareGuests sets l.Installer to one that the chosen kind of guest can run,
-// and returns the maker of such guests.
-func (l *Lab) prepareGuests() (func(image) (sim.Guest, error), error) {
+// prepareWindows sets l.Installer to an installer that the selected kind of Windows guest
+// can run, and returns a function that makes such guests.
+func (l *Lab) prepareWindows() (func(windowsImage) (sim.Guest, error), error) {
 	if l.options.WineDir == "" {
 		name, content, err := fastguest.Installer(l.options.Installer, installerSize)
 		l.Installer = l.path(name)
 		if err == nil {
 			err = os.WriteFile(l.Installer, content, 0o600)
 		}
-		return l.fastGuest, err
+		return l.newFastWindows, err
 	}
 	kit, err := wineguest.Open(l.options.WineDir)
 	if err != nil {
 		return nil, err
 	}
 	l.Installer, err = kit.Installer(l.options.Installer)
-	return func(image image) (sim.Guest, error) { return l.realGuest(kit, image) }, errors.Join(err, os.MkdirAll(l.path("guests"), 0o700))
+	newGuest := func(image windowsImage) (sim.Guest, error) { return l.newWineWindows(kit, image) }
+	return newGuest, errors.Join(err, os.MkdirAll(l.path("guests"), 0o700))
 }
 
-func (l *Lab) fastGuest(image image) (sim.Guest, error) {
+func (l *Lab) newFastWindows(image windowsImage) (sim.Guest, error) {
 	options := l.options
 	config := fastguest.Config{
-		Network: l.network, Violations: l.violations, Secrets: []string{secretMark},
+		Network: l.network, Violations: l.violations, Secrets: []string{secretMarker},
 		Password: l.Password, Address: image.address, CloudbaseInit: image.cloudbase,
 		Delays:  fastguest.Delays{Boot: options.Delays.Boot, Customize: options.Delays.Customize, Install: options.Delays.Install},
 		Domains: []fastguest.Domain{{Name: Domain, OUs: []string{OU}, Accounts: l.domainAccounts(), GMSAs: []string{ManagedAccount}}},
@@ -115,12 +124,12 @@ func (l *Lab) fastGuest(image image) (sim.Guest, error) {
 	return fastguest.NewTemplate(config), nil
 }
 
-func (l *Lab) realGuest(kit *wineguest.Kit, image image) (sim.Guest, error) {
+func (l *Lab) newWineWindows(kit *wineguest.Kit, image windowsImage) (sim.Guest, error) {
 	options := l.options
 	accounts := l.domainAccounts()
 	accounts[ManagedAccount] = ""
 	template, err := kit.NewTemplate(l.path("guests"), wineguest.Config{
-		Network: l.network, Violations: l.violations, Secrets: []string{secretMark, l.Password},
+		Network: l.network, Violations: l.violations, Secrets: []string{secretMarker, l.Password},
 		Password: l.Password, Address: image.address,
 		Domains: []wineguest.Domain{{Name: Domain, OUs: []string{OU}, Accounts: accounts}},
 

@@ -9,7 +9,7 @@ import (
 // The vCenter's account and templates.
 const (
 	VCenterUser     = `LAB\svc-build`
-	VCenterPassword = secretMark + "-vcenter"
+	VCenterPassword = secretMarker + "-vcenter"
 
 	WindowsTemplate = "Template - Server 2022"
 	LinuxTemplate   = "Template - Debian 12"
@@ -28,11 +28,15 @@ func (l *Lab) startVCenter() (err error) {
 		l.VCenter.DropEachReplyOnce()
 	}
 	// The real guests have neither Sysprep nor LinuxPrep, so these are always fast ones.
-	guest, err := l.fastGuest(image{})
+	guest, err := l.newFastWindows(windowsImage{})
 	if err != nil {
 		return err
 	}
-	_, windowsErr := l.VCenter.AddVM(vcsim.VM{Name: WindowsTemplate, Folder: "Templates", Template: true, Snapshot: true, Guest: guest})
-	_, linuxErr := l.VCenter.AddVM(vcsim.VM{Name: LinuxTemplate, Folder: "Templates", Template: true, Snapshot: true, GuestID: vcsim.Linux, Guest: l.fastLinux(false)})
+	_, windowsErr := l.VCenter.AddVM(vcsim.VM{
+		Name: WindowsTemplate, Folder: "Templates", Template: true, Snapshot: true, Guest: guest,
+	})
+	_, linuxErr := l.VCenter.AddVM(vcsim.VM{
+		Name: LinuxTemplate, Folder: "Templates", Template: true, Snapshot: true, GuestID: vcsim.Linux, Guest: l.newFastLinux(false),
+	})
 	return errors.Join(windowsErr, linuxErr)
 }

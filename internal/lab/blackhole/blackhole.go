@@ -1,5 +1,6 @@
-// Package blackhole makes a loopback port that drops connections as a firewall
-// does, without root: the kernel ignores them while a listener's queue is full.
+// Package blackhole makes a loopback port that drops connections as a firewall does,
+// without root: the kernel ignores them while a listener's queue is full. Tests call
+// [At].
 package blackhole
 
 import (
@@ -11,8 +12,8 @@ import (
 	"time"
 )
 
-// mostQueued is more than any kernel queues for the shortest backlog.
-const mostQueued = 16
+// maxQueued is more connections than any kernel queues for the shortest backlog.
+const maxQueued = 16
 
 // At drops connections to an IPv4 loopback address until the test ends or restore
 // is called. Port 0 takes a free one.
@@ -31,7 +32,7 @@ func At(t testing.TB, address string) (dropped netip.AddrPort, restore func()) {
 	if err := shortenQueue(listener); err != nil {
 		t.Fatal(err)
 	}
-	for range mostQueued {
+	for range maxQueued {
 		connection, err := net.DialTimeout("tcp4", listener.Addr().String(), time.Second/2)
 		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 			return netip.MustParseAddrPort(listener.Addr().String()), restore

@@ -1,4 +1,5 @@
-// Package needs lets a test depend on a program that a user may not have.
+// Package needs lets a test depend on a program that a user may not have. Call [Program]
+// for a program on PATH, and [Skip] for anything else.
 package needs
 
 import (

@@ -73,10 +73,11 @@ func vmPath(id int) string { return fmt.Sprint("/vms/", id) }
 
 // caller is who made a request.
 type caller struct {
-	// id is user@realm, with !token after it for a token.
+	// id is user@realm, followed by !token for an API token.
 	id string
-	// layers must all grant a privilege.
-	layers []Grants
+	// grants has the user's grants and, for a token, the token's. A privilege is held only
+	// if every entry grants it.
+	grants []Grants
 }
 
 type ticket struct {
@@ -92,7 +93,7 @@ func (c *Cluster) ExpireTickets() {
 	clear(c.tickets)
 }
 
-// Logins counts password logins, the refused ones too.
+// Logins counts password logins, including refused ones.
 func (c *Cluster) Logins() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -112,7 +113,11 @@ func (c *Cluster) login(r *request) (any, error) {
 	for _, user := range c.config.Users {
 		if user.Name == name && user.Password != "" && user.Password == r.params["password"] {
 			text := fmt.Sprintf("PVE:%s:%08X::%s+/==", name, time.Now().Unix(), rand.Text())
-			issued := ticket{caller{name, []Grants{user.Grants}}, rand.Text(), time.Now().Add(ticketLifetime)}
+			issued := ticket{
+				caller:  caller{id: name, grants: []Grants{user.Grants}},
+				csrf:    rand.Text(),
+				expires: time.Now().Add(ticketLifetime),
+			}
 			c.tickets[text] = issued
 			return object{"username": name, "ticket": text, "CSRFPreventionToken": issued.csrf}, nil
 		}
@@ -141,12 +146,14 @@ func (c *Cluster) authenticate(r *http.Request) (caller, error) {
 		return caller{}, unauthorized("permission denied - invalid PVE ticket")
 	}
 	if r.Method != http.MethodGet && r.Header.Get("CSRFPreventionToken") != held.csrf {
-		c.violate("%s %s has a ticket but not its CSRF token", r.Method, r.URL.Path)
+		c.addViolation("%s %s has a ticket but not its CSRF token", r.Method, r.URL.Path)
 		return caller{}, unauthorized("Permission denied - invalid csrf token")
 	}
 	return held.caller, nil
 }
 
+// at returns the privileges on a path: those of its own entry, or else of the nearest
+// parent that has one.
 func (g Grants) at(aclPath string) []string {
 	for ; ; aclPath = path.Dir(aclPath) {
 		if privileges, ok := g[aclPath]; ok || aclPath == "/" || aclPath == "." {
@@ -155,14 +162,14 @@ func (g Grants) at(aclPath string) []string {
 	}
 }
 
-func (c *Cluster) may(who caller, aclPath, privilege string) bool {
+func (c *Cluster) hasPrivilege(who caller, aclPath, privilege string) bool {
 	paths := []string{aclPath}
 	if id, err := strconv.Atoi(strings.TrimPrefix(aclPath, "/vms/")); err == nil {
 		if v := c.vms[id]; v != nil && v.pool != "" {
 			paths = append(paths, "/pool/"+v.pool)
 		}
 	}
-	for _, grants := range who.layers {
+	for _, grants := range who.grants {
 		granted := func(p string) bool { return slices.Contains(grants.at(p), privilege) }
 		if grants != nil && !slices.ContainsFunc(paths, granted) {
 			return false
@@ -171,9 +178,9 @@ func (c *Cluster) may(who caller, aclPath, privilege string) bool {
 	return true
 }
 
-// require passes if the caller has any one of the privileges.
+// require returns a 403 error unless the caller has one of the privileges.
 func (c *Cluster) require(r *request, aclPath string, anyOf ...string) error {
-	if slices.ContainsFunc(anyOf, func(privilege string) bool { return c.may(r.caller, aclPath, privilege) }) {
+	if slices.ContainsFunc(anyOf, func(privilege string) bool { return c.hasPrivilege(r.caller, aclPath, privilege) }) {
 		return nil
 	}
 	return forbidden(fmt.Sprintf("Permission check failed (%s, %s)", aclPath, strings.Join(anyOf, "|")))
@@ -192,7 +199,7 @@ func (c *Cluster) permissions(r *request) (any, error) {
 	paths := []string{r.params["path"]}
 	if paths[0] == "" {
 		paths = []string{"/", "/access", "/nodes", "/pool", "/sdn", "/storage", "/vms"}
-		for _, grants := range r.caller.layers {
+		for _, grants := range r.caller.grants {
 			paths = slices.AppendSeq(paths, maps.Keys(grants))
 		}
 	}
@@ -200,7 +207,7 @@ func (c *Cluster) permissions(r *request) (any, error) {
 	for _, aclPath := range paths {
 		held := object{}
 		for _, privilege := range allPrivileges(c.config.Version) {
-			if c.may(r.caller, aclPath, privilege) {
+			if c.hasPrivilege(r.caller, aclPath, privilege) {
 				held[privilege] = 1
 			}
 		}
@@ -209,4 +216,16 @@ func (c *Cluster) permissions(r *request) (any, error) {
 		}
 	}
 	return result, nil
+}
+
+// SetPassword changes a user's password. As on Proxmox, tickets stay valid.
+func (c *Cluster) SetPassword(name, password string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.config.Users = slices.Clone(c.config.Users)
+	for i := range c.config.Users {
+		if c.config.Users[i].Name == name {
+			c.config.Users[i].Password = password
+		}
+	}
 }

@@ -8,7 +8,7 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// agentPoll is how often a waiting call looks whether the guest's agent has come up.
+// agentPoll is how often a waiting request checks whether the guest's agent has come up.
 const agentPoll = 20 * time.Millisecond
 
 // AgentLoad counts the calls to guest agents on one node.
@@ -28,7 +28,7 @@ func (c *Cluster) AgentLoad(node string) AgentLoad {
 // SetAgentError has a VM's agent answer with an error of that class, such as
 // "GenericError". An empty class ends that.
 func (c *Cluster) SetAgentError(id int, class, description string) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		v.agentError = nil
 		if class != "" {
 			v.agentError = object{"class": class, "desc": description}
@@ -37,8 +37,9 @@ func (c *Cluster) SetAgentError(id int, class, description string) error {
 	})
 }
 
-// pingAgent keeps the request's API worker until the agent answers or its time is
-// up, as Proxmox does before each command. It returns the guest's interfaces.
+// pingAgent waits until the agent answers or Config.AgentTimeout passes, as Proxmox does
+// before each agent command. The request occupies an API worker meanwhile. It returns the
+// guest's interfaces.
 func (c *Cluster) pingAgent(v *vm) ([]sim.Interface, error) {
 	switch {
 	case !v.hasAgent():
@@ -54,7 +55,7 @@ func (c *Cluster) pingAgent(v *vm) ([]sim.Interface, error) {
 	deadline := time.Now().Add(c.config.AgentTimeout)
 	for {
 		nics, err := c.guestInterfaces(v)
-		if !errors.Is(err, sim.ErrNoAgent) || !time.Now().Before(deadline) || c.pause(agentPoll) != nil {
+		if !errors.Is(err, sim.ErrNoAgent) || !time.Now().Before(deadline) || c.sleepUnlocked(agentPoll) != nil {
 			return nics, err
 		}
 	}
@@ -65,7 +66,7 @@ func (c *Cluster) interfaces(r *request) (any, error) {
 	if c.config.Version >= 9 {
 		privileges = []string{"VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted"}
 	}
-	v, err := c.lookUp(r, privileges...)
+	v, err := c.findVM(r, privileges...)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +82,10 @@ func (c *Cluster) interfaces(r *request) (any, error) {
 	for _, nic := range nics {
 		addresses := []object{}
 		for _, address := range nic.Addresses {
-			family := map[bool]string{true: "ipv4", false: "ipv6"}[address.Addr().Is4()]
+			family := "ipv6"
+			if address.Addr().Is4() {
+				family = "ipv4"
+			}
 			addresses = append(addresses, object{"ip-address": address.Addr().String(), "ip-address-type": family, "prefix": address.Bits()})
 		}
 		row := object{"name": nic.Name, "ip-addresses": addresses}

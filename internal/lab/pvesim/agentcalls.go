@@ -36,19 +36,19 @@ func (c *Cluster) agentOf(r *request, privilege string) (sim.Guest, error) {
 	if c.config.Version >= 9 {
 		anyOf = []string{privilege, "VM.GuestAgent.Unrestricted"}
 	}
-	v, err := c.lookUp(r, anyOf...)
+	v, err := c.findVM(r, anyOf...)
 	if err != nil {
 		return nil, err
 	}
 	if r.method != http.MethodGet {
-		c.noteChange(r, v)
+		c.checkChangeAllowed(r, v)
 	}
 	_, err = c.pingAgent(v)
 	return v.guest, err
 }
 
-// callAgent lets other requests in while a guest that implements A answers. The
-// agent of any other guest has the command turned off.
+// callAgent runs call on the VM's guest with c.mu released. If the guest does not
+// implement A, it answers as an agent on which the command is disabled.
 func callAgent[A any](c *Cluster, r *request, privilege, command string, call func(A) (any, error)) (any, error) {
 	guest, err := c.agentOf(r, privilege)
 	if err != nil {
@@ -119,7 +119,7 @@ func (c *Cluster) agentExec(r *request) (any, error) {
 func (c *Cluster) agentExecStatus(r *request) (any, error) {
 	return callAgent(c, r, "VM.GuestAgent.Unrestricted", "guest-exec-status", func(agent sim.AgentExecutor) (any, error) {
 		status, err := agent.AgentExecStatus(r.number("pid"))
-		result := object{"exited": bit(status.Exited)}
+		result := object{"exited": boolToInt(status.Exited)}
 		switch {
 		case status.Signal != 0:
 			result["signal"] = status.Signal

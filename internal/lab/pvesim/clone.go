@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// cloning is one clone request that passed its checks.
-type cloning struct {
+// cloneJob holds the parameters of one clone request.
+type cloneJob struct {
 	source                *vm
 	id                    int
 	full                  bool
@@ -19,21 +19,21 @@ type cloning struct {
 }
 
 func (c *Cluster) clone(r *request) (any, error) {
-	job := cloning{
+	job := cloneJob{
 		id: r.number("newid"), target: cmp.Or(r.params["target"], r.params["node"]),
 		storage: r.params["storage"], pool: r.params["pool"], params: r.params,
 	}
 	if job.id == 0 {
 		return nil, badParameter("newid", "property is missing and it is not optional")
 	}
-	mayAllocate := c.may(r.caller, vmPath(job.id), "VM.Allocate") ||
-		job.pool != "" && c.may(r.caller, "/pool/"+job.pool, "VM.Allocate")
-	if !mayAllocate || !c.may(r.caller, vmPath(r.number("vmid")), "VM.Clone") {
-		// A compound check names no privilege.
+	mayAllocate := c.hasPrivilege(r.caller, vmPath(job.id), "VM.Allocate") ||
+		job.pool != "" && c.hasPrivilege(r.caller, "/pool/"+job.pool, "VM.Allocate")
+	if !mayAllocate || !c.hasPrivilege(r.caller, vmPath(r.number("vmid")), "VM.Clone") {
+		// Proxmox names no privilege when a compound check fails.
 		return nil, forbidden("Permission check failed")
 	}
 	var err error
-	if job.source, err = c.lookUp(r, "VM.Clone"); err != nil {
+	if job.source, err = c.findVM(r, "VM.Clone"); err != nil {
 		return nil, err
 	}
 	job.full = !job.source.isTemplate()
@@ -43,13 +43,13 @@ func (c *Cluster) clone(r *request) (any, error) {
 	if err := cmp.Or(c.quorumError(), c.checkClone(job), c.checkCloneHardware(r, job)); err != nil {
 		return nil, err
 	}
-	return c.fork(r, "qmclone", func(t *task) error { return c.runClone(t, job) }), nil
+	return c.startTask(r, "qmclone", func(t *task) error { return c.runClone(t, job) }), nil
 }
 
-func (c *Cluster) checkClone(job cloning) error {
+func (c *Cluster) checkClone(job cloneJob) error {
 	for _, name := range []string{"storage", "format"} {
 		if !job.full && job.params[name] != "" {
-			c.violate("a linked clone was asked for with %s", name)
+			c.addViolation("a linked clone was asked for with %s", name)
 			return fmt.Errorf("parameter '%s' not allowed for linked clones", name)
 		}
 	}
@@ -65,13 +65,13 @@ func (c *Cluster) checkClone(job cloning) error {
 	case !job.full && !job.source.isTemplate():
 		return errors.New("Linked clone feature is not supported for this volume") //nolint:staticcheck // Proxmox's wording
 	case existing != nil && existing.node == job.source.node:
-		// Only this node's configurations are looked at.
+		// At this point Proxmox checks only the configurations on the source's node.
 		return fmt.Errorf("unable to create VM %d: config file already exists", job.id)
 	}
 	return job.source.lockError()
 }
 
-func (c *Cluster) checkCloneHardware(r *request, job cloning) error {
+func (c *Cluster) checkCloneHardware(r *request, job cloneJob) error {
 	for key, value := range job.source.config {
 		if netKey.MatchString(key) {
 			if err := c.requireBridge(r, value); err != nil {
@@ -99,15 +99,15 @@ func (c *Cluster) checkCloneHardware(r *request, job cloning) error {
 		}
 		origin, _ := c.storageOn(job.source.node, from)
 		if job.target != job.source.node && (!origin.Shared || !destination.Shared) {
-			c.violate("a clone to node %s was asked for on storage that is not shared", job.target)
+			c.addViolation("a clone to node %s was asked for on storage that is not shared", job.target)
 			return fmt.Errorf("can't clone VM to node '%s' (VM uses local storage)", job.target)
 		}
 	}
 	return nil
 }
 
-func (c *Cluster) runClone(t *task, job cloning) error {
-	if err := c.pass(t, Accepted); err != nil {
+func (c *Cluster) runClone(t *task, job cloneJob) error {
+	if err := c.reachStage(t, Accepted); err != nil {
 		return err
 	}
 	if err := c.quorumError(); err != nil {
@@ -130,8 +130,12 @@ func (c *Cluster) runClone(t *task, job cloning) error {
 	return fmt.Errorf("clone failed: %w", err)
 }
 
-func (c *Cluster) fillClone(t *task, job cloning, v *vm) error {
-	kind := map[bool]string{true: "full", false: "linked"}[job.full]
+// fillClone takes the placeholder VM v through the stages of a clone.
+func (c *Cluster) fillClone(t *task, job cloneJob, v *vm) error {
+	kind := "linked"
+	if job.full {
+		kind = "full"
+	}
 	t.logf("create %s clone of drive %s", kind, strings.Join(job.source.disks(), ", "))
 	var last map[string]string
 	steps := []struct {
@@ -140,7 +144,8 @@ func (c *Cluster) fillClone(t *task, job cloning, v *vm) error {
 		next func() error
 	}{
 		{Stub, func() error {
-			// Most templates have one disk, so the name comes late.
+			// Proxmox writes the name after the first drive. Most templates have one disk, so
+			// that is near the end of the copy.
 			if err := cmp.Or(c.checkLeftovers(job), c.copyDisks(t, job, 0, 9)); err != nil {
 				return err
 			}
@@ -173,7 +178,7 @@ func (c *Cluster) fillClone(t *task, job cloning, v *vm) error {
 		}},
 	}
 	for _, step := range steps {
-		if err := c.pass(t, step.stage); err != nil {
+		if err := c.reachStage(t, step.stage); err != nil {
 			return err
 		}
 		if err := step.next(); err != nil {
@@ -183,21 +188,22 @@ func (c *Cluster) fillClone(t *task, job cloning, v *vm) error {
 	return nil
 }
 
-// pass is where holds and faults take effect, and requests get a turn.
-func (c *Cluster) pass(t *task, stage Stage) error {
-	if err := cmp.Or(c.obeyHold(stage), c.pause(0)); err != nil {
+// reachStage applies the holds and faults for a stage of a clone, and releases c.mu
+// briefly so that requests can see the stage.
+func (c *Cluster) reachStage(t *task, stage Stage) error {
+	if err := cmp.Or(c.waitIfHeld(stage), c.sleepUnlocked(0)); err != nil {
 		return err
 	}
 	if t.fault.Stage == stage {
-		return t.struck()
+		return t.faultError()
 	}
 	return nil
 }
 
-// copyDisks copies from one tenth of the data to another.
-func (c *Cluster) copyDisks(t *task, job cloning, from, to int) error {
+// copyDisks simulates the part of the copy between two points, given in tenths.
+func (c *Cluster) copyDisks(t *task, job cloneJob, from, to int) error {
 	for tenth := from + 1; tenth <= to; tenth++ {
-		if err := c.pause(c.config.CloneDelay / 10); err != nil {
+		if err := c.sleepUnlocked(c.config.CloneDelay / 10); err != nil {
 			return err
 		}
 		if job.full {
@@ -207,9 +213,9 @@ func (c *Cluster) copyDisks(t *task, job cloning, from, to int) error {
 	return nil
 }
 
-func (c *Cluster) nameClone(job cloning, v *vm) {
+func (c *Cluster) nameClone(job cloneJob, v *vm) {
 	if c.vms[v.id] != v {
-		return // deleted by hand meanwhile
+		return // a test deleted the VM in the meantime
 	}
 	c.copyInto(v, job.source, job.storage)
 	v.config["lock"] = "clone"

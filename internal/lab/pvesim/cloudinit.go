@@ -60,7 +60,7 @@ func (v *vm) userData() (string, error) {
 		}
 		lines = append(lines, "password: "+hash)
 	}
-	if keys, _ := url.PathUnescape(v.config["sshkeys"]); keys != "" { // the schema has seen to its form
+	if keys, _ := url.PathUnescape(v.config["sshkeys"]); keys != "" { // validated when it was set
 		lines = append(lines, "ssh_authorized_keys:")
 		for key := range strings.SplitSeq(keys, "\n") {
 			if strings.TrimSpace(key) != "" {

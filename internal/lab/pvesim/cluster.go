@@ -1,7 +1,11 @@
 // Package pvesim simulates a Proxmox VE 7, 8 or 9 cluster behind its HTTP API.
 //
-// Serve a Cluster over HTTP/1.1: Proxmox puts its errors in the reason phrase,
-// which HTTP/2 does not have.
+// Start with [New] and [Cluster]. allRoutes in http.go lists the endpoints and their
+// handlers, which run with the cluster's mutex held. Tests change the cluster directly
+// through operator.go, and make it misbehave through faults.go.
+//
+// Serve a Cluster over HTTP/1.1: Proxmox puts its errors in the reason phrase, which
+// HTTP/2 does not have.
 package pvesim
 
 import (
@@ -14,8 +18,8 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// Config describes a cluster. The zero value is one node, "pve", of version 8,
-// with no delays, that root@pam enters with DefaultPassword.
+// Config describes a cluster. The zero value is one node, "pve", of version 8, with no
+// delays, and with the user root@pam, whose password is DefaultPassword.
 type Config struct {
 	Version int
 	// Nodes names the members. The first one serves the API.
@@ -37,7 +41,7 @@ type Config struct {
 	// StatsInterval is how far names and states in /cluster/resources may lag;
 	// it is 10 s on a real cluster.
 	StatsInterval time.Duration
-	// AuthFailureDelay holds back each 401; it is 3 s on a real cluster.
+	// AuthFailureDelay delays each 401 response; it is 3 s on a real cluster.
 	AuthFailureDelay time.Duration
 
 	Violations *sim.Violations
@@ -46,7 +50,7 @@ type Config struct {
 // DefaultPassword is root@pam's password when Config names no users.
 const DefaultPassword = "lab-secret-proxmox"
 
-// Storage is a place for disks.
+// Storage is a Proxmox storage, which holds disks.
 type Storage struct {
 	ID     string
 	Shared bool
@@ -59,7 +63,7 @@ type Cluster struct {
 	config Config
 	schema schema
 	routes []route
-	// apiWorkers has, for each node, one entry for each request that it is serving.
+	// apiWorkers has a semaphore for each node, which limits its concurrent requests.
 	apiWorkers map[string]chan struct{}
 	// fingerprint stands for the nodes' certificates.
 	fingerprint string
@@ -168,14 +172,14 @@ func (c *Cluster) Close() {
 	})
 }
 
-// Violations lists what a real cluster would have punished.
+// Violations lists the client's mistakes so far; see sim.Violations.
 func (c *Cluster) Violations() []string { return c.config.Violations.List() }
 
-func (c *Cluster) violate(format string, args ...any) {
+func (c *Cluster) addViolation(format string, args ...any) {
 	c.config.Violations.Addf("proxmox: "+format, args...)
 }
 
-// sleep reports false if the cluster was closed first.
+// sleep waits for d. It returns false if the cluster was closed first.
 func (c *Cluster) sleep(d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()

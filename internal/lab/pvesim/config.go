@@ -20,7 +20,7 @@ var (
 )
 
 func (c *Cluster) readConfig(r *request) (any, error) {
-	v, err := c.lookUp(r, "VM.Audit")
+	v, err := c.findVM(r, "VM.Audit")
 	if err != nil {
 		return nil, err
 	}
@@ -57,14 +57,14 @@ func (c *Cluster) writeConfig(r *request) (any, error) {
 			return nil, err
 		}
 	}
-	v, err := c.lookUpToChange(r, configPrivileges()...)
+	v, err := c.findVMToChange(r, configPrivileges()...)
 	if err != nil {
 		return nil, err
 	}
 	if digest := r.params["digest"]; digest != "" && digest != v.digest() {
 		return nil, errStaleDigest
 	}
-	if err := cmp.Or(checkBalloon(v, changes), c.writeError(v)); err != nil {
+	if err := cmp.Or(checkBalloon(v, changes), c.readOnlyError(v)); err != nil {
 		return nil, err
 	}
 	for _, key := range keys {
@@ -86,7 +86,8 @@ func (c *Cluster) writeConfig(r *request) (any, error) {
 	return nil, nil
 }
 
-// checkBalloon looks at the stored values even if the same call deletes them.
+// checkBalloon refuses a balloon larger than the memory. Like Proxmox, it uses the stored
+// values even if the same call deletes them.
 func checkBalloon(v *vm, changes map[string]string) error {
 	if changes["memory"] == "" && changes["balloon"] == "" {
 		return nil
@@ -118,11 +119,11 @@ func (c *Cluster) apply(v *vm, changes map[string]string) {
 		case driveKey.MatchString(key):
 			c.setDrive(v, key, value)
 		default:
-			v.config[key] = c.stored(key, value)
+			v.config[key] = c.normalize(key, value)
 		}
 	}
 	if v.hashedPassword && v.isWindows() {
-		c.violate("VM %d got its cipassword before a Windows ostype, so the hash is now the password", v.id)
+		c.addViolation("VM %d got its cipassword before a Windows ostype, so the hash is now the password", v.id)
 	}
 }
 
@@ -131,17 +132,17 @@ func (c *Cluster) setDrive(v *vm, key, drive string) {
 	old := v.config[key]
 	switch match := allocation.FindStringSubmatch(volume); {
 	case match != nil:
-		drive = rewrite(drive+",size="+match[2]+"G", v.newVolume(match[1]), "file", "import-from", "format")
+		drive = rewriteProperties(drive+",size="+match[2]+"G", v.newVolume(match[1]), "file", "import-from", "format")
 	case strings.HasSuffix(volume, ":cloudinit"):
 		if isCloudInit(old) {
-			c.violate("VM %d was given its cloud-init drive twice", v.id)
+			c.addViolation("VM %d was given its cloud-init drive twice", v.id)
 		}
 		drive = cloudInitDrive(storageOf(drive), v.id)
 	default:
-		drive = rewrite(drive, volume, "file")
+		drive = rewriteProperties(drive, volume, "file")
 	}
 	if ownsVolume(old) && volumeOf(old) != volumeOf(drive) && !isCloudInit(old) {
-		c.violate("VM %d lost its disk %s to a new one", v.id, key)
+		c.addViolation("VM %d lost its disk %s to a new one", v.id, key)
 		v.config[fmt.Sprint("unused", v.volumes)] = volumeOf(old)
 	}
 	v.config[key] = drive
@@ -165,14 +166,14 @@ func formatSize(bytes int64) string {
 		if bytes%1024 != 0 {
 			break
 		}
-		bytes = bytes / 1024
+		bytes /= 1024
 		unit = next
 	}
 	return fmt.Sprint(bytes, unit)
 }
 
 func (c *Cluster) resize(r *request) (any, error) {
-	v, err := c.lookUpForTask(r, "VM.Config.Disk")
+	v, err := c.findVMForTask(r, "VM.Config.Disk")
 	if err != nil {
 		return nil, err
 	}
@@ -196,18 +197,19 @@ func (c *Cluster) resize(r *request) (any, error) {
 		case want == have:
 			return nil // the size in the configuration is left as it is, right or wrong
 		}
-		if err := c.writeError(v); err != nil {
+		if err := c.readOnlyError(v); err != nil {
 			return err
 		}
 		if err := v.resizeGuestDisk(key, want); err != nil {
 			return err
 		}
 		delete(v.volumeSizes, key)
-		v.config[key] = rewrite(rewrite(drive, "", "size")+",size="+formatSize(want), volumeOf(drive))
+		withoutSize := rewriteProperties(drive, "", "size")
+		v.config[key] = rewriteProperties(withoutSize+",size="+formatSize(want), volumeOf(drive))
 		return nil
 	}
 	if c.config.Version == 7 {
 		return nil, work()
 	}
-	return c.forkOn(r, v, "resize", func(*task) error { return work() }), nil
+	return c.startVMTask(r, v, "resize", func(*task) error { return work() }), nil
 }

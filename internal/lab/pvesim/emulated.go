@@ -68,8 +68,8 @@ func (v *vm) bootDisk() string {
 	return ""
 }
 
-// noticeHalt marks the VM as stopped if its guest has turned itself off.
-func (v *vm) noticeHalt() {
+// syncPowerState marks the VM as stopped if its guest has turned itself off.
+func (v *vm) syncPowerState() {
 	if emulated, ok := v.guest.(sim.Emulated); ok && v.running && !emulated.Running() {
 		v.running = false
 	}
@@ -93,7 +93,7 @@ func (v *vm) pauseGuest() error {
 	if emulated, ok := v.guest.(sim.Emulated); ok {
 		return emulated.Pause()
 	}
-	// A model has no memory to keep, and must not answer meanwhile.
+	// A modelled guest has no memory to preserve, and must not answer while it is paused.
 	if v.guest != nil {
 		v.guest.PowerOff()
 	}

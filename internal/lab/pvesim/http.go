@@ -24,7 +24,7 @@ const (
 
 type object = map[string]any
 
-// apiError is a refusal with a status of its own. Any other error is a 500.
+// apiError is an error response with a specific HTTP status. Any other error is a 500.
 type apiError struct {
 	status int
 	reason string
@@ -119,13 +119,13 @@ func (c *Cluster) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 	r := &request{method: raw.Method, path: strings.TrimPrefix(raw.URL.Path, apiRoot)}
 	var err error
 	if r.params, err = readParams(raw); err != nil {
-		c.violate("%s %s: %v", r.method, r.path, err)
-		c.refuse(w, err)
+		c.addViolation("%s %s: %v", r.method, r.path, err)
+		c.writeError(w, err)
 		return
 	}
 	fault := c.takeRequestFault(r)
 	if fault.Kind == NodeUnreachable {
-		c.refuse(w, noRoute())
+		c.writeError(w, noRoute())
 		return
 	}
 	data, err := c.serve(raw, r)
@@ -133,9 +133,9 @@ func (c *Cluster) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 	case fault.Kind == DropReply:
 		panic(http.ErrAbortHandler)
 	case fault.Kind == ForwardTimeout:
-		c.refuse(w, &apiError{status: 596, reason: "Connection timed out"})
+		c.writeError(w, &apiError{status: 596, reason: "Connection timed out"})
 	case err != nil:
-		c.refuse(w, err)
+		c.writeError(w, err)
 	default:
 		w.Header().Set("Content-Type", "application/json;charset=UTF-8")
 		encoded, ok := data.(json.RawMessage)
@@ -182,13 +182,13 @@ func (c *Cluster) serve(raw *http.Request, r *request) (data any, err error) {
 			return c.dispatch(rt, r)
 		}
 	}
-	c.violate("%s %s is not an endpoint of the simulator", r.method, r.path)
+	c.addViolation("%s %s is not an endpoint of the simulator", r.method, r.path)
 	return nil, &apiError{status: http.StatusNotImplemented, reason: fmt.Sprintf("Method '%s %s' not implemented", r.method, r.path)}
 }
 
 func (c *Cluster) dispatch(rt route, r *request) (any, error) {
-	if problems := c.problems(rt, r); len(problems) > 0 {
-		c.violate("%s %s breaks the schema: %v", r.method, rt.pattern, problems)
+	if problems := c.validateParams(rt, r); len(problems) > 0 {
+		c.addViolation("%s %s breaks the schema: %v", r.method, rt.pattern, problems)
 		return nil, &apiError{http.StatusBadRequest, "Parameter verification failed.", problems}
 	}
 	if node, ok := r.params["node"]; ok {
@@ -220,7 +220,7 @@ func readParams(r *http.Request) (map[string]string, error) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
 	switch {
 	case err != nil:
-		// A client that dies in mid-request has broken no rule.
+		// A client that dies in the middle of a request is not a violation.
 		panic(http.ErrAbortHandler)
 	case len(body) > maxBody:
 		return nil, &apiError{status: http.StatusNotImplemented, reason: "for data too large"}
@@ -255,7 +255,7 @@ func readJSON(body []byte, params map[string]string) error {
 		case string, json.Number:
 			params[name] = fmt.Sprint(value)
 		case bool:
-			params[name] = strconv.Itoa(bit(value))
+			params[name] = strconv.Itoa(boolToInt(value))
 		case []any:
 			if name != "command" {
 				return badParameter(name, "type check failed - got ARRAY")
@@ -272,16 +272,16 @@ func readJSON(body []byte, params map[string]string) error {
 	return nil
 }
 
-func bit(b bool) int {
+func boolToInt(b bool) int {
 	if b {
 		return 1
 	}
 	return 0
 }
 
-// refuse writes the status line by hand, as net/http has no way to set a reason
-// phrase.
-func (c *Cluster) refuse(w http.ResponseWriter, err error) {
+// writeError sends an error response. It writes the status line itself, because net/http
+// has no way to set a reason phrase.
+func (c *Cluster) writeError(w http.ResponseWriter, err error) {
 	refusal, ok := errors.AsType[*apiError](err)
 	if !ok {
 		refusal = &apiError{status: http.StatusInternalServerError, reason: err.Error()}

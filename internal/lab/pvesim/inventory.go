@@ -17,7 +17,7 @@ func (c *Cluster) version(*request) (any, error) {
 	return object{"release": release, "version": version, "repoid": "00000000"}, nil
 }
 
-// nextID reserves nothing, and answers with a string.
+// nextID returns the lowest free id as a string. Like Proxmox, it does not reserve it.
 func (c *Cluster) nextID(r *request) (any, error) {
 	id := r.number("vmid")
 	if c.vms[id] != nil {
@@ -29,16 +29,17 @@ func (c *Cluster) nextID(r *request) (any, error) {
 	return strconv.Itoa(id), nil
 }
 
-// resources keeps each VM's row encoded, as a fleet asks for the list again and again.
+// resources serves /cluster/resources. It caches each VM's encoded row, because a large
+// fleet requests the list very often.
 func (c *Cluster) resources(r *request) (any, error) {
 	if kind := r.params["type"]; kind != "" && kind != "vm" {
 		return []object{}, nil
 	}
 	c.listings++
-	seesAll := !slices.ContainsFunc(r.caller.layers, func(g Grants) bool { return g != nil })
+	seesAll := !slices.ContainsFunc(r.caller.grants, func(g Grants) bool { return g != nil })
 	list := json.RawMessage("[")
 	for id, v := range c.vms {
-		if !seesAll && !c.may(r.caller, vmPath(id), "VM.Audit") {
+		if !seesAll && !c.hasPrivilege(r.caller, vmPath(id), "VM.Audit") {
 			continue
 		}
 		if row := c.resource(r, v); row != v.row {
@@ -73,7 +74,7 @@ func (c *Cluster) resource(r *request, v *vm) resource {
 	if known && !c.offline[v.node] {
 		row.stats = last
 	}
-	if v.pool != "" && c.may(r.caller, "/pool/"+v.pool, "Pool.Audit") {
+	if v.pool != "" && c.hasPrivilege(r.caller, "/pool/"+v.pool, "Pool.Audit") {
 		row.pool = v.pool
 	}
 	return row
@@ -84,7 +85,7 @@ func (r resource) encode() []byte {
 	if r.stats != (stats{}) {
 		row["name"] = r.stats.name
 		row["status"] = r.stats.status
-		row["template"] = bit(r.stats.template)
+		row["template"] = boolToInt(r.stats.template)
 	}
 	for key, value := range map[string]string{"lock": r.lock, "tags": r.tags, "pool": r.pool} {
 		if value != "" {
@@ -95,11 +96,11 @@ func (r resource) encode() []byte {
 	return encoded
 }
 
-// vmsOfNode is current, unlike the cluster's list.
+// vmsOfNode lists a node's VMs. Unlike /cluster/resources, this list never lags.
 func (c *Cluster) vmsOfNode(r *request) (any, error) {
 	rows := []object{}
 	for id, v := range c.vms {
-		if v.node == r.params["node"] && c.may(r.caller, vmPath(id), "VM.Audit") {
+		if v.node == r.params["node"] && c.hasPrivilege(r.caller, vmPath(id), "VM.Audit") {
 			now := v.stats()
 			row := object{"vmid": id, "name": now.name, "status": now.status}
 			if truthy(r.params["full"]) {
@@ -130,10 +131,10 @@ func (c *Cluster) storages(r *request) (any, error) {
 			continue
 		}
 		_, err := c.storageOn(r.params["node"], storage.ID)
-		here := bit(err == nil)
+		here := boolToInt(err == nil)
 		if here == 1 || !truthy(r.params["enabled"]) {
 			rows = append(rows, object{
-				"storage": storage.ID, "content": "images,rootdir", "shared": bit(storage.Shared), "enabled": here, "active": here,
+				"storage": storage.ID, "content": "images,rootdir", "shared": boolToInt(storage.Shared), "enabled": here, "active": here,
 			})
 		}
 	}
@@ -143,7 +144,7 @@ func (c *Cluster) storages(r *request) (any, error) {
 func (c *Cluster) pools(r *request) (any, error) {
 	rows := []object{}
 	for _, pool := range c.config.Pools {
-		if c.may(r.caller, "/pool/"+pool, "Pool.Audit") {
+		if c.hasPrivilege(r.caller, "/pool/"+pool, "Pool.Audit") {
 			rows = append(rows, object{"poolid": pool})
 		}
 	}
@@ -167,7 +168,7 @@ func (c *Cluster) joinPool(r *request) (any, error) {
 		if v.pool != "" {
 			return nil, fmt.Errorf("update pools failed: VM %d is already a pool member", id)
 		}
-		c.noteChange(r, v)
+		c.checkChangeAllowed(r, v)
 		v.pool = pool
 	}
 	return nil, nil

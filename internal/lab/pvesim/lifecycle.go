@@ -19,8 +19,9 @@ func (v *vm) lockError() error {
 	return nil
 }
 
-// lookUp checks rights before existence, as Proxmox does.
-func (c *Cluster) lookUp(r *request, anyOf ...string) (*vm, error) {
+// findVM returns the VM that the request names, if the caller has one of the privileges.
+// It checks privileges before existence, as Proxmox does.
+func (c *Cluster) findVM(r *request, anyOf ...string) (*vm, error) {
 	id := r.number("vmid")
 	if err := c.require(r, vmPath(id), anyOf...); err != nil {
 		return nil, err
@@ -29,23 +30,23 @@ func (c *Cluster) lookUp(r *request, anyOf ...string) (*vm, error) {
 	if v == nil || v.node != r.params["node"] {
 		return nil, noConfig(r.params["node"], id)
 	}
-	v.noticeHalt()
+	v.syncPowerState()
 	return v, nil
 }
 
-// lookUpForTask is lookUp for a change whose task looks at the lock by itself.
-func (c *Cluster) lookUpForTask(r *request, anyOf ...string) (*vm, error) {
-	v, err := c.lookUp(r, anyOf...)
+// findVMForTask is findVM for a change whose task checks the VM's lock itself.
+func (c *Cluster) findVMForTask(r *request, anyOf ...string) (*vm, error) {
+	v, err := c.findVM(r, anyOf...)
 	if err != nil {
 		return nil, err
 	}
-	c.noteChange(r, v)
+	c.checkChangeAllowed(r, v)
 	return v, nil
 }
 
-// lookUpToChange also refuses a locked VM.
-func (c *Cluster) lookUpToChange(r *request, anyOf ...string) (*vm, error) {
-	v, err := c.lookUpForTask(r, anyOf...)
+// findVMToChange is findVMForTask that also refuses a locked VM.
+func (c *Cluster) findVMToChange(r *request, anyOf ...string) (*vm, error) {
+	v, err := c.findVMForTask(r, anyOf...)
 	if err != nil {
 		return nil, err
 	}
@@ -55,14 +56,15 @@ func (c *Cluster) lookUpToChange(r *request, anyOf ...string) (*vm, error) {
 	return v, v.lockError()
 }
 
-func (c *Cluster) noteChange(r *request, v *vm) {
+// checkChangeAllowed records a violation if the client should not be changing v.
+func (c *Cluster) checkChangeAllowed(r *request, v *vm) {
 	switch {
 	case v.isTemplate():
-		c.violate("%s %s would change a template", r.method, r.path)
+		c.addViolation("%s %s would change a template", r.method, r.path)
 	case v.foreign:
-		c.violate("%s %s would change somebody else's VM", r.method, r.path)
+		c.addViolation("%s %s would change somebody else's VM", r.method, r.path)
 	case v.config["lock"] == "clone":
-		c.violate("%s %s came before the clone had finished", r.method, r.path)
+		c.addViolation("%s %s came before the clone had finished", r.method, r.path)
 	}
 }
 
@@ -77,18 +79,18 @@ func (v *vm) destroyError() error {
 }
 
 func (c *Cluster) destroy(r *request) (any, error) {
-	v, err := c.lookUpForTask(r, "VM.Allocate")
+	v, err := c.findVMForTask(r, "VM.Allocate")
 	if err != nil {
 		return nil, err
 	}
 	if v.running && !truthy(v.config["protection"]) {
-		c.violate("VM %d was to be deleted while it ran", v.id)
+		c.addViolation("VM %d was to be deleted while it ran", v.id)
 	}
 	if err := v.destroyError(); err != nil {
 		return nil, err
 	}
-	return c.forkOn(r, v, "qmdestroy", func(t *task) error {
-		if err := cmp.Or(v.destroyError(), v.lockErrorUnlessHibernated(), c.writeError(v)); err != nil {
+	return c.startVMTask(r, v, "qmdestroy", func(t *task) error {
+		if err := cmp.Or(v.destroyError(), v.lockErrorUnlessHibernated(), c.readOnlyError(v)); err != nil {
 			return err
 		}
 		if t.fault.Kind == DiskStays {
@@ -100,14 +102,14 @@ func (c *Cluster) destroy(r *request) (any, error) {
 		if t.fault.Kind == DestroyKilled {
 			return errKilled
 		}
-		err := c.pause(c.config.TaskDelay)
+		err := c.sleepUnlocked(c.config.TaskDelay)
 		c.remove(v)
 		return err
 	}), nil
 }
 
 func (c *Cluster) migrate(r *request) (any, error) {
-	v, err := c.lookUpToChange(r, "VM.Migrate")
+	v, err := c.findVMToChange(r, "VM.Migrate")
 	target := r.params["target"]
 	storage := r.params["targetstorage"]
 	switch {
@@ -125,7 +127,7 @@ func (c *Cluster) migrate(r *request) (any, error) {
 			return nil, err
 		}
 	}
-	return c.fork(r, "qmigrate", func(t *task) error {
+	return c.startTask(r, "qmigrate", func(t *task) error {
 		if c.vms[v.id] != v || v.node != t.node {
 			return noConfig(t.node, v.id)
 		}
@@ -138,7 +140,7 @@ func (c *Cluster) migrate(r *request) (any, error) {
 			return errors.New("migration aborted")
 		}
 		v.config["lock"] = "migrate"
-		err = cmp.Or(c.pause(c.config.TaskDelay), t.struck())
+		err = cmp.Or(c.sleepUnlocked(c.config.TaskDelay), t.faultError())
 		if !errors.Is(err, errKilled) {
 			delete(v.config, "lock")
 		}

@@ -9,7 +9,7 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// VM is a virtual machine as it truly is.
+// VM is a virtual machine's actual state, without the lag and masking of the API.
 type VM struct {
 	ID       int
 	Node     string
@@ -57,7 +57,7 @@ func (c *Cluster) AddVM(added VM) error {
 		snapshots: added.Snapshots, config: map[string]string{},
 	}
 	for key, value := range added.Config {
-		v.config[key] = c.stored(key, value)
+		v.config[key] = c.normalize(key, value)
 	}
 	if added.Name != "" {
 		v.config["name"] = added.Name
@@ -65,7 +65,7 @@ func (c *Cluster) AddVM(added VM) error {
 	if added.Template {
 		v.config["template"] = "1"
 	}
-	c.complete(v)
+	c.addDefaultHardware(v)
 	c.vms[v.id] = v
 	if added.Running {
 		if err := v.powerOn(); err != nil {
@@ -76,7 +76,8 @@ func (c *Cluster) AddVM(added VM) error {
 	return nil
 }
 
-func (c *Cluster) complete(v *vm) {
+// addDefaultHardware gives v a UUID, a NIC and a disk if it lacks them.
+func (c *Cluster) addDefaultHardware(v *vm) {
 	if v.config["smbios1"] == "" {
 		v.config["smbios1"] = withNewUUID("")
 	}
@@ -95,7 +96,7 @@ func (c *Cluster) VMs() []VM {
 	var all []VM
 	for _, id := range slices.Sorted(maps.Keys(c.vms)) {
 		v := c.vms[id]
-		v.noticeHalt()
+		v.syncPowerState()
 		all = append(all, VM{
 			ID: id, Node: v.node, Name: v.config["name"], Pool: v.pool, Template: v.isTemplate(),
 			Running: v.running, Paused: v.paused, Locked: v.config["lock"] != "", Lock: v.config["lock"],
@@ -105,7 +106,8 @@ func (c *Cluster) VMs() []VM {
 	return all
 }
 
-func (c *Cluster) byHand(id int, act func(*vm) error) error {
+// withVM calls act on a VM with c.mu held, bypassing the API and its checks.
+func (c *Cluster) withVM(id int, act func(*vm) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	v := c.vms[id]
@@ -117,7 +119,7 @@ func (c *Cluster) byHand(id int, act func(*vm) error) error {
 
 // PowerOff stops a VM, as an operator would.
 func (c *Cluster) PowerOff(id int) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		v.powerOff()
 		return nil
 	})
@@ -125,7 +127,7 @@ func (c *Cluster) PowerOff(id int) error {
 
 // DeleteVM removes a VM, as an operator would.
 func (c *Cluster) DeleteVM(id int) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		c.remove(v)
 		return nil
 	})
@@ -133,7 +135,7 @@ func (c *Cluster) DeleteVM(id int) error {
 
 // MoveVM migrates a VM, as an operator would.
 func (c *Cluster) MoveVM(id int, node string) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		v.node = node
 		return nil
 	})
@@ -141,11 +143,11 @@ func (c *Cluster) MoveVM(id int, node string) error {
 
 // SetConfig edits one key, as an operator would. An empty value deletes it.
 func (c *Cluster) SetConfig(id int, key, value string) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		if value == "" {
 			delete(v.config, key)
 		} else {
-			v.config[key] = c.stored(key, value)
+			v.config[key] = c.normalize(key, value)
 		}
 		return nil
 	})
@@ -154,7 +156,7 @@ func (c *Cluster) SetConfig(id int, key, value string) error {
 // CopyVM clones a VM, description and all, as an operator would. The copy is
 // somebody else's.
 func (c *Cluster) CopyVM(id, newID int, name string) error {
-	return c.byHand(id, func(source *vm) error {
+	return c.withVM(id, func(source *vm) error {
 		if c.vms[newID] != nil {
 			return fmt.Errorf("pvesim: VM %d already exists", newID)
 		}
@@ -184,7 +186,7 @@ func (c *Cluster) RefreshStats() {
 	}
 }
 
-// Call is a request that may change something, whatever came of it.
+// Call is a request that may change something, whether or not it succeeded.
 type Call struct {
 	Method string
 	// Path is below /api2/json.
@@ -193,7 +195,7 @@ type Call struct {
 	Params map[string]string
 }
 
-// Calls returns the changing requests so far, logins left out.
+// Calls returns the requests so far other than GETs and logins.
 func (c *Cluster) Calls() []Call {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -219,4 +221,32 @@ func (c *Cluster) Listings() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.listings
+}
+
+// Restore says where a backup is restored.
+type Restore struct {
+	ID int
+	// Unprotected lets clients change the VM, as when they are told to adopt it.
+	Unprotected bool
+}
+
+// RestoreVM backs a VM up and restores it under another id, as an operator would
+// without the option "unique". The copy is powered off. It has disks of its own,
+// and keeps the name, the description, the SMBIOS UUID and the MACs.
+func (c *Cluster) RestoreVM(id int, restore Restore) error {
+	return c.withVM(id, func(source *vm) error {
+		if c.vms[restore.ID] != nil {
+			return fmt.Errorf("pvesim: VM %d already exists", restore.ID)
+		}
+		v := &vm{id: restore.ID, node: source.node, pool: source.pool, foreign: !restore.Unprotected}
+		c.copyInto(v, source, "")
+		for key, value := range source.config {
+			if key == "smbios1" || netKey.MatchString(key) {
+				v.config[key] = value
+			}
+		}
+		c.vms[v.id] = v
+		c.stats[v.id] = v.stats()
+		return nil
+	})
 }

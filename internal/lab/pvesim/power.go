@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// failingStart is how long a start that is going to fail shows as running. It
+// failingStartDuration is how long a start that is going to fail shows as running. It
 // outlasts the pause between a client's polls.
-const failingStart = 700 * time.Millisecond
+const failingStartDuration = 700 * time.Millisecond
 
 func (v *vm) hibernated() bool { return v.config["lock"] == "suspended" }
 
@@ -29,7 +29,7 @@ func (v *vm) qmpStatus() string {
 }
 
 func (c *Cluster) status(r *request) (any, error) {
-	v, err := c.lookUp(r, "VM.Audit")
+	v, err := c.findVM(r, "VM.Audit")
 	if err != nil {
 		return nil, err
 	}
@@ -45,11 +45,11 @@ func (c *Cluster) status(r *request) (any, error) {
 }
 
 func (c *Cluster) start(r *request) (any, error) {
-	v, err := c.lookUpForTask(r, "VM.PowerMgmt")
+	v, err := c.findVMForTask(r, "VM.PowerMgmt")
 	if err := cmp.Or(err, c.quorumError()); err != nil {
 		return nil, err
 	}
-	return c.forkOn(r, v, "qmstart", func(t *task) error { return c.runStart(t, v) }), nil
+	return c.startVMTask(r, v, "qmstart", func(t *task) error { return c.runStart(t, v) }), nil
 }
 
 func (c *Cluster) runStart(t *task, v *vm) error {
@@ -63,7 +63,7 @@ func (c *Cluster) runStart(t *task, v *vm) error {
 	case t.fault.Kind == StartFails || t.fault.Kind == StartLingers:
 		return c.failStart(t, v)
 	case v.incomplete:
-		c.violate("VM %d was started without its last drive", v.id)
+		c.addViolation("VM %d was started without its last drive", v.id)
 	}
 	if err := v.powerOn(); err != nil {
 		return err
@@ -77,7 +77,7 @@ func (c *Cluster) runStart(t *task, v *vm) error {
 func (c *Cluster) failStart(t *task, v *vm) error {
 	v.running = true
 	v.pid++
-	if err := c.pause(failingStart); err != nil {
+	if err := c.sleepUnlocked(failingStartDuration); err != nil {
 		return err
 	}
 	if t.fault.Kind == StartLingers {
@@ -89,16 +89,16 @@ func (c *Cluster) failStart(t *task, v *vm) error {
 }
 
 func (c *Cluster) resume(r *request) (any, error) {
-	v, err := c.lookUpForTask(r, "VM.PowerMgmt")
+	v, err := c.findVMForTask(r, "VM.PowerMgmt")
 	switch {
 	case err != nil:
 		return nil, err
 	case v.hibernated():
-		return c.forkOn(r, v, "qmresume", func(t *task) error { return c.runStart(t, v) }), nil
+		return c.startVMTask(r, v, "qmresume", func(t *task) error { return c.runStart(t, v) }), nil
 	case !v.running:
 		return nil, fmt.Errorf("VM %d not running", v.id)
 	}
-	return c.forkOn(r, v, "qmresume", func(*task) error {
+	return c.startVMTask(r, v, "qmresume", func(*task) error {
 		switch {
 		case !v.running:
 			return fmt.Errorf("VM %d not running", v.id)
@@ -113,11 +113,11 @@ func (c *Cluster) resume(r *request) (any, error) {
 }
 
 func (c *Cluster) stop(r *request) (any, error) {
-	v, err := c.lookUpForTask(r, "VM.PowerMgmt")
+	v, err := c.findVMForTask(r, "VM.PowerMgmt")
 	if err != nil {
 		return nil, err
 	}
-	return c.forkOn(r, v, "qmstop", func(*task) error {
+	return c.startVMTask(r, v, "qmstop", func(*task) error {
 		if err := v.lockError(); err != nil && v.running {
 			return err
 		}
@@ -126,9 +126,10 @@ func (c *Cluster) stop(r *request) (any, error) {
 	}), nil
 }
 
-// reboot's task ends with the shutdown. The start comes a moment later.
+// reboot ends its task once the guest has shut down. As on Proxmox, the VM starts again a
+// moment later.
 func (c *Cluster) reboot(r *request) (any, error) {
-	v, err := c.lookUpForTask(r, "VM.PowerMgmt")
+	v, err := c.findVMForTask(r, "VM.PowerMgmt")
 	switch {
 	case err != nil:
 		return nil, err
@@ -137,7 +138,7 @@ func (c *Cluster) reboot(r *request) (any, error) {
 	case !v.running:
 		return nil, fmt.Errorf("VM %d not running", v.id)
 	}
-	return c.forkOn(r, v, "qmreboot", func(*task) error {
+	return c.startVMTask(r, v, "qmreboot", func(*task) error {
 		if err := v.lockError(); err != nil {
 			return err
 		}
@@ -148,7 +149,7 @@ func (c *Cluster) reboot(r *request) (any, error) {
 		c.workers.Go(func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			if c.pause(c.config.TaskDelay) == nil && c.vms[v.id] == v && !v.running {
+			if c.sleepUnlocked(c.config.TaskDelay) == nil && c.vms[v.id] == v && !v.running {
 				_ = v.powerOn() // the VM stays stopped, and no task is left to say why
 			}
 		})
@@ -158,7 +159,7 @@ func (c *Cluster) reboot(r *request) (any, error) {
 
 // Pause freezes a running VM, as an operator would.
 func (c *Cluster) Pause(id int) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		if !v.running {
 			return fmt.Errorf("pvesim: VM %d is not running", id)
 		}
@@ -170,7 +171,7 @@ func (c *Cluster) Pause(id int) error {
 // Hibernate suspends a running VM to disk, as an operator would. No memory image is
 // kept: the guest boots when the VM is resumed.
 func (c *Cluster) Hibernate(id int) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		if !v.running {
 			return fmt.Errorf("pvesim: VM %d is not running", id)
 		}
@@ -179,4 +180,31 @@ func (c *Cluster) Hibernate(id int) error {
 		v.config["vmstate"] = fmt.Sprintf("%s:vm-%d-state-suspend", c.config.Storages[0].ID, id)
 		return nil
 	})
+}
+
+// shutdown asks the guest to turn itself off. Its task fails if the guest does not.
+func (c *Cluster) shutdown(r *request) (any, error) {
+	v, err := c.findVMForTask(r, "VM.PowerMgmt")
+	if err != nil {
+		return nil, err
+	}
+	if v.paused {
+		return nil, errors.New("VM is paused - cannot shutdown")
+	}
+	return c.startVMTask(r, v, "qmshutdown", func(*task) error {
+		if !v.running {
+			return nil
+		}
+		if err := v.lockError(); err != nil {
+			return err
+		}
+		if v.guest == nil {
+			return errors.New("VM quit/powerdown failed - got timeout")
+		}
+		if err := c.shutDownGuest(v); err != nil {
+			return err
+		}
+		v.powerOff()
+		return nil
+	}), nil
 }

@@ -41,7 +41,7 @@ func start(t *testing.T, config pvesim.Config) *lab {
 	l := &lab{Cluster: cluster, t: t, server: httptest.NewServer(cluster)}
 	t.Cleanup(l.server.Close)
 	t.Cleanup(cluster.Close)
-	for _, vm := range []pvesim.VM{{ID: 900, Name: "base", Template: true}, {ID: 901, Name: "stranger", Node: "b"}} {
+	for _, vm := range []pvesim.VM{{ID: 900, Name: "base", Template: true}, {ID: 901, Name: "unmanaged", Node: "b"}} {
 		if err := cluster.AddVM(vm); err != nil {
 			t.Fatal(err)
 		}
@@ -140,7 +140,7 @@ func TestWriteOrderOfAClone(t *testing.T) {
 	scoped.want("GET "+clone+"/config", "403 Permission check failed (/vms/200, VM.Audit)")
 	unlocked.Release()
 	l.wantExit(upid, "OK")
-	scoped.want("GET /cluster/resources", "status:unknown", "!name:web", "!stranger")
+	scoped.want("GET /cluster/resources", "status:unknown", "!name:web", "!unmanaged")
 	l.RefreshStats()
 	scoped.want("GET /cluster/resources", "name:web")
 	l.wantViolation("")

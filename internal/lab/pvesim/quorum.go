@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// quorumError is for the calls that look at the quorum first.
+// quorumError returns the error of the calls that check the quorum first, or nil while
+// the cluster has one.
 func (c *Cluster) quorumError() error {
 	if time.Now().Before(c.noQuorumUntil) {
 		return errors.New("cluster not ready - no quorum?")
@@ -14,8 +15,9 @@ func (c *Cluster) quorumError() error {
 	return nil
 }
 
-// writeError is for the calls that do not: they find /etc/pve read-only.
-func (c *Cluster) writeError(v *vm) error {
+// readOnlyError returns the error of the calls that do not check the quorum, and so find
+// /etc/pve read-only. It is nil while the cluster has a quorum.
+func (c *Cluster) readOnlyError(v *vm) error {
 	if c.quorumError() == nil {
 		return nil
 	}

@@ -61,8 +61,8 @@ func loadSchema(file string, version int) (schema, error) {
 	return endpoints, err
 }
 
-// problems maps each bad parameter of r to what is wrong with it.
-func (c *Cluster) problems(rt route, r *request) map[string]string {
+// validateParams maps each invalid parameter of r to what is wrong with it.
+func (c *Cluster) validateParams(rt route, r *request) map[string]string {
 	problems := map[string]string{}
 	for name, value := range r.params {
 		if rt.accepts != nil && !slices.Contains(rt.accepts, name) {

@@ -33,8 +33,8 @@ func (t *task) warnf(format string, args ...any) {
 	t.logf("WARN: "+format, args...)
 }
 
-// struck returns the error that the task's fault ends it with, if any.
-func (t *task) struck() error {
+// faultError returns the error with which the task's injected fault ends it, if any.
+func (t *task) faultError() error {
 	switch t.fault.Kind {
 	case StorageLockTimeout:
 		return errors.New("cfs-lock 'storage-local' error: got lock request timeout")
@@ -47,13 +47,13 @@ func (t *task) struck() error {
 	return nil
 }
 
-// fork starts a task and returns its UPID. The work runs with the lock held,
-// which it gives up in pause.
-func (c *Cluster) fork(r *request, kind string, work func(*task) error) string {
+// startTask starts a task and returns its UPID. The work runs with c.mu held, except in
+// sleepUnlocked.
+func (c *Cluster) startTask(r *request, kind string, work func(*task) error) string {
 	c.serial++
 	t := &task{node: r.params["node"], kind: kind, user: r.caller.id, id: r.number("vmid"), started: time.Now()}
 	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:", t.node, c.serial, c.serial*7, t.started.Unix(), kind, t.id, t.user)
-	t.fault = c.takeFault(func(f *Fault) bool { return !f.strikesRequests() && f.Task == kind })
+	t.fault = c.takeFault(func(f *Fault) bool { return !f.isRequestFault() && f.Task == kind })
 	c.tasks = append(c.tasks, t)
 	c.active = append(c.active, t)
 	c.byUPID[t.upid] = t
@@ -67,10 +67,11 @@ func (c *Cluster) fork(r *request, kind string, work func(*task) error) string {
 	return t.upid
 }
 
-// forkOn runs a one-step task on a VM, which may have gone or moved by then.
-func (c *Cluster) forkOn(r *request, v *vm, kind string, work func(*task) error) string {
-	return c.fork(r, kind, func(t *task) error {
-		if err := cmp.Or(c.pause(c.config.TaskDelay), t.struck()); err != nil {
+// startVMTask starts a one-step task on a VM. The task fails if the VM has been deleted
+// or moved by the time that it runs.
+func (c *Cluster) startVMTask(r *request, v *vm, kind string, work func(*task) error) string {
+	return c.startTask(r, kind, func(t *task) error {
+		if err := cmp.Or(c.sleepUnlocked(c.config.TaskDelay), t.faultError()); err != nil {
 			return err
 		}
 		if c.vms[v.id] != v || v.node != t.node {
@@ -100,8 +101,9 @@ func (t *task) finish(err error) {
 	}
 }
 
-// pause lets requests in for a while.
-func (c *Cluster) pause(d time.Duration) error {
+// sleepUnlocked releases c.mu for d, so that requests can be served. It returns errKilled
+// if the cluster is closed first.
+func (c *Cluster) sleepUnlocked(d time.Duration) error {
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	if !c.sleep(d) {
@@ -110,9 +112,9 @@ func (c *Cluster) pause(d time.Duration) error {
 	return nil
 }
 
-func (c *Cluster) maySee(r *request, t *task) bool {
+func (c *Cluster) canSeeTask(r *request, t *task) bool {
 	own := t.user == r.caller.id || strings.HasPrefix(t.user, r.caller.id+"!")
-	return own || c.may(r.caller, "/nodes/"+t.node, "Sys.Audit")
+	return own || c.hasPrivilege(r.caller, "/nodes/"+t.node, "Sys.Audit")
 }
 
 func (t *task) describe() object {
@@ -131,9 +133,10 @@ func (c *Cluster) listTasks(r *request) (any, error) {
 	}
 	for _, t := range slices.Backward(candidates) {
 		active := t.exit == ""
-		if t.node != r.params["node"] || !c.maySee(r, t) ||
-			source == "archive" && active || source == "active" && !active ||
-			cmp.Or(r.params["typefilter"], t.kind) != t.kind {
+		visible := t.node == r.params["node"] && c.canSeeTask(r, t)
+		wrongSource := source == "archive" && active || source == "active" && !active
+		wrongType := cmp.Or(r.params["typefilter"], t.kind) != t.kind
+		if !visible || wrongSource || wrongType {
 			continue
 		}
 		row := t.describe()
@@ -146,7 +149,7 @@ func (c *Cluster) listTasks(r *request) (any, error) {
 	return page(r, rows), nil
 }
 
-// ForgetTasks empties the list of finished tasks, as its rotation does in time.
+// ForgetTasks empties the list of finished tasks, as log rotation eventually does.
 func (c *Cluster) ForgetTasks() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -173,7 +176,7 @@ func (c *Cluster) findTask(r *request) (*task, error) {
 	switch t := c.byUPID[r.params["upid"]]; {
 	case t == nil || t.node != r.params["node"]:
 		return nil, badParameter("upid", "no such task")
-	case !c.maySee(r, t):
+	case !c.canSeeTask(r, t):
 		return nil, c.require(r, "/nodes/"+t.node, "Sys.Audit")
 	default:
 		return t, nil
@@ -207,4 +210,11 @@ func (c *Cluster) taskLog(r *request) (any, error) {
 		rows = append(rows, object{"n": 1, "t": "no content"})
 	}
 	return page(r, rows), nil
+}
+
+// Busy reports whether any task is still running.
+func (c *Cluster) Busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.active) > 0
 }

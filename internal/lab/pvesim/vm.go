@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"example.com/muster/internal/lab/sim"
 )
 
@@ -120,36 +118,6 @@ func (v *vm) newVolume(storage string) string {
 	return fmt.Sprintf("%s:vm-%d-disk-%d", storage, v.id, v.volumes-1)
 }
 
-// property reads one key of "a,b=c"; the key "" is the part without one.
-func property(list, key string) string {
-	for part := range strings.SplitSeq(list, ",") {
-		name, value, named := strings.Cut(part, "=")
-		if !named && key == "" {
-			return part
-		}
-		if named && name == key {
-			return value
-		}
-	}
-	return ""
-}
-
-// rewrite puts first in front, drops the given keys and sorts the rest, as
-// Proxmox does whenever it prints a property list.
-func rewrite(list, first string, drop ...string) string {
-	var rest []string
-	for part := range strings.SplitSeq(list, ",") {
-		name, _, named := strings.Cut(part, "=")
-		if named && !slices.Contains(drop, name) {
-			rest = append(rest, part)
-		}
-	}
-	slices.Sort(rest)
-	return strings.Join(append([]string{first}, rest...), ",")
-}
-
-func withNewUUID(smbios string) string { return rewrite(smbios, "uuid="+uuid.NewString(), "uuid") }
-
 func modelOf(nic string) string {
 	for part := range strings.SplitSeq(nic, ",") {
 		if name, _, _ := strings.Cut(strings.TrimPrefix(part, "model="), "="); nicModel.MatchString(name) {
@@ -167,11 +135,11 @@ func (c *Cluster) withMAC(nic string, fresh bool) string {
 		mac = fmt.Sprintf("BC:24:11:%02X:%02X:%02X", byte(c.serial>>16), byte(c.serial>>8), byte(c.serial))
 	}
 	model := modelOf(nic)
-	return rewrite(nic, model+"="+strings.ToUpper(mac), model, "model", "macaddr")
+	return rewriteProperties(nic, model+"="+strings.ToUpper(mac), model, "model", "macaddr")
 }
 
-// stored is a value as it reads back once written.
-func (c *Cluster) stored(key, value string) string {
+// normalize returns a configuration value as Proxmox returns it after storing it.
+func (c *Cluster) normalize(key, value string) string {
 	switch {
 	case key == "description":
 		return storedDescription(value)
@@ -185,8 +153,8 @@ func (c *Cluster) stored(key, value string) string {
 	return value
 }
 
-// storedDescription takes the harsh view of a text kept as percent-encoded
-// comment lines: escapes in it come back decoded, and white space changes.
+// storedDescription assumes the worst of Proxmox's storing a description as
+// percent-encoded comment lines: escapes come back decoded, and white space changes.
 func storedDescription(text string) string {
 	lines := strings.Split(strings.TrimRight(text, " \t\r\n"), "\n")
 	for i, line := range lines {
@@ -219,7 +187,7 @@ func (c *Cluster) copyInto(v, source *vm, storage string) {
 		if isCloudInit(drive) {
 			v.config[key] = cloudInitDrive(to, v.id)
 		} else {
-			v.config[key] = rewrite(drive, v.newVolume(to), "file")
+			v.config[key] = rewriteProperties(drive, v.newVolume(to), "file")
 		}
 	}
 	if source.guest != nil {
@@ -265,7 +233,7 @@ func (c *Cluster) remove(v *vm) {
 
 func (v *vm) hardware() sim.Hardware {
 	hardware := sim.Hardware{UUID: property(v.config["smbios1"], "uuid")}
-	for n := range 32 {
+	for n := range maxNICs {
 		if mac := macAddress.FindString(v.config[fmt.Sprint("net", n)]); mac != "" {
 			hardware.MACs = append(hardware.MACs, strings.ToLower(mac))
 		}
@@ -279,7 +247,7 @@ func (v *vm) hardware() sim.Hardware {
 func (v *vm) cloudInit() *sim.CloudInit {
 	hostname, _, _ := strings.Cut(v.config["name"], ".")
 	data := &sim.CloudInit{Hostname: hostname, User: v.config["ciuser"], Password: v.config["cipassword"]}
-	data.SSHKeys, _ = url.PathUnescape(v.config["sshkeys"]) // the schema has seen to its form
+	data.SSHKeys, _ = url.PathUnescape(v.config["sshkeys"]) // validated when it was set
 	if v.hashedPassword && v.isWindows() {
 		data.Password = fmt.Sprintf("$5$%x", sha1.Sum([]byte(data.Password)))
 	}

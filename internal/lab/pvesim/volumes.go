@@ -25,9 +25,9 @@ func (c *Cluster) leaveVolume(t *task, v *vm) {
 	}
 }
 
-// checkLeftovers fails a clone whose cloud-init volume exists already. Other
-// volumes are numbered, and take the next free number.
-func (c *Cluster) checkLeftovers(job cloning) error {
+// checkLeftovers fails a clone whose cloud-init volume exists already. Other volumes
+// cannot collide, because they take the next free number.
+func (c *Cluster) checkLeftovers(job cloneJob) error {
 	for _, key := range job.source.disks() {
 		drive := job.source.config[key]
 		volume := volumeOf(cloudInitDrive(cmp.Or(job.storage, storageOf(drive)), job.id))
@@ -45,7 +45,7 @@ func (c *Cluster) Leftovers() []string {
 	return slices.Clone(c.leftovers)
 }
 
-// FreeLeftovers removes those volumes, as an operator would.
+// FreeLeftovers removes the volumes that Leftovers lists, as an operator would.
 func (c *Cluster) FreeLeftovers() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -55,7 +55,7 @@ func (c *Cluster) FreeLeftovers() {
 // SetVolumeSize resizes a drive's volume on its storage, which the size in the
 // VM's configuration does not follow. Clones get the same mismatch.
 func (c *Cluster) SetVolumeSize(id int, drive string, bytes int64) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		if v.volumeSizes == nil {
 			v.volumeSizes = map[string]int64{}
 		}

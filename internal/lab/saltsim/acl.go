@@ -33,7 +33,7 @@ type Rule struct {
 	Kwargs map[string]string
 }
 
-// LeastACL is the least that Muster's account needs for keys and pings.
+// MinimalACL returns the permissions that Muster's account needs for keys and pings.
 func LeastACL() ACL {
 	return ACL{
 		{Target: "*", Functions: []string{"test.ping"}},
@@ -41,7 +41,7 @@ func LeastACL() ACL {
 	}
 }
 
-// ShippedACL adds to LeastACL what events and the usual start jobs need.
+// ShippedACL returns MinimalACL plus what events and the usual start jobs need.
 func ShippedACL() ACL {
 	acl := LeastACL()
 	acl[0].Functions = append(acl[0].Functions, "saltutil.running", "saltutil.sync_.*", "state.apply", "state.highstate")
@@ -102,7 +102,7 @@ func (r Rule) lists(function string) bool {
 	})
 }
 
-// allowsOnMaster decides a call of the wheel or runner client.
+// allowsOnMaster reports whether the ACL allows a call of the wheel or runner client.
 func (a ACL) allowsOnMaster(client, function string) bool {
 	module, name, _ := strings.Cut(function, ".")
 	return slices.ContainsFunc(a, func(rule Rule) bool {
@@ -118,7 +118,7 @@ func (a ACL) allowsOnMaster(client, function string) bool {
 	})
 }
 
-// allowsOnMinions decides a job for the accepted minions that it targets.
+// allowsOnMinions reports whether the ACL allows a function on all of these minions.
 func (a ACL) allowsOnMinions(function string, ids []string) bool {
 	if function == "saltutil.find_job" { // Salt's own client needs it for every job
 		return true

@@ -36,12 +36,13 @@ func (m *Master) keyCommand(run *invocation) (int, error) {
 	}
 	m.mu.Unlock()
 	if err == nil {
-		run.show(shown)
+		run.printJSON(shown)
 	}
 	return 0, err
 }
 
-// changeKeys exits 0 whether or not anything matches.
+// changeKeys is salt-key -a or -d. Like the real command, it succeeds even if no key
+// matches.
 func (m *Master) changeKeys(run *invocation, verb, match string, from []saltmaster.Bucket) error {
 	function := "key." + verb + "_dict"
 	done := map[string]string{"accept": "accepted", "delete": "deleted"}[verb]
@@ -56,7 +57,7 @@ func (m *Master) changeKeys(run *invocation, verb, match string, from []saltmast
 		}
 	}
 	if strings.ContainsAny(match, "*?[") {
-		m.noteBreadth("salt-key", match, chosen, from)
+		m.checkSingleMinion("salt-key", match, chosen, from)
 	}
 	var err error
 	if verb == "accept" {
@@ -72,7 +73,7 @@ func (m *Master) changeKeys(run *invocation, verb, match string, from []saltmast
 		return nil
 	}
 	run.print("out", fmt.Sprintf("The following keys are going to be %s:", done))
-	run.show(chosen)
+	run.printJSON(chosen)
 	for _, bucket := range from {
 		for _, id := range chosen[bucket] {
 			run.print("out", fmt.Sprintf("Key for minion %s %s.", id, done))

@@ -25,16 +25,17 @@ func (m *Master) runnerCommand(run *invocation) (int, error) {
 		for i := range min(len(positional), len(parameters)) {
 			named[parameters[i]] = positional[i]
 		}
-		result, err = m.runHere(run.ctx, function, named)
+		result, err = m.runInProcess(run.ctx, function, named)
 	}
 	if err == nil {
-		run.show(result)
+		run.printJSON(result)
 	}
 	return 0, err
 }
 
-// runHere runs a runner in the command's own process, so without the master.
-func (m *Master) runHere(ctx context.Context, function string, named object) (any, error) {
+// runInProcess runs a runner as salt-run does: in the command's own process, without the
+// master.
+func (m *Master) runInProcess(ctx context.Context, function string, named object) (any, error) {
 	if function == "event.send" && !m.isUp(ctx) {
 		return false, nil
 	}
@@ -79,11 +80,12 @@ func (m *Master) runnerStates(ctx context.Context, high any) (any, error) {
 		if err != nil || json.Unmarshal(text, &state) != nil || kind != "runner" {
 			return nil, notModelled("any state but salt.runner")
 		}
-		returned, err := m.runHere(ctx, function.Name, given.Kwarg)
+		returned, err := m.runInProcess(ctx, function.Name, given.Kwarg)
 		if err != nil {
 			return nil, err
 		}
-		results[fmt.Sprintf("salt_|-%s_|-%s_|-runner", id, function.Name)] = object{"__id__": id, "name": function.Name, "changes": object{"return": returned}}
+		key := fmt.Sprintf("salt_|-%s_|-%s_|-runner", id, function.Name)
+		results[key] = object{"__id__": id, "name": function.Name, "changes": object{"return": returned}}
 	}
 	return results, nil
 }

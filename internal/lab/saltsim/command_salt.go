@@ -6,14 +6,14 @@ import (
 )
 
 const (
-	noMatch     = "No minions matched the target. No command was sent, no jid was assigned."
-	masterIsOut = "Salt request timed out. The master is not responding. You may need to run your command with `--async` " +
+	noMatch             = "No minions matched the target. No command was sent, no jid was assigned."
+	masterNotResponding = "Salt request timed out. The master is not responding. You may need to run your command with `--async` " +
 		"in order to bypass the congested event bus. With `--async`, the CLI tool will print the job id (jid) and exit " +
 		"immediately without listening for responses. You can then use `salt-run jobs.lookup_jid` to look up the results " +
 		"of the job in the job cache later."
 )
 
-// rootSession is who runs the commands.
+// rootSession returns the session under which Salt's commands run.
 func rootSession() *session {
 	return &session{user: User{Name: "root", ACL: FullACL()}, expires: time.Now().Add(tokenLifetime)}
 }
@@ -31,10 +31,10 @@ func (m *Master) saltCommand(run *invocation) (int, error) {
 	}
 	if !m.isUp(run.ctx) {
 		if run.has("--async") || run.has("--static") {
-			run.print("err", "Traceback (most recent call last):\n...\nsalt.exceptions.SaltClientError: "+masterIsOut)
+			run.print("err", "Traceback (most recent call last):\n...\nsalt.exceptions.SaltClientError: "+masterNotResponding)
 			return 1, nil
 		}
-		run.show(masterIsOut)
+		run.printJSON(masterNotResponding)
 		return 0, nil
 	}
 	m.runHooks(function)
@@ -52,21 +52,23 @@ func (m *Master) saltCommand(run *invocation) (int, error) {
 		run.print("out", "Executed command with job ID: "+j.id)
 		return 0, nil
 	case run.has("--static") || len(j.minions) == 0:
-		return m.showAtOnce(run, j), nil
+		return m.printStatic(run, j), nil
 	}
-	return m.showEach(run, j), nil
+	return m.printEach(run, j), nil
 }
 
-// showAtOnce leaves out the minions that are down, and exits 0 even if a state failed.
-func (m *Master) showAtOnce(run *invocation, j *job) int {
+// printStatic prints all returns as one object, as salt --static does, and returns the
+// exit status. It leaves out the minions that are down, and exits 0 even if a state
+// failed.
+func (m *Master) printStatic(run *invocation, j *job) int {
 	replies := object{}
 	for id, result := range j.outcomes {
 		replies[id] = result.value
 	}
 	if len(replies) < len(j.minions) {
-		m.awaitDown(run.ctx)
+		m.waitForDownMinions(run.ctx)
 	}
-	run.show(replies)
+	run.printJSON(replies)
 	if len(replies) == 0 {
 		run.print("err", "ERROR: No return received")
 		return 2
@@ -74,24 +76,25 @@ func (m *Master) showAtOnce(run *invocation, j *job) int {
 	return 0
 }
 
-func (m *Master) showEach(run *invocation, j *job) (status int) {
+// printEach prints each minion's return separately, and returns the exit status.
+func (m *Master) printEach(run *invocation, j *job) (status int) {
 	if run.has("--show-jid") {
 		run.print("out", "jid: "+j.id)
 	}
 	silent := j.unknown
 	for _, id := range j.minions {
 		if result, up := j.outcomes[id]; up {
-			run.show(object{id: result.value})
+			run.printJSON(object{id: result.value})
 			status = max(status, min(result.retcode, 1))
 		} else {
 			silent = append(silent, id)
 		}
 	}
 	if len(silent) > len(j.unknown) {
-		m.awaitDown(run.ctx)
+		m.waitForDownMinions(run.ctx)
 	}
 	for _, id := range silent {
-		run.show(object{id: j.noResponse()})
+		run.printJSON(object{id: j.noResponse()})
 		status = 1
 	}
 	if status != 0 {
@@ -100,7 +103,7 @@ func (m *Master) showEach(run *invocation, j *job) (status int) {
 	return status
 }
 
-func (m *Master) awaitDown(ctx context.Context) {
+func (m *Master) waitForDownMinions(ctx context.Context) {
 	select {
 	case <-time.After(m.config.DownPingDelay):
 	case <-ctx.Done():

@@ -43,8 +43,8 @@ func (m *Master) CommandStarts() map[string]int {
 	return maps.Clone(m.commandStarts)
 }
 
-// Commands is the other end of the stand-ins. Before and DropReply apply to a
-// command under the name of the function that it amounts to.
+// Commands returns the handler that the scripts from WriteCommands call. Before and
+// DropReply apply to a command under the name of the equivalent Salt function.
 func (m *Master) Commands() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestSize))
@@ -55,7 +55,7 @@ func (m *Master) Commands() http.Handler {
 		m.mu.Lock()
 		m.commandStarts[name]++
 		m.mu.Unlock()
-		if m.holdsSecret(string(body)) {
+		if m.containsSecret(string(body)) {
 			m.config.Violations.Addf("salt: a secret is on the command line of %s", name)
 		}
 		run := &invocation{ctx: r.Context(), out: w, options: map[string]string{}}
@@ -139,8 +139,8 @@ func (i *invocation) print(stream, text string) {
 	_ = http.NewResponseController(i.out).Flush() // a command that was killed needs no output
 }
 
-// show is the json outputter.
-func (i *invocation) show(value any) {
+// printJSON prints a value as Salt's json outputter does.
+func (i *invocation) printJSON(value any) {
 	text, _ := json.MarshalIndent(value, "", "    ") // the values are plain data
 	if i.options["--out-indent"] == "-1" {
 		text, _ = json.Marshal(value)
@@ -165,7 +165,7 @@ func parseArguments(operands []string) (positional []any, named object) {
 
 func yamlValue(text string) any {
 	var value any
-	// Salt takes a job id for a number, and then makes it a text again.
+	// Salt parses a job id as a number, and then turns it back into a string.
 	if regexp.MustCompile(`^\d{20}$`).MatchString(text) || yaml.Unmarshal([]byte(text), &value) != nil {
 		return text
 	}

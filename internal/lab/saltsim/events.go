@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Event is one that a client has put on the bus.
+// Event is an event that a client has put on the master's event bus.
 type Event struct {
 	Tag  string         `json:"tag"`
 	Data map[string]any `json:"data"`
@@ -23,10 +23,10 @@ func (m *Master) Events() []Event {
 }
 
 // RefuseEvents makes event.send fail, or work again.
-func (m *Master) RefuseEvents(refuse bool) {
+func (m *Master) RefuseEvents(newHTTPError bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.faults.refuseEvents = refuse
+	m.faults.refuseEvents = newHTTPError
 }
 
 // sendEvent is the runner event.send. Like any runner, it returns its exception as text.
@@ -37,7 +37,7 @@ func (m *Master) sendEvent(tag string, data object) any {
 		return "Exception occurred in runner event.send: Traceback (most recent call last):\n...\nOSError: [Errno 24] Too many open files\n"
 	}
 	text, _ := json.Marshal(data) // it came from JSON
-	if m.holdsSecret(tag + string(text)) {
+	if m.containsSecret(tag + string(text)) {
 		m.config.Violations.Addf("salt: the event %s holds a secret", tag)
 	}
 	event := Event{Tag: tag, Data: data}
@@ -52,6 +52,6 @@ func (m *Master) sendEvent(tag string, data object) any {
 	return true
 }
 
-func (m *Master) holdsSecret(text string) bool {
+func (m *Master) containsSecret(text string) bool {
 	return slices.ContainsFunc(m.config.Secrets, func(secret string) bool { return strings.Contains(text, secret) })
 }

@@ -5,8 +5,8 @@ import (
 	"net/http"
 )
 
-// Fault is a lasting trouble of salt-api, and of the commands that need the
-// master. Minions do not notice it.
+// Fault is a lasting failure of salt-api, and of the commands that need the master. It
+// does not affect minions.
 type Fault string
 
 // The faults.
@@ -14,8 +14,8 @@ const (
 	Healthy Fault = ""
 	// Outage closes each connection without an answer.
 	Outage Fault = "outage"
-	// Hang is a live salt-api before a dead master. Requests wait until their
-	// client gives up, or until the fault changes, and then go on.
+	// Hang simulates a running salt-api in front of a dead master. Requests wait until
+	// their client gives up or the fault changes.
 	Hang Fault = "hang"
 )
 
@@ -55,15 +55,15 @@ func (m *Master) DropReply(function string) {
 	m.faults.drops[function]++
 }
 
-// Before runs hook once, when the next call of a function has arrived and has
-// not yet taken effect. The hook may use the master, which stages a race.
+// Before runs hook once, when the next call of a function has arrived and has not yet
+// taken effect. The hook may call the master, to simulate a race.
 func (m *Master) Before(function string, hook func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.faults.hooks[function] = append(m.faults.hooks[function], hook)
 }
 
-// isUp waits out a Hang, and reports whether there is no Outage.
+// isUp blocks while the fault is Hang, and then reports whether the master is healthy.
 func (m *Master) isUp(ctx context.Context) bool {
 	for {
 		m.mu.Lock()

@@ -12,7 +12,7 @@ import (
 // EveryMinion stands for all ids in FailStates and HoldJobs.
 const EveryMinion = "*"
 
-// Job is a function that a minion was given without anybody waiting for it.
+// Job is a function that was started on a minion asynchronously.
 type Job struct {
 	Minion   string `json:"minion"`
 	Function string `json:"function"`
@@ -25,17 +25,17 @@ type State struct {
 	Return  any
 }
 
-// outcome is one minion's return for one job.
-type outcome struct {
+// jobReturn is one minion's return for one job.
+type jobReturn struct {
 	value   any
 	retcode int
 	due     time.Time
-	// held is set until the job is released, and by is the process that runs it.
-	held bool
-	by   *sim.Minion
+	// held is set until the job is released. process is the minion process that runs it.
+	held    bool
+	process *sim.Minion
 }
 
-func (o outcome) returned() bool { return !o.held && !time.Now().Before(o.due) }
+func (o jobReturn) returned() bool { return !o.held && !time.Now().Before(o.due) }
 
 // Jobs lists in order the jobs that were started asynchronously and reached a
 // minion; it is never nil.
@@ -64,7 +64,7 @@ func (m *Master) HoldJobs(id string) (release func()) {
 		delete(m.faults.holdJobs, id)
 		for _, j := range m.jobs {
 			for minion, result := range j.outcomes {
-				if result.held && !m.holds(minion) && m.subscriber(minion) == result.by {
+				if result.held && !m.holds(minion) && m.subscriber(minion) == result.process {
 					result.held = false
 					j.outcomes[minion] = result
 				}
@@ -84,7 +84,7 @@ func (m *Master) holds(id string) bool {
 	return m.faults.holdJobs[id] || m.faults.holdJobs[EveryMinion]
 }
 
-func (m *Master) execute(minion *sim.Minion, c command) outcome {
+func (m *Master) execute(minion *sim.Minion, c command) jobReturn {
 	var first any
 	if arguments := c.positional(); len(arguments) > 0 && arguments[0] != "queue=True" {
 		first = arguments[0]
@@ -92,23 +92,23 @@ func (m *Master) execute(minion *sim.Minion, c command) outcome {
 	function := c.text("fun")
 	switch function {
 	case "test.ping":
-		return outcome{value: true}
+		return jobReturn{value: true}
 	case "test.sleep":
 		seconds, _ := first.(float64)
-		return outcome{value: true, due: time.Now().Add(time.Duration(seconds * float64(time.Second)))}
+		return jobReturn{value: true, due: time.Now().Add(time.Duration(seconds * float64(time.Second)))}
 	case "grains.items":
-		return outcome{value: minion.Grains}
+		return jobReturn{value: minion.Grains}
 	case "saltutil.running":
-		return outcome{value: m.runningOn(minion)}
+		return jobReturn{value: m.runningOn(minion)}
 	case "saltutil.find_job":
 		for _, running := range m.runningOn(minion) {
 			if running["jid"] == first {
-				return outcome{value: running}
+				return jobReturn{value: running}
 			}
 		}
-		return outcome{value: object{}}
+		return jobReturn{value: object{}}
 	case "saltutil.sync_all":
-		return outcome{value: object{"grains": []string{}, "modules": []string{}, "states": []string{}}}
+		return jobReturn{value: object{"grains": []string{}, "modules": []string{}, "states": []string{}}}
 	case "state.highstate":
 		return m.highstate(minion.ID)
 	case "state.apply":
@@ -117,30 +117,31 @@ func (m *Master) execute(minion *sim.Minion, c command) outcome {
 			return m.highstate(minion.ID)
 		}
 		if state, ok := m.config.States[name]; ok {
-			return outcome{value: state.Return, retcode: state.Retcode}
+			return jobReturn{value: state.Return, retcode: state.Retcode}
 		}
-		return outcome{value: []string{fmt.Sprintf("No matching sls found for '%s' in env 'base'", name)}, retcode: 1}
+		return jobReturn{value: []string{fmt.Sprintf("No matching sls found for '%s' in env 'base'", name)}, retcode: 1}
 	}
 	kinds := strings.Fields("beacons clouds engines executors grains log_handlers matchers modules output outputters " +
 		"pillar proxymodules renderers returners sdb serializers states thorium utils")
 	if kind, ok := strings.CutPrefix(function, "saltutil.sync_"); ok && slices.Contains(kinds, kind) {
-		return outcome{value: []string{}}
+		return jobReturn{value: []string{}}
 	}
-	return outcome{value: fmt.Sprintf("'%s' is not available.", function), retcode: 254}
+	return jobReturn{value: fmt.Sprintf("'%s' is not available.", function), retcode: 254}
 }
 
 func (m *Master) runningOn(minion *sim.Minion) []object {
 	running := []object{}
 	for _, j := range m.jobs {
-		if result := j.outcomes[minion.ID]; result.by == minion && !result.returned() {
+		if result := j.outcomes[minion.ID]; result.process == minion && !result.returned() {
 			running = append(running, object{"jid": j.id, "fun": j.command.text("fun"), "pid": 4242})
 		}
 	}
 	return running
 }
 
-// highstate has a secret among its changes, as the diff of a real file may.
-func (m *Master) highstate(id string) outcome {
+// highstate returns a highstate's result. Its changes contain a secret, as the diff of a
+// real file may.
+func (m *Master) highstate(id string) jobReturn {
 	state := func(order int, name, function, comment string, result bool, changes object) (string, object) {
 		return strings.Join([]string{"test", name, name, function}, "_|-"), object{
 			"__id__": name, "name": name, "__sls__": "base", "__run_num__": order, "result": result, "comment": comment, "changes": changes,
@@ -150,9 +151,9 @@ func (m *Master) highstate(id string) outcome {
 	key, result := state(0, "hello", "succeed_with_changes", "Success!", true, changes)
 	states := object{key: result}
 	if !m.faults.failStates[id] && !m.faults.failStates[EveryMinion] {
-		return outcome{value: states}
+		return jobReturn{value: states}
 	}
 	key, result = state(1, "bad", "fail_with_changes", "Failure!", false, changes)
 	states[key] = result
-	return outcome{value: states, retcode: 2}
+	return jobReturn{value: states, retcode: 2}
 }

@@ -37,28 +37,28 @@ func (c command) positional() []any {
 	return []any{}
 }
 
-// refusal is an answer other than 200.
-type refusal struct {
+// httpError is a response with a status other than 200.
+type httpError struct {
 	status int
 	text   string
 }
 
-func (r *refusal) Error() string { return r.text }
+func (r *httpError) Error() string { return r.text }
 
-func refuse(status int, format string, args ...any) error {
-	return &refusal{status, fmt.Sprintf(format, args...)}
+func newHTTPError(status int, format string, args ...any) error {
+	return &httpError{status, fmt.Sprintf(format, args...)}
 }
 
 func notModelled(what string) error {
-	return refuse(http.StatusNotImplemented, "The simulated master does not model %s.", what)
+	return newHTTPError(http.StatusNotImplemented, "The simulated master does not model %s.", what)
 }
 
 // ServeHTTP is salt-api.
 func (m *Master) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// The server notices a client that gives up only once the body is read.
+	// net/http notices that a client has given up only after the body has been read.
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestSize))
 	if err != nil {
-		writeErrorPage(w, refuse(http.StatusRequestEntityTooLarge, "The request could not be read."))
+		writeErrorPage(w, newHTTPError(http.StatusRequestEntityTooLarge, "The request could not be read."))
 		return
 	}
 	m.mu.Lock()
@@ -82,7 +82,7 @@ func (m *Master) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // writeErrorPage answers in HTML, whatever the client said that it accepts.
 func writeErrorPage(w http.ResponseWriter, err error) {
 	status := http.StatusInternalServerError
-	if r, ok := errors.AsType[*refusal](err); ok {
+	if r, ok := errors.AsType[*httpError](err); ok {
 		status = r.status
 	}
 	w.Header().Set("Content-Type", "text/html;charset=utf-8")
@@ -97,7 +97,7 @@ func (m *Master) route(r *http.Request, body []byte) (any, error) {
 		return m.get(r)
 	}
 	if r.Method != http.MethodPost {
-		return nil, refuse(http.StatusMethodNotAllowed, "Specified method is invalid for this resource")
+		return nil, newHTTPError(http.StatusMethodNotAllowed, "Specified method is invalid for this resource")
 	}
 	commands, err := parseCommands(r.Header.Get("Content-Type"), body)
 	if err != nil {
@@ -111,7 +111,7 @@ func (m *Master) route(r *http.Request, body []byte) (any, error) {
 	case "/":
 		return m.runAll(r.Context(), commands, func(command) (*session, error) { return m.sessionOf(r) })
 	}
-	return nil, refuse(http.StatusNotFound, "The path '%s' was not found.", r.URL.Path)
+	return nil, newHTTPError(http.StatusNotFound, "The path '%s' was not found.", r.URL.Path)
 }
 
 func (m *Master) get(r *http.Request) (any, error) {
@@ -134,13 +134,13 @@ func parseCommands(contentType string, body []byte) ([]command, error) {
 		}
 		var one command
 		if json.Unmarshal(body, &one) != nil {
-			return nil, refuse(http.StatusBadRequest, "Invalid JSON document")
+			return nil, newHTTPError(http.StatusBadRequest, "Invalid JSON document")
 		}
 		return []command{one}, nil
 	case "application/x-www-form-urlencoded":
 		form, err := url.ParseQuery(string(body))
 		if err != nil {
-			return nil, refuse(http.StatusBadRequest, "Invalid form")
+			return nil, newHTTPError(http.StatusBadRequest, "Invalid form")
 		}
 		one := command{}
 		for name := range form {
@@ -148,7 +148,7 @@ func parseCommands(contentType string, body []byte) ([]command, error) {
 		}
 		return []command{one}, nil
 	}
-	return nil, refuse(http.StatusNotAcceptable, "Content type not supported")
+	return nil, newHTTPError(http.StatusNotAcceptable, "Content type not supported")
 }
 
 func (m *Master) runAll(ctx context.Context, commands []command, identify func(command) (*session, error)) (any, error) {
@@ -172,7 +172,7 @@ func (m *Master) runAll(ctx context.Context, commands []command, identify func(c
 func (m *Master) run(ctx context.Context, s *session, c command) (any, error) {
 	client := c.text("client")
 	if !slices.Contains(m.config.Clients, client) {
-		return nil, refuse(http.StatusBadRequest,
+		return nil, newHTTPError(http.StatusBadRequest,
 			"Client disabled: '%s'. Add to 'netapi_enable_clients' master config option to enable.", client)
 	}
 	switch client {

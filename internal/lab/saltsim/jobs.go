@@ -14,10 +14,10 @@ type job struct {
 	user     string
 	minions  []string
 	unknown  []string
-	outcomes map[string]outcome
+	outcomes map[string]jobReturn
 }
 
-// newJID returns the time in microseconds, and never the same twice.
+// newJID returns a unique job id, made from the time in microseconds.
 func (m *Master) newJID() string {
 	now := time.Now().UTC().Truncate(time.Microsecond)
 	if !now.After(m.lastJob) {
@@ -47,7 +47,7 @@ func (m *Master) runner(s *session, c command) (any, error) {
 	if named, ok := c["kwarg"].(object); ok {
 		c = named
 	}
-	listing, returns := m.lookUp(c.text("jid"))
+	listing, returns := m.findJob(c.text("jid"))
 	switch function {
 	case "event.send":
 		data, _ := c["data"].(object)
@@ -68,12 +68,12 @@ func (m *Master) jobPage(s *session, jid string) (any, error) {
 	if err := s.authorize("runner", "jobs.list_job"); err != nil {
 		return nil, err
 	}
-	listing, returns := m.lookUp(jid)
+	listing, returns := m.findJob(jid)
 	return object{"info": []any{listing}, "return": []any{returns}}, nil
 }
 
-// lookUp returns a job as jobs.list_job shows it, and the bare returns so far.
-func (m *Master) lookUp(jid string) (listing, returns object) {
+// findJob returns a job as jobs.list_job shows it, and the minions' returns so far.
+func (m *Master) findJob(jid string) (listing, returns object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	j := m.jobs[jid]

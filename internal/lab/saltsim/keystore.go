@@ -34,8 +34,8 @@ func (m *Master) Keys() KeyList {
 	}
 }
 
-// PutKey stores text as it is, like an administrator who writes the file. On
-// 3008 an id has one entry besides a denied one, so the new displaces the old.
+// PutKey stores text unchanged, like an administrator who writes the file. On 3008 an id
+// has only one entry apart from a denied one, so the new entry replaces the old.
 func (m *Master) PutKey(bucket saltmaster.Bucket, id, text string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -61,8 +61,8 @@ func (m *Master) has(bucket saltmaster.Bucket, id string) bool {
 	return ok
 }
 
-// resolve returns the bucket that an operation on bucket really reaches. To
-// 3008, accepted, pending and rejected are states of a single entry.
+// resolve returns the bucket that an operation on bucket really affects. On 3008,
+// accepted, pending and rejected are states of a single entry.
 func (m *Master) resolve(bucket saltmaster.Bucket, id string) saltmaster.Bucket {
 	if m.is3008() && bucket != saltmaster.Denied {
 		for _, state := range []saltmaster.Bucket{saltmaster.Accepted, saltmaster.Pending, saltmaster.Rejected} {
@@ -111,7 +111,7 @@ func (m *Master) matching(match string) selection {
 		var ids []string
 		if strings.ContainsAny(match, "*?[/") {
 			ids = slices.DeleteFunc(m.ids(bucket), func(id string) bool { return !matchesAny(match, id) })
-		} else { // the same, at a cost that does not grow with the fleet
+		} else { // no glob, so look the names up and do not scan every key
 			ids = slices.DeleteFunc(slices.Clone(names), func(id string) bool { return !m.has(bucket, id) })
 		}
 		if len(ids) > 0 {
@@ -121,14 +121,16 @@ func (m *Master) matching(match string) selection {
 	return found
 }
 
-// echo is the reply of a *_dict function: each name that was given, under
-// every bucket in which it matches something as a glob.
-func (m *Master) echo(given selection) selection {
+// dictReply returns the reply of a *_dict function: each name that was given, under every
+// bucket in which it matches something as a glob.
+func (m *Master) dictReply(given selection) selection {
 	found := selection{}
 	for _, named := range saltmaster.Buckets() {
 		for _, name := range given[named] {
 			for _, bucket := range saltmaster.Buckets() {
-				if m.has(bucket, name) || strings.ContainsAny(name, "*?[") && slices.ContainsFunc(m.ids(bucket), func(id string) bool { return glob(name, id) }) {
+				matches := func(id string) bool { return glob(name, id) }
+				isGlob := strings.ContainsAny(name, "*?[")
+				if m.has(bucket, name) || isGlob && slices.ContainsFunc(m.ids(bucket), matches) {
 					found[bucket] = append(found[bucket], name)
 				}
 			}

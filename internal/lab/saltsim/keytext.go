@@ -13,8 +13,8 @@ import (
 	"strings"
 )
 
-// NewPublicKey returns a fresh, well-formed RSA-2048 public key as PEM. It costs
-// next to nothing, because no private half exists.
+// NewPublicKey returns a new, well-formed RSA-2048 public key as PEM. It is cheap,
+// because no private key is generated.
 func NewPublicKey() string {
 	modulus := make([]byte, 256)
 	rand.Read(modulus)
@@ -37,13 +37,14 @@ func encodePublic(key *rsa.PublicKey) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}))
 }
 
-// cleanKey is all that the master forgives when it compares two keys: space at
-// the ends, and line endings. A BOM or another wrap width is another key.
+// cleanKey normalizes a key as the master does before it compares two: it trims white
+// space and unifies line endings. A BOM or another line width makes a different key.
 func cleanKey(text string) string {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimSpace(text))
 }
 
-// keyBody is what the classic fingerprint covers.
+// keyBody returns the lines between BEGIN and END, which Salt's classic fingerprint
+// covers.
 func keyBody(text string) string {
 	lines := slices.DeleteFunc(strings.SplitAfter(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
 	if len(lines) < 2 {

@@ -15,16 +15,16 @@ import (
 // that comes up later never sees it. The job is nil if nothing is targeted.
 func (m *Master) publish(s *session, c command) (*job, error) {
 	if s.expired() {
-		return nil, refuse(http.StatusUnauthorized, "Authentication error occurred.")
+		return nil, newHTTPError(http.StatusUnauthorized, "Authentication error occurred.")
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	j := &job{command: c, user: s.user.Name, outcomes: map[string]outcome{}}
-	if err := m.aim(j); err != nil {
+	j := &job{command: c, user: s.user.Name, outcomes: map[string]jobReturn{}}
+	if err := m.resolveTarget(j); err != nil {
 		return nil, err
 	}
 	if !s.user.ACL.allowsOnMinions(c.text("fun"), j.minions) {
-		return nil, refuse(http.StatusUnauthorized, "Authorization error occurred.")
+		return nil, newHTTPError(http.StatusUnauthorized, "Authorization error occurred.")
 	}
 	if len(j.minions) == 0 {
 		return nil, nil
@@ -32,7 +32,7 @@ func (m *Master) publish(s *session, c command) (*job, error) {
 	for _, id := range j.minions {
 		if minion := m.subscriber(id); minion != nil {
 			result := m.execute(minion, c)
-			result.by = minion
+			result.process = minion
 			if c.text("client") == "local_async" {
 				result.held = m.holds(id)
 				m.started = append(m.started, Job{Minion: id, Function: c.text("fun")})
@@ -41,14 +41,14 @@ func (m *Master) publish(s *session, c command) (*job, error) {
 		}
 	}
 	j.id = m.newJID()
-	if c.text("client") == "local_async" { // nobody looks up the others, of which a fleet makes many
+	if c.text("client") == "local_async" { // synchronous jobs are many, and are never looked up
 		m.jobs[j.id] = j
 	}
 	return j, nil
 }
 
-// aim finds the job's minions, and the listed ids that have no accepted key.
-func (m *Master) aim(j *job) error {
+// resolveTarget sets the job's minions, and the listed ids that have no accepted key.
+func (m *Master) resolveTarget(j *job) error {
 	switch j.targetType() {
 	case "glob":
 		j.minions = slices.DeleteFunc(m.ids(saltmaster.Accepted), func(id string) bool { return !glob(j.command.text("tgt"), id) })

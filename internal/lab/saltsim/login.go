@@ -4,13 +4,14 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"net/http"
+	"slices"
 	"time"
 )
 
 const tokenLifetime = 12 * time.Hour
 
-// session is salt-api's record of a login. It outlives the master's token, so
-// an expired token is refused in other words than an unknown one.
+// session is salt-api's record of a login. It outlives the master's token, so an expired
+// token gets a different error message than an unknown one.
 type session struct {
 	user    User
 	expires time.Time
@@ -18,7 +19,7 @@ type session struct {
 
 func (s *session) expired() bool { return !time.Now().Before(s.expires) }
 
-// ExpireTokens ends the life of every token issued so far.
+// ExpireTokens expires every token issued so far.
 func (m *Master) ExpireTokens() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -45,7 +46,7 @@ func (m *Master) authenticate(c command) (*session, error) {
 			return &session{user: user, expires: time.Now().Add(tokenLifetime)}, nil
 		}
 	}
-	return nil, refuse(http.StatusUnauthorized, "Could not authenticate using provided credentials")
+	return nil, newHTTPError(http.StatusUnauthorized, "Could not authenticate using provided credentials")
 }
 
 func (m *Master) login(c command) (any, error) {
@@ -81,16 +82,29 @@ func (m *Master) sessionOf(r *http.Request) (*session, error) {
 }
 
 func noPermission() error {
-	return refuse(http.StatusUnauthorized, "No permission -- see authorization schemes")
+	return newHTTPError(http.StatusUnauthorized, "No permission -- see authorization schemes")
 }
 
-// authorize decides a call of the wheel or runner client.
+// authorize returns an error unless the session may make this call of the wheel or runner
+// client.
 func (s *session) authorize(client, function string) error {
 	if s.expired() {
-		return refuse(http.StatusUnauthorized, `Authentication failure of type "token" occurred.`)
+		return newHTTPError(http.StatusUnauthorized, `Authentication failure of type "token" occurred.`)
 	}
 	if !s.user.ACL.allowsOnMaster(client, function) {
-		return refuse(http.StatusUnauthorized, `Authentication failure of type "token" occurred for user %s.`, s.user.Name)
+		return newHTTPError(http.StatusUnauthorized, `Authentication failure of type "token" occurred for user %s.`, s.user.Name)
 	}
 	return nil
+}
+
+// SetPassword changes a user's password. As in Salt, tokens stay valid.
+func (m *Master) SetPassword(name, password string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.config.Users = slices.Clone(m.config.Users)
+	for i := range m.config.Users {
+		if m.config.Users[i].Name == name {
+			m.config.Users[i].Password = password
+		}
+	}
 }

@@ -1,9 +1,12 @@
-// Package saltsim is a stateful Salt master. Minions meet it as a sim.Master,
-// and clients as an http.Handler that speaks salt-api's rest_cherrypy protocol,
-// or through its key files and stand-ins for Salt's commands.
+// Package saltsim simulates a Salt master. Minions use it as a sim.Master. Clients use it
+// as an http.Handler that speaks salt-api's rest_cherrypy protocol, or through its key
+// files and stand-ins for Salt's commands.
 //
-// It follows recordings of Salt 3006.27 and 3008.2, oddities included. A
-// request for something that it does not model is answered with status 501.
+// It follows recordings of Salt 3006.27 and 3008.2, oddities included. A request for
+// something that it does not model is answered with status 501.
+//
+// Start with [New] and [Master.Authenticate], the minions' side. [Master.ServeHTTP] is
+// salt-api, and [Master.Commands] is salt, salt-key and salt-run.
 package saltsim
 
 import (
@@ -35,7 +38,8 @@ type Config struct {
 	// and runner; an empty list, which is Salt's own default, enables none.
 	Clients    []string
 	AutoAccept bool
-	// MinimumAuthVersion is the oldest protocol heard; 0 hears every minion.
+	// MinimumAuthVersion is minimum_auth_version. Minions below it are ignored; 0 allows
+	// all.
 	MinimumAuthVersion int
 	// DownPingDelay is how long a call to a minion that is down takes.
 	DownPingDelay time.Duration
@@ -50,7 +54,7 @@ type Config struct {
 	Violations *sim.Violations
 }
 
-// Master is safe for concurrent use.
+// Master is the simulator. It is safe for concurrent use.
 type Master struct {
 	config    Config
 	publicKey string
@@ -148,7 +152,7 @@ func (m *Master) Authenticate(minion sim.Minion) sim.Verdict {
 	return sim.Pending
 }
 
-// deny files a wrong key: 3006 keeps the latest, and 3008 the first.
+// deny stores a wrong key as denied. 3006 keeps the latest such key, and 3008 the first.
 func (m *Master) deny(id, key string) sim.Verdict {
 	if !m.is3008() || !m.has(saltmaster.Denied, id) {
 		m.put(saltmaster.Denied, id, key)
@@ -157,7 +161,7 @@ func (m *Master) deny(id, key string) sim.Verdict {
 }
 
 // Subscribe implements sim.Master.
-func (m *Master) Subscribe(minion sim.Minion) (leave func()) {
+func (m *Master) Subscribe(minion sim.Minion) (unsubscribe func()) {
 	minion.Grains = maps.Clone(minion.Grains)
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -53,7 +53,7 @@ func TestBadConfig(t *testing.T) {
 	}
 }
 
-func TestVerdicts(t *testing.T) {
+func TestAuthenticate(t *testing.T) {
 	for name, c := range map[string]struct {
 		holds      saltmaster.Bucket
 		autoAccept bool
@@ -90,11 +90,11 @@ func TestOnlyTheAcceptedKeyAnswers(t *testing.T) {
 	if master.Answers("m") {
 		t.Error("another key answers")
 	}
-	leave := master.Subscribe(sim.Minion{ID: "m", PublicKey: keyA, Grains: map[string]any{"os": "Windows"}})
+	unsubscribe := master.Subscribe(sim.Minion{ID: "m", PublicKey: keyA, Grains: map[string]any{"os": "Windows"}})
 	if !master.Answers("m") || master.Grains("m")["os"] != "Windows" {
 		t.Error("the accepted key does not answer with its grains")
 	}
-	leave()
+	unsubscribe()
 	if master.Answers("m") {
 		t.Error("it answers after leaving")
 	}
@@ -148,12 +148,12 @@ func TestPepper(t *testing.T) {
 		defer server.Close()
 		command := exec.CommandContext(t.Context(), pepper, "web*", "test.ping")
 		command.Env = []string{"HOME=" + t.TempDir(), "SALTAPI_URL=" + server.URL, "SALTAPI_USER=prov", "SALTAPI_PASS=pw", "SALTAPI_EAUTH=file"}
-		var complaints strings.Builder
-		command.Stderr = &complaints
+		var stderr strings.Builder
+		command.Stderr = &stderr
 		output, err := command.Output()
 		var reply struct{ Return [1]map[string]bool }
 		if err != nil || json.Unmarshal(output, &reply) != nil || !reply.Return[0]["web1"] {
-			t.Errorf("on %s: %v\n%s\n%s", release, err, output, &complaints)
+			t.Errorf("on %s: %v\n%s\n%s", release, err, output, &stderr)
 		}
 	}
 }

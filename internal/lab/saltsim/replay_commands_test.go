@@ -33,19 +33,19 @@ func TestReplayCommands(t *testing.T) {
 			must(t, json.Unmarshal(file[version], &recordings))
 			master, folders := mastercontract.SimulateLocal(t, saltsim.Config{Release: version[:4], States: recordedStates()})
 			var (
-				jid   string
-				leave func()
+				jid         string
+				unsubscribe func()
 			)
 			for _, recorded := range recordings {
 				switch recorded.Name {
 				case "print pending":
 					master.Authenticate(minion("web01", keyA))
 				case "ping up":
-					leave = master.Subscribe(minion("web01", keyA))
+					unsubscribe = master.Subscribe(minion("web01", keyA))
 				case "job result":
 					recorded.Argv[len(recorded.Argv)-1] = jid
 				case "ping down":
-					leave()
+					unsubscribe()
 				case "print accepted and denied":
 					master.Authenticate(minion("web01", keyB))
 				case "pki_dir at that moment":

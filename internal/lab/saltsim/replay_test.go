@@ -28,8 +28,8 @@ type recording struct {
 	Status int
 }
 
-// leftOut gives the reason for each recorded pair that is not replayed.
-var leftOut = map[string]string{
+// notReplayed gives the reason for each recorded pair that is not replayed.
+var notReplayed = map[string]string{
 	"own key via pillar_roots.write": "needs a pillar environment rooted in pki_dir, which is not stock Salt",
 	"own key via custom runner":      "needs a runner that is not stock Salt",
 }
@@ -50,8 +50,8 @@ func TestReplay(t *testing.T) {
 					r = &replay{t: t, version: version, group: recorded.Group}
 					r.start(nil)
 				}
-				r.setStage(recorded.Name)
-				if recorded.Method != "" && leftOut[recorded.Name] == "" {
+				r.prepare(recorded.Name)
+				if recorded.Method != "" && notReplayed[recorded.Name] == "" {
 					r.play(recorded)
 					replayed++
 				}
@@ -116,7 +116,7 @@ func (r *replay) play(recorded recording) {
 	if diff := cmp.Diff(want, got, cmp.Comparer(func(a, b string) bool { return mask(a) == mask(b) }), ignoreClocks()); diff != "" {
 		r.t.Errorf("%s (-recorded +simulated):\n%s", recorded.Name, diff)
 	}
-	r.pairUp(recorded.Name, want, got)
+	r.checkAliases(recorded.Name, want, got)
 }
 
 var (
@@ -161,19 +161,19 @@ func ignoreClocks() cmp.Option {
 	}, cmp.Ignore())
 }
 
-// pairUp requires that values which mask hides repeat just where the recorded
-// ones do. That shows, for one, which of two denied keys was kept.
-func (r *replay) pairUp(name string, want, got any) {
+// checkAliases checks that the values that mask hides repeat exactly where the recorded
+// ones do. That shows, for example, which of two denied keys was kept.
+func (r *replay) checkAliases(name string, want, got any) {
 	switch want := want.(type) {
 	case map[string]any:
 		got, _ := got.(map[string]any)
 		for key, value := range want {
-			r.pairUp(name, value, got[key])
+			r.checkAliases(name, value, got[key])
 		}
 	case []any:
 		got, _ := got.([]any)
 		for i := range min(len(want), len(got)) {
-			r.pairUp(name, want[i], got[i])
+			r.checkAliases(name, want[i], got[i])
 		}
 	case string:
 		if got, ok := got.(string); ok && uniquePattern.MatchString(want) {

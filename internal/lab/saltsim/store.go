@@ -41,14 +41,14 @@ func (s memoryStore) ids(bucket saltmaster.Bucket) []string {
 	return slices.Collect(maps.Keys(s[bucket]))
 }
 
-// fileStore is a pki_dir. It remembers nothing, so whoever changes a file there
-// has changed the master.
+// fileStore keeps the keys in a pki_dir. It caches nothing, so a change to a file takes
+// effect at once.
 type fileStore struct {
 	dir        string
 	violations *sim.Violations
 }
 
-// newFileStore starts with no minion's key, whatever an earlier master left.
+// newFileStore deletes any minion keys that an earlier master left in dir.
 func newFileStore(dir, publicKey string, violations *sim.Violations) (fileStore, error) {
 	for _, bucket := range saltmaster.Buckets() {
 		folder := filepath.Join(dir, string(bucket))
@@ -70,18 +70,18 @@ func (s fileStore) get(bucket saltmaster.Bucket, id string) (string, bool) {
 
 // set leaves the file empty for a moment, as Salt does up to 3007.
 func (s fileStore) set(bucket saltmaster.Bucket, id, text string) {
-	s.note(os.WriteFile(s.path(bucket, id), []byte(text), 0o600))
+	s.reportError(os.WriteFile(s.path(bucket, id), []byte(text), 0o600))
 }
 
 func (s fileStore) unset(bucket saltmaster.Bucket, id string) {
 	if err := os.Remove(s.path(bucket, id)); !errors.Is(err, fs.ErrNotExist) {
-		s.note(err)
+		s.reportError(err)
 	}
 }
 
 func (s fileStore) ids(bucket saltmaster.Bucket) []string {
 	files, err := os.ReadDir(filepath.Join(s.dir, string(bucket)))
-	s.note(err)
+	s.reportError(err)
 	var ids []string
 	for _, file := range files {
 		if !file.IsDir() && !strings.HasPrefix(file.Name(), ".") {
@@ -91,7 +91,7 @@ func (s fileStore) ids(bucket saltmaster.Bucket) []string {
 	return ids
 }
 
-func (s fileStore) note(err error) {
+func (s fileStore) reportError(err error) {
 	if err != nil {
 		s.violations.Addf("salt: the master cannot use its pki_dir: %v", err)
 	}

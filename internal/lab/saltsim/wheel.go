@@ -9,10 +9,11 @@ import (
 	"time"
 )
 
-// wheelFunction is one of the key.* functions. It runs with the lock held.
+// wheelFunction is one of the key.* functions. It runs with m.mu held.
 type wheelFunction struct {
 	run func(*Master, command) (any, error)
-	// parameters are the function's own, of which the first `required` must be given.
+	// parameters names the function's parameters. The first `required` of them are
+	// mandatory.
 	parameters []string
 	required   int
 	changes    bool
@@ -46,7 +47,7 @@ func raise(class, format string, args ...any) error {
 	return exception(class + ": " + fmt.Sprintf(format, args...))
 }
 
-// wheel answers 200 even when the function fails.
+// wheel runs a wheel function. Like Salt, it answers 200 even when the function fails.
 func (m *Master) wheel(s *session, c command) (any, error) {
 	name := c.text("fun")
 	if err := s.authorize("wheel", name); err != nil {
@@ -73,7 +74,7 @@ func (m *Master) wheel(s *session, c command) (any, error) {
 			data["return"] = fmt.Sprintf("Exception occurred in wheel %s: Traceback (most recent call last):\n...\n%v", name, err)
 		}
 	case err != nil:
-		// 3008.2 trips over itself while reporting, and so hides the cause.
+		// 3008.2 raises a second exception while it reports the first, which hides the cause.
 		data["_stamp"] = stamp + "+00:00"
 		data["return"] = fmt.Sprintf("Exception occurred in wheel %s: UnboundLocalError: "+
 			"cannot access local variable 'proc_fn' where it is not associated with a value", name)
@@ -96,7 +97,7 @@ func (m *Master) callWheel(name string, c command) (any, error) {
 	return function.run(m, arguments)
 }
 
-// bind gathers the arguments from the three places where a command may have them.
+// bind collects the arguments from the command's top level, its kwarg and its arg.
 func (f wheelFunction) bind(name string, c command) (command, error) {
 	const invocationError = "salt.exceptions.SaltInvocationError"
 	arguments := maps.Clone(c)

@@ -54,7 +54,7 @@ func (m *Master) reject(c command) (any, error) {
 func (m *Master) moveMatching(function string, c command, to saltmaster.Bucket) (any, error) {
 	match := c.text("match")
 	chosen := m.matching(match)
-	m.noteBreadth(function, match, chosen, sources(c))
+	m.checkSingleMinion(function, match, chosen, sources(c))
 	err := m.move(chosen, sources(c), to)
 	return m.matching(match), err
 }
@@ -68,7 +68,7 @@ func (m *Master) acceptDict(c command) (any, error) {
 	if _, missing := errors.AsType[exception](err); missing && m.is3008() {
 		return invalidArguments, nil
 	}
-	return m.echo(chosen), err
+	return m.dictReply(chosen), err
 }
 
 func (m *Master) move(chosen selection, from []saltmaster.Bucket, to saltmaster.Bucket) error {
@@ -95,9 +95,9 @@ func (m *Master) move(chosen selection, from []saltmaster.Bucket, to saltmaster.
 func (m *Master) delete(c command) (any, error) {
 	match := c.text("match")
 	chosen := m.matching(match)
-	m.noteBreadth("key.delete", match, chosen, saltmaster.Buckets())
+	m.checkSingleMinion("key.delete", match, chosen, saltmaster.Buckets())
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(m.everHadKey)), func(id string) bool { return matchesAny(match, id) }) {
-		m.noteIdleDelete(match)
+		m.reportNeedlessDelete(match)
 	}
 	m.deleteAll(chosen)
 	return m.matching(match), nil
@@ -109,7 +109,7 @@ func (m *Master) deleteDict(c command) (any, error) {
 		return nil, err
 	}
 	m.deleteAll(chosen)
-	return m.echo(chosen), nil
+	return m.dictReply(chosen), nil
 }
 
 func (m *Master) deleteAll(chosen selection) {
@@ -117,19 +117,20 @@ func (m *Master) deleteAll(chosen selection) {
 	for _, bucket := range saltmaster.Buckets() {
 		for _, id := range chosen[bucket] {
 			if !m.everHadKey[id] && !m.has(bucket, id) {
-				m.noteIdleDelete(id)
+				m.reportNeedlessDelete(id)
 			}
 			m.remove(m.resolve(bucket, id), id)
 		}
 	}
 }
 
-func (m *Master) noteIdleDelete(id string) {
+func (m *Master) reportNeedlessDelete(id string) {
 	m.config.Violations.Addf("salt: a delete for %s, which never had a key, made the whole fleet authenticate again", id)
 }
 
-// noteBreadth records a string match that changes the keys of several ids.
-func (m *Master) noteBreadth(function, match string, chosen selection, from []saltmaster.Bucket) {
+// checkSingleMinion records a violation if a string match changes the keys of several
+// ids.
+func (m *Master) checkSingleMinion(function, match string, chosen selection, from []saltmaster.Bucket) {
 	ids := map[string]bool{}
 	for _, bucket := range from {
 		for _, id := range chosen[bucket] {
@@ -141,8 +142,8 @@ func (m *Master) noteBreadth(function, match string, chosen selection, from []sa
 	}
 }
 
-// parseSelection reads {bucket: ids}. Like Python, it takes the keys of a
-// mapping for ids, and the characters of a string.
+// parseSelection reads {bucket: ids}. It iterates over ids as Python would: a mapping
+// yields its keys, and a string its characters.
 func parseSelection(match any) (selection, error) {
 	buckets, ok := match.(object)
 	if !ok {

@@ -5,7 +5,7 @@ import "errors"
 // ErrNoAgent means that the guest agent did not answer a ping.
 var ErrNoAgent = errors.New("QEMU guest agent is not running")
 
-// AgentError is a refusal by the guest agent itself, in its own words.
+// AgentError is an error message from the guest agent itself.
 type AgentError string
 
 func (e AgentError) Error() string { return string(e) }
@@ -36,7 +36,7 @@ type ExecStatus struct {
 	Stderr []byte `json:"err-data"`
 }
 
-// NoSuchFile is the agent's refusal to read a file that does not exist.
+// NoSuchFile returns the agent's error for reading a file that does not exist.
 func NoSuchFile(path string) error {
 	return AgentError("failed to open file '" + path + "' (mode: 'r'): No such file or directory")
 }

@@ -15,7 +15,7 @@ type Emulated interface {
 	Running() bool
 	// Shutdown asks the guest to turn itself off, and waits until it has.
 	Shutdown() error
-	// Pause stops the processors, and Resume lets them go on.
+	// Pause stops the virtual CPUs, and Resume starts them again.
 	Pause() error
 	Resume() error
 	// Resize grows the boot disk, whether the guest is on or off.
@@ -31,7 +31,7 @@ type Machine struct {
 	Sockets   int
 	// Cores is per socket.
 	Cores int
-	// DiskBytes is the least size of the boot disk.
+	// DiskBytes is the minimum size of the boot disk.
 	DiskBytes int64
 	// Agent adds the serial port that the guest agent needs.
 	Agent bool

@@ -1,5 +1,8 @@
-// Package sim holds what the lab's simulators need in order to plug into each
-// other: a hypervisor holds guests, a guest runs a minion, a minion calls a master.
+// Package sim declares the interfaces that connect the lab's simulators: a hypervisor
+// holds guests, a guest runs a minion, and a minion calls a master.
+//
+// Start with [Guest], which hypervisors drive, and then [Network] and [Master], which
+// guests use. Every simulator reports a client's mistakes to [Violations].
 package sim
 
 import "net/netip"
@@ -7,12 +10,12 @@ import "net/netip"
 // Guest is the operating system on a VM's disks. Its methods return at once,
 // are safe for concurrent use, and never call back into the hypervisor.
 type Guest interface {
-	// Clone copies the disks. The copy is powered off, and has made no install
-	// and no reboot.
+	// Clone copies the disks. The copy is powered off, and its counts of installs and
+	// reboots are zero.
 	Clone() Guest
 	// PowerOn starts a boot, which goes on in the background.
 	PowerOn(Hardware)
-	// PowerOff pulls the plug.
+	// PowerOff cuts the power, with no clean shutdown.
 	PowerOff()
 	// Discard powers off and frees whatever the disks take up.
 	Discard()
@@ -60,7 +63,7 @@ type CloudInit struct {
 	DNSServers []netip.Addr
 }
 
-// Report is a guest's own truth.
+// Report is a guest's state, read from the guest directly.
 type Report struct {
 	Hostname string
 	// Installs counts installer runs that were started.
@@ -81,7 +84,7 @@ type Report struct {
 // Customization is a stage of Sysprep. It is empty until Sysprep starts.
 type Customization string
 
-// The stages. The last two are verdicts, and outlast restarts.
+// The stages of Sysprep. The last two are final, and survive restarts.
 const (
 	Customizing         Customization = "running"
 	Customized          Customization = "succeeded"
@@ -95,13 +98,13 @@ type Interface struct {
 	Addresses []netip.Prefix
 }
 
-// Master is a Salt master as a minion meets it.
+// Master is a Salt master as a minion sees it.
 type Master interface {
 	// Authenticate presents a key, as a minion does each acceptance_wait_time.
 	Authenticate(Minion) Verdict
-	// Subscribe makes an accepted minion answer jobs until leave is called, or
-	// until its key is no longer the accepted one.
-	Subscribe(Minion) (leave func())
+	// Subscribe makes an accepted minion answer jobs until unsubscribe is called, or until
+	// its key is no longer the accepted one.
+	Subscribe(Minion) (unsubscribe func())
 }
 
 // Minion is what a running minion process tells a master.
@@ -118,7 +121,7 @@ type Minion struct {
 	Grains      map[string]any
 }
 
-// Verdict is a master's answer to a key.
+// Verdict is a master's answer to a minion's authentication request.
 type Verdict string
 
 // The verdicts. Ignored is what a minion below minimum_auth_version gets.
@@ -129,3 +132,6 @@ const (
 	Rejected Verdict = "rejected"
 	Ignored  Verdict = "ignored"
 )
+
+// ClosedPort is a master_port at which no master listens, whatever its host.
+const ClosedPort = 1

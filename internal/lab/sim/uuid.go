@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// SameUUID allows for SMBIOS, whose versions differ on the order of the bytes in
-// a UUID's first three fields.
+// SameUUID reports whether a and b are the same UUID in either byte order. SMBIOS
+// versions differ on the order of the bytes in the first three fields.
 func SameUUID(a, b string) bool {
 	fields := strings.Split(b, "-")
 	for i, field := range fields[:min(3, len(fields))] {

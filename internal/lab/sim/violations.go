@@ -6,8 +6,9 @@ import (
 	"sync"
 )
 
-// Violations collects what a real system would have punished.
-// The zero value is ready for use.
+// Violations collects the client's mistakes: requests that would fail, do harm or leak a
+// secret on a real system. Tests expect the list to be empty. The zero value is ready for
+// use.
 type Violations struct {
 	mu   sync.Mutex
 	seen []string

@@ -14,8 +14,8 @@ import (
 // them all, and a linked clone one.
 const unitsPerSlot = 4
 
-// clone is a copy that is queued or running. Its VM is in no inventory yet, but
-// its name is taken.
+// clone is a clone task that is queued or running. Its VM is not in the inventory yet,
+// but its name is already taken.
 type clone struct {
 	task       *task
 	source, vm *vm
@@ -34,13 +34,16 @@ func (v *VCenter) submitClone(r *types.CloneVM_Task, method string) (any, *fault
 	if failure != nil {
 		return nil, failure
 	}
-	if failure := cmp.Or(v.checkExist(&r.Folder, r.Spec.Location.Pool, r.Spec.Location.Host, r.Spec.Location.Datastore),
-		v.require(r.This, clonePrivileges(source, r.Spec)...)); failure != nil {
+	location := r.Spec.Location
+	if failure := v.checkExist(&r.Folder, location.Pool, location.Host, location.Datastore); failure != nil {
+		return nil, failure
+	}
+	if failure := v.require(r.This, clonePrivileges(source, r.Spec)...); failure != nil {
 		return nil, failure
 	}
 	c := &clone{task: v.queueTask(source, method), source: source, spec: r.Spec}
 	c.task.info.Cancelable = true
-	c.vm, failure = v.draftClone(source, r)
+	c.vm, failure = v.buildClone(source, r)
 	if failure != nil {
 		v.finishTask(c.task, nil, failure)
 	} else {
@@ -52,7 +55,8 @@ func (v *VCenter) submitClone(r *types.CloneVM_Task, method string) (any, *fault
 }
 
 func clonePrivileges(source *vm, spec types.VirtualMachineCloneSpec) []string {
-	all := append(privilegesFor(spec.Config), "VirtualMachine.Inventory.CreateFromExisting", "Resource.AssignVMToPool", "Datastore.AllocateSpace")
+	all := append(privilegesFor(spec.Config),
+		"VirtualMachine.Inventory.CreateFromExisting", "Resource.AssignVMToPool", "Datastore.AllocateSpace")
 	if spec.Customization != nil {
 		all = append(all, "VirtualMachine.Provisioning.Customize")
 	}
@@ -74,10 +78,10 @@ func (v *VCenter) checkExist(objects ...*ref) *fault {
 // checkName refuses a name that the folder has, or will have when a clone ends.
 func (v *VCenter) checkName(name string, folder ref) *fault {
 	if strings.TrimSpace(name) == "" || utf8.RuneCountInString(name) > 80 {
-		return refuse(&types.InvalidName{Name: name}, "'%s' is invalid or exceeds the maximum number of characters permitted.", name)
+		return newFault(&types.InvalidName{Name: name}, "'%s' is invalid or exceeds the maximum number of characters permitted.", name)
 	}
 	duplicate := func(owner ref) *fault {
-		return refuse(&types.DuplicateName{Name: name, Object: owner}, "The name '%s' already exists.", name)
+		return newFault(&types.DuplicateName{Name: name, Object: owner}, "The name '%s' already exists.", name)
 	}
 	if holders := v.index[byName(folder, name)]; len(holders) > 0 {
 		return duplicate(holders[0].self)
@@ -95,9 +99,10 @@ func (v *VCenter) checkName(name string, folder ref) *fault {
 	return nil
 }
 
-// draftClone works out the VM that a request asks for, all but its disks' content.
-func (v *VCenter) draftClone(source *vm, r *types.CloneVM_Task) (*vm, *fault) {
-	place, failure := v.place(source, r)
+// buildClone returns the VM that a clone request asks for. Its guest is copied later, in
+// endClone.
+func (v *VCenter) buildClone(source *vm, r *types.CloneVM_Task) (*vm, *fault) {
+	place, failure := v.resolvePlacement(source, r)
 	if failure != nil {
 		return nil, failure
 	}
@@ -127,7 +132,7 @@ func (v *VCenter) draftClone(source *vm, r *types.CloneVM_Task) (*vm, *fault) {
 	return m, failure
 }
 
-// copyOf inherits everything but the UUIDs and the MACs.
+// copyOf returns a copy of source with new UUIDs and MACs, and everything else the same.
 func (v *VCenter) copyOf(source *vm, name string, place placement) *vm {
 	m := &vm{
 		self: v.newRef("VirtualMachine", "vm-"), name: name, source: source.name,
@@ -144,13 +149,15 @@ func (v *VCenter) copyOf(source *vm, name string, place placement) *vm {
 			own := *disk
 			backing := *diskBacking(disk)
 			backing.Parent = nil
-			own.Backing, m.devices[i] = v.storeDisk(m, disk.Key, backing, place.datastore), &own
+			own.Backing = v.storeDisk(m, disk.Key, backing, place.datastore)
+			m.devices[i] = &own
 		}
 	}
 	return m
 }
 
-// linkDisksTo is for a fresh copy, whose disks nothing shares yet.
+// linkDisksTo makes m a linked clone of source. It changes m's disks in place, so m must
+// be a fresh copy that shares them with no other VM.
 func (m *vm) linkDisksTo(source *vm) {
 	m.linked = true
 	for i, device := range m.devices {
@@ -160,20 +167,27 @@ func (m *vm) linkDisksTo(source *vm) {
 	}
 }
 
-func (v *VCenter) place(source *vm, r *types.CloneVM_Task) (placement, *fault) {
+// resolvePlacement validates a clone's location, and fills in what the request leaves
+// out.
+func (v *VCenter) resolvePlacement(source *vm, r *types.CloneVM_Task) (placement, *fault) {
 	location := r.Spec.Location
 	dc := v.inventory.home[r.Folder]
 	if dc == nil {
 		return placement{}, badArgument("folder")
 	}
-	p := placement{dc: dc, folder: r.Folder, pool: *cmp.Or(location.Pool, &source.pool), datastore: *cmp.Or(location.Datastore, &source.datastore)}
+	p := placement{
+		dc:        dc,
+		folder:    r.Folder,
+		pool:      *cmp.Or(location.Pool, &source.pool),
+		datastore: *cmp.Or(location.Datastore, &source.datastore),
+	}
 	switch {
 	case location.Host != nil:
 		p.host = *location.Host
 	case location.Pool == nil:
 		p.host = source.host
 	default:
-		p.host = v.emptiestHost(dc)
+		p.host = v.leastLoadedHost(dc)
 	}
 	_, holdsVMs := dc.folderPath(r.Folder)
 	belongs := func(object ref, kind string) bool { return object.Type == kind && v.inventory.home[object] == dc }
@@ -192,7 +206,7 @@ func (v *VCenter) place(source *vm, r *types.CloneVM_Task) (placement, *fault) {
 	return p, nil
 }
 
-func (v *VCenter) emptiestHost(dc *datacenter) ref {
+func (v *VCenter) leastLoadedHost(dc *datacenter) ref {
 	load := map[ref]int{}
 	for _, host := range dc.hosts {
 		load[host.Self] = len(host.Vm)
@@ -206,7 +220,7 @@ func (v *VCenter) emptiestHost(dc *datacenter) ref {
 // advanceClones ends the clones that are done, and starts those that now fit.
 func (v *VCenter) advanceClones() {
 	for _, c := range slices.Clone(v.clones) {
-		if c.copied && !c.hold.holds() {
+		if c.copied && !c.hold.isActive() {
 			_, gone := v.findVM(c.source.self)
 			v.endClone(c, cmp.Or(gone, v.faults.failTask(c.task.method)))
 		}
@@ -242,19 +256,23 @@ func (c *clone) cost() int {
 	return unitsPerSlot
 }
 
-// deploys tells a deployment from a clone: each has events of its own.
-func (c *clone) deploys() bool { return c.source.template && !c.vm.template }
+// isDeployment reports whether a VM is being deployed from a template, for which vCenter
+// posts different events than for other clones.
+func (c *clone) isDeployment() bool { return c.source.template && !c.vm.template }
 
 func (v *VCenter) startClone(c *clone) {
 	c.running = true
 	c.hold = takeHold(&v.faults.cloneHolds)
 	v.startTask(c.task)
 	chain := c.task.info.EventChainId
-	if c.deploys() {
-		v.post(&types.VmBeingDeployedEvent{SrcTemplate: vmArgument(c.source)}, c.vm, chain, "Deploying %s from template %s", c.vm.name, c.source.name)
+	if c.isDeployment() {
+		event := &types.VmBeingDeployedEvent{SrcTemplate: vmArgument(c.source)}
+		v.postEvent(event, c.vm, chain, "Deploying %s from template %s", c.vm.name, c.source.name)
 	} else {
-		event := &types.VmBeingClonedEvent{DestName: c.vm.name, DestFolder: v.folderArgument(c.vm.folder), DestHost: v.hostArgument(c.vm.host)}
-		v.post(event, c.source, chain, "Cloning %s to %s", c.source.name, c.vm.name)
+		event := &types.VmBeingClonedEvent{
+			DestName: c.vm.name, DestFolder: v.folderArgument(c.vm.folder), DestHost: v.hostArgument(c.vm.host),
+		}
+		v.postEvent(event, c.source, chain, "Cloning %s to %s", c.source.name, c.vm.name)
 	}
 	v.after(v.config.CloneDelay, func() {
 		c.copied = true
@@ -266,18 +284,21 @@ func (v *VCenter) folderArgument(folder ref) types.FolderEventArgument {
 	return types.FolderEventArgument{EntityEventArgument: types.EntityEventArgument{Name: v.nameOf(folder)}, Folder: folder}
 }
 
-// endClone registers the VM, or with a failure leaves nothing behind.
+// endClone finishes a clone's task and registers its VM. After a failure it leaves no VM
+// behind.
 func (v *VCenter) endClone(c *clone, failure *fault) {
 	v.clones = slices.DeleteFunc(v.clones, func(other *clone) bool { return other == c })
 	m := c.vm
 	chain := c.task.info.EventChainId
 	if failure != nil {
 		reason := types.LocalizedMethodFault{Fault: failure.detail, LocalizedMessage: failure.message}
-		if c.deploys() {
-			v.post(&types.VmDeployFailedEvent{Reason: reason}, m, chain, "Failed to deploy template: %s", failure.message)
+		if c.isDeployment() {
+			v.postEvent(&types.VmDeployFailedEvent{Reason: reason}, m, chain, "Failed to deploy template: %s", failure.message)
 		} else {
-			event := &types.VmCloneFailedEvent{DestName: m.name, DestFolder: v.folderArgument(m.folder), DestHost: v.hostArgument(m.host), Reason: reason}
-			v.post(event, c.source, chain, "Cannot clone %s: %s", c.source.name, failure.message)
+			event := &types.VmCloneFailedEvent{
+				DestName: m.name, DestFolder: v.folderArgument(m.folder), DestHost: v.hostArgument(m.host), Reason: reason,
+			}
+			v.postEvent(event, c.source, chain, "Cannot clone %s: %s", c.source.name, failure.message)
 		}
 		v.finishTask(c.task, nil, failure)
 		return
@@ -287,10 +308,10 @@ func (v *VCenter) endClone(c *clone, failure *fault) {
 	}
 	m.guest = c.source.guest.Clone()
 	v.register(m)
-	if c.deploys() {
-		v.post(&types.VmDeployedEvent{SrcTemplate: vmArgument(c.source)}, m, chain, "Template %s deployed", c.source.name)
+	if c.isDeployment() {
+		v.postEvent(&types.VmDeployedEvent{SrcTemplate: vmArgument(c.source)}, m, chain, "Template %s deployed", c.source.name)
 	} else {
-		v.post(&types.VmClonedEvent{SourceVm: vmArgument(c.source)}, m, chain, "Clone of %s completed", c.source.name)
+		v.postEvent(&types.VmClonedEvent{SourceVm: vmArgument(c.source)}, m, chain, "Clone of %s completed", c.source.name)
 	}
 	if c.spec.PowerOn {
 		m.customization.bootedByClient = true
@@ -309,10 +330,10 @@ func (v *VCenter) cancelTask(r *types.CancelTask) (any, *fault) {
 	}
 	at := slices.IndexFunc(v.clones, func(c *clone) bool { return c.task.info.Task == r.This })
 	if at < 0 {
-		return nil, refuse(&types.InvalidState{}, "The operation is not allowed in the current state.")
+		return nil, newFault(&types.InvalidState{}, "The operation is not allowed in the current state.")
 	}
 	v.clones[at].task.info.Cancelled = true
-	v.endClone(v.clones[at], refuse(&types.RequestCanceled{}, "The task was canceled by a user."))
+	v.endClone(v.clones[at], newFault(&types.RequestCanceled{}, "The task was canceled by a user."))
 	v.advanceClones()
 	return nil, nil
 }

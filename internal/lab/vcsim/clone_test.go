@@ -75,8 +75,10 @@ func TestExcessClonesQueue(t *testing.T) {
 	first := ok(l.submit("a", cloneSpec{}))
 	second := ok(l.submit("b", cloneSpec{}))
 	third := ok(l.submit("c", cloneSpec{}))
-	if a, b := ok(l.taskInfo(first)).State, ok(l.taskInfo(second)).State; a != "running" || b != "queued" {
-		t.Errorf("states = %s, %s", a, b)
+	firstState := ok(l.taskInfo(first)).State
+	secondState := ok(l.taskInfo(second)).State
+	if firstState != "running" || secondState != "queued" {
+		t.Errorf("states = %s, %s", firstState, secondState)
 	}
 	l.must(third.Cancel(l.ctx))
 	l.refused(third.Wait(l.ctx), &types.RequestCanceled{})
@@ -102,7 +104,9 @@ func TestExpiredTaskIsOnlyInTheHistory(t *testing.T) {
 		}
 	}
 	l.ExpireSessions()
-	if open, vms := l.Counters().OpenCollectors, len(l.VMs()); open != 0 || vms != 1 {
+	open := l.Counters().OpenCollectors
+	vms := len(l.VMs())
+	if open != 0 || vms != 1 {
 		t.Errorf("%d collectors and %d VMs are left", open, vms)
 	}
 }

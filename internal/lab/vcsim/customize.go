@@ -8,26 +8,27 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// customization is a VM's last one. It is staged, then delivered by a power-on,
-// then started by the guest, and then has a verdict.
+// customization is the state of a VM's latest customization. It is staged by the client,
+// delivered at power-on, and run by the guest until it succeeds or fails.
 type customization struct {
 	count int
 	spec  *types.CustomizationSpec
-	plan
+	customizationEffect
 	delivered      bool
 	stage          sim.Customization
 	reason         string
 	started, ended *time.Time
-	// bootedByClient and cutByClient tell a client's mistakes from an operator's.
-	bootedByClient, cutByClient bool
+	// bootedByClient and interruptedByClient are set when the client, and not a test acting
+	// as an operator, changed the power. Only the client commits violations.
+	bootedByClient, interruptedByClient bool
 }
 
 func (c *customization) pending() bool { return c.spec != nil && !c.delivered }
 
-func (c *customization) underWay() bool { return c.delivered && c.ended == nil }
+func (c *customization) inProgress() bool { return c.delivered && c.ended == nil }
 
 func (v *VCenter) customizeVM(r *types.CustomizeVM_Task) (any, *fault) {
-	return v.taskOn(r.This, "CustomizeVM_Task", []string{"VirtualMachine.Provisioning.Customize"}, func(m *vm) *fault {
+	return v.runVMTask(r.This, "CustomizeVM_Task", []string{"VirtualMachine.Provisioning.Customize"}, func(m *vm) *fault {
 		switch {
 		case m.template:
 			return notSupported()
@@ -37,7 +38,7 @@ func (v *VCenter) customizeVM(r *types.CustomizeVM_Task) (any, *fault) {
 			}
 			return m.wrongPowerState()
 		case m.customization.pending():
-			return refuse(&types.CustomizationPending{}, "The virtual machine has a pending customization.")
+			return newFault(&types.CustomizationPending{}, "The virtual machine has a pending customization.")
 		}
 		if failure := v.stageCustomization(m, &r.Spec); failure != nil {
 			return failure
@@ -49,7 +50,7 @@ func (v *VCenter) customizeVM(r *types.CustomizeVM_Task) (any, *fault) {
 }
 
 func (v *VCenter) stageCustomization(m *vm, spec *types.CustomizationSpec) *fault {
-	p, failure := v.planFor(m, spec)
+	p, failure := v.effectOf(m, spec)
 	if failure != nil {
 		return failure
 	}
@@ -60,24 +61,24 @@ func (v *VCenter) stageCustomization(m *vm, spec *types.CustomizationSpec) *faul
 	if m.customization.count > 0 {
 		v.config.Violations.Addf("%s was customized a second time", m.name)
 	}
-	m.customization = customization{count: m.customization.count + 1, spec: spec, plan: p}
+	m.customization = customization{count: m.customization.count + 1, spec: spec, customizationEffect: p}
 	return nil
 }
 
 func (v *VCenter) deliverCustomization(m *vm) *sim.Sysprep {
 	m.customization.delivered = true
-	if plain, ok := m.guest.(*plainGuest); ok {
+	if plain, ok := m.guest.(*minimalGuest); ok {
 		plain.hold = takeHold(&v.faults.customizationHolds)
-		plain.failure = shift(&v.faults.failedCustomizations)
+		plain.failure = dequeue(&v.faults.failedCustomizations)
 	}
 	return new(m.customization.sysprep)
 }
 
-// followCustomization turns the guest's progress into events and a status.
-func (v *VCenter) followCustomization(m *vm) {
+// updateCustomization turns the guest's progress into events and a status.
+func (v *VCenter) updateCustomization(m *vm) {
 	c := &m.customization
 	stage := m.report.Customization
-	if !c.underWay() || stage == "" || stage == c.stage {
+	if !c.inProgress() || stage == "" || stage == c.stage {
 		return
 	}
 	base := types.CustomizationEvent{LogLocation: "/var/log/vmware-imc/toolsDeployPkg.log"}
@@ -87,13 +88,13 @@ func (v *VCenter) followCustomization(m *vm) {
 	c.stage = stage
 	if c.started == nil {
 		c.started = new(time.Now())
-		v.post(&types.CustomizationStartedEvent{CustomizationEvent: base}, m, 0,
+		v.postEvent(&types.CustomizationStartedEvent{CustomizationEvent: base}, m, 0,
 			"Started customization of VM %s. Customization log located at %s in the guest OS.", m.name, base.LogLocation)
 	}
 	switch stage {
 	case sim.Customized:
 		c.ended = new(time.Now())
-		v.post(&types.CustomizationSucceeded{CustomizationEvent: base}, m, 0, "Customization of VM %s succeeded.", m.name)
+		v.postEvent(&types.CustomizationSucceeded{CustomizationEvent: base}, m, 0, "Customization of VM %s succeeded.", m.name)
 	case sim.CustomizationFailed:
 		c.ended = new(time.Now())
 		c.reason = m.report.CustomizationError
@@ -105,7 +106,9 @@ func (v *VCenter) followCustomization(m *vm) {
 		if m.isWindows() {
 			event = &types.CustomizationSysprepFailed{CustomizationFailed: failed}
 		}
-		v.post(event, m, 0, "An error occurred while customizing VM %s: %s For details reference the log file %s in the guest OS.", m.name, c.reason, base.LogLocation)
+		v.postEvent(event, m, 0,
+			"An error occurred while customizing VM %s: %s For details reference the log file %s in the guest OS.",
+			m.name, c.reason, base.LogLocation)
 	}
 }
 
@@ -121,5 +124,7 @@ func (c *customization) info() *types.GuestInfoCustomizationInfo {
 	case c.spec != nil:
 		status = types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_PENDING
 	}
-	return &types.GuestInfoCustomizationInfo{CustomizationStatus: string(status), StartTime: c.started, EndTime: c.ended, ErrorMsg: c.reason}
+	return &types.GuestInfoCustomizationInfo{
+		CustomizationStatus: string(status), StartTime: c.started, EndTime: c.ended, ErrorMsg: c.reason,
+	}
 }

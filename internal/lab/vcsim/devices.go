@@ -3,10 +3,8 @@ package vcsim
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/vmware/govmomi/vim25/types"
 )
@@ -34,10 +32,13 @@ func (v *VCenter) addStandardDevices(m *vm, nics []NIC) *fault {
 	}
 	scsi := &types.VirtualLsiLogicSASController{}
 	scsi.SharedBus = types.VirtualSCSISharingNoSharing
+	diskFile := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: "persistent", ThinProvisioned: new(true)}
 	devices := []types.BaseVirtualDevice{
-		&types.VirtualIDEController{}, &types.VirtualIDEController{VirtualController: types.VirtualController{BusNumber: 1}}, scsi,
+		&types.VirtualIDEController{},
+		&types.VirtualIDEController{VirtualController: types.VirtualController{BusNumber: 1}},
+		scsi,
 		&types.VirtualCdrom{VirtualDevice: on(ideKeys, &types.VirtualCdromRemotePassthroughBackingInfo{})},
-		&types.VirtualDisk{CapacityInKB: 40 << 20, VirtualDevice: on(scsiKeys, &types.VirtualDiskFlatVer2BackingInfo{DiskMode: "persistent", ThinProvisioned: new(true)})},
+		&types.VirtualDisk{CapacityInKB: 40 << 20, VirtualDevice: on(scsiKeys, diskFile)},
 	}
 	if nics == nil {
 		nics = []NIC{{}}
@@ -50,7 +51,9 @@ func (v *VCenter) addStandardDevices(m *vm, nics []NIC) *fault {
 		card := device.GetVirtualEthernetCard()
 		name := cmp.Or(nic.Network, Network)
 		card.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: !nic.Disconnected, AllowGuestControl: true}
-		card.Backing = &types.VirtualEthernetCardNetworkBackingInfo{VirtualDeviceDeviceBackingInfo: types.VirtualDeviceDeviceBackingInfo{DeviceName: name}}
+		card.Backing = &types.VirtualEthernetCardNetworkBackingInfo{
+			VirtualDeviceDeviceBackingInfo: types.VirtualDeviceDeviceBackingInfo{DeviceName: name},
+		}
 		if nic.PCISlot != 0 {
 			card.SlotInfo = &types.VirtualDevicePciBusSlotInfo{PciSlotNumber: nic.PCISlot}
 		}
@@ -86,15 +89,16 @@ type deviceChange struct {
 func (c deviceChange) invalid(property string) *fault {
 	detail := &types.InvalidDeviceSpec{DeviceIndex: int32(c.index)}
 	detail.Property = property
-	return refuse(detail, "Invalid configuration for device '%d': %s.", c.index, property)
+	return newFault(detail, "Invalid configuration for device '%d': %s.", c.index, property)
 }
 
 func (c deviceChange) tooMany() *fault {
-	return refuse(&types.TooManyDevices{}, "Number of virtual devices exceeds the maximum for a given controller.")
+	return newFault(&types.TooManyDevices{}, "Number of virtual devices exceeds the maximum for a given controller.")
 }
 
 func (v *VCenter) changeDevices(m *vm, changes []types.BaseVirtualDeviceConfigSpec) *fault {
-	// A client numbers new devices itself, so that others can refer to them.
+	// A client gives new devices temporary negative keys, so that other entries of the spec
+	// can refer to them. assigned maps those to the real keys.
 	assigned := map[int32]int32{}
 	for index, change := range changes {
 		c := deviceChange{v: v, m: m, index: index, spec: change.GetVirtualDeviceConfigSpec()}
@@ -122,7 +126,7 @@ func (v *VCenter) changeDevices(m *vm, changes []types.BaseVirtualDeviceConfigSp
 func (c deviceChange) apply() *fault {
 	device := c.device.GetVirtualDevice()
 	if c.spec.Operation == types.VirtualDeviceConfigSpecOperationAdd {
-		if failure := cmp.Or(c.number(), c.complete()); failure != nil {
+		if failure := cmp.Or(c.assignKey(), c.complete()); failure != nil {
 			return failure
 		}
 		c.m.devices = append(c.m.devices, c.device)
@@ -147,8 +151,8 @@ func (c deviceChange) apply() *fault {
 	return c.complete()
 }
 
-// number gives a new device its key and label. vCenter ignores the client's.
-func (c deviceChange) number() *fault {
+// assignKey gives a new device its key and label. vCenter ignores those from the client.
+func (c deviceChange) assignKey() *fault {
 	var key int32
 	var label string
 	switch d := c.device.(type) {
@@ -218,7 +222,7 @@ func (c deviceChange) complete() *fault {
 	return nil
 }
 
-// attach checks a drive's place on its controller.
+// attach checks a drive's unit number on its controller, or picks a free one.
 func (c deviceChange) attach() *fault {
 	device := c.device.GetVirtualDevice()
 	var free []int32
@@ -228,7 +232,7 @@ func (c deviceChange) attach() *fault {
 	case types.BaseVirtualSCSIController:
 		free = []int32{0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 12, 13, 14, 15}
 	default:
-		return refuse(&types.MissingController{}, "Device '%d' requires a controller.", c.index)
+		return newFault(&types.MissingController{}, "Device '%d' requires a controller.", c.index)
 	}
 	for _, d := range c.m.devices {
 		if other := d.GetVirtualDevice(); other.ControllerKey == device.ControllerKey && other.Key != device.Key && other.UnitNumber != nil {
@@ -246,72 +250,6 @@ func (c deviceChange) attach() *fault {
 	return nil
 }
 
-// sizeDisk takes whichever of the two capacities was changed, bytes first.
-func (c deviceChange) sizeDisk(disk *types.VirtualDisk) *fault {
-	old, edited := c.old.(*types.VirtualDisk)
-	if disk.CapacityInBytes != 0 && (!edited || disk.CapacityInBytes != old.CapacityInBytes) {
-		disk.CapacityInKB = disk.CapacityInBytes >> 10
-	}
-	disk.CapacityInBytes = disk.CapacityInKB << 10
-	switch {
-	case disk.CapacityInKB <= 0:
-		return c.invalid("capacityInKB")
-	case !edited && c.spec.FileOperation != types.VirtualDeviceConfigSpecFileOperationCreate:
-		return refuse(&types.FileNotFound{}, "The file of disk '%d' was not found.", c.index)
-	case edited && disk.CapacityInKB < old.CapacityInKB:
-		return c.invalid("a disk cannot shrink")
-	case edited && disk.CapacityInKB != old.CapacityInKB && (diskBacking(old).Parent != nil || c.m.snapshot != nil):
-		return c.invalid("a disk with a parent or a snapshot cannot be extended")
-	}
-	return nil
-}
-
-func diskBacking(disk *types.VirtualDisk) *types.VirtualDiskFlatVer2BackingInfo {
-	backing, _ := disk.Backing.(*types.VirtualDiskFlatVer2BackingInfo)
-	return backing
-}
-
-func (c deviceChange) backDisk(disk *types.VirtualDisk) *fault {
-	given := diskBacking(disk)
-	if given == nil || !slices.Contains(types.VirtualDiskMode("").Strings(), given.DiskMode) {
-		return c.invalid("backing.diskMode")
-	}
-	if old, edited := c.old.(*types.VirtualDisk); edited {
-		backing := *diskBacking(old)
-		backing.DiskMode, disk.Backing = given.DiskMode, &backing
-		return nil
-	}
-	if isSet(given.ThinProvisioned) && isSet(given.EagerlyScrub) {
-		return c.invalid("a thin disk cannot be eagerly scrubbed")
-	}
-	// It is the file name that places a disk; the datastore field alone does not.
-	datastore := c.m.datastore
-	if given.FileName != "" {
-		var failure *fault
-		datastore, failure = c.datastoreIn(given.FileName)
-		if failure != nil {
-			return failure
-		}
-	}
-	disk.Backing = c.v.storeDisk(c.m, disk.Key, *given, datastore)
-	return nil
-}
-
-func (v *VCenter) storeDisk(m *vm, key int32, backing types.VirtualDiskFlatVer2BackingInfo, datastore ref) *types.VirtualDiskFlatVer2BackingInfo {
-	backing.Datastore = &datastore
-	backing.FileName = fmt.Sprintf("[%s] %s/%[2]s_%d.vmdk", v.nameOf(datastore), m.name, key-diskKeys)
-	return &backing
-}
-
-func (c deviceChange) datastoreIn(path string) (ref, *fault) {
-	rest, bracketed := strings.CutPrefix(path, "[")
-	name, _, closed := strings.Cut(rest, "]")
-	if store := c.m.dc.datastoreNamed(name); bracketed && closed && store != nil {
-		return store.Self, nil
-	}
-	return ref{}, refuse(&types.InvalidDatastorePath{DatastorePath: path}, "Invalid datastore path '%s'.", path)
-}
-
 func (c deviceChange) checkCD(cd *types.VirtualCdrom) *fault {
 	switch backing := cd.Backing.(type) {
 	case nil:
@@ -321,40 +259,6 @@ func (c deviceChange) checkCD(cd *types.VirtualCdrom) *fault {
 		return failure
 	}
 	return nil
-}
-
-func (c deviceChange) completeNIC(nic *types.VirtualEthernetCard) *fault {
-	// A standard network is only a name: a wrong one shows as a NIC with no link.
-	_, byName := nic.Backing.(*types.VirtualEthernetCardNetworkBackingInfo)
-	_, exists := c.m.dc.networkOf(nic.Backing)
-	if !exists && !byName {
-		return c.invalid("backing")
-	}
-	connectable := *cmp.Or(nic.Connectable, &types.VirtualDeviceConnectInfo{})
-	connectable.Connected = connectable.Connected && c.m.running && exists
-	nic.Connectable = &connectable
-	switch {
-	case strings.EqualFold(nic.AddressType, "manual"):
-		mac, err := net.ParseMAC(nic.MacAddress)
-		if err != nil || len(mac) != 6 || mac[0]&1 != 0 {
-			return c.invalid("macAddress")
-		}
-		nic.AddressType = "manual"
-		nic.MacAddress = mac.String()
-	case c.old != nil:
-		old := c.old.(types.BaseVirtualEthernetCard).GetVirtualEthernetCard()
-		nic.AddressType = old.AddressType
-		nic.MacAddress = old.MacAddress
-	default:
-		c.v.assignMAC(nic)
-	}
-	return nil
-}
-
-func (v *VCenter) assignMAC(nic *types.VirtualEthernetCard) {
-	v.lastID++
-	nic.AddressType = "assigned"
-	nic.MacAddress = net.HardwareAddr{0x00, 0x50, 0x56, 0xa0 + byte(v.lastID>>16), byte(v.lastID >> 8), byte(v.lastID)}.String()
 }
 
 // listOnControllers brings each controller's list of devices up to date.
@@ -372,26 +276,6 @@ func (m *vm) listOnControllers() {
 			}
 		}
 	}
-}
-
-// changeNICs replaces each NIC with a changed copy.
-func (m *vm) changeNICs(change func(*types.VirtualEthernetCard)) {
-	m.devices = slices.Clone(m.devices)
-	for i, device := range m.devices {
-		if _, ok := device.(types.BaseVirtualEthernetCard); ok {
-			m.devices[i] = shallowCopy(device)
-			nic := m.devices[i].(types.BaseVirtualEthernetCard).GetVirtualEthernetCard()
-			nic.Connectable = new(*nic.Connectable)
-			change(nic)
-		}
-	}
-}
-
-func (m *vm) networkName(nic *types.VirtualEthernetCard) string {
-	if network, ok := m.dc.networkOf(nic.Backing); ok {
-		return network.Name
-	}
-	return ""
 }
 
 func isSet(flag *bool) bool { return flag != nil && *flag }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 )
 
@@ -16,8 +15,9 @@ const (
 	maxCollectors = 32
 )
 
-// post records an event about m and returns its key. With chain 0 it starts a chain.
-func (v *VCenter) post(event types.BaseEvent, m *vm, chain int32, format string, args ...any) int32 {
+// postEvent records an event about m and returns its key. A chain of 0 starts a new event
+// chain.
+func (v *VCenter) postEvent(event types.BaseEvent, m *vm, chain int32, format string, args ...any) int32 {
 	v.lastID++
 	e := event.GetEvent()
 	e.Key = int32(v.lastID)
@@ -53,7 +53,6 @@ func (v *VCenter) ExpireEvents() {
 
 func (v *VCenter) eventsMatching(filter types.EventFilterSpec) []types.BaseEvent {
 	var found []types.BaseEvent
-	kinds := slices.Concat(filter.EventTypeId, filter.Type)
 	candidates := v.events
 	if filter.EventChainId != 0 {
 		candidates = v.eventsIn[filter.EventChainId]
@@ -61,17 +60,28 @@ func (v *VCenter) eventsMatching(filter types.EventFilterSpec) []types.BaseEvent
 		candidates = v.eventsOn[scope.Entity]
 	}
 	for _, event := range candidates {
-		e := event.GetEvent()
-		switch scope, period := filter.Entity, filter.Time; {
-		case filter.EventChainId != 0 && filter.EventChainId != e.ChainId:
-		case scope != nil && !v.inScope(e.Vm.Vm, scope.Entity, string(scope.Recursion)) && scope.Entity != e.Datacenter.Datacenter:
-		case period != nil && !within(e.CreatedTime, period.BeginTime, period.EndTime):
-		case len(kinds) > 0 && !slices.ContainsFunc(kinds, func(kind string) bool { return isKind(event, kind) }):
-		default:
+		if v.eventMatches(event, filter) {
 			found = append(found, event)
 		}
 	}
 	return found
+}
+
+func (v *VCenter) eventMatches(event types.BaseEvent, filter types.EventFilterSpec) bool {
+	e := event.GetEvent()
+	if filter.EventChainId != 0 && filter.EventChainId != e.ChainId {
+		return false
+	}
+	if scope := filter.Entity; scope != nil {
+		if !v.inScope(e.Vm.Vm, scope.Entity, string(scope.Recursion)) && scope.Entity != e.Datacenter.Datacenter {
+			return false
+		}
+	}
+	if period := filter.Time; period != nil && !within(e.CreatedTime, period.BeginTime, period.EndTime) {
+		return false
+	}
+	kinds := slices.Concat(filter.EventTypeId, filter.Type)
+	return len(kinds) == 0 || slices.ContainsFunc(kinds, func(kind string) bool { return isKind(event, kind) })
 }
 
 func isKind(event types.BaseEvent, kind string) bool {
@@ -91,96 +101,4 @@ func newest[T any](all []T, n int) []T {
 	page := all[max(0, len(all)-n):]
 	slices.Reverse(page)
 	return page
-}
-
-// collector is a cursor over tasks or events, which dies with its login.
-type collector struct {
-	session        string
-	shown          mo.Reference
-	read, pageSize int
-}
-
-func (v *VCenter) createCollector(c call) (any, *fault) {
-	open := 0
-	for _, other := range v.collectors {
-		if other.session == c.session {
-			open++
-		}
-	}
-	if open >= maxCollectors {
-		v.config.Violations.Addf("one login left %d history collectors open, which is vCenter's limit", open)
-		return nil, refuse(&types.InvalidState{}, "The operation is not allowed in the current state.")
-	}
-	created := &collector{session: c.session, pageSize: 10}
-	switch r := c.Body.(type) {
-	case *types.CreateCollectorForTasks:
-		created.shown = &mo.TaskHistoryCollector{HistoryCollector: mo.HistoryCollector{Self: v.newRef("TaskHistoryCollector", "session-"), Filter: r.Filter}}
-	case *types.CreateCollectorForEvents:
-		created.shown = &mo.EventHistoryCollector{HistoryCollector: mo.HistoryCollector{Self: v.newRef("EventHistoryCollector", "session-"), Filter: r.Filter}}
-	}
-	v.collectors[created.shown.Reference()] = created
-	v.registry.Put(created.shown)
-	return returned[ref]{created.shown.Reference()}, nil
-}
-
-func (v *VCenter) useCollector(c call) (any, *fault) {
-	used := v.collectors[c.This]
-	if used == nil || used.session != c.session {
-		return nil, notFound(c.This)
-	}
-	tasks, events := v.collect(used)
-	switch r := c.Body.(type) {
-	case *types.ReadNextTasks:
-		page, failure := nextPage(used, tasks, r.MaxCount)
-		return types.ReadNextTasksResponse{Returnval: page}, failure
-	case *types.ReadNextEvents:
-		page, failure := nextPage(used, events, r.MaxCount)
-		return types.ReadNextEventsResponse{Returnval: page}, failure
-	case *types.SetCollectorPageSize:
-		if r.MaxCount < 0 || r.MaxCount > maxPage {
-			return nil, badArgument("maxCount")
-		}
-		used.pageSize = int(r.MaxCount)
-	case *types.RewindCollector:
-		used.read = 0
-	case *types.DestroyCollector:
-		v.destroyCollector(c.This)
-	}
-	return nil, nil
-}
-
-func (v *VCenter) collect(c *collector) ([]types.TaskInfo, []types.BaseEvent) {
-	if shown, ok := c.shown.(*mo.TaskHistoryCollector); ok {
-		return v.tasksMatching(shown.Filter.(types.TaskFilterSpec)), nil
-	}
-	return nil, v.eventsMatching(c.shown.(*mo.EventHistoryCollector).Filter.(types.EventFilterSpec))
-}
-
-func nextPage[T any](c *collector, all []T, count int32) ([]T, *fault) {
-	if count <= 0 || count > maxPage {
-		return nil, badArgument("maxCount")
-	}
-	rest := all[min(c.read, len(all)):]
-	page := rest[:min(int(count), len(rest))]
-	c.read += len(page)
-	return page, nil
-}
-
-func (v *VCenter) refreshLatestPages() {
-	for id, c := range v.collectors {
-		tasks, events := v.collect(c)
-		v.update(id, func() {
-			switch shown := c.shown.(type) {
-			case *mo.TaskHistoryCollector:
-				shown.LatestPage = newest(tasks, c.pageSize)
-			case *mo.EventHistoryCollector:
-				shown.LatestPage = newest(events, c.pageSize)
-			}
-		})
-	}
-}
-
-func (v *VCenter) destroyCollector(id ref) {
-	delete(v.collectors, id)
-	v.registry.Remove(v.simulatorContext(), id)
 }

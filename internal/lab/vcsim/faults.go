@@ -9,7 +9,8 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// faults is what has been armed. The maps are by method.
+// faults holds the injected faults. The maps are keyed by API method, except revoked,
+// which is keyed by privilege.
 type faults struct {
 	drops, failedCalls map[string]int
 	failedTasks        map[string][]*fault
@@ -27,7 +28,7 @@ func newFaults() faults {
 	return faults{drops: map[string]int{}, failedCalls: map[string]int{}, failedTasks: map[string][]*fault{}, revoked: map[string]bool{}}
 }
 
-func (v *VCenter) arm(change func(*faults)) {
+func (v *VCenter) changeFaults(change func(*faults)) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	change(&v.faults)
@@ -41,10 +42,12 @@ const (
 
 // DropReply lets the next successful call of method take effect, and then cuts
 // its connection.
-func (v *VCenter) DropReply(method string) { v.arm(func(f *faults) { f.drops[method]++ }) }
+func (v *VCenter) DropReply(method string) { v.changeFaults(func(f *faults) { f.drops[method]++ }) }
 
-// DropEachReplyOnce does as DropReply for every kind of changing method.
-func (v *VCenter) DropEachReplyOnce() { v.arm(func(f *faults) { f.droppedOnce = map[string]bool{} }) }
+// DropEachReplyOnce is like calling DropReply for every method that changes something.
+func (v *VCenter) DropEachReplyOnce() {
+	v.changeFaults(func(f *faults) { f.droppedOnce = map[string]bool{} })
+}
 
 // Dropped lists the methods whose replies have been dropped, in order.
 func (v *VCenter) Dropped() []string {
@@ -53,34 +56,34 @@ func (v *VCenter) Dropped() []string {
 	return slices.Clone(v.faults.dropped)
 }
 
-// FailCalls answers the next n calls of method with SystemError, to no effect.
+// FailCalls answers the next n calls of method with SystemError. They have no effect.
 func (v *VCenter) FailCalls(method string, n int) {
-	v.arm(func(f *faults) { f.failedCalls[method] = n })
+	v.changeFaults(func(f *faults) { f.failedCalls[method] = n })
 }
 
 // FailLookups answers the next n searches or reads of VMs with SystemError.
-func (v *VCenter) FailLookups(n int) { v.arm(func(f *faults) { f.failedLookups = n }) }
+func (v *VCenter) FailLookups(n int) { v.changeFaults(func(f *faults) { f.failedLookups = n }) }
 
-// FailTask makes the next task of method end in SystemError, to no effect.
+// FailTask makes the next task of method end in SystemError without doing its work.
 func (v *VCenter) FailTask(method, message string) {
 	v.FailTaskWith(method, &types.SystemError{Reason: message}, message)
 }
 
 // FailTaskWith is FailTask with a fault of the caller's choice.
 func (v *VCenter) FailTaskWith(method string, detail types.BaseMethodFault, message string) {
-	v.arm(func(f *faults) { f.failedTasks[method] = append(f.failedTasks[method], &fault{detail, message}) })
+	v.changeFaults(func(f *faults) { f.failedTasks[method] = append(f.failedTasks[method], &fault{detail, message}) })
 }
 
 // FailCustomization fails the next customization of a VM that has no Guest.
 func (v *VCenter) FailCustomization(reason string) {
-	v.arm(func(f *faults) { f.failedCustomizations = append(f.failedCustomizations, reason) })
+	v.changeFaults(func(f *faults) { f.failedCustomizations = append(f.failedCustomizations, reason) })
 }
 
-// Hold keeps one piece of work from finishing.
+// Hold keeps one clone or customization from finishing.
 type Hold struct {
 	reached, released chan struct{}
 	once              sync.Once
-	// resume, if set, carries on with the work.
+	// resume, if set, continues the work after Release.
 	resume func()
 }
 
@@ -99,7 +102,7 @@ func (h *Hold) Release() {
 	})
 }
 
-func (h *Hold) holds() bool {
+func (h *Hold) isActive() bool {
 	if h == nil {
 		return false
 	}
@@ -121,7 +124,7 @@ func (v *VCenter) HoldClone() *Hold {
 			v.advanceClones()
 		}
 	}
-	v.arm(func(f *faults) { f.cloneHolds = append(f.cloneHolds, h) })
+	v.changeFaults(func(f *faults) { f.cloneHolds = append(f.cloneHolds, h) })
 	return h
 }
 
@@ -129,21 +132,22 @@ func (v *VCenter) HoldClone() *Hold {
 // running until Release.
 func (v *VCenter) HoldCustomization() *Hold {
 	h := newHold()
-	v.arm(func(f *faults) { f.customizationHolds = append(f.customizationHolds, h) })
+	v.changeFaults(func(f *faults) { f.customizationHolds = append(f.customizationHolds, h) })
 	return h
 }
 
 // takeHold marks the first of holds as reached, and returns it or nil.
 func takeHold(holds *[]*Hold) *Hold {
-	h := shift(holds)
+	h := dequeue(holds)
 	if h != nil {
 		close(h.reached)
 	}
 	return h
 }
 
-// shift takes the first item off a queue, or gives the zero value.
-func shift[T any](queue *[]T) (first T) {
+// dequeue removes and returns the first item of a queue, or the zero value if it is
+// empty.
+func dequeue[T any](queue *[]T) (first T) {
 	if len(*queue) > 0 {
 		first = (*queue)[0]
 		*queue = (*queue)[1:]
@@ -174,12 +178,12 @@ func (f *faults) failCall(m *simulator.Method) *fault {
 		return nil
 	}
 	const reason = "the inventory service is not responding"
-	return refuse(&types.SystemError{Reason: reason}, "A general system error occurred: %s", reason)
+	return newFault(&types.SystemError{Reason: reason}, "A general system error occurred: %s", reason)
 }
 
 func (f *faults) failTask(method string) *fault {
 	queue := f.failedTasks[method]
-	failure := shift(&queue)
+	failure := dequeue(&queue)
 	f.failedTasks[method] = queue
 	return failure
 }

@@ -132,16 +132,16 @@ func (l *lab) clone(name string, spec types.VirtualMachineCloneSpec) *object.Vir
 	return ok(l.finder.VirtualMachine(l.ctx, name))
 }
 
-func (l *lab) read(vm *object.VirtualMachine) (shown mo.VirtualMachine) {
+func (l *lab) read(vm *object.VirtualMachine) (published mo.VirtualMachine) {
 	l.t.Helper()
-	l.must(vm.Properties(l.ctx, vm.Reference(), nil, &shown))
-	return shown
+	l.must(vm.Properties(l.ctx, vm.Reference(), nil, &published))
+	return published
 }
 
 func (l *lab) taskInfo(task *object.Task) (types.TaskInfo, error) {
-	var shown mo.Task
-	err := task.Properties(l.ctx, task.Reference(), []string{"info"}, &shown)
-	return shown.Info, err
+	var published mo.Task
+	err := task.Properties(l.ctx, task.Reference(), []string{"info"}, &published)
+	return published.Info, err
 }
 
 func (l *lab) state(name string) vcsim.State {

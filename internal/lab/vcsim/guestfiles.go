@@ -13,8 +13,8 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// temporaryFile is a file or folder that Tools made, or a file in such a folder
-// or in a user's Temp. These are kept here; all others are on the guest's disk.
+// temporaryFile is a file or folder that Tools made, or a file in such a folder or in a
+// user's Temp. The simulator keeps these itself; all other files are on the guest's disk.
 type temporaryFile struct {
 	path    string
 	folder  bool
@@ -26,12 +26,13 @@ var (
 	userTemp     = regexp.MustCompile(`^c:\\users\\[^\\]+\\appdata\\local\\temp$`)
 )
 
-func fold(path string) string {
+// normalizePath returns the form in which Windows paths are compared.
+func normalizePath(path string) string {
 	return strings.TrimRight(strings.ToLower(strings.ReplaceAll(path, "/", `\`)), `\`)
 }
 
 func parentOf(path string) string {
-	folded := fold(path)
+	folded := normalizePath(path)
 	return folded[:max(0, strings.LastIndex(folded, `\`))]
 }
 
@@ -44,31 +45,31 @@ func (t *tools) temporaryPaths() []string {
 	return paths
 }
 
-func (t *tools) keep(file *temporaryFile) {
+func (t *tools) addTemporary(file *temporaryFile) {
 	if t.temporary == nil {
 		t.temporary = map[string]*temporaryFile{}
 	}
-	t.temporary[fold(file.path)] = file
+	t.temporary[normalizePath(file.path)] = file
 }
 
 func (t *tools) isTemporaryFolder(path string) bool {
-	file := t.temporary[fold(path)]
-	return file != nil && file.folder || userTemp.MatchString(fold(path))
+	file := t.temporary[normalizePath(path)]
+	return file != nil && file.folder || userTemp.MatchString(normalizePath(path))
 }
 
 func fileNotFound(path string) *fault {
-	return refuse(&types.FileNotFound{FileFault: types.FileFault{File: path}}, "File %s was not found", path)
+	return newFault(&types.FileNotFound{FileFault: types.FileFault{File: path}}, "File %s was not found", path)
 }
 
 func notAFile(path string) *fault {
-	return refuse(&types.NotAFile{FileFault: types.FileFault{File: path}}, "%s is not a file", path)
+	return newFault(&types.NotAFile{FileFault: types.FileFault{File: path}}, "%s is not a file", path)
 }
 
 func (m *vm) readFile(path string) ([]byte, *fault) {
 	if m.tools.isTemporaryFolder(path) {
 		return nil, notAFile(path)
 	}
-	if file := m.tools.temporary[fold(path)]; file != nil {
+	if file := m.tools.temporary[normalizePath(path)]; file != nil {
 		return file.content, nil
 	}
 	switch disk := m.guest.(type) {
@@ -90,8 +91,8 @@ func (m *vm) writeFile(path string, content []byte) *fault {
 		return fileNotFound(path)
 	case m.tools.isTemporaryFolder(path):
 		return notAFile(path)
-	case m.tools.temporary[fold(path)] != nil || m.tools.isTemporaryFolder(parentOf(path)):
-		m.tools.keep(&temporaryFile{path: path, content: content})
+	case m.tools.temporary[normalizePath(path)] != nil || m.tools.isTemporaryFolder(parentOf(path)):
+		m.tools.addTemporary(&temporaryFile{path: path, content: content})
 		return nil
 	}
 	switch disk := m.guest.(type) {
@@ -114,7 +115,10 @@ func (v *VCenter) createTemporaryFile(r *types.CreateTemporaryFileInGuest) (any,
 }
 
 func (v *VCenter) createTemporaryDirectory(r *types.CreateTemporaryDirectoryInGuest) (any, *fault) {
-	return v.createTemporary(&types.CreateTemporaryFileInGuest{Vm: r.Vm, Auth: r.Auth, Prefix: r.Prefix, Suffix: r.Suffix, DirectoryPath: r.DirectoryPath}, true)
+	request := &types.CreateTemporaryFileInGuest{
+		Vm: r.Vm, Auth: r.Auth, Prefix: r.Prefix, Suffix: r.Suffix, DirectoryPath: r.DirectoryPath,
+	}
+	return v.createTemporary(request, true)
 }
 
 func (v *VCenter) createTemporary(r *types.CreateTemporaryFileInGuest, folder bool) (any, *fault) {
@@ -131,7 +135,7 @@ func (v *VCenter) createTemporary(r *types.CreateTemporaryFileInGuest, folder bo
 	case !absolutePath.MatchString(path):
 		return nil, fileNotFound(parent)
 	}
-	l.tools.keep(&temporaryFile{path: path, folder: folder})
+	l.tools.addTemporary(&temporaryFile{path: path, folder: folder})
 	return returned[string]{path}, nil
 }
 
@@ -143,8 +147,8 @@ func (v *VCenter) deleteFile(r *types.DeleteFileInGuest) (any, *fault) {
 	if _, failure := l.readFile(r.FilePath); failure != nil {
 		return nil, failure
 	}
-	if l.tools.temporary[fold(r.FilePath)] == nil {
-		return nil, refuse(&types.NotSupported{}, "The simulated Tools deletes only temporary files, and %s is not one.", r.FilePath)
+	if l.tools.temporary[normalizePath(r.FilePath)] == nil {
+		return nil, newFault(&types.NotSupported{}, "The simulated Tools deletes only temporary files, and %s is not one.", r.FilePath)
 	}
 	return nil, l.tools.remove(r.FilePath)
 }
@@ -152,9 +156,9 @@ func (v *VCenter) deleteFile(r *types.DeleteFileInGuest) (any, *fault) {
 // remove fails on a file that a running process has open, as Windows does.
 func (t *tools) remove(path string) *fault {
 	if t.isOpen(path) {
-		return refuse(&types.CannotAccessFile{FileFault: types.FileFault{File: path}}, "Unable to access file %s", path)
+		return newFault(&types.CannotAccessFile{FileFault: types.FileFault{File: path}}, "Unable to access file %s", path)
 	}
-	delete(t.temporary, fold(path))
+	delete(t.temporary, normalizePath(path))
 	return nil
 }
 
@@ -164,18 +168,18 @@ func (v *VCenter) deleteDirectory(r *types.DeleteDirectoryInGuest) (any, *fault)
 		return nil, failure
 	}
 	path := r.DirectoryPath
-	switch folder := l.tools.temporary[fold(path)]; {
+	switch folder := l.tools.temporary[normalizePath(path)]; {
 	case folder == nil:
 		return nil, fileNotFound(path)
 	case !folder.folder:
-		return nil, refuse(&types.NotADirectory{FileFault: types.FileFault{File: path}}, "%s is not a directory", path)
+		return nil, newFault(&types.NotADirectory{FileFault: types.FileFault{File: path}}, "%s is not a directory", path)
 	}
 	for _, inside := range l.tools.temporaryPaths() {
-		if !strings.HasPrefix(fold(inside), fold(path)+`\`) {
+		if !strings.HasPrefix(normalizePath(inside), normalizePath(path)+`\`) {
 			continue
 		}
 		if !r.Recursive {
-			return nil, refuse(&types.DirectoryNotEmpty{FileFault: types.FileFault{File: path}}, "The directory %s is not empty", path)
+			return nil, newFault(&types.DirectoryNotEmpty{FileFault: types.FileFault{File: path}}, "The directory %s is not empty", path)
 		}
 		failure = cmp.Or(failure, l.tools.remove(inside))
 	}
@@ -193,7 +197,7 @@ func (v *VCenter) listFiles(r *types.ListFilesInGuest) (any, *fault) {
 	}
 	if !l.tools.isTemporaryFolder(r.FilePath) {
 		content, failure := l.readFile(r.FilePath)
-		file := types.GuestFileInfo{Path: r.FilePath, Type: "file", Size: int64(len(content)), Attributes: &types.GuestWindowsFileAttributes{}}
+		file := guestFileInfo(r.FilePath, "file", content)
 		return returned[types.GuestListFileInfo]{types.GuestListFileInfo{Files: []types.GuestFileInfo{file}}}, failure
 	}
 	pattern, err := regexp.Compile(r.MatchPattern)
@@ -202,14 +206,21 @@ func (v *VCenter) listFiles(r *types.ListFilesInGuest) (any, *fault) {
 	}
 	var files []types.GuestFileInfo
 	for _, path := range l.tools.temporaryPaths() {
-		file := l.tools.temporary[fold(path)]
+		file := l.tools.temporary[normalizePath(path)]
 		name := path[strings.LastIndexAny(path, `\/`)+1:]
-		if parentOf(path) == fold(r.FilePath) && pattern.MatchString(name) {
-			kind := map[bool]string{false: "file", true: "directory"}[file.folder]
-			files = append(files, types.GuestFileInfo{Path: name, Type: kind, Size: int64(len(file.content)), Attributes: &types.GuestWindowsFileAttributes{}})
+		if parentOf(path) == normalizePath(r.FilePath) && pattern.MatchString(name) {
+			kind := "file"
+			if file.folder {
+				kind = "directory"
+			}
+			files = append(files, guestFileInfo(name, kind, file.content))
 		}
 	}
 	rest := files[min(max(0, int(r.Index)), len(files)):]
 	page := rest[:min(cmp.Or(max(0, int(r.MaxResults)), 50), len(rest))]
 	return returned[types.GuestListFileInfo]{types.GuestListFileInfo{Files: page, Remaining: int32(len(rest) - len(page))}}, nil
+}
+
+func guestFileInfo(path, kind string, content []byte) types.GuestFileInfo {
+	return types.GuestFileInfo{Path: path, Type: kind, Size: int64(len(content)), Attributes: &types.GuestWindowsFileAttributes{}}
 }

@@ -19,11 +19,11 @@ const (
 	toolsVersion = 12416
 	// toolsInterval is how far guest.* may lag behind the guest.
 	toolsInterval = 20 * time.Millisecond
-	// guestsPerRound bounds the work of each interval.
+	// guestsPerRound is how many guests are polled in each interval.
 	guestsPerRound = 64
 )
 
-func (v *VCenter) followGuests() {
+func (v *VCenter) pollGuests() {
 	ticker := time.NewTicker(toolsInterval)
 	defer ticker.Stop()
 	for next := 0; ; {
@@ -34,22 +34,23 @@ func (v *VCenter) followGuests() {
 			v.mu.Lock()
 			for range min(len(v.vms), guestsPerRound) {
 				next = (next + 1) % len(v.vms)
-				v.follow(v.vms[next])
+				v.refreshGuest(v.vms[next])
 			}
 			v.mu.Unlock()
 		}
 	}
 }
 
-// catchUp follows a guest that is being read, where its round would come too seldom.
-func (v *VCenter) catchUp(m *vm) {
+// refreshIfLagging refreshes a guest that a client is reading, if there are too many VMs
+// for pollGuests to reach each one in every interval.
+func (v *VCenter) refreshIfLagging(m *vm) {
 	if len(v.vms) > guestsPerRound {
-		v.follow(m)
+		v.refreshGuest(m)
 	}
 }
 
-// follow takes in what Tools has to say about a guest.
-func (v *VCenter) follow(m *vm) {
+// refreshGuest reads a guest's report, as VMware Tools would, and publishes any change.
+func (v *VCenter) refreshGuest(m *vm) {
 	if !m.running || m.tools.missing || v.closed {
 		return
 	}
@@ -61,7 +62,7 @@ func (v *VCenter) follow(m *vm) {
 		m.tools.endProcesses()
 	}
 	m.report = report
-	v.followCustomization(m)
+	v.updateCustomization(m)
 	v.publish(m)
 }
 
@@ -133,10 +134,14 @@ func (m *vm) guestNICs() []types.GuestNicInfo {
 			info.Connected = nics[at].Connectable.Connected
 		}
 		for _, prefix := range i.Addresses {
-			if address := prefix.Addr().String(); info.Connected && prefix.IsValid() {
-				info.IpAddress = append(info.IpAddress, address)
-				info.IpConfig.IpAddress = append(info.IpConfig.IpAddress, types.NetIpConfigInfoIpAddress{IpAddress: address, PrefixLength: int32(prefix.Bits()), State: "preferred"})
+			if !info.Connected || !prefix.IsValid() {
+				continue
 			}
+			address := prefix.Addr().String()
+			info.IpAddress = append(info.IpAddress, address)
+			info.IpConfig.IpAddress = append(info.IpConfig.IpAddress, types.NetIpConfigInfoIpAddress{
+				IpAddress: address, PrefixLength: int32(prefix.Bits()), State: "preferred",
+			})
 		}
 		all = append(all, info)
 	}
@@ -147,11 +152,12 @@ func (m *vm) addressOfNIC(at int) netip.Prefix {
 	if c := m.customization; c.stage == sim.Customized && at < len(c.addresses) && c.addresses[at].IsValid() {
 		return c.addresses[at]
 	}
-	return lease(m.macs()[at])
+	return dhcpAddress(m.macs()[at])
 }
 
-// lease is a NIC's DHCP address, where no guest gets one from the lab's network.
-func lease(mac string) netip.Prefix {
+// dhcpAddress derives an address from a MAC, for NICs that get none from the lab's
+// network.
+func dhcpAddress(mac string) netip.Prefix {
 	bytes, _ := net.ParseMAC(mac) // checked when the NIC was added
 	return netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 200 + bytes[3]%16, bytes[4], bytes[5]}), 8)
 }

@@ -29,7 +29,7 @@ type account struct {
 	lockedUntil time.Time
 }
 
-// logon is one guest operation's hold on a guest. Each operation logs on anew.
+// logon is an authenticated guest operation. Each operation logs on separately.
 type logon struct {
 	*vm
 	host sim.WindowsHost
@@ -44,7 +44,7 @@ const (
 )
 
 func guestUnavailable() *fault {
-	return refuse(&types.GuestOperationsUnavailable{}, "The guest operations agent could not be contacted.")
+	return newFault(&types.GuestOperationsUnavailable{}, "The guest operations agent could not be contacted.")
 }
 
 func (v *VCenter) logOn(id ref, auth types.BaseGuestAuthentication, privilege string) (logon, *fault) {
@@ -58,7 +58,7 @@ func (v *VCenter) logOn(id ref, auth types.BaseGuestAuthentication, privilege st
 	if failure != nil {
 		return logon{}, failure
 	}
-	v.follow(m)
+	v.refreshGuest(m)
 	host, runsPrograms := m.guest.(sim.WindowsHost)
 	if watched, ok := m.guest.(interface{ Host() sim.WindowsHost }); ok {
 		host = watched.Host()
@@ -69,9 +69,9 @@ func (v *VCenter) logOn(id ref, auth types.BaseGuestAuthentication, privilege st
 		return logon{}, m.wrongPowerState()
 	case !m.toolsRunning() || !runsPrograms:
 		return logon{}, guestUnavailable()
-	case !named || credentials.InteractiveSession || !v.checkPassword(m, host, credentials): // nobody is at the console
+	case !named || credentials.InteractiveSession || !v.checkPassword(m, host, credentials): // an interactive session needs a user at the console
 		v.counters.FailedGuestLogons++
-		return logon{}, refuse(&types.InvalidGuestLogin{}, "Failed to authenticate with the guest operating system using the supplied credentials.")
+		return logon{}, newFault(&types.InvalidGuestLogin{}, "Failed to authenticate with the guest operating system using the supplied credentials.")
 	}
 	v.counters.GuestLogons++
 	_, user := splitAccount(credentials.Username)

@@ -87,7 +87,10 @@ func TestProgramRunsWithRedirections(t *testing.T) {
 	l.must(l.upload(`\in`, "hello", 5))
 	pid := l.run("echo -n")
 	l.eventually("the exit", func() bool { return l.list(pid)[0].EndTime != nil })
-	if code, out, errs := l.list(pid)[0].ExitCode, l.download(`\out`), l.download(`\err`); code != 3 || out != "hello" || errs != "echo -n" {
+	code := l.list(pid)[0].ExitCode
+	out := l.download(`\out`)
+	errs := l.download(`\err`)
+	if code != 3 || out != "hello" || errs != "echo -n" {
 		t.Errorf("exit %d, stdout %q, stderr %q", code, out, errs)
 	}
 	l.ExpireProcesses()

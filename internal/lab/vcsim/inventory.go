@@ -33,7 +33,7 @@ const (
 // inventory is everything but the VMs. The objects are those in the registry.
 type inventory struct {
 	datacenters []*datacenter
-	// home is the datacenter of each object.
+	// home maps each object to its datacenter.
 	home map[ref]*datacenter
 }
 
@@ -89,7 +89,7 @@ func (v *VCenter) put(dc *datacenter, parent ref, object mo.Entity, self ref, na
 		v.update(parent, func() { *children = append(*children, self) })
 	}
 	v.registry.Put(object)
-	v.touch(self)
+	v.markChanged(self)
 }
 
 func (v *VCenter) childrenOf(folder ref) *[]ref {
@@ -211,7 +211,9 @@ func (v *VCenter) addSwitch(dc *datacenter, name, portGroup string) {
 	group.Name = portGroup
 	group.Host = dc.cluster.Host
 	group.Summary = &types.NetworkSummary{Network: &self, Name: portGroup, Accessible: true}
-	group.Config = types.DVPortgroupConfigInfo{Key: self.Value, Name: portGroup, Type: "earlyBinding", DistributedVirtualSwitch: &dvs.Self, Uplink: new(false)}
+	group.Config = types.DVPortgroupConfigInfo{
+		Key: self.Value, Name: portGroup, Type: "earlyBinding", DistributedVirtualSwitch: &dvs.Self, Uplink: new(false),
+	}
 	v.put(dc, dc.NetworkFolder, group, self, portGroup)
 	dvs.Portgroup = []ref{self}
 	dc.portGroups = append(dc.portGroups, group)
@@ -229,7 +231,7 @@ func (v *VCenter) AddFolder(datacenter, path string) error {
 	return err
 }
 
-// datacenterNamed gives North for "".
+// datacenterNamed returns the datacenter with that name. An empty name means North.
 func (v *VCenter) datacenterNamed(name string) (*datacenter, error) {
 	for _, dc := range v.inventory.datacenters {
 		if name == "" || dc.Name == name {

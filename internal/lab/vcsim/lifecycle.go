@@ -15,18 +15,18 @@ func (m *vm) wrongPowerState() *fault {
 		requested = types.VirtualMachinePowerStatePoweredOff
 		state = "Powered on"
 	}
-	return refuse(&types.InvalidPowerState{RequestedState: requested, ExistingState: m.powerState()},
+	return newFault(&types.InvalidPowerState{RequestedState: requested, ExistingState: m.powerState()},
 		"The attempted operation cannot be performed in the current state (%s).", state)
 }
 
 func (v *VCenter) powerOnVM(r *types.PowerOnVM_Task) (any, *fault) {
-	return v.taskOn(r.This, "PowerOnVM_Task", []string{"VirtualMachine.Interact.PowerOn"}, func(m *vm) *fault {
+	return v.runVMTask(r.This, "PowerOnVM_Task", []string{"VirtualMachine.Interact.PowerOn"}, func(m *vm) *fault {
 		switch {
 		case m.template:
 			return notSupported()
 		case m.running:
 			return m.wrongPowerState()
-		case m.customization.cutByClient:
+		case m.customization.interruptedByClient:
 			v.config.Violations.Addf("%s was powered off and on in the middle of its customization", m.name)
 		}
 		for _, mac := range m.macs() {
@@ -55,7 +55,7 @@ func (v *VCenter) powerOn(m *vm) {
 		hardware.Sysprep = v.deliverCustomization(m)
 	}
 	m.guest.PowerOn(hardware)
-	v.post(&types.VmPoweredOnEvent{}, m, 0, "%s is powered on", m.name)
+	v.postEvent(&types.VmPoweredOnEvent{}, m, 0, "%s is powered on", m.name)
 	v.publish(m)
 }
 
@@ -71,24 +71,24 @@ func (m *vm) hardware() sim.Hardware {
 }
 
 func (v *VCenter) powerOffVM(r *types.PowerOffVM_Task) (any, *fault) {
-	return v.taskOn(r.This, "PowerOffVM_Task", []string{"VirtualMachine.Interact.PowerOff"}, func(m *vm) *fault {
+	return v.runVMTask(r.This, "PowerOffVM_Task", []string{"VirtualMachine.Interact.PowerOff"}, func(m *vm) *fault {
 		if !m.running {
 			return m.wrongPowerState()
 		}
 		v.powerOff(m)
-		m.customization.cutByClient = m.customization.underWay()
+		m.customization.interruptedByClient = m.customization.inProgress()
 		return nil
 	})
 }
 
 func (v *VCenter) powerOff(m *vm) {
-	v.follow(m)
+	v.refreshGuest(m)
 	m.tools.endProcesses()
 	m.guest.PowerOff()
 	m.running = false
 	m.report = sim.Report{}
 	m.changeNICs(func(nic *types.VirtualEthernetCard) { nic.Connectable.Connected = false })
-	v.post(&types.VmPoweredOffEvent{}, m, 0, "%s is powered off", m.name)
+	v.postEvent(&types.VmPoweredOffEvent{}, m, 0, "%s is powered off", m.name)
 	v.publish(m)
 }
 
@@ -97,20 +97,22 @@ func (v *VCenter) shutdownGuest(r *types.ShutdownGuest) (any, *fault) {
 	return v.askGuest(r.This, "ShutdownGuest", "VirtualMachine.Interact.PowerOff", &types.VmGuestShutdownEvent{}, v.powerOff)
 }
 
-func (v *VCenter) askGuest(id ref, method, privilege string, event types.BaseEvent, obey func(*vm)) (any, *fault) {
+// askGuest passes a request to the guest through VMware Tools, and calls act after
+// Config.TaskDelay.
+func (v *VCenter) askGuest(id ref, method, privilege string, event types.BaseEvent, act func(*vm)) (any, *fault) {
 	m, failure := v.vmToChange(id, method, privilege)
 	if failure != nil {
 		return nil, failure
 	}
-	v.follow(m)
+	v.refreshGuest(m)
 	switch {
 	case !m.running:
 		return nil, m.wrongPowerState()
 	case !m.toolsRunning():
-		return nil, refuse(&types.ToolsUnavailable{}, "Cannot complete operation because VMware Tools is not running in this virtual machine.")
+		return nil, newFault(&types.ToolsUnavailable{}, "Cannot complete operation because VMware Tools is not running in this virtual machine.")
 	}
-	v.post(event, m, 0, "%s for %s", method, m.name)
-	v.whileOn(m, v.config.TaskDelay, func() { obey(m) })
+	v.postEvent(event, m, 0, "%s for %s", method, m.name)
+	v.afterIfStillOn(m, v.config.TaskDelay, func() { act(m) })
 	return nil, nil
 }
 
@@ -127,10 +129,10 @@ func (v *VCenter) markAsTemplate(r *types.MarkAsTemplate) (any, *fault) {
 	if failure := v.checkIdle(m); failure != nil {
 		return nil, failure
 	}
-	v.link(m, false)
+	v.setListed(m, false)
 	m.template = true
 	m.version++
-	v.link(m, true)
+	v.setListed(m, true)
 	v.publish(m)
 	return nil, nil
 }
@@ -140,11 +142,11 @@ func (v *VCenter) destroyVM(r *types.Destroy_Task) (any, *fault) {
 		v.config.Violations.Addf("Destroy_Task was called on the %s %s", r.This.Type, v.nameOf(r.This))
 		return nil, notSupported()
 	}
-	return v.taskOn(r.This, "Destroy_Task", []string{"VirtualMachine.Inventory.Delete"}, func(m *vm) *fault {
+	return v.runVMTask(r.This, "Destroy_Task", []string{"VirtualMachine.Inventory.Delete"}, func(m *vm) *fault {
 		if m.running {
 			return m.wrongPowerState()
 		}
-		v.post(&types.VmRemovedEvent{}, m, 0, "Removed %s", m.name)
+		v.postEvent(&types.VmRemovedEvent{}, m, 0, "Removed %s", m.name)
 		v.unregister(m)
 		return nil
 	})

@@ -13,10 +13,11 @@ type call struct {
 	session string
 }
 
-// method is the model of one API method. It runs under the lock.
+// method is the model of one API method. It runs with v.mu held.
 type method struct {
 	changes bool
-	// partial is set where run gives neither result for a call that it leaves to govmomi.
+	// partial is set if run handles only some calls. It returns nil, nil for the others,
+	// which go to govmomi's simulator.
 	partial bool
 	run     func(*VCenter, call) (any, *fault)
 }
@@ -26,10 +27,12 @@ type returned[T any] struct {
 	Returnval T `xml:"returnval,omitempty"`
 }
 
+// reads adapts a handler that changes nothing to a method.
 func reads[R any](run func(*VCenter, *R) (any, *fault)) method {
 	return method{run: func(v *VCenter, c call) (any, *fault) { return run(v, c.Body.(*R)) }}
 }
 
+// changes adapts a handler that changes something to a method.
 func changes[R any](run func(*VCenter, *R) (any, *fault)) method {
 	return method{changes: true, run: reads(run).run}
 }

@@ -58,9 +58,9 @@ type NIC struct {
 	PCISlot int32
 }
 
-// State is the truth about a VM.
+// State is a VM's actual state, read without the API.
 type State struct {
-	// ID is the managed object's, such as "vm-1042".
+	// ID is the managed object id, such as "vm-1042".
 	ID, Name                                          string
 	Datacenter, Folder, Host, ResourcePool, Datastore string
 	// Source is the name of what it was cloned from.
@@ -77,7 +77,7 @@ type State struct {
 	Devices     object.VirtualDeviceList
 	ExtraConfig map[string]string
 	Annotation  string
-	// Snapshots has their names.
+	// Snapshots holds the snapshots' names.
 	Snapshots []string
 
 	// Customizations counts the customizations staged, and Customization is the last.
@@ -113,7 +113,7 @@ func (v *VCenter) AddVM(spec VM) (id string, err error) {
 		return "", fmt.Errorf("adding %q: %s", spec.Name, failure.message)
 	}
 	if m.guest == nil {
-		m.guest = &plainGuest{name: "TEMPLATE", delay: v.config.CustomizeDelay}
+		m.guest = &minimalGuest{name: "TEMPLATE", delay: v.config.CustomizeDelay}
 	}
 	if spec.Snapshot {
 		m.snapshot = new(v.newRef("VirtualMachineSnapshot", "snapshot-"))
@@ -132,7 +132,7 @@ func (v *VCenter) VMs() []State {
 	defer v.mu.Unlock()
 	all := make([]State, 0, len(v.vms))
 	for _, m := range v.vms {
-		v.follow(m)
+		v.refreshGuest(m)
 		all = append(all, v.stateOf(m))
 	}
 	return all
@@ -140,8 +140,8 @@ func (v *VCenter) VMs() []State {
 
 // Find returns the oldest VM with this id or name.
 func (v *VCenter) Find(name string) (state State, ok bool) {
-	err := v.operate(name, func(m *vm) error {
-		v.follow(m)
+	err := v.withVM(name, func(m *vm) error {
+		v.refreshGuest(m)
 		state = v.stateOf(m)
 		return nil
 	})
@@ -150,20 +150,45 @@ func (v *VCenter) Find(name string) (state State, ok bool) {
 
 func (v *VCenter) stateOf(m *vm) State {
 	s := State{
-		ID: m.self.Value, Name: m.name, Source: m.source, Template: m.template, Running: m.running, Linked: m.linked,
-		Datacenter: m.dc.Name, Host: v.nameOf(m.host), ResourcePool: v.nameOf(m.pool), Datastore: v.nameOf(m.datastore),
-		UUID: m.uuid, InstanceUUID: m.instanceUUID, MACs: m.macs(),
-		CPUs: int(m.cpus), CoresPerSocket: int(m.coresPerSocket), MemoryMiB: int(m.memoryMB), HardwareVersion: int(m.hardwareVersion),
-		CPUHotAdd: m.cpuHotAdd, CPUHotRemove: m.cpuHotRemove, MemoryHotAdd: m.memoryHotAdd, NestedHV: m.nestedHV, VPMC: m.vpmc,
-		Devices: slices.Clone(m.devices), ExtraConfig: maps.Clone(m.extraConfig), Annotation: m.annotation,
-		Customizations: m.customization.count, Customization: m.customization.spec,
-		Report: m.guest.Report(), TemporaryFiles: m.tools.temporaryPaths(),
+		ID:       m.self.Value,
+		Name:     m.name,
+		Source:   m.source,
+		Template: m.template,
+		Running:  m.running,
+		Linked:   m.linked,
+
+		Datacenter:   m.dc.Name,
+		Host:         v.nameOf(m.host),
+		ResourcePool: v.nameOf(m.pool),
+		Datastore:    v.nameOf(m.datastore),
+
+		UUID:         m.uuid,
+		InstanceUUID: m.instanceUUID,
+		MACs:         m.macs(),
+
+		CPUs:            int(m.cpus),
+		CoresPerSocket:  int(m.coresPerSocket),
+		MemoryMiB:       int(m.memoryMB),
+		HardwareVersion: int(m.hardwareVersion),
+		CPUHotAdd:       m.cpuHotAdd,
+		CPUHotRemove:    m.cpuHotRemove,
+		MemoryHotAdd:    m.memoryHotAdd,
+		NestedHV:        m.nestedHV,
+		VPMC:            m.vpmc,
+
+		Devices:        slices.Clone(m.devices),
+		ExtraConfig:    maps.Clone(m.extraConfig),
+		Annotation:     m.annotation,
+		Customizations: m.customization.count,
+		Customization:  m.customization.spec,
+		Report:         m.guest.Report(),
+		TemporaryFiles: m.tools.temporaryPaths(),
 	}
 	if m.snapshot != nil {
 		s.Snapshots = []string{"Base"}
 	}
 	s.Folder, _ = m.dc.folderPath(m.folder)
-	if _, plain := m.guest.(*plainGuest); !plain {
+	if _, plain := m.guest.(*minimalGuest); !plain {
 		s.Guest = m.guest
 	}
 	for _, nic := range m.nics() {
@@ -173,9 +198,9 @@ func (v *VCenter) stateOf(m *vm) State {
 	return s
 }
 
-// operate does what an administrator would to the oldest VM with this id or name.
-// Nothing that it does is a violation.
-func (v *VCenter) operate(idOrName string, action func(*vm) error) error {
+// withVM calls action, with v.mu held, on the oldest VM with this id or name. It stands
+// for an administrator, so nothing that it does is a violation.
+func (v *VCenter) withVM(idOrName string, action func(*vm) error) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, m := range v.vms {
@@ -186,9 +211,9 @@ func (v *VCenter) operate(idOrName string, action func(*vm) error) error {
 	return fmt.Errorf("the simulated vCenter has no VM %q", idOrName)
 }
 
-// PowerOff pulls the plug of the VM with this id or name.
+// PowerOff cuts the power of the VM with this id or name.
 func (v *VCenter) PowerOff(name string) error {
-	return v.operate(name, func(m *vm) error {
+	return v.withVM(name, func(m *vm) error {
 		if m.running {
 			v.powerOff(m)
 		}
@@ -198,7 +223,7 @@ func (v *VCenter) PowerOff(name string) error {
 
 // PowerOn starts the VM with this id or name.
 func (v *VCenter) PowerOn(name string) error {
-	return v.operate(name, func(m *vm) error {
+	return v.withVM(name, func(m *vm) error {
 		if m.template {
 			return fmt.Errorf("%s is a template", m.name)
 		}
@@ -211,16 +236,17 @@ func (v *VCenter) PowerOn(name string) error {
 
 // Delete removes the VM with this id or name.
 func (v *VCenter) Delete(name string) error {
-	return v.operate(name, func(m *vm) error {
+	return v.withVM(name, func(m *vm) error {
 		v.unregister(m)
 		return nil
 	})
 }
 
-// Copy clones a VM by hand into its own folder, and returns the copy's id. The
-// copy has the same annotation and extraConfig, and is not the client's to change.
+// Copy clones a VM into the same folder, as an operator would, and returns the copy's id.
+// The copy has the same annotation and extraConfig. A client that changes it commits a
+// violation.
 func (v *VCenter) Copy(name, newName string) (id string, err error) {
-	err = v.operate(name, func(source *vm) error {
+	err = v.withVM(name, func(source *vm) error {
 		if failure := v.checkName(newName, source.folder); failure != nil {
 			return errors.New(failure.message)
 		}
@@ -236,30 +262,30 @@ func (v *VCenter) Copy(name, newName string) (id string, err error) {
 
 // Rename gives the VM with this id or name a new name.
 func (v *VCenter) Rename(name, newName string) error {
-	return v.operate(name, func(m *vm) error { return v.relocate(m, escapeName(newName), m.folder) })
+	return v.withVM(name, func(m *vm) error { return v.relocate(m, escapeName(newName), m.folder) })
 }
 
 // Move puts the VM with this id or name in another folder of its datacenter.
 func (v *VCenter) Move(name, folder string) error {
-	return v.operate(name, func(m *vm) error { return v.relocate(m, m.name, v.makeFolder(m.dc, folder).Self) })
+	return v.withVM(name, func(m *vm) error { return v.relocate(m, m.name, v.makeFolder(m.dc, folder).Self) })
 }
 
 func (v *VCenter) relocate(m *vm, name string, folder ref) error {
 	if failure := v.checkName(name, folder); failure != nil {
 		return errors.New(failure.message)
 	}
-	v.link(m, false)
+	v.setListed(m, false)
 	m.name = name
 	m.folder = folder
 	m.version++
-	v.link(m, true)
+	v.setListed(m, true)
 	v.publish(m)
 	return nil
 }
 
 // Annotate edits a VM's notes, which makes earlier reads of its ChangeVersion stale.
 func (v *VCenter) Annotate(name, annotation string) error {
-	return v.operate(name, func(m *vm) error {
+	return v.withVM(name, func(m *vm) error {
 		m.annotation = annotation
 		m.version++
 		v.publish(m)
@@ -267,10 +293,10 @@ func (v *VCenter) Annotate(name, annotation string) error {
 	})
 }
 
-// HideConfig makes a VM show a name and no configuration, as one does that is
-// still being created or whose host is not responding, or ends that.
+// HideConfig sets whether a VM shows only its name and no configuration, as one does that
+// is still being created or whose host is not responding.
 func (v *VCenter) HideConfig(name string, hidden bool) error {
-	return v.operate(name, func(m *vm) error {
+	return v.withVM(name, func(m *vm) error {
 		m.unreadable = hidden
 		v.publish(m)
 		return nil

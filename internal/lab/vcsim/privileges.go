@@ -15,14 +15,14 @@ func (v *VCenter) Revoke(privileges ...string) {
 // RevokeOn takes a privilege only on objects of one type, such as "Folder".
 func (v *VCenter) RevokeOn(kind, privilege string) { v.Revoke(kind + ":" + privilege) }
 
-func (v *VCenter) holds(object ref, privilege string) bool {
+func (v *VCenter) hasPrivilege(object ref, privilege string) bool {
 	return !v.faults.revoked[privilege] && !v.faults.revoked[object.Type+":"+privilege]
 }
 
 func (v *VCenter) require(object ref, privileges ...string) *fault {
 	for _, privilege := range privileges {
-		if !v.holds(object, privilege) {
-			return refuse(&types.NoPermission{Object: &object, PrivilegeId: privilege}, "Permission to perform this operation was denied.")
+		if !v.hasPrivilege(object, privilege) {
+			return newFault(&types.NoPermission{Object: &object, PrivilegeId: privilege}, "Permission to perform this operation was denied.")
 		}
 	}
 	return nil
@@ -53,9 +53,9 @@ func (v *VCenter) hasPrivilegeOnEntity(r *types.HasPrivilegeOnEntity) (any, *fau
 	}
 	var granted []bool
 	for _, privilege := range r.PrivId {
-		granted = append(granted, v.holds(r.Entity, privilege))
+		granted = append(granted, v.hasPrivilege(r.Entity, privilege))
 	}
-	// Without omitempty, which would leave out each false.
+	// The usual returned type has omitempty, which would leave out each false.
 	return struct {
 		Returnval []bool `xml:"returnval"`
 	}{granted}, nil
@@ -77,7 +77,7 @@ func (v *VCenter) privilegesOn(entities []ref, privileges []string) (any, *fault
 		}
 		one := types.EntityPrivilege{Entity: entity}
 		for _, privilege := range privileges {
-			one.PrivAvailability = append(one.PrivAvailability, types.PrivilegeAvailability{PrivId: privilege, IsGranted: v.holds(entity, privilege)})
+			one.PrivAvailability = append(one.PrivAvailability, types.PrivilegeAvailability{PrivId: privilege, IsGranted: v.hasPrivilege(entity, privilege)})
 		}
 		all = append(all, one)
 	}

@@ -36,7 +36,7 @@ func (p *process) end(exitCode int) {
 	p.info.ExitCode = int32(exitCode)
 }
 
-// endProcesses is for when Tools stops, which forgets every process.
+// endProcesses ends and forgets every process, as happens when Tools stops.
 func (t *tools) endProcesses() {
 	for _, p := range t.processes {
 		p.end(1)
@@ -50,7 +50,7 @@ func (t *tools) forgetProcesses(age time.Duration) {
 
 func (t *tools) isOpen(path string) bool {
 	return slices.ContainsFunc(t.processes, func(p *process) bool {
-		return p.running() && slices.Contains([]string{fold(p.stdin), fold(p.stdout), fold(p.stderr)}, fold(path))
+		return p.running() && slices.Contains([]string{normalizePath(p.stdin), normalizePath(p.stdout), normalizePath(p.stderr)}, normalizePath(path))
 	})
 }
 
@@ -73,15 +73,19 @@ func (v *VCenter) startProgram(r *types.StartProgramInGuest) (any, *fault) {
 		return nil, badArgument("spec")
 	}
 	spec := r.Spec.GetGuestProgramSpec()
-	if fold(spec.ProgramPath) != fold(commandInterpreter) {
+	if normalizePath(spec.ProgramPath) != normalizePath(commandInterpreter) {
 		return nil, fileNotFound(spec.ProgramPath)
 	}
 	ctx, kill := context.WithCancel(context.Background())
 	v.lastID++
 	p := &process{kill: kill, info: types.GuestProcessInfo{
-		Name: "cmd.exe", Pid: 4 * int64(v.lastID), Owner: l.user, CmdLine: `"` + spec.ProgramPath + `" ` + spec.Arguments, StartTime: time.Now(),
+		Name:      "cmd.exe",
+		Pid:       4 * int64(v.lastID),
+		Owner:     l.user,
+		CmdLine:   `"` + spec.ProgramPath + `" ` + spec.Arguments,
+		StartTime: time.Now(),
 	}}
-	if input, ok := v.prepare(l.vm, p, spec); ok {
+	if input, ok := v.prepareCommand(l.vm, p, spec); ok {
 		go v.execute(ctx, l, p, input)
 	} else {
 		p.end(1)
@@ -90,10 +94,13 @@ func (v *VCenter) startProgram(r *types.StartProgramInGuest) (any, *fault) {
 	return returned[int64]{p.info.Pid}, nil
 }
 
-// prepare does what cmd.exe does before it runs a command, and returns the input.
-func (v *VCenter) prepare(m *vm, p *process, spec *types.GuestProgramSpec) (input []byte, ok bool) {
+// prepareCommand parses cmd.exe's arguments and opens the redirections, as cmd.exe does
+// before it runs a command. It returns the content of stdin.
+func (v *VCenter) prepareCommand(m *vm, p *process, spec *types.GuestProgramSpec) (input []byte, ok bool) {
 	parts := cmdArguments.FindStringSubmatch(spec.Arguments)
-	hasRoot := slices.ContainsFunc(spec.EnvVariables, func(variable string) bool { return strings.HasPrefix(strings.ToLower(variable), "systemroot=") })
+	hasRoot := slices.ContainsFunc(spec.EnvVariables, func(variable string) bool {
+		return strings.HasPrefix(strings.ToLower(variable), "systemroot=")
+	})
 	switch {
 	case len(p.info.CmdLine) > maxCommandLine:
 		v.config.Violations.Addf("a command line has %d characters, more than cmd.exe takes", len(p.info.CmdLine))
@@ -129,13 +136,13 @@ func (v *VCenter) execute(ctx context.Context, l logon, p *process, input []byte
 	exitCode := l.host.Execute(ctx, p.command, bytes.NewReader(input), &stdout, &stderr)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.follow(l.vm)
+	v.refreshGuest(l.vm)
 	if !p.running() {
-		return // killed, or lost with its boot
+		return // it was killed, or the guest restarted
 	}
 	for path, output := range map[string][]byte{p.stdout: stdout.Bytes(), p.stderr: stderr.Bytes()} {
 		if path != "" {
-			l.writeFile(path, output) // prepare has written there already
+			l.writeFile(path, output) // cannot fail: prepareCommand has written there already
 		}
 	}
 	p.end(exitCode)
@@ -168,5 +175,5 @@ func (v *VCenter) terminateProcess(r *types.TerminateProcessInGuest) (any, *faul
 			return nil, nil
 		}
 	}
-	return nil, refuse(&types.GuestProcessNotFound{Pid: r.Pid}, "The guest process %d was not found.", r.Pid)
+	return nil, newFault(&types.GuestProcessNotFound{Pid: r.Pid}, "The guest process %d was not found.", r.Pid)
 }

@@ -2,24 +2,24 @@ package vcsim
 
 import (
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// retrieve answers the common request, for some properties of given VMs and tasks.
-// govmomi would encode and decode each of them once more, to have a copy.
+// retrieve is a fast path for the most common request, which asks for some properties of
+// given VMs and tasks. govmomi's simulator would copy each value by encoding and decoding
+// it.
 func (v *VCenter) retrieve(c call) (any, *fault) {
 	r := c.Body.(*types.RetrievePropertiesEx)
-	if len(r.SpecSet) != 1 || r.Options.MaxObjects != 0 || !isPlain(r.SpecSet[0]) {
+	if len(r.SpecSet) != 1 || r.Options.MaxObjects != 0 || !isSimpleFilter(r.SpecSet[0]) {
 		return nil, nil
 	}
 	spec := r.SpecSet[0]
 	result := &types.RetrieveResult{}
 	for _, wanted := range spec.ObjectSet {
 		if m := v.byID[wanted.Obj]; m != nil {
-			v.catchUp(m)
+			v.refreshIfLagging(m)
 		}
 		object := v.registry.Get(wanted.Obj)
 		content := types.ObjectContent{Obj: wanted.Obj}
@@ -31,7 +31,7 @@ func (v *VCenter) retrieve(c call) (any, *fault) {
 				gone := types.LocalizedMethodFault{Fault: &types.ManagedObjectNotFound{Obj: wanted.Obj}}
 				content.MissingSet = append(content.MissingSet, types.MissingProperty{Path: path, Fault: gone})
 			} else if value, valid := valueAt(object, path); !valid {
-				return nil, refuse(&types.InvalidProperty{Name: path}, "There is no property %s.", path)
+				return nil, newFault(&types.InvalidProperty{Name: path}, "There is no property %s.", path)
 			} else if value != nil {
 				content.PropSet = append(content.PropSet, types.DynamicProperty{Name: path, Val: value})
 			}
@@ -41,12 +41,19 @@ func (v *VCenter) retrieve(c call) (any, *fault) {
 	return types.RetrievePropertiesExResponse{Returnval: result}, nil
 }
 
-func isPlain(spec types.PropertyFilterSpec) bool {
-	return !slices.ContainsFunc(spec.ObjectSet, func(o types.ObjectSpec) bool {
-		return len(o.SelectSet) > 0 || o.Obj.Type != "VirtualMachine" && o.Obj.Type != "Task"
-	}) && !slices.ContainsFunc(spec.PropSet, func(p types.PropertySpec) bool {
-		return len(p.PathSet) == 0 || strings.Contains(strings.Join(p.PathSet, ""), "[")
-	})
+// isSimpleFilter reports whether spec only names VMs or tasks and plain property paths.
+func isSimpleFilter(spec types.PropertyFilterSpec) bool {
+	for _, o := range spec.ObjectSet {
+		if len(o.SelectSet) > 0 || o.Obj.Type != "VirtualMachine" && o.Obj.Type != "Task" {
+			return false
+		}
+	}
+	for _, p := range spec.PropSet {
+		if len(p.PathSet) == 0 || strings.Contains(strings.Join(p.PathSet, ""), "[") {
+			return false
+		}
+	}
+	return true
 }
 
 func pathsFor(object ref, wanted []types.PropertySpec) (paths []string) {
@@ -58,7 +65,8 @@ func pathsFor(object ref, wanted []types.PropertySpec) (paths []string) {
 	return paths
 }
 
-// valueAt gives nil for a property that is unset.
+// valueAt returns the property at a dotted path, or nil if it is unset. valid is false if
+// there is no such property.
 func valueAt(object any, path string) (value any, valid bool) {
 	at := reflect.ValueOf(object).Elem()
 	for name := range strings.SplitSeq(path, ".") {
@@ -82,7 +90,7 @@ func valueAt(object any, path string) (value any, valid bool) {
 	case at.Kind() != reflect.Slice:
 		return at.Interface(), true
 	}
-	// A list travels in a type that is named for its items.
+	// On the wire, a list has the type ArrayOfX, where X is the type of its items.
 	item := strings.TrimPrefix(at.Type().Elem().Name(), "Base")
 	kind, known := types.TypeFunc()("ArrayOf" + strings.ToUpper(item[:1]) + item[1:])
 	if !known {

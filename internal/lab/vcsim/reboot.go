@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// rebootLinger is how long a guest runs on, and answers, after it was asked to reboot.
-	rebootLinger = time.Second
+	// rebootDelay is how long a guest keeps running and answering after it was asked to
+	// reboot.
+	rebootDelay = time.Second
 	// rebootDowntime is how long it is then down.
 	rebootDowntime = 500 * time.Millisecond
 )
@@ -19,11 +20,11 @@ const (
 // the while, so its runtime.bootTime does not change.
 func (v *VCenter) rebootGuest(r *types.RebootGuest) (any, *fault) {
 	return v.askGuest(r.This, "RebootGuest", "VirtualMachine.Interact.Reset", &types.VmGuestRebootEvent{}, func(m *vm) {
-		v.whileOn(m, rebootLinger, func() {
+		v.afterIfStillOn(m, rebootDelay, func() {
 			m.tools.endProcesses()
 			m.guest.PowerOff()
-			v.follow(m)
-			v.whileOn(m, rebootDowntime, func() {
+			v.refreshGuest(m)
+			v.afterIfStillOn(m, rebootDowntime, func() {
 				m.guestBooted = time.Now()
 				m.guest.PowerOn(m.hardware())
 			})
@@ -31,8 +32,8 @@ func (v *VCenter) rebootGuest(r *types.RebootGuest) (any, *fault) {
 	})
 }
 
-// whileOn acts after a delay, unless the VM has been powered off meanwhile.
-func (v *VCenter) whileOn(m *vm, delay time.Duration, act func()) {
+// afterIfStillOn calls act after a delay, unless the VM has been powered off meanwhile.
+func (v *VCenter) afterIfStillOn(m *vm, delay time.Duration, act func()) {
 	booted := m.booted
 	v.after(delay, func() {
 		if v.byID[m.self] == m && m.running && m.booted.Equal(booted) {

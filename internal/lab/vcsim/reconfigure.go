@@ -14,9 +14,9 @@ import (
 const newestHardware = 21
 
 func (v *VCenter) reconfigureVM(r *types.ReconfigVM_Task) (any, *fault) {
-	return v.taskOn(r.This, "ReconfigVM_Task", privilegesFor(&r.Spec), func(m *vm) *fault {
+	return v.runVMTask(r.This, "ReconfigVM_Task", privilegesFor(&r.Spec), func(m *vm) *fault {
 		if r.Spec.ChangeVersion != "" && r.Spec.ChangeVersion != m.changeVersion() {
-			return refuse(&types.ConcurrentAccess{}, "Cannot complete operation due to concurrent modification by another operation.")
+			return newFault(&types.ConcurrentAccess{}, "Cannot complete operation due to concurrent modification by another operation.")
 		}
 		// A spec is applied whole or not at all.
 		draft := *m
@@ -76,7 +76,7 @@ func (m *vm) setProcessors(spec *types.VirtualMachineConfigSpec) *fault {
 	case cores < 1 || cpus%cores != 0:
 		return badArgument("spec.numCoresPerSocket")
 	case m.running && (cores != m.coresPerSocket || cpus > m.cpus && !m.cpuHotAdd || cpus < m.cpus && !m.cpuHotRemove):
-		return refuse(&types.CpuHotPlugNotSupported{}, "CPU hot plug is not supported for this virtual machine.")
+		return newFault(&types.CpuHotPlugNotSupported{}, "CPU hot plug is not supported for this virtual machine.")
 	}
 	m.cpus = cpus
 	m.coresPerSocket = cores
@@ -89,7 +89,7 @@ func (m *vm) setMemory(spec *types.VirtualMachineConfigSpec) *fault {
 	case size < 4 || size > 24<<20 || size%4 != 0:
 		return badArgument("spec.memoryMB")
 	case m.running && size != int64(m.memoryMB) && (!m.memoryHotAdd || size < int64(m.memoryMB)):
-		return refuse(&types.MemoryHotPlugNotSupported{}, "Memory hot plug is not supported for this virtual machine.")
+		return newFault(&types.MemoryHotPlugNotSupported{}, "Memory hot plug is not supported for this virtual machine.")
 	}
 	m.memoryMB = int32(size)
 	return nil
@@ -119,15 +119,17 @@ func (v *VCenter) setUUIDs(m *vm, spec *types.VirtualMachineConfigSpec) *fault {
 	}
 	m.uuid = cmp.Or(spec.Uuid, m.uuid)
 	m.instanceUUID = cmp.Or(spec.InstanceUuid, m.instanceUUID)
-	// An instance UUID is no lock: the later VM silently gets another.
-	if spec.InstanceUuid != "" && slices.ContainsFunc(v.index[byInstanceUUID(m.instanceUUID)], func(other *vm) bool { return other.self != m.self }) {
+	// vCenter does not refuse a duplicate instance UUID. It silently gives the later VM
+	// another.
+	isOther := func(other *vm) bool { return other.self != m.self }
+	if spec.InstanceUuid != "" && slices.ContainsFunc(v.index[byInstanceUUID(m.instanceUUID)], isOther) {
 		m.instanceUUID = uuid.NewString()
 	}
 	return nil
 }
 
 func (v *VCenter) upgradeVM(r *types.UpgradeVM_Task) (any, *fault) {
-	return v.taskOn(r.This, "UpgradeVM_Task", []string{"VirtualMachine.Config.UpgradeVirtualHardware"}, func(m *vm) *fault {
+	return v.runVMTask(r.This, "UpgradeVM_Task", []string{"VirtualMachine.Config.UpgradeVirtualHardware"}, func(m *vm) *fault {
 		digits, prefixed := strings.CutPrefix(cmp.Or(r.Version, fmt.Sprint("vmx-", newestHardware)), "vmx-")
 		version, err := strconv.ParseInt(digits, 10, 32)
 		switch {
@@ -138,7 +140,7 @@ func (v *VCenter) upgradeVM(r *types.UpgradeVM_Task) (any, *fault) {
 		case !prefixed || err != nil || version > newestHardware:
 			return badArgument("version")
 		case int32(version) <= m.hardwareVersion:
-			return refuse(&types.AlreadyUpgraded{}, "Virtual machine compatibility is already up-to-date.")
+			return newFault(&types.AlreadyUpgraded{}, "Virtual machine compatibility is already up-to-date.")
 		}
 		m.hardwareVersion = int32(version)
 		m.version++

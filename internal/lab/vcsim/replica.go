@@ -20,7 +20,7 @@ type Replica struct {
 // returns the copy's id. The copy is powered off, and keeps the BIOS UUID, the
 // MACs and the extraConfig. Its instance UUID would collide, so it gets a new one.
 func (v *VCenter) Replicate(name string, replica Replica) (id string, err error) {
-	err = v.operate(name, func(source *vm) error {
+	err = v.withVM(name, func(source *vm) error {
 		place := source.placement
 		place.folder = v.makeFolder(source.dc, replica.Folder).Self
 		newName := cmp.Or(escapeName(replica.Name), source.name)
@@ -46,7 +46,7 @@ func (v *VCenter) Replicate(name string, replica Replica) (id string, err error)
 // Reregister powers a VM off, removes it from the inventory and adds it again. It
 // returns the VM's new id. Both UUIDs stay, as in a move to another vCenter.
 func (v *VCenter) Reregister(name string) (id string, err error) {
-	err = v.operate(name, func(m *vm) error {
+	err = v.withVM(name, func(m *vm) error {
 		if m.running {
 			v.powerOff(m)
 		}
@@ -62,7 +62,7 @@ func (v *VCenter) Reregister(name string) (id string, err error) {
 // SetInstanceUUID changes a VM's instance UUID, as vCenter does to resolve a
 // conflict. An empty value stands for a new one.
 func (v *VCenter) SetInstanceUUID(name, instanceUUID string) error {
-	return v.operate(name, func(m *vm) error {
+	return v.withVM(name, func(m *vm) error {
 		m.instanceUUID = cmp.Or(instanceUUID, uuid.NewString())
 		m.version++
 		v.publish(m)
@@ -72,7 +72,7 @@ func (v *VCenter) SetInstanceUUID(name, instanceUUID string) error {
 
 // SetOption edits one of a VM's advanced parameters. An empty value deletes it.
 func (v *VCenter) SetOption(name, key, value string) error {
-	return v.operate(name, func(m *vm) error {
+	return v.withVM(name, func(m *vm) error {
 		m.settings = m.copy()
 		m.extraConfig[key] = value
 		if value == "" {

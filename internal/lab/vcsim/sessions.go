@@ -9,15 +9,15 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// Counters are what a vCenter has seen.
+// Counters counts what clients have done on a vCenter.
 type Counters struct {
 	Logins, FailedLogins int
 	// OpenSessions counts logins that have neither logged out nor expired.
 	OpenSessions int
 	// OpenCollectors counts task and event collectors that have not been destroyed.
 	OpenCollectors int
-	// OpenViews counts views of the whole inventory that have not been destroyed, and
-	// Listings how often all that is in one was asked for.
+	// OpenViews counts views of the whole inventory that have not been destroyed. Listings
+	// counts the requests for the whole content of such a view.
 	OpenViews, Listings int
 	// PeakClones is the most clones that ran at once, and PeakQueued the most
 	// that waited for a slot.
@@ -45,7 +45,7 @@ func (v *VCenter) Requests() int {
 	return v.requests
 }
 
-// ExpireSessions ends every login, as half an hour of silence would.
+// ExpireSessions ends every login, as half an hour of idleness would.
 func (v *VCenter) ExpireSessions() {
 	v.mu.Lock()
 	defer v.mu.Unlock()

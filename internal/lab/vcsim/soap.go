@@ -25,24 +25,24 @@ type fault struct {
 	message string
 }
 
-func refuse(detail types.BaseMethodFault, format string, args ...any) *fault {
+func newFault(detail types.BaseMethodFault, format string, args ...any) *fault {
 	return &fault{detail, fmt.Sprintf(format, args...)}
 }
 
 func badArgument(property string) *fault {
-	return refuse(&types.InvalidArgument{InvalidProperty: property}, "A specified parameter was not correct: %s", property)
+	return newFault(&types.InvalidArgument{InvalidProperty: property}, "A specified parameter was not correct: %s", property)
 }
 
 func notFound(object ref) *fault {
-	return refuse(&types.ManagedObjectNotFound{Obj: object},
+	return newFault(&types.ManagedObjectNotFound{Obj: object},
 		"The object 'vim.%s:%s' has already been deleted or has not been completely created", object.Type, object.Value)
 }
 
 func notSupported() *fault {
-	return refuse(&types.NotSupported{}, "The operation is not supported on the object.")
+	return newFault(&types.NotSupported{}, "The operation is not supported on the object.")
 }
 
-// reply is an HTTP response, held back so that it can be dropped.
+// reply is a buffered HTTP response, so that a fault can drop it.
 type reply struct {
 	bytes.Buffer
 	header http.Header
@@ -64,8 +64,8 @@ func (v *VCenter) serveSOAP(w http.ResponseWriter, r *http.Request) {
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	var out *reply
 	if m, err := simulator.UnmarshalBody(types.TypeFunc(), body); err != nil {
-		out = encodeFault(refuse(&types.InvalidRequest{}, "%v", err))
-	} else if out = v.answer(r, m); out == nil {
+		out = encodeFault(newFault(&types.InvalidRequest{}, "%v", err))
+	} else if out = v.handleCall(r, m); out == nil {
 		panic(http.ErrAbortHandler)
 	}
 	maps.Copy(w.Header(), out.header)
@@ -75,7 +75,8 @@ func (v *VCenter) serveSOAP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(out.Bytes()) // the client may have gone
 }
 
-// reportPanic keeps a fault of the model from passing for a lost reply.
+// reportPanic records a panic in the simulator as a violation. Otherwise the client would
+// see only a closed connection, as with a dropped reply.
 func (v *VCenter) reportPanic() {
 	cause := recover()
 	if cause == nil {
@@ -87,8 +88,8 @@ func (v *VCenter) reportPanic() {
 	panic(http.ErrAbortHandler)
 }
 
-// answer carries out one call, and returns nil if its reply is to be lost.
-func (v *VCenter) answer(r *http.Request, m *simulator.Method) *reply {
+// handleCall carries out one call, and returns nil if its reply is to be dropped.
+func (v *VCenter) handleCall(r *http.Request, m *simulator.Method) *reply {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.closed {
@@ -117,7 +118,7 @@ func (v *VCenter) answer(r *http.Request, m *simulator.Method) *reply {
 func (v *VCenter) run(modelled method, c call) *reply {
 	if c.session == "" {
 		denied := types.NoPermission{Object: &c.This, PrivilegeId: "System.View"}
-		return encodeFault(refuse(&types.NotAuthenticated{NoPermission: denied}, "The session is not authenticated."))
+		return encodeFault(newFault(&types.NotAuthenticated{NoPermission: denied}, "The session is not authenticated."))
 	}
 	if modelled.changes {
 		v.recordChange(c)
@@ -135,7 +136,8 @@ func (v *VCenter) run(modelled method, c call) *reply {
 	return encodeResult(c.Name, result)
 }
 
-// delegate passes logins and reads to govmomi's simulator, and nothing else.
+// delegate passes logins and reads to govmomi's simulator, and refuses every other
+// method.
 func (v *VCenter) delegate(r *http.Request, c call) *reply {
 	out := newReply()
 	switch c.Name {
@@ -160,14 +162,14 @@ func (v *VCenter) delegate(r *http.Request, c call) *reply {
 		"CreateContainerView", "CreateListView", "ModifyListView", "DestroyView", "FindChild", "FindByInventoryPath":
 		v.service.ServeSDK(out, r)
 	default:
-		return encodeFault(refuse(&types.MethodNotFound{Receiver: c.This, Method: c.Name}, "The simulated vCenter does not model %s.", c.Name))
+		return encodeFault(newFault(&types.MethodNotFound{Receiver: c.This, Method: c.Name}, "The simulated vCenter does not model %s.", c.Name))
 	}
 	return out
 }
 
-// boundWaits ends a wait for updates that would outlive its client. An empty
-// answer makes a client ask again.
-func boundWaits(_ *simulator.Context, m *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+// limitWaits gives each WaitForUpdatesEx a time limit, so that it cannot outlive its
+// client. A client that gets an empty answer asks again.
+func limitWaits(_ *simulator.Context, m *simulator.Method) (mo.Reference, types.BaseMethodFault) {
 	if wait, ok := m.Body.(*types.WaitForUpdatesEx); ok {
 		if wait.Options == nil {
 			wait.Options = &types.WaitOptions{}

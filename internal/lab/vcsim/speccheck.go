@@ -23,25 +23,25 @@ func isHostLabel(text string) bool {
 	return text != "" && len(text) <= 63 && strings.Trim(text, allowed) == ""
 }
 
-// plan is what a valid spec will do to a guest.
-type plan struct {
+// customizationEffect is what a valid spec will do to a guest.
+type customizationEffect struct {
 	sysprep sim.Sysprep
 	// addresses are in NIC order; the zero value means DHCP.
 	addresses []netip.Prefix
-	// dnsDomain is LinuxPrep's.
+	// dnsDomain is set only by LinuxPrep.
 	dnsDomain string
 }
 
 func (v *VCenter) checkSpec(r *types.CheckCustomizationSpec) (any, *fault) {
 	m, failure := v.findVM(r.This)
 	if failure == nil {
-		_, failure = v.planFor(m, &r.Spec)
+		_, failure = v.effectOf(m, &r.Spec)
 	}
 	return nil, failure
 }
 
-func (v *VCenter) planFor(m *vm, spec *types.CustomizationSpec) (plan, *fault) {
-	var p plan
+func (v *VCenter) effectOf(m *vm, spec *types.CustomizationSpec) (customizationEffect, *fault) {
+	var p customizationEffect
 	var failure *fault
 	_, sysprep := spec.Identity.(*types.CustomizationSysprep)
 	switch identity := spec.Identity.(type) {
@@ -57,13 +57,13 @@ func (v *VCenter) planFor(m *vm, spec *types.CustomizationSpec) (plan, *fault) {
 		return p, badArgument("spec.identity")
 	}
 	if sysprep != m.isWindows() {
-		return p, refuse(&types.UncustomizableGuest{UncustomizableGuestOS: m.guestID},
+		return p, newFault(&types.UncustomizableGuest{UncustomizableGuestOS: m.guestID},
 			"Customization of the guest operating system '%s' is not supported in this configuration.", m.guestID)
 	}
 	return p, cmp.Or(failure, p.setNetwork(m, spec))
 }
 
-func (p *plan) setName(m *vm, generator types.BaseCustomizationName, property string) *fault {
+func (p *customizationEffect) setName(m *vm, generator types.BaseCustomizationName, property string) *fault {
 	var name string
 	switch g := generator.(type) {
 	case *types.CustomizationFixedName:
@@ -80,7 +80,7 @@ func (p *plan) setName(m *vm, generator types.BaseCustomizationName, property st
 	return nil
 }
 
-func (p *plan) setUser(identity *types.CustomizationSysprep) *fault {
+func (p *customizationEffect) setUser(identity *types.CustomizationSysprep) *fault {
 	gui := identity.GuiUnattended
 	password, readable := decrypt(gui.Password)
 	p.sysprep.Password = password
@@ -104,10 +104,10 @@ func (p *plan) setUser(identity *types.CustomizationSysprep) *fault {
 }
 
 func cannotDecrypt() *fault {
-	return refuse(&types.CannotDecryptPasswords{}, "Cannot decrypt passwords in the customization specification.")
+	return newFault(&types.CannotDecryptPasswords{}, "Cannot decrypt passwords in the customization specification.")
 }
 
-func (p *plan) setMembership(id types.CustomizationIdentification, oldAPI bool) *fault {
+func (p *customizationEffect) setMembership(id types.CustomizationIdentification, oldAPI bool) *fault {
 	password, readable := decrypt(id.DomainAdminPassword)
 	p.sysprep.Domain = id.JoinDomain
 	p.sysprep.OU = id.DomainOU
@@ -126,7 +126,7 @@ func (p *plan) setMembership(id types.CustomizationIdentification, oldAPI bool) 
 	return nil
 }
 
-func (p *plan) setLinux(identity *types.CustomizationLinuxPrep) *fault {
+func (p *customizationEffect) setLinux(identity *types.CustomizationLinuxPrep) *fault {
 	p.dnsDomain = identity.Domain
 	for label := range strings.SplitSeq(identity.Domain, ".") {
 		if !isHostLabel(label) {
@@ -139,7 +139,8 @@ func (p *plan) setLinux(identity *types.CustomizationLinuxPrep) *fault {
 	return nil
 }
 
-// inSlotOrder is a rule of vCenter 7.0, to which every version is held here.
+// inSlotOrder reports whether the mappings are in the order of their NICs' PCI slots.
+// vCenter 7.0 requires this, and the simulator requires it of every version.
 func inSlotOrder(m *vm, mappings []types.CustomizationAdapterMapping) bool {
 	var slots []int32
 	for _, mapping := range mappings {
@@ -154,11 +155,13 @@ func inSlotOrder(m *vm, mappings []types.CustomizationAdapterMapping) bool {
 	return slices.IsSorted(slots)
 }
 
-func (p *plan) setNetwork(m *vm, spec *types.CustomizationSpec) *fault {
+func (p *customizationEffect) setNetwork(m *vm, spec *types.CustomizationSpec) *fault {
 	macs := m.macs()
 	if len(spec.NicSettingMap) != len(macs) {
-		return refuse(&types.NicSettingMismatch{NumberOfNicsInSpec: int32(len(spec.NicSettingMap)), NumberOfNicsInVM: int32(len(macs))},
-			"The number of network adapter settings in the customization specification: %d does not match the number of network adapters present in the virtual machine: %d.",
+		mismatch := &types.NicSettingMismatch{NumberOfNicsInSpec: int32(len(spec.NicSettingMap)), NumberOfNicsInVM: int32(len(macs))}
+		return newFault(mismatch,
+			"The number of network adapter settings in the customization specification: %d "+
+				"does not match the number of network adapters present in the virtual machine: %d.",
 			len(spec.NicSettingMap), len(macs))
 	}
 	if !inSlotOrder(m, spec.NicSettingMap) {
@@ -185,7 +188,7 @@ func (p *plan) setNetwork(m *vm, spec *types.CustomizationSpec) *fault {
 		}
 		// Windows takes its DNS servers from the adapter, and Linux from the global list.
 		p.sysprep.Address = address
-		p.sysprep.Gateway = shift(&gateways)
+		p.sysprep.Gateway = dequeue(&gateways)
 		p.sysprep.DNSServers = dns
 		if !m.isWindows() {
 			p.sysprep.DNSServers = globalDNS

@@ -18,12 +18,12 @@ const (
 	SpecPassword = "Stored-Spec-1"
 )
 
-const sealedPrefix = "sealed by vCenter:"
+const encryptedPrefix = "sealed by vCenter:"
 
-// Encrypt stands for encryption with vCenter's key. A password with PlainText
-// false must have been through it.
+// Encrypt simulates encryption with vCenter's key. A password whose PlainText is false
+// must be a result of Encrypt.
 func Encrypt(password string) string {
-	return base64.StdEncoding.EncodeToString([]byte(sealedPrefix + password))
+	return base64.StdEncoding.EncodeToString([]byte(encryptedPrefix + password))
 }
 
 func decrypt(password *types.CustomizationPassword) (plain string, ok bool) {
@@ -34,7 +34,7 @@ func decrypt(password *types.CustomizationPassword) (plain string, ok bool) {
 		return password.Value, true
 	}
 	sealed, _ := base64.StdEncoding.DecodeString(password.Value) // anything else lacks the prefix
-	return strings.CutPrefix(string(sealed), sealedPrefix)
+	return strings.CutPrefix(string(sealed), encryptedPrefix)
 }
 
 func (v *VCenter) addDefaultSpecs() {
@@ -86,7 +86,7 @@ func (v *VCenter) getSpec(r *types.GetCustomizationSpec) (any, *fault) {
 	}
 	at := v.specIndex(r.Name)
 	if at < 0 {
-		return nil, refuse(&types.NotFound{}, "The object or item referred to could not be found.")
+		return nil, newFault(&types.NotFound{}, "The object or item referred to could not be found.")
 	}
 	return types.GetCustomizationSpecResponse{Returnval: v.specs[at]}, nil
 }

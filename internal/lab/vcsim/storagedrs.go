@@ -16,7 +16,7 @@ func (v *VCenter) recommendDatastores(r *types.RecommendDatastores) (any, *fault
 	pod := r.StorageSpec.PodSelectionSpec.StoragePod
 	switch {
 	case spec.Type != string(types.StoragePlacementSpecPlacementTypeClone):
-		return nil, refuse(&types.NotSupported{}, "The simulated Storage DRS places only clones.")
+		return nil, newFault(&types.NotSupported{}, "The simulated Storage DRS places only clones.")
 	case pod == nil || pod.Type != "StoragePod":
 		return nil, badArgument("storageSpec.podSelectionSpec.storagePod")
 	case spec.Vm == nil || spec.Folder == nil || spec.CloneSpec == nil || spec.CloneName == "":

@@ -11,11 +11,12 @@ import (
 
 const maxRecentTasks = 200
 
-// task stays in the history for good, and in the registry until it expires.
+// task is a vCenter task. It stays in the history forever, and in the registry until it
+// expires.
 type task struct {
-	info   types.TaskInfo
-	method string
-	shown  *mo.Task
+	info      types.TaskInfo
+	method    string
+	published *mo.Task
 	// exclusive is set on a task that changes the VM that it is listed on.
 	exclusive bool
 }
@@ -35,23 +36,23 @@ func descriptionID(method string) string {
 	}[method]
 }
 
-// queueTask makes a task on m. For a clone that is the source: nothing in the
-// task names the destination.
+// queueTask makes a task on m. For a clone, m is the source: nothing in the task names
+// the destination.
 func (v *VCenter) queueTask(m *vm, method string) *task {
 	self := v.newRef("Task", "task-")
-	t := &task{method: method, shown: &mo.Task{}, info: types.TaskInfo{
+	t := &task{method: method, published: &mo.Task{}, info: types.TaskInfo{
 		Key: self.Value, Task: self, Name: method, DescriptionId: descriptionID(method),
 		Entity: new(m.self), EntityName: m.name, State: types.TaskInfoStateQueued,
 		Reason: &types.TaskReasonUser{UserName: v.config.Username}, QueueTime: time.Now(),
 	}}
 	event := &types.TaskEvent{}
-	t.info.EventChainId = v.post(event, m, 0, "Task: %s", t.info.DescriptionId)
+	t.info.EventChainId = v.postEvent(event, m, 0, "Task: %s", t.info.DescriptionId)
 	event.Info = t.info
-	t.shown.Self = self
-	t.shown.Info = t.info
+	t.published.Self = self
+	t.published.Info = t.info
 	v.tasks = append(v.tasks, t)
 	v.recent = append(v.recent, t)
-	v.registry.Put(t.shown)
+	v.registry.Put(t.published)
 	v.listRecentTasks(m.self)
 	return t
 }
@@ -73,8 +74,8 @@ func (v *VCenter) finishTask(t *task, result any, failure *fault) {
 	v.publishTask(t)
 }
 
-// publishTask names the parts too, as govmomi does not pass a change of the
-// whole to those who watch a part.
+// publishTask announces a task's new info. It lists the changed fields as well, because
+// govmomi does not tell a client that watches info.state about a change of info.
 func (v *VCenter) publishTask(t *task) {
 	changes := []types.PropertyChange{{Name: "info", Val: t.info}, {Name: "info.state", Val: t.info.State}}
 	if t.info.Result != nil {
@@ -86,8 +87,8 @@ func (v *VCenter) publishTask(t *task) {
 	v.update(t.info.Task, func() {}, changes...)
 }
 
-// taskOn runs work on a VM as a task. A VM takes one such task at a time.
-func (v *VCenter) taskOn(id ref, method string, privileges []string, work func(*vm) *fault) (any, *fault) {
+// runVMTask runs work on a VM as a task. A VM takes one such task at a time.
+func (v *VCenter) runVMTask(id ref, method string, privileges []string, work func(*vm) *fault) (any, *fault) {
 	m, failure := v.vmToChange(id, method, privileges...)
 	if failure != nil {
 		return nil, failure
@@ -120,7 +121,7 @@ func (v *VCenter) taskOn(id ref, method string, privileges []string, work func(*
 func (v *VCenter) checkIdle(m *vm) *fault {
 	for _, t := range v.recent {
 		if t.exclusive && !t.finished() && *t.info.Entity == m.self {
-			return refuse(&types.TaskInProgress{Task: t.info.Task}, "Another task is already in progress.")
+			return newFault(&types.TaskInProgress{Task: t.info.Task}, "Another task is already in progress.")
 		}
 	}
 	return nil
@@ -163,25 +164,40 @@ func (v *VCenter) listRecentTasks(owner ref) {
 	manager := v.registry.Get(*v.content.TaskManager).(*simulator.TaskManager)
 	v.update(manager.Self, func() { manager.RecentTask = all })
 	if m, _ := v.findVM(owner); m != nil {
-		v.update(owner, func() { m.shown.RecentTask = own })
+		v.update(owner, func() { m.published.RecentTask = own })
 	}
 }
 
 func (v *VCenter) tasksMatching(filter types.TaskFilterSpec) []types.TaskInfo {
 	var found []types.TaskInfo
 	for _, t := range v.tasks {
-		switch scope, period := filter.Entity, filter.Time; {
-		case scope != nil && !v.inScope(*t.info.Entity, scope.Entity, string(scope.Recursion)):
-		case period != nil && !within(t.info.QueueTime, period.BeginTime, period.EndTime):
-		case len(filter.State) > 0 && !slices.Contains(filter.State, t.info.State):
-		case len(filter.EventChainId) > 0 && !slices.Contains(filter.EventChainId, t.info.EventChainId):
-		default:
+		if v.taskMatches(t.info, filter) {
 			found = append(found, t.info)
 		}
 	}
 	return found
 }
 
+func (v *VCenter) taskMatches(info types.TaskInfo, filter types.TaskFilterSpec) bool {
+	if scope := filter.Entity; scope != nil && !v.inScope(*info.Entity, scope.Entity, string(scope.Recursion)) {
+		return false
+	}
+	if period := filter.Time; period != nil && !within(info.QueueTime, period.BeginTime, period.EndTime) {
+		return false
+	}
+	if len(filter.State) > 0 && !slices.Contains(filter.State, info.State) {
+		return false
+	}
+	return len(filter.EventChainId) == 0 || slices.Contains(filter.EventChainId, info.EventChainId)
+}
+
 func within(moment time.Time, begin, end *time.Time) bool {
 	return (begin == nil || !moment.Before(*begin)) && (end == nil || !moment.After(*end))
+}
+
+// Busy reports whether any task is still queued or running.
+func (v *VCenter) Busy() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.ContainsFunc(v.recent, func(t *task) bool { return !t.finished() })
 }

@@ -16,7 +16,8 @@ const (
 	maxUpload        = 1 << 30
 )
 
-// transfer is a URL on an ESXi host, good for one request during one boot.
+// transfer is a URL on an ESXi host. It is valid for one request, until the guest
+// restarts.
 type transfer struct {
 	vm      *vm
 	upload  bool
@@ -27,9 +28,11 @@ type transfer struct {
 	reboots int
 }
 
-func (v *VCenter) issue(t *transfer) string {
+func (v *VCenter) newTransferURL(t *transfer) string {
 	token := rand.Text()
-	t.issued, t.reboots, v.transfers[token] = time.Now(), t.vm.report.Reboots, t
+	t.issued = time.Now()
+	t.reboots = t.vm.report.Reboots
+	v.transfers[token] = t
 	return v.esxi.url() + transferPath + "?id=" + t.vm.self.Value + "&token=" + token
 }
 
@@ -40,7 +43,9 @@ func (v *VCenter) transferToGuest(r *types.InitiateFileTransferToGuest) (any, *f
 	}
 	path := r.GuestFilePath
 	_, posix := r.FileAttributes.(*types.GuestPosixFileAttributes)
-	switch _, absent := l.readFile(path); {
+	_, readFailure := l.readFile(path)
+	exists := readFailure == nil
+	switch {
 	case r.FileAttributes == nil || posix:
 		return nil, badArgument("fileAttributes")
 	case r.FileSize < 0 || r.FileSize > maxUpload:
@@ -49,10 +54,10 @@ func (v *VCenter) transferToGuest(r *types.InitiateFileTransferToGuest) (any, *f
 		return nil, fileNotFound(path)
 	case l.tools.isTemporaryFolder(path):
 		return nil, notAFile(path)
-	case absent == nil && !r.Overwrite:
-		return nil, refuse(&types.FileAlreadyExists{FileFault: types.FileFault{File: path}}, "The file %s already exists", path)
+	case exists && !r.Overwrite:
+		return nil, newFault(&types.FileAlreadyExists{FileFault: types.FileFault{File: path}}, "The file %s already exists", path)
 	}
-	return returned[string]{v.issue(&transfer{vm: l.vm, upload: true, path: path, size: r.FileSize})}, nil
+	return returned[string]{v.newTransferURL(&transfer{vm: l.vm, upload: true, path: path, size: r.FileSize})}, nil
 }
 
 func (v *VCenter) transferFromGuest(r *types.InitiateFileTransferFromGuest) (any, *fault) {
@@ -65,13 +70,13 @@ func (v *VCenter) transferFromGuest(r *types.InitiateFileTransferFromGuest) (any
 		return nil, failure
 	}
 	return returned[types.FileTransferInformation]{types.FileTransferInformation{
-		Attributes: &types.GuestWindowsFileAttributes{}, Size: int64(len(content)), Url: v.issue(&transfer{vm: l.vm, content: content}),
+		Attributes: &types.GuestWindowsFileAttributes{}, Size: int64(len(content)), Url: v.newTransferURL(&transfer{vm: l.vm, content: content}),
 	}}, nil
 }
 
 func (v *VCenter) serveTransfer(w http.ResponseWriter, r *http.Request) {
 	defer v.reportPanic()
-	t := v.redeem(r)
+	t := v.takeTransfer(r)
 	switch {
 	case t == nil:
 		http.NotFound(w, r)
@@ -89,7 +94,7 @@ func (v *VCenter) serveTransfer(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
-	if failure := v.complete(t, received); failure != nil {
+	if failure := v.completeTransfer(t, received); failure != nil {
 		http.Error(w, failure.message, http.StatusInternalServerError)
 		return
 	}
@@ -97,7 +102,7 @@ func (v *VCenter) serveTransfer(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(t.content) // the client may have gone
 }
 
-func (v *VCenter) redeem(r *http.Request) *transfer {
+func (v *VCenter) takeTransfer(r *http.Request) *transfer {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	token := r.URL.Query().Get("token")
@@ -109,14 +114,14 @@ func (v *VCenter) redeem(r *http.Request) *transfer {
 	return t
 }
 
-func (v *VCenter) complete(t *transfer, received []byte) *fault {
+func (v *VCenter) completeTransfer(t *transfer, received []byte) *fault {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	m, failure := v.findVM(t.vm.self)
 	if failure != nil {
 		return failure
 	}
-	v.follow(m)
+	v.refreshGuest(m)
 	if !m.toolsRunning() || m.report.Reboots != t.reboots || m.booted.After(t.issued) {
 		return guestUnavailable()
 	}

@@ -1,10 +1,13 @@
-// Package vcsim is a vCenter for tests, as unforgiving as the real one.
+// Package vcsim simulates a vCenter behind its SOAP API, with the checks and delays of
+// the real one.
 //
-// govmomi's simulator answers logins and reads of the inventory. Everything that
-// changes a VM, and tasks, events and guest operations, is modelled here, because
-// that simulator finishes at once what takes vCenter minutes, and checks little.
+// govmomi's simulator answers logins and reads of the inventory. Everything that changes
+// a VM, and tasks, events and guest operations, is modelled here, because that simulator
+// finishes at once what takes vCenter minutes, and checks little.
 //
-// Methods are named as on the wire: "CloneVM_Task", "StartProgramInGuest".
+// Start with [New] and [VCenter]. modelledMethods in methods.go maps each API method to
+// its handler. Tests change VMs directly through operator.go, and inject faults through
+// faults.go, which names methods as on the wire: "CloneVM_Task", "StartProgramInGuest".
 package vcsim
 
 import (
@@ -61,7 +64,8 @@ type VCenter struct {
 	registry *simulator.Registry
 	content  types.ServiceContent
 	methods  map[string]method
-	// api is vCenter itself, and esxi the hosts, which carry guests' files.
+	// api serves vCenter's API. esxi stands for the hosts, which serve guest file
+	// transfers.
 	api, esxi *server
 	done      chan struct{}
 
@@ -72,7 +76,7 @@ type VCenter struct {
 	inventory  inventory
 	vms        []*vm
 	byID       map[ref]*vm
-	index      map[lookup][]*vm
+	index      map[indexKey][]*vm
 	containers map[ref]*container
 	watchers   map[ref]*watcher
 	// eventsOn and eventsIn hold the events by VM and by chain.
@@ -104,12 +108,21 @@ func New(config Config) (*VCenter, error) {
 	config.CloneSlots = cmp.Or(config.CloneSlots, 4)
 	config.Violations = cmp.Or(config.Violations, &sim.Violations{})
 	v := &VCenter{
-		config: config, methods: modelledMethods(), done: make(chan struct{}), lastID: 1000,
-		sessions: map[string]time.Time{}, collectors: map[ref]*collector{},
-		recommendations: map[string]*types.CloneVM_Task{}, transfers: map[string]*transfer{},
-		byID: map[ref]*vm{}, index: map[lookup][]*vm{}, containers: map[ref]*container{}, watchers: map[ref]*watcher{},
-		eventsOn: map[ref][]types.BaseEvent{}, eventsIn: map[int32][]types.BaseEvent{},
-		faults: newFaults(),
+		config:          config,
+		methods:         modelledMethods(),
+		done:            make(chan struct{}),
+		lastID:          1000,
+		byID:            map[ref]*vm{},
+		index:           map[indexKey][]*vm{},
+		containers:      map[ref]*container{},
+		watchers:        map[ref]*watcher{},
+		eventsOn:        map[ref][]types.BaseEvent{},
+		eventsIn:        map[int32][]types.BaseEvent{},
+		sessions:        map[string]time.Time{},
+		collectors:      map[ref]*collector{},
+		recommendations: map[string]*types.CloneVM_Task{},
+		transfers:       map[string]*transfer{},
+		faults:          newFaults(),
 	}
 	v.startSimulator()
 
@@ -129,7 +142,7 @@ func New(config Config) (*VCenter, error) {
 	mux.HandleFunc("GET "+vim25.Path+"/vimServiceVersions.xml", v.service.ServiceVersions)
 	v.api.serve(mux)
 	v.esxi.serve(http.HandlerFunc(v.serveTransfer))
-	go v.followGuests()
+	go v.pollGuests()
 	return v, nil
 }
 
@@ -149,20 +162,20 @@ func (v *VCenter) startSimulator() {
 	v.service = simulator.New(simulator.NewServiceInstance(simulator.NewContext(), v.content, root))
 	v.service.Listen = &url.URL{User: url.UserPassword(v.config.Username, v.config.Password)}
 	v.registry = v.service.Context.Map
-	v.registry.Handler = boundWaits
+	v.registry.Handler = limitWaits
 	v.service.RegisterSDK(v.registry)
 	operations := v.registry.Get(*v.content.GuestOperationsManager).(*simulator.GuestOperationsManager)
 	operations.AuthManager = &ref{Type: "GuestAuthManager", Value: "guestOperationsAuthManager"}
 }
 
-// URL is scheme, host and port, with no path.
+// URL returns vCenter's scheme, host and port, with no path.
 func (v *VCenter) URL() string { return v.api.url() }
 
 // Port is the port in URL.
 func (v *VCenter) Port() int { return v.api.port() }
 
-// Certificate is vCenter's own, signed by itself for 127.0.0.1 and localhost.
-// The ESXi hosts have another, which a client learns by its thumbprint.
+// Certificate returns vCenter's self-signed certificate for 127.0.0.1 and localhost. The
+// ESXi hosts have another, which a client verifies by its thumbprint.
 func (v *VCenter) Certificate() *x509.Certificate { return v.api.certificate.Leaf }
 
 // Close stops serving and discards every guest, those given to AddVM included.

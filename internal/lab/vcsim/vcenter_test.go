@@ -75,7 +75,7 @@ func TestDroppedRepliesTakeEffect(t *testing.T) {
 	l.refused(err, &types.SystemError{})
 }
 
-func TestOperatorsVMsAreNotTheClients(t *testing.T) {
+func TestChangingAnOperatorsVMIsAViolation(t *testing.T) {
 	l := start(t, vcsim.Config{TaskDelay: time.Millisecond}, vcsim.VM{})
 	own := l.clone("a", cloneSpec{PowerOn: true, Config: &configSpec{Annotation: "mine"}})
 	ok(l.Copy("a", "b"))
@@ -86,11 +86,11 @@ func TestOperatorsVMsAreNotTheClients(t *testing.T) {
 	l.must(l.PowerOff("a"))
 	l.must(l.wait(own.Destroy(l.ctx)))
 
-	var shown []mo.VirtualMachine
+	var published []mo.VirtualMachine
 	all := ok(view.NewManager(l.client).CreateContainerView(l.ctx, l.client.ServiceContent.RootFolder, []string{"VirtualMachine"}, true))
-	l.must(all.Retrieve(l.ctx, []string{"VirtualMachine"}, []string{"name", "config.annotation"}, &shown))
-	if len(shown) != 2 || shown[0].Config != nil || shown[1].Config.Annotation != "mine" {
-		t.Errorf("VMs = %+v", shown)
+	l.must(all.Retrieve(l.ctx, []string{"VirtualMachine"}, []string{"name", "config.annotation"}, &published))
+	if len(published) != 2 || published[0].Config != nil || published[1].Config.Annotation != "mine" {
+		t.Errorf("VMs = %+v", published)
 	}
 	l.expectViolations("Destroy_Task was called on c")
 	l.must(l.wait(ok(l.finder.VirtualMachine(l.ctx, "/North/vm/Archive/c")).Destroy(l.ctx)))

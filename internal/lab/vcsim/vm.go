@@ -15,14 +15,14 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// vm is the truth about a VM. publish shows it to clients.
+// vm is a VM's actual state. Clients see a change to it only after publish.
 type vm struct {
 	self ref
 	name string
 	placement
 	settings
 	template, running, linked bool
-	// protected is set on what was there before the client came.
+	// protected is set on a VM that the client did not create, and must not change.
 	protected bool
 	// unreadable hides the configuration, as a host that is not responding does.
 	unreadable bool
@@ -30,7 +30,7 @@ type vm struct {
 	source     string
 	created    time.Time
 	booted     time.Time
-	// guestBooted differs from booted after a reboot from within.
+	// guestBooted is later than booted once the guest has restarted itself.
 	guestBooted time.Time
 	// version counts changes of configuration.
 	version int
@@ -40,8 +40,9 @@ type vm struct {
 	customization customization
 	tools         tools
 
-	shown   *mo.VirtualMachine
-	lookups []lookup
+	// published is the managed object that clients read.
+	published *mo.VirtualMachine
+	indexKeys []indexKey
 }
 
 type placement struct {
@@ -74,7 +75,7 @@ func (s settings) guestFullName() string {
 	return "Other Linux (64-bit)"
 }
 
-// nics are in PCI order.
+// nics returns the network adapters in PCI order.
 func (s settings) nics() []*types.VirtualEthernetCard {
 	var all []*types.VirtualEthernetCard
 	for _, device := range s.devices {
@@ -147,17 +148,17 @@ func (v *VCenter) withUUID(r *types.FindAllByUuid) []ref {
 	return found
 }
 
-// register makes a VM visible.
+// register adds a VM to the inventory.
 func (v *VCenter) register(m *vm) {
 	m.created = time.Now()
-	m.shown = &mo.VirtualMachine{}
-	m.shown.Self = m.self
+	m.published = &mo.VirtualMachine{}
+	m.published.Self = m.self
 	v.vms = append(v.vms, m)
 	v.byID[m.self] = m
 	v.reindex(m)
-	v.link(m, true)
-	v.describe(m, m.shown)
-	v.registry.Put(m.shown)
+	v.setListed(m, true)
+	v.describe(m, m.published)
+	v.registry.Put(m.published)
 }
 
 // unregister deletes a VM and its disks.
@@ -169,15 +170,16 @@ func (v *VCenter) unregister(m *vm) {
 
 // unlist takes a VM out of the inventory.
 func (v *VCenter) unlist(m *vm) {
-	v.link(m, false)
+	v.setListed(m, false)
 	v.vms = slices.DeleteFunc(v.vms, func(other *vm) bool { return other == m })
 	delete(v.byID, m.self)
 	v.unindex(m)
 	v.registry.Remove(v.simulatorContext(), m.self)
 }
 
-// link lists a VM in its folder, host, pool and datastore, or takes it out.
-func (v *VCenter) link(m *vm, listed bool) {
+// setListed adds a VM to the lists of its folder, host, pool and datastore, or removes
+// it.
+func (v *VCenter) setListed(m *vm, listed bool) {
 	for owner, list := range map[ref]*[]ref{
 		m.folder:    v.childrenOf(m.folder),
 		m.host:      &v.registry.Get(m.host).(*mo.HostSystem).Vm,
@@ -194,43 +196,49 @@ func (v *VCenter) link(m *vm, listed bool) {
 	}
 }
 
+// publish updates what clients see of m, and wakes those that wait for changes.
 func (v *VCenter) publish(m *vm) {
 	v.reindex(m)
-	next := *m.shown
+	next := *m.published
 	v.describe(m, &next)
-	v.update(m.self, func() { *m.shown = next },
+	v.update(m.self, func() { *m.published = next },
 		types.PropertyChange{Name: "runtime", Val: next.Runtime}, types.PropertyChange{Name: "guest", Val: next.Guest})
 }
 
-func (v *VCenter) describe(m *vm, shown *mo.VirtualMachine) {
-	shown.Name = m.name
-	shown.Parent = new(m.folder)
-	shown.Datastore = []ref{m.datastore}
-	shown.ResourcePool = nil
+func (v *VCenter) describe(m *vm, published *mo.VirtualMachine) {
+	published.Name = m.name
+	published.Parent = new(m.folder)
+	published.Datastore = []ref{m.datastore}
+	published.ResourcePool = nil
 	if !m.template {
-		shown.ResourcePool = new(m.pool)
+		published.ResourcePool = new(m.pool)
 	}
-	shown.Network = nil
+	published.Network = nil
 	for _, nic := range m.nics() {
-		if network, ok := m.dc.networkOf(nic.Backing); ok && !slices.Contains(shown.Network, network.Self) {
-			shown.Network = append(shown.Network, network.Self)
+		if network, ok := m.dc.networkOf(nic.Backing); ok && !slices.Contains(published.Network, network.Self) {
+			published.Network = append(published.Network, network.Self)
 		}
 	}
-	shown.Runtime = types.VirtualMachineRuntimeInfo{Host: new(m.host), PowerState: m.powerState(), ConnectionState: types.VirtualMachineConnectionStateConnected}
+	published.Runtime = types.VirtualMachineRuntimeInfo{
+		Host: new(m.host), PowerState: m.powerState(), ConnectionState: types.VirtualMachineConnectionStateConnected,
+	}
 	if m.running {
-		shown.Runtime.BootTime = new(m.booted)
+		published.Runtime.BootTime = new(m.booted)
 	}
 	if m.snapshot != nil {
-		tree := types.VirtualMachineSnapshotTree{Snapshot: *m.snapshot, Vm: m.self, Name: "Base", Id: 1, CreateTime: m.created, State: types.VirtualMachinePowerStatePoweredOff}
-		shown.Snapshot = &types.VirtualMachineSnapshotInfo{CurrentSnapshot: m.snapshot, RootSnapshotList: []types.VirtualMachineSnapshotTree{tree}}
-		shown.RootSnapshot = []ref{*m.snapshot}
+		tree := types.VirtualMachineSnapshotTree{
+			Snapshot: *m.snapshot, Vm: m.self, Name: "Base", Id: 1,
+			CreateTime: m.created, State: types.VirtualMachinePowerStatePoweredOff,
+		}
+		published.Snapshot = &types.VirtualMachineSnapshotInfo{CurrentSnapshot: m.snapshot, RootSnapshotList: []types.VirtualMachineSnapshotTree{tree}}
+		published.RootSnapshot = []ref{*m.snapshot}
 	}
-	shown.Config = v.configInfo(m)
-	shown.Guest = v.guestInfo(m)
-	shown.Summary = summarize(shown)
+	published.Config = v.configInfo(m)
+	published.Guest = v.guestInfo(m)
+	published.Summary = summarize(published)
 	if m.unreadable {
-		shown.Config = nil
-		shown.Summary.Config = types.VirtualMachineConfigSummary{Name: m.name}
+		published.Config = nil
+		published.Summary.Config = types.VirtualMachineConfigSummary{Name: m.name}
 	}
 }
 
@@ -256,12 +264,12 @@ func (v *VCenter) configInfo(m *vm) *types.VirtualMachineConfigInfo {
 	return config
 }
 
-func summarize(shown *mo.VirtualMachine) types.VirtualMachineSummary {
-	config := shown.Config
-	guest := shown.Guest
+func summarize(published *mo.VirtualMachine) types.VirtualMachineSummary {
+	config := published.Config
+	guest := published.Guest
 	devices := object.VirtualDeviceList(config.Hardware.Device)
 	return types.VirtualMachineSummary{
-		Vm: new(shown.Self), Runtime: shown.Runtime, OverallStatus: types.ManagedEntityStatusGreen,
+		Vm: new(published.Self), Runtime: published.Runtime, OverallStatus: types.ManagedEntityStatusGreen,
 		Guest: &types.VirtualMachineGuestSummary{
 			GuestId: guest.GuestId, GuestFullName: guest.GuestFullName, HostName: guest.HostName, IpAddress: guest.IpAddress,
 			ToolsStatus: guest.ToolsStatus, ToolsRunningStatus: guest.ToolsRunningStatus, ToolsVersionStatus2: guest.ToolsVersionStatus2,

@@ -14,11 +14,11 @@ import (
 // maxUpdates is vCenter's own limit on the objects in one set of updates.
 const maxUpdates = 100
 
-// container is a recursive view of the whole inventory. Such views and the filters
-// on them are modelled here, as govmomi's read all of it anew at each change.
+// container is a recursive view of the whole inventory. Such views and their filters are
+// modelled here, because govmomi's simulator rereads the whole inventory at each change.
 type container struct {
-	session string
-	shown   *mo.ContainerView
+	session   string
+	published *mo.ContainerView
 }
 
 // watcher is a property collector's filter on a container.
@@ -28,8 +28,9 @@ type watcher struct {
 	view    *container
 	wanted  []types.PropertySpec
 	version int
-	// told is what the client has heard, and changed what it may not have.
-	told    map[ref]map[string]any
+	// sent holds the property values that the client has received, and changed the objects
+	// that may have changed since.
+	sent    map[ref]map[string]any
 	changed map[ref]bool
 }
 
@@ -38,11 +39,11 @@ func (v *VCenter) createContainerView(c call) (any, *fault) {
 	if r.Container != v.content.RootFolder || !r.Recursive {
 		return nil, nil
 	}
-	shown := &mo.ContainerView{Container: r.Container, Type: r.Type, Recursive: true}
-	shown.Self = v.newRef("ContainerView", "session-")
-	v.containers[shown.Self] = &container{c.session, shown}
-	v.registry.Put(shown)
-	return returned[ref]{shown.Self}, nil
+	published := &mo.ContainerView{Container: r.Container, Type: r.Type, Recursive: true}
+	published.Self = v.newRef("ContainerView", "session-")
+	v.containers[published.Self] = &container{c.session, published}
+	v.registry.Put(published)
+	return returned[ref]{published.Self}, nil
 }
 
 func (v *VCenter) destroyView(c call) (any, *fault) {
@@ -67,7 +68,7 @@ func isA(object ref, kind string) bool {
 }
 
 func (c *container) shows(object ref) bool {
-	return len(c.shown.Type) == 0 || slices.ContainsFunc(c.shown.Type, func(kind string) bool { return isA(object, kind) })
+	return len(c.published.Type) == 0 || slices.ContainsFunc(c.published.Type, func(kind string) bool { return isA(object, kind) })
 }
 
 func (v *VCenter) contents(c *container) []ref {
@@ -84,10 +85,10 @@ func (v *VCenter) fillContainers(filters []types.PropertyFilterSpec) {
 		for _, object := range filter.ObjectSet {
 			if c := v.containers[object.Obj]; c != nil {
 				for _, m := range v.vms {
-					v.catchUp(m)
+					v.refreshIfLagging(m)
 				}
 				v.counters.Listings++
-				v.update(object.Obj, func() { c.shown.View = v.contents(c) })
+				v.update(object.Obj, func() { c.published.View = v.contents(c) })
 			}
 		}
 	}
@@ -100,11 +101,11 @@ func (v *VCenter) createFilter(c call) (any, *fault) {
 	}
 	view := v.containers[spec.ObjectSet[0].Obj]
 	if view.session != c.session {
-		return nil, notFound(view.shown.Self)
+		return nil, notFound(view.published.Self)
 	}
 	w := &watcher{
 		session: c.session, filter: v.newRef("PropertyFilter", "session-"), view: view, wanted: spec.PropSet,
-		told: map[ref]map[string]any{}, changed: map[ref]bool{},
+		sent: map[ref]map[string]any{}, changed: map[ref]bool{},
 	}
 	for _, object := range v.contents(view) {
 		w.changed[object] = true
@@ -114,14 +115,14 @@ func (v *VCenter) createFilter(c call) (any, *fault) {
 	return returned[ref]{w.filter}, nil
 }
 
-// touch has watchers look at an object that has come, changed or gone.
-func (v *VCenter) touch(object ref) {
+// markChanged tells every watcher that an object was added, changed or removed.
+func (v *VCenter) markChanged(object ref) {
 	for _, w := range v.watchers {
 		w.changed[object] = true
 	}
 }
 
-// waitForUpdates answers at once. Like vCenter, it tells each change only once.
+// waitForUpdates answers at once. Like vCenter, it reports each change only once.
 func (v *VCenter) waitForUpdates(c call) (any, *fault) {
 	w := v.watchers[c.This]
 	r := c.Body.(*types.WaitForUpdatesEx)
@@ -129,12 +130,12 @@ func (v *VCenter) waitForUpdates(c call) (any, *fault) {
 		return nil, nil
 	}
 	if cmp.Or(r.Version, "0") != strconv.Itoa(w.version) {
-		return nil, refuse(&types.InvalidCollectorVersion{}, "The collector's version is not valid.")
+		return nil, newFault(&types.InvalidCollectorVersion{}, "The collector's version is not valid.")
 	}
 	var updates []types.ObjectUpdate
 	changed := slices.Collect(maps.Keys(w.changed))
 	for len(changed) > 0 && len(updates) < maxUpdates {
-		if update, ok := v.updateOf(w, shift(&changed)); ok {
+		if update, ok := v.updateOf(w, dequeue(&changed)); ok {
 			updates = append(updates, update)
 		}
 	}
@@ -153,21 +154,21 @@ func (v *VCenter) waitForUpdates(c call) (any, *fault) {
 
 func (v *VCenter) updateOf(w *watcher, id ref) (update types.ObjectUpdate, ok bool) {
 	delete(w.changed, id)
-	told, known := w.told[id]
+	sent, known := w.sent[id]
 	object := v.registry.Get(id)
 	if object == nil || !w.view.shows(id) {
-		delete(w.told, id)
+		delete(w.sent, id)
 		return types.ObjectUpdate{Kind: types.ObjectUpdateKindLeave, Obj: id}, known
 	}
 	update = types.ObjectUpdate{Kind: types.ObjectUpdateKindModify, Obj: id}
 	if !known {
 		update.Kind = types.ObjectUpdateKindEnter
-		told = map[string]any{}
-		w.told[id] = told
+		sent = map[string]any{}
+		w.sent[id] = sent
 	}
 	for _, path := range pathsFor(id, w.wanted) {
-		if value, _ := valueAt(object, path); !reflect.DeepEqual(value, told[path]) {
-			told[path] = value
+		if value, _ := valueAt(object, path); !reflect.DeepEqual(value, sent[path]) {
+			sent[path] = value
 			update.ChangeSet = append(update.ChangeSet, types.PropertyChange{Name: path, Op: types.PropertyChangeOpAssign, Val: value})
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// plainGuest is the guest of a VM that was given none: a name, an address and a
-// domain. It works out its state from the clock, and runs under vCenter's lock.
-type plainGuest struct {
+// minimalGuest is the guest of a VM that was given none. It has only a name, an address
+// and a domain. It derives its state from the clock, and runs with VCenter.mu held.
+type minimalGuest struct {
 	name, domain string
 	// address is the first NIC's; the zero value means DHCP.
 	address netip.Prefix
@@ -26,11 +26,11 @@ type plainGuest struct {
 	next time.Time
 }
 
-func (g *plainGuest) Clone() sim.Guest {
-	return &plainGuest{name: g.name, domain: g.domain, address: g.address, delay: g.delay}
+func (g *minimalGuest) Clone() sim.Guest {
+	return &minimalGuest{name: g.name, domain: g.domain, address: g.address, delay: g.delay}
 }
 
-func (g *plainGuest) PowerOn(hardware sim.Hardware) {
+func (g *minimalGuest) PowerOn(hardware sim.Hardware) {
 	g.on = true
 	g.hardware = hardware
 	g.next = time.Now().Add(g.delay)
@@ -39,11 +39,11 @@ func (g *plainGuest) PowerOn(hardware sim.Hardware) {
 	}
 }
 
-func (g *plainGuest) PowerOff() { g.on = false }
+func (g *minimalGuest) PowerOff() { g.on = false }
 
-func (g *plainGuest) Discard() { g.on = false }
+func (g *minimalGuest) Discard() { g.on = false }
 
-func (g *plainGuest) Report() sim.Report {
+func (g *minimalGuest) Report() sim.Report {
 	g.advance()
 	report := sim.Report{Hostname: g.name, Domain: g.domain, Reboots: g.reboots, AgentUp: g.on, Customization: g.stage}
 	if g.stage == sim.CustomizationFailed {
@@ -53,7 +53,7 @@ func (g *plainGuest) Report() sim.Report {
 		mac := g.hardware.MACs[0]
 		address := g.address
 		if !address.IsValid() {
-			address = lease(mac)
+			address = dhcpAddress(mac)
 		}
 		linkLocal := netip.MustParsePrefix("fe80::250:56ff:fe00:1/64")
 		report.Interfaces = []sim.Interface{{Name: "eth0", MAC: mac, Addresses: []netip.Prefix{linkLocal, address}}}
@@ -61,9 +61,9 @@ func (g *plainGuest) Report() sim.Report {
 	return report
 }
 
-func (g *plainGuest) advance() {
+func (g *minimalGuest) advance() {
 	sysprep := g.hardware.Sysprep
-	if !g.on || sysprep == nil || g.hold.holds() || time.Now().Before(g.next) {
+	if !g.on || sysprep == nil || g.hold.isActive() || time.Now().Before(g.next) {
 		return
 	}
 	switch {

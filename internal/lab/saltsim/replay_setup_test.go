@@ -45,19 +45,20 @@ func recordedStates() map[string]saltsim.State {
 	}
 }
 
-// setStage does what was done behind salt-api's back before the named pair.
-func (r *replay) setStage(name string) {
+// prepare repeats what was done on the real master, outside salt-api, before the named
+// exchange was recorded.
+func (r *replay) prepare(name string) {
 	switch r.group {
 	case "api":
-		r.stageAPI(name)
+		r.prepareAPI(name)
 	case "lifecycle":
-		r.stageLifecycle(name)
+		r.prepareLifecycle(name)
 	case "extra":
-		r.stageExtra(name)
+		r.prepareExtra(name)
 	}
 }
 
-func (r *replay) stageAPI(name string) {
+func (r *replay) prepareAPI(name string) {
 	m := r.master
 	switch name {
 	case "finger after gen_accept over a pending key":
@@ -89,7 +90,7 @@ func (r *replay) stageAPI(name string) {
 	}
 }
 
-func (r *replay) stageLifecycle(name string) {
+func (r *replay) prepareLifecycle(name string) {
 	m := r.master
 	switch name {
 	case "finger pending":
@@ -120,7 +121,7 @@ func (r *replay) stageLifecycle(name string) {
 	}
 }
 
-func (r *replay) stageExtra(name string) {
+func (r *replay) prepareExtra(name string) {
 	m := r.master
 	switch name {
 	case "delete_dict naming the wrong bucket":

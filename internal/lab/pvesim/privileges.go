@@ -8,13 +8,14 @@ import (
 	"strings"
 )
 
-// configPrivileges lists those of which any one lets a configuration call in.
+// configPrivileges lists the VM.Config privileges. A configuration call needs at least
+// one of them.
 func configPrivileges() []string {
 	return strings.Fields(`VM.Config.Disk VM.Config.CDROM VM.Config.CPU VM.Config.Memory
 		VM.Config.Network VM.Config.HWType VM.Config.Options VM.Config.Cloudinit`)
 }
 
-func (r *request) byRoot() bool { return r.caller.id == "root@pam" }
+func (r *request) isRoot() bool { return r.caller.id == "root@pam" }
 
 // privilegesFor lists the privileges of which one is needed to set a key. It is
 // nil for a key that only root may set, as is any that Proxmox has no rule for.
@@ -23,7 +24,7 @@ func (c *Cluster) privilegesFor(key string) []string {
 	among := func(kinds string) bool { return slices.Contains(strings.Fields(kinds), kind) }
 	switch {
 	case driveKey.MatchString(key), among("cdrom serial usb hostpci virtiofs"):
-		return configPrivileges() // checkDevice goes by the value
+		return configPrivileges() // checkDevice checks further, depending on the value
 	case among("boot bootdisk unused vmstatestorage"):
 		return []string{"VM.Config.Disk"}
 	case among("cores cpu cpulimit cpuunits numa smp sockets vcpus"):
@@ -49,7 +50,7 @@ func (c *Cluster) privilegesFor(key string) []string {
 func (c *Cluster) checkSetting(r *request, key, value string) error {
 	privileges := c.privilegesFor(key)
 	if privileges == nil {
-		if r.byRoot() {
+		if r.isRoot() {
 			return nil
 		}
 		return fmt.Errorf("only root can set '%s' config", key)
@@ -63,7 +64,7 @@ func (c *Cluster) checkSetting(r *request, key, value string) error {
 	case netKey.MatchString(key):
 		return c.requireBridge(r, value)
 	case driveKey.MatchString(key) && strings.HasPrefix(volumeOf(value), "/"):
-		if !r.byRoot() {
+		if !r.isRoot() {
 			return errors.New("Only root can pass arbitrary filesystem paths.") //nolint:staticcheck,revive // Proxmox's wording
 		}
 	case driveKey.MatchString(key) && ownsVolume(value):
@@ -75,7 +76,7 @@ func (c *Cluster) checkSetting(r *request, key, value string) error {
 
 // checkDevice checks the rights that depend on what a device is.
 func (c *Cluster) checkDevice(r *request, key, value string) error {
-	if value == "" || r.byRoot() {
+	if value == "" || r.isRoot() {
 		return nil
 	}
 	onVM := func(privilege string) error { return c.require(r, vmPath(r.number("vmid")), privilege) }
@@ -99,7 +100,7 @@ func (c *Cluster) checkDevice(r *request, key, value string) error {
 // checkHostAccess checks the right to a device of the host's. From version 8,
 // even a clone needs it.
 func (c *Cluster) checkHostAccess(r *request, key, value string) error {
-	if r.byRoot() {
+	if r.isRoot() {
 		return nil
 	}
 	host := cmp.Or(property(value, "host"), property(value, ""))
