@@ -132,7 +132,7 @@ func (l *Lab) newSSHLinux() (sim.Guest, error) {
 		Network:       l.network,
 		Violations:    l.violations,
 		Port:          l.Ports.SSH,
-		Users:         map[string]sshguest.User{LinuxUser: {Password: l.Password, Sudo: sshguest.SudoWithPassword}},
+		Users:         map[string]sim.User{LinuxUser: {Password: l.Password, Sudo: sim.SudoWithPassword}},
 		CloudInit:     true,
 		Ungeneralized: options.has(Ungeneralized),
 		StaleMinion:   options.has(StaleMinion),
@@ -150,7 +150,7 @@ func (l *Lab) newFastLinux(cloudInit bool) sim.Guest {
 	options := l.options
 	config := fastlinux.Config{
 		Network: l.network, Violations: l.violations, Port: l.Ports.SSH,
-		Users:   map[string]fastlinux.User{LinuxUser: {Password: l.Password, Sudo: fastlinux.SudoWithPassword}},
+		Users:   map[string]sim.User{LinuxUser: {Password: l.Password, Sudo: sim.SudoWithPassword}},
 		Secrets: []string{secretMarker, l.Password},
 
 		ForeignPasswords: []string{ProxmoxPassword, ProxmoxToken, proxmoxTokenSecret, VCenterPassword, MasterPassword},

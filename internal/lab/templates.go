@@ -108,7 +108,7 @@ func (l *Lab) newFastWindows(image windowsImage) (sim.Guest, error) {
 		Network: l.network, Violations: l.violations, Secrets: []string{secretMarker},
 		Password: l.Password, Address: image.address, CloudbaseInit: image.cloudbase,
 		Delays:  fastguest.Delays{Boot: options.Delays.Boot, Customize: options.Delays.Customize, Install: options.Delays.Install},
-		Domains: []fastguest.Domain{{Name: Domain, OUs: []string{OU}, Accounts: l.domainAccounts(), GMSAs: []string{ManagedAccount}}},
+		Domains: []sim.Domain{{Name: Domain, OUs: []string{OU}, Accounts: l.domainAccounts(), GMSAs: []string{ManagedAccount}}},
 
 		Generalized: !options.has(Ungeneralized), LegacyRoot: options.has(LegacyRoot),
 		StaleMinion: options.has(StaleMinion), StaleMaster: MasterHost,
@@ -131,7 +131,7 @@ func (l *Lab) newWineWindows(kit *wineguest.Kit, image windowsImage) (sim.Guest,
 	template, err := kit.NewTemplate(l.path("guests"), wineguest.Config{
 		Network: l.network, Violations: l.violations, Secrets: []string{secretMarker, l.Password},
 		Password: l.Password, Address: image.address,
-		Domains: []wineguest.Domain{{Name: Domain, OUs: []string{OU}, Accounts: accounts}},
+		Domains: []sim.Domain{{Name: Domain, OUs: []string{OU}, Accounts: accounts}},
 
 		Generalized: !options.has(Ungeneralized), LegacyRoot: options.has(LegacyRoot),
 		StaleMinion: options.has(StaleMinion), StaleMaster: MasterHost,

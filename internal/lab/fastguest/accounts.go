@@ -3,6 +3,8 @@ package fastguest
 import (
 	"slices"
 	"strings"
+
+	"example.com/muster/internal/lab/sim"
 )
 
 const localSystem = "LocalSystem"
@@ -12,10 +14,10 @@ func (g *Guest) Password(domain, user string) (password string, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if domain == "" {
-		domain, user = splitAccount(user)
+		domain, user = sim.SplitAccount(user)
 	}
-	if d := g.findDomain(domain); d != nil && strings.EqualFold(d.Name, g.system.domain) {
-		return d.password(user)
+	if d := g.config.Domains.Find(domain); d != nil && strings.EqualFold(d.Name, g.system.domain) {
+		return d.Password(user)
 	}
 	if g.config.JoinDisablesLogin && g.system.domain != "" {
 		return "", false
@@ -30,37 +32,11 @@ func (g *Guest) isLocal(domain string) bool {
 	return domain == "" || domain == "." || strings.EqualFold(domain, g.system.name)
 }
 
-func splitAccount(name string) (domain, user string) {
-	if domain, user, ok := strings.Cut(name, `\`); ok {
-		return domain, user
-	}
-	user, domain, _ = strings.Cut(name, "@")
-	return domain, user
-}
-
-func (g *Guest) findDomain(name string) *Domain {
-	for i, d := range g.config.Domains {
-		if short, _, _ := strings.Cut(d.Name, "."); strings.EqualFold(name, d.Name) || strings.EqualFold(name, short) {
-			return &g.config.Domains[i]
-		}
-	}
-	return nil
-}
-
-func (d *Domain) password(user string) (string, bool) {
-	for name, password := range d.Accounts {
-		if strings.EqualFold(name, user) {
-			return password, true
-		}
-	}
-	return "", false
-}
-
-// servicePassword returns what an account logs on with, if this guest can name
-// it. All domains trust each other.
+// servicePassword returns the password of a service account, and whether this guest knows
+// the account. All domains trust each other.
 func (g *Guest) servicePassword(account string) (password string, known bool) {
-	domain, user := splitAccount(account)
-	d := g.findDomain(domain)
+	domain, user := sim.SplitAccount(account)
+	d := g.config.Domains.Find(domain)
 	switch {
 	case strings.EqualFold(account, localSystem):
 		return "", true
@@ -70,23 +46,18 @@ func (g *Guest) servicePassword(account string) (password string, known bool) {
 		return g.system.password, strings.EqualFold(user, g.config.Username)
 	case d == nil || g.system.domain == "":
 		return "", false
-	case containsFold(d.GMSAs, user):
+	case d.HasGMSA(user):
 		return "", true
 	}
-	return d.password(user)
+	return d.Password(user)
 }
 
 func containsFold(list []string, want string) bool {
 	return slices.ContainsFunc(list, func(s string) bool { return strings.EqualFold(s, want) })
 }
 
-// secrets lists all that must stay off command lines.
+// secrets lists the texts that must not appear on a command line.
 func (g *Guest) secrets() []string {
-	all := append([]string{g.config.Password, "PRIVATE KEY"}, g.config.Secrets...)
-	for _, d := range g.config.Domains {
-		for _, password := range d.Accounts {
-			all = append(all, password)
-		}
-	}
+	all := slices.Concat([]string{g.config.Password, "PRIVATE KEY"}, g.config.Secrets, g.config.Domains.Passwords())
 	return slices.DeleteFunc(all, func(s string) bool { return s == "" })
 }

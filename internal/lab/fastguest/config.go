@@ -1,6 +1,9 @@
-// Package fastguest models a Windows guest in Go: its disk, its registry, the
-// guest's side of docs/guest-protocol.md, Salt's installers and the minion.
-// It runs no PowerShell, which makes it quick enough for crash and scale tests.
+// Package fastguest models a Windows guest in Go: its disk, its registry, the guest's
+// side of docs/guest-protocol.md, Salt's installers and the minion. It runs no
+// PowerShell, which makes it quick enough for crash and scale tests.
+//
+// Start with [Guest], which boots and restarts in guest.go. [Guest.Execute] receives each
+// script, and findScript in execute.go maps it to its model. [Config] lists the faults.
 package fastguest
 
 import (
@@ -18,13 +21,13 @@ type Config struct {
 	// ComputerName is TEMPLATE and Username is Administrator when empty.
 	ComputerName       string
 	Username, Password string
-	// Address is a fixed one, which every clone shares until it is given another.
-	// The zero value means DHCP.
+	// Address is a static address, which every clone shares until it is given another. The
+	// zero value means DHCP.
 	Address netip.Addr
 	// Secrets must never be on a command line. Nor must any password given here.
 	Secrets []string
 	Delays  Delays
-	Domains []Domain
+	Domains sim.Domains
 	// Generalized makes each clone run Windows setup and take a random name.
 	Generalized bool
 	// CloudbaseInit makes each clone apply its cloud-init drive, and restart if
@@ -57,7 +60,7 @@ type Config struct {
 	// LateAgent is how long after a boot the guest agent starts. Such an agent
 	// lists loopback, a second NIC and a self-assigned address first.
 	LateAgent time.Duration
-	// LateReboot, if set, restarts a guest once more after Sysprep's verdict: during
+	// LateReboot, if set, restarts a guest once more after Sysprep has succeeded: during
 	// its first seed-key or install operation, or after this long if that is sooner.
 	LateReboot time.Duration
 	// CustomizationFails makes Sysprep fail, leave its logs, and change nothing else.
@@ -67,35 +70,19 @@ type Config struct {
 // StaleID is the id of the minion that StaleMinion leaves.
 const StaleID = "template-minion"
 
-// Delays are how long things take.
+// Delays says how long a guest's slow operations take.
 type Delays struct {
 	Boot time.Duration
-	// Customize is taken by Windows setup, by Sysprep, by Cloudbase-Init, and by a
+	// Customize is the duration of Windows setup, of Sysprep, of Cloudbase-Init, and of a
 	// restart that applies a name or a domain.
 	Customize time.Duration
 	Install   time.Duration
 }
 
-// Domain is an Active Directory domain that guests can reach.
-type Domain struct {
-	// Name is the DNS name. Its first label is the NetBIOS name.
-	Name string
-	// OUs are distinguished names.
-	OUs []string
-	// Accounts are passwords by bare user name. Each may join computers, and is an
-	// administrator of the domain's members.
-	Accounts map[string]string
-	// GMSAs are bare names, with their final "$".
-	GMSAs []string
-	// GroupLookupError is what NetUserGetLocalGroups gives for this domain's
-	// accounts, or 0. It crashes the versions of Salt that do not handle it.
-	GroupLookupError int
-}
-
-// The model's own pace, where Windows and Salt take seconds.
+// Fixed delays of the model. Windows and Salt take seconds for these.
 const (
-	// afterReply lets a reply leave before the connection is cut.
-	afterReply     = 150 * time.Millisecond
+	// replyGrace is the time for a reply to leave before the connection is cut.
+	replyGrace     = 150 * time.Millisecond
 	minionStartup  = 10 * time.Millisecond
 	acceptanceWait = 100 * time.Millisecond
 	restartDelay   = 3 * time.Second

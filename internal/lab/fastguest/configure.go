@@ -3,26 +3,28 @@ package fastguest
 import (
 	"regexp"
 	"strings"
+
+	"example.com/muster/internal/lab/minionkey"
 )
 
 var holdLine = regexp.MustCompile(`(?m)^master: ` + regexp.QuoteMeta(holdMaster) + `\r?\n?`)
 
-func notInstalled() *refusal {
-	return &refusal{Code: "not-installed", Message: "there is no service salt-minion"}
+func notInstalled() *scriptError {
+	return &scriptError{Code: "not-installed", Message: "there is no service salt-minion"}
 }
 
 // findPair looks for a fingerprint in staging and in every root.
-func (g *Guest) findPair(fingerprint string) (keyPair, bool) {
+func (g *Guest) findPair(fingerprint string) (minionkey.Pair, bool) {
 	folders := []string{staging, previousPair}
 	for _, root := range g.roots() {
 		folders = append(folders, g.keyFolder(root))
 	}
 	for _, folder := range folders {
-		if pair, ok := g.pairIn(folder); ok && fingerprint != "" && pair.fingerprint() == fingerprint {
+		if pair, ok := g.pairIn(folder); ok && fingerprint != "" && pair.Fingerprint() == fingerprint {
 			return pair, true
 		}
 	}
-	return keyPair{}, false
+	return minionkey.Pair{}, false
 }
 
 type keyArguments struct {
@@ -30,17 +32,17 @@ type keyArguments struct {
 	Keep string `json:"keep"`
 }
 
-func (g *Guest) seedKey(a keyArguments) (object, *refusal) {
+func (g *Guest) seedKey(a keyArguments) (object, *scriptError) {
 	pair, ok := g.findPair(a.Keep)
 	if !ok {
 		pair, ok = g.findPair(g.record("Key"))
 	}
 	if !ok {
-		pair = g.keys.next()
+		pair = g.keys.Next()
 		g.writePair(staging, pair)
-		g.setRecord("Key", pair.fingerprint())
+		g.setRecord("Key", pair.Fingerprint())
 	}
-	return object{"public_key": pair.public}, nil
+	return object{"public_key": pair.Public}, nil
 }
 
 type confFile struct {
@@ -48,7 +50,7 @@ type confFile struct {
 	Content string `json:"content"`
 }
 
-func (g *Guest) readConfig(none) (object, *refusal) {
+func (g *Guest) readConfig(noArguments) (object, *scriptError) {
 	if !g.hasService() {
 		return nil, notInstalled()
 	}
@@ -57,7 +59,10 @@ func (g *Guest) readConfig(none) (object, *refusal) {
 	var files []confFile
 	for _, path := range append([]string{conf + "minion", conf + "grains"}, g.includes(root)...) {
 		if g.disk.has(path) && path != root+holdFile {
-			files = append(files, confFile{strings.ReplaceAll(path[len(conf):], `\`, "/"), strings.TrimPrefix(g.disk.get(path), "\ufeff")})
+			files = append(files, confFile{
+				Path:    strings.ReplaceAll(path[len(conf):], `\`, "/"),
+				Content: strings.TrimPrefix(g.disk.get(path), "\ufeff"),
+			})
 		}
 	}
 	return object{"salt": g.installed(), "files": files}, nil
@@ -71,16 +76,16 @@ type configureArguments struct {
 	DelayedStart bool       `json:"delayed_start"`
 }
 
-func (g *Guest) configure(a configureArguments) (object, *refusal) {
+func (g *Guest) configure(a configureArguments) (object, *scriptError) {
 	if g.isRunOpen() {
-		return nil, &refusal{Code: "locked", Message: "an installer run is open"}
+		return nil, &scriptError{Code: "locked", Message: "an installer run is open"}
 	}
 	if !g.hasService() {
 		return nil, notInstalled()
 	}
 	pair, ok := g.findPair(a.Key)
 	if !ok {
-		return nil, &refusal{Code: "key-missing", Message: "no pair has the fingerprint " + a.Key}
+		return nil, &scriptError{Code: "key-missing", Message: "no pair has the fingerprint " + a.Key}
 	}
 	root := g.activeRoot()
 	changed := false
@@ -110,8 +115,8 @@ func (g *Guest) configure(a configureArguments) (object, *refusal) {
 	for _, file := range a.Files {
 		put(root+`\conf\`+file.Path, file.Content)
 	}
-	put(g.keyFolder(root)+`\minion.pem`, pair.private)
-	put(g.keyFolder(root)+`\minion.pub`, pair.public)
+	put(g.keyFolder(root)+`\minion.pem`, pair.Private)
+	put(g.keyFolder(root)+`\minion.pub`, pair.Public)
 	if a.Account != nil {
 		if refused := g.setAccount(*a.Account, stop); refused != nil {
 			return nil, refused
@@ -139,10 +144,11 @@ func (g *Guest) clearTemplate(active string) {
 	}
 }
 
-// setAccount takes any password: a wrong one shows only when the service starts.
-func (g *Guest) setAccount(a account, stop func()) *refusal {
+// setAccount sets the service's account. Like Windows, it accepts any password: a wrong
+// one fails only when the service starts.
+func (g *Guest) setAccount(a account, stop func()) *scriptError {
 	if _, known := g.servicePassword(a.Username); !known {
-		return &refusal{"account-failed", "No mapping between account names and security IDs was done", 1332}
+		return &scriptError{"account-failed", "No mapping between account names and security IDs was done", 1332}
 	}
 	if !strings.EqualFold(a.Username, g.registry.get(serviceAccount)) {
 		stop()

@@ -6,11 +6,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"example.com/muster/internal/lab/sim"
 )
 
 var computerName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,15}$`)
 
-func (g *Guest) inspect(none) (object, *refusal) {
+func (g *Guest) inspect(noArguments) (object, *scriptError) {
 	var reasons []string
 	if !strings.EqualFold(g.system.name, g.system.pendingName) {
 		reasons = append(reasons, "rename")
@@ -18,8 +20,9 @@ func (g *Guest) inspect(none) (object, *refusal) {
 	if g.system.domain != g.system.pendingDomain {
 		reasons = append(reasons, "join")
 	}
+	macs := strings.Fields(strings.ToLower(strings.Join(g.hardware.MACs, " ")))
 	return object{
-		"identity":       object{"uuid": strings.ToLower(g.hardware.UUID), "macs": strings.Fields(strings.ToLower(strings.Join(g.hardware.MACs, " ")))},
+		"identity":       object{"uuid": strings.ToLower(g.hardware.UUID), "macs": macs},
 		"boot_id":        g.boot.id,
 		"busy":           g.boot.busy,
 		"reboot_reasons": reasons,
@@ -35,7 +38,7 @@ func (g *Guest) inspect(none) (object, *refusal) {
 	}, nil
 }
 
-func (g *Guest) stopInherited(none) (object, *refusal) {
+func (g *Guest) stopInherited(noArguments) (object, *scriptError) {
 	if g.record("Runs") == "" && g.record("Configured") == "" {
 		g.disableService()
 		if g.record("Inherited") == "" {
@@ -81,12 +84,12 @@ type networkArguments struct {
 }
 
 // setNetwork keeps only the address: nothing in the lab routes or resolves.
-func (g *Guest) setNetwork(a networkArguments) (object, *refusal) {
-	if a.Address.IsValid() && a.Address != g.system.address && !g.boot.readdress {
-		g.boot.readdress = true
-		g.after(afterReply, func() {
+func (g *Guest) setNetwork(a networkArguments) (object, *scriptError) {
+	if a.Address.IsValid() && a.Address != g.system.address && !g.boot.changingAddress {
+		g.boot.changingAddress = true
+		g.after(replyGrace, func() {
 			g.system.address = a.Address
-			g.boot.readdress = false
+			g.boot.changingAddress = false
 		})
 	}
 	return nil, nil
@@ -109,20 +112,23 @@ type customizeArguments struct {
 	Join         *joinArguments `json:"join"`
 }
 
-func (g *Guest) customize(a customizeArguments) (object, *refusal) {
-	g.checkSettled("customize")
+func (g *Guest) customize(a customizeArguments) (object, *scriptError) {
+	g.checkSetupFinished("customize")
 	if a.TimeZone != "" {
 		if a.TimeZone != "UTC" && !strings.HasSuffix(a.TimeZone, " Standard Time") {
-			return nil, &refusal{Code: "time-zone-unknown", Message: "The time zone ID '" + a.TimeZone + "' was not found on the local computer."}
+			return nil, &scriptError{
+				Code:    "time-zone-unknown",
+				Message: "The time zone ID '" + a.TimeZone + "' was not found on the local computer.",
+			}
 		}
 		g.system.timeZone = a.TimeZone
 	}
 	if a.ComputerName != "" && !strings.EqualFold(a.ComputerName, g.system.pendingName) {
 		switch {
 		case !computerName.MatchString(a.ComputerName) || strings.Trim(a.ComputerName, "0123456789") == "":
-			return nil, &refusal{"rename-failed", "The parameter is incorrect", 87}
+			return nil, &scriptError{"rename-failed", "The parameter is incorrect", 87}
 		case g.system.pendingDomain != "" && a.Join == nil:
-			return nil, &refusal{"rename-failed", "Access is denied", 5}
+			return nil, &scriptError{"rename-failed", "Access is denied", 5}
 		case g.system.pendingDomain != g.system.domain:
 			g.config.Violations.Addf("%s was renamed after joining a domain on the same boot", g.system.name)
 		}
@@ -134,24 +140,27 @@ func (g *Guest) customize(a customizeArguments) (object, *refusal) {
 	return nil, nil
 }
 
-// checkSettled flags a change that setup or Cloudbase-Init may yet undo or cut off.
-func (g *Guest) checkSettled(operation string) {
+// checkSetupFinished records a violation for a change that Windows setup or
+// Cloudbase-Init may still undo or interrupt.
+func (g *Guest) checkSetupFinished(operation string) {
 	if g.boot.busy != "" && g.boot.busy != restarting {
 		g.config.Violations.Addf("%s was run during %s", operation, g.boot.busy)
 	}
 }
 
-func (g *Guest) join(j joinArguments) *refusal {
-	d := g.findDomain(j.Domain)
+func (g *Guest) join(j joinArguments) *scriptError {
+	d := g.config.Domains.Find(j.Domain)
 	if d == nil {
-		return &refusal{"join-failed", "The specified domain either does not exist or could not be contacted", 1355}
+		return &scriptError{"join-failed", "The specified domain either does not exist or could not be contacted", 1355}
 	}
-	home, user := splitAccount(j.Account.Username)
-	if password, ok := d.password(user); !ok || password != j.Account.Password || (home != "" && g.findDomain(home) != d) {
-		return &refusal{"join-failed", "The user name or password is incorrect", 1326}
+	accountDomain, user := sim.SplitAccount(j.Account.Username)
+	password, known := d.Password(user)
+	inOtherDomain := accountDomain != "" && g.config.Domains.Find(accountDomain) != d
+	if !known || password != j.Account.Password || inOtherDomain {
+		return &scriptError{"join-failed", "The user name or password is incorrect", 1326}
 	}
-	if j.OU != "" && !containsFold(d.OUs, j.OU) {
-		return &refusal{"join-failed", "The system cannot find the file specified", 2}
+	if j.OU != "" && !d.HasOU(j.OU) {
+		return &scriptError{"join-failed", "The system cannot find the file specified", 2}
 	}
 	g.system.pendingDomain = d.Name
 	return nil
@@ -163,15 +172,15 @@ type rebootArguments struct {
 	BootID string `json:"boot_id"`
 }
 
-func (g *Guest) reboot(a rebootArguments) (object, *refusal) {
+func (g *Guest) reboot(a rebootArguments) (object, *scriptError) {
 	if a.BootID != g.boot.id || g.boot.busy == restarting {
 		return nil, nil
 	}
 	if g.boot.installing {
-		return nil, &refusal{Code: "locked", Message: "an installer is running"}
+		return nil, &scriptError{Code: "locked", Message: "an installer is running"}
 	}
-	g.checkSettled("reboot")
+	g.checkSetupFinished("reboot")
 	g.boot.busy = restarting
-	g.after(afterReply, g.restart)
+	g.after(replyGrace, g.restart)
 	return nil, nil
 }

@@ -12,24 +12,24 @@ type store map[string]entry
 
 type entry struct{ path, value string }
 
-func fold(path string) string { return strings.ToLower(strings.ReplaceAll(path, "/", `\`)) }
+func normalizePath(path string) string { return strings.ToLower(strings.ReplaceAll(path, "/", `\`)) }
 
-func (s store) get(path string) string { return s[fold(path)].value }
+func (s store) get(path string) string { return s[normalizePath(path)].value }
 
 func (s store) has(path string) bool {
-	_, ok := s[fold(path)]
+	_, ok := s[normalizePath(path)]
 	return ok
 }
 
 func (s store) set(path, value string) {
-	s[fold(path)] = entry{strings.ReplaceAll(path, "/", `\`), value}
+	s[normalizePath(path)] = entry{strings.ReplaceAll(path, "/", `\`), value}
 }
 
 // under lists, in order, the paths of everything below folder.
 func (s store) under(folder string) []string {
 	var paths []string
 	for _, key := range slices.Sorted(maps.Keys(s)) {
-		if strings.HasPrefix(key, fold(folder)+`\`) {
+		if strings.HasPrefix(key, normalizePath(folder)+`\`) {
 			paths = append(paths, s[key].path)
 		}
 	}
@@ -42,7 +42,7 @@ func (s store) hasFolder(folder string) bool { return len(s.under(folder)) > 0 }
 func (s store) remove(paths ...string) {
 	for _, path := range paths {
 		for _, below := range append(s.under(path), path) {
-			delete(s, fold(below))
+			delete(s, normalizePath(below))
 		}
 	}
 }
@@ -52,7 +52,7 @@ func (s store) rename(from, to string) {
 	for _, path := range append(s.under(from), from) {
 		if s.has(path) {
 			s.set(to+path[len(from):], s.get(path))
-			delete(s, fold(path))
+			delete(s, normalizePath(path))
 		}
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf16"
+
+	"example.com/muster/internal/lab/sim"
 )
 
 const (
@@ -35,8 +37,8 @@ type request struct {
 	payload []byte
 }
 
-// refusal is a script's coded error.
-type refusal struct {
+// scriptError is an error that a script reports, with a code from the protocol.
+type scriptError struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 	Number  int    `json:"number,omitempty"`
@@ -45,47 +47,48 @@ type refusal struct {
 // object is a script's result.
 type object = map[string]any
 
-// script is the model of one operation. It runs under the guest's lock.
+// script is the model of one operation. It runs with g.mu held.
 type script struct {
 	readOnly bool
-	run      func(*Guest, request) (object, *refusal)
+	run      func(*Guest, request) (object, *scriptError)
 }
 
 func findScript(operation string) (script, bool) {
 	s, ok := map[string]script{
-		"inspect":        {true, taking((*Guest).inspect)},
-		"service":        {true, taking((*Guest).sampleService)},
-		"diagnose":       {true, taking((*Guest).diagnose)},
-		"read-config":    {true, taking((*Guest).readConfig)},
-		"setup-log":      {true, taking((*Guest).setupLog)},
-		"stop-inherited": {false, taking((*Guest).stopInherited)},
-		"set-network":    {false, taking((*Guest).setNetwork)},
-		"customize":      {false, taking((*Guest).customize)},
-		"reboot":         {false, taking((*Guest).reboot)},
-		"seed-key":       {false, taking((*Guest).seedKey)},
-		"install-status": {false, taking((*Guest).installStatus)},
+		"inspect":        {true, withArguments((*Guest).inspect)},
+		"service":        {true, withArguments((*Guest).sampleService)},
+		"diagnose":       {true, withArguments((*Guest).diagnose)},
+		"read-config":    {true, withArguments((*Guest).readConfig)},
+		"setup-log":      {true, withArguments((*Guest).setupLog)},
+		"stop-inherited": {false, withArguments((*Guest).stopInherited)},
+		"set-network":    {false, withArguments((*Guest).setNetwork)},
+		"customize":      {false, withArguments((*Guest).customize)},
+		"reboot":         {false, withArguments((*Guest).reboot)},
+		"seed-key":       {false, withArguments((*Guest).seedKey)},
+		"install-status": {false, withArguments((*Guest).installStatus)},
 		"upload":         {false, (*Guest).upload},
-		"download":       {false, taking((*Guest).download)},
-		"install-start":  {false, taking((*Guest).installStart)},
-		"install-finish": {false, taking((*Guest).installFinish)},
-		"configure":      {false, taking((*Guest).configure)},
-		"remove-staging": {false, taking((*Guest).removeStaging)},
-		"start-minion":   {false, taking((*Guest).startMinion)},
-		"restore-minion": {false, taking((*Guest).restoreMinion)},
-		"stop-minion":    {false, taking((*Guest).stopMinion)},
+		"download":       {false, withArguments((*Guest).download)},
+		"install-start":  {false, withArguments((*Guest).installStart)},
+		"install-finish": {false, withArguments((*Guest).installFinish)},
+		"configure":      {false, withArguments((*Guest).configure)},
+		"remove-staging": {false, withArguments((*Guest).removeStaging)},
+		"start-minion":   {false, withArguments((*Guest).startMinion)},
+		"restore-minion": {false, withArguments((*Guest).restoreMinion)},
+		"stop-minion":    {false, withArguments((*Guest).stopMinion)},
 	}[operation]
 	return s, ok
 }
 
-// none is the arguments of a script that has none.
-type none struct{}
+// noArguments is the argument type of a script that takes none.
+type noArguments struct{}
 
-// taking decodes a script's arguments, refusing any that the protocol lacks.
-func taking[A any](run func(*Guest, A) (object, *refusal)) func(*Guest, request) (object, *refusal) {
-	return func(g *Guest, r request) (object, *refusal) {
+// withArguments adapts a script that takes typed arguments. An argument that the protocol
+// does not define is a violation.
+func withArguments[A any](run func(*Guest, A) (object, *scriptError)) func(*Guest, request) (object, *scriptError) {
+	return func(g *Guest, r request) (object, *scriptError) {
 		var arguments A
 		if err := decodeStrictly(r.Arguments, &arguments); err != nil {
-			return nil, g.misuse("the arguments of %s break the protocol: %v", r.Operation, err)
+			return nil, g.protocolViolation("the arguments of %s break the protocol: %v", r.Operation, err)
 		}
 		return run(g, arguments)
 	}
@@ -97,12 +100,15 @@ func decodeStrictly(text []byte, into any) error {
 	return decoder.Decode(into)
 }
 
-func (g *Guest) misuse(format string, args ...any) *refusal {
+// protocolViolation records a violation, and returns the error with which the script
+// fails.
+func (g *Guest) protocolViolation(format string, args ...any) *scriptError {
 	g.config.Violations.Addf(format, args...)
-	return &refusal{Code: "script-failed", Message: fmt.Sprintf(format, args...)}
+	return &scriptError{Code: "script-failed", Message: fmt.Sprintf(format, args...)}
 }
 
-// Execute runs a command line. The only program is Muster's bootstrap.
+// Execute runs a command line. The only program that the guest has is Muster's PowerShell
+// bootstrap.
 func (g *Guest) Execute(ctx context.Context, commandLine string, stdin io.Reader, stdout, stderr io.Writer) int {
 	g.mu.Lock()
 	started := g.boot
@@ -122,7 +128,7 @@ func (g *Guest) Execute(ctx context.Context, commandLine string, stdin io.Reader
 	g.mu.Lock()
 	if ctx.Err() != nil || started == nil || g.boot != started || !started.up {
 		g.mu.Unlock()
-		return 1 // the process went with its shell or its boot
+		return 1 // the process was killed with its shell, or by a restart
 	}
 	reply := object{}
 	switch result, refused := g.dispatch(r); {
@@ -161,7 +167,8 @@ func (g *Guest) checkCommandLine(commandLine string) bool {
 
 var errBadInput = errors.New("a script's stdin breaks the protocol")
 
-// readRequest reads up to the empty line. Input that is cut short is no violation.
+// readRequest reads a script's stdin up to the empty line. Truncated input is an error,
+// but not errBadInput, because a client may be killed at any time.
 func readRequest(stdin io.Reader) (request, error) {
 	var r request
 	reader := bufio.NewReader(stdin)
@@ -186,13 +193,13 @@ func readRequest(stdin io.Reader) (request, error) {
 	}
 }
 
-func (g *Guest) dispatch(r request) (object, *refusal) {
+func (g *Guest) dispatch(r request) (object, *scriptError) {
 	s, ok := findScript(r.Operation)
 	if !ok {
-		return nil, g.misuse("there is no guest script %q", r.Operation)
+		return nil, g.protocolViolation("there is no guest script %q", r.Operation)
 	}
 	if !g.isExpected(r) {
-		return nil, &refusal{Code: "wrong-guest", Message: fmt.Sprintf("this is %s with %s", g.hardware.UUID, strings.Join(g.hardware.MACs, ", "))}
+		return nil, g.wrongGuest()
 	}
 	if !s.readOnly && !g.ownsRecord() {
 		g.registry.remove(recordKey)
@@ -202,25 +209,23 @@ func (g *Guest) dispatch(r request) (object, *refusal) {
 	return s.run(g, r)
 }
 
+// isExpected reports whether this is the machine that the request is meant for. Only
+// inspect may leave the identity out.
 func (g *Guest) isExpected(r request) bool {
 	uuid := r.Expect.UUID
 	macs := r.Expect.MACs
 	if uuid == "" && len(macs) == 0 {
 		return r.Operation == "inspect"
 	}
-	return (uuid == "" || containsFold([]string{g.hardware.UUID, swapped(g.hardware.UUID)}, uuid)) &&
-		(len(macs) == 0 || slices.ContainsFunc(macs, func(mac string) bool { return containsFold(g.hardware.MACs, mac) }))
+	isOwnMAC := func(mac string) bool { return containsFold(g.hardware.MACs, mac) }
+	uuidMatches := uuid == "" || sim.SameUUID(uuid, g.hardware.UUID)
+	macMatches := len(macs) == 0 || slices.ContainsFunc(macs, isOwnMAC)
+	return uuidMatches && macMatches
 }
 
-// swapped reverses the bytes in each of a UUID's first three fields.
-func swapped(uuid string) string {
-	fields := strings.Split(uuid, "-")
-	for i, field := range fields[:min(3, len(fields))] {
-		pairs := slices.Collect(slices.Chunk([]byte(field), 2))
-		slices.Reverse(pairs)
-		fields[i] = string(bytes.Join(pairs, nil))
-	}
-	return strings.Join(fields, "-")
+func (g *Guest) wrongGuest() *scriptError {
+	message := fmt.Sprintf("this is %s with %s", g.hardware.UUID, strings.Join(g.hardware.MACs, ", "))
+	return &scriptError{Code: "wrong-guest", Message: message}
 }
 
 const (
@@ -232,7 +237,8 @@ func (g *Guest) ownsRecord() bool {
 	return g.registry.has(recordKey+`\Uuid`) && g.registry.get(recordKey+`\Uuid`) == g.hardware.UUID
 }
 
-// record reads a value of Muster's record, unless that came with a template.
+// record reads a value of Muster's record in the registry. A record that was inherited
+// from a template counts as empty.
 func (g *Guest) record(name string) string {
 	if !g.ownsRecord() {
 		return ""

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/muster/internal/lab/minionkey"
 	"example.com/muster/internal/lab/sim"
 )
 
@@ -17,7 +18,7 @@ import (
 // is atomic, as the real ones are under their mutex.
 type Guest struct {
 	config Config
-	keys   *keyring
+	keys   *minionkey.Generator
 	holds  *holds
 
 	mu       sync.Mutex
@@ -31,8 +32,8 @@ type Guest struct {
 	boot                       *boot
 	installs, reboots, lastPID int
 
-	// listenerMu orders calls to the WinRM service. That calls back into the
-	// guest, so they are made without mu.
+	// listenerMu serializes calls to the WinRM service. The service calls back into the
+	// guest, so they are made without holding mu.
 	listenerMu sync.Mutex
 	winrm      sim.WinRMService
 	listening  endpoint
@@ -43,28 +44,28 @@ var (
 	_ sim.WindowsHost = (*Guest)(nil)
 )
 
-// system is the settings of Windows itself, which a clone inherits.
+// system holds the settings of Windows itself, which a clone inherits.
 type system struct {
 	name, pendingName     string
 	domain, pendingDomain string
 	timeZone, password    string
 	address               netip.Prefix
-	// sealed is set from Sysprep until the next boot, and setUpFor is the UUID
-	// that this boot had.
+	// sealed is set from Sysprep until the next boot. setUpFor and cloudInitFor are the
+	// UUIDs of the machines on which Windows setup and Cloudbase-Init last ran.
 	sealed                 bool
 	setUpFor, cloudInitFor string
 }
 
-// boot is what a restart or a power cut takes away.
+// boot holds the state that is lost at a restart or a power cut.
 type boot struct {
-	id                     string
-	up, agentUp            bool
-	busy                   string
-	installing, readdress  bool
-	downloading            bool
-	serviceState           string
-	serviceError, restarts int
-	minion                 *minion
+	id                          string
+	up, agentUp                 bool
+	busy                        string
+	installing, changingAddress bool
+	downloading                 bool
+	serviceState                string
+	serviceError, restarts      int
+	minion                      *minion
 }
 
 type endpoint struct {
@@ -77,7 +78,7 @@ func NewTemplate(config Config) *Guest {
 	config.Username = cmp.Or(config.Username, "Administrator")
 	name := cmp.Or(config.ComputerName, "TEMPLATE")
 	g := &Guest{
-		config: config, keys: &keyring{}, holds: &holds{}, disk: store{}, registry: store{},
+		config: config, keys: &minionkey.Generator{}, holds: &holds{}, disk: store{}, registry: store{},
 		system: system{
 			name: name, pendingName: name, timeZone: "UTC", password: config.Password,
 			address: netip.PrefixFrom(config.Address, 24), sealed: config.Generalized,
@@ -87,26 +88,33 @@ func NewTemplate(config Config) *Guest {
 		g.disk.set(legacyRoot+`\conf\minion`, "master: retired-master.invalid\r\n")
 	}
 	if config.StaleMinion {
-		g.leaveStaleMinion()
+		g.installStaleMinion()
 	}
 	return g
 }
 
-func (g *Guest) leaveStaleMinion() {
+func (g *Guest) installStaleMinion() {
 	root := g.installSalt(product{version: "3004"}, switches{})
 	g.registry.set(serviceAccount, localSystem)
 	g.disk.set(root+`\conf\minion.d\template.conf`, "id: "+StaleID+"\r\nmaster: "+cmp.Or(g.config.StaleMaster, "salt")+"\r\n")
 	g.disk.set(root+`\conf\minion_id`, StaleID)
 	g.disk.set(root+`\conf\grains`, "from_template: true\r\n")
 	g.disk.set(root+`\conf\pki\minion\minion_master.pub`, staleMasterKey)
-	g.writePair(root+`\conf\pki\minion`, g.keys.next())
+	g.writePair(root+`\conf\pki\minion`, g.keys.Next())
 }
 
 // Clone copies the disks.
 func (g *Guest) Clone() sim.Guest {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return &Guest{config: g.config, keys: g.keys, holds: g.holds, disk: maps.Clone(g.disk), registry: maps.Clone(g.registry), system: g.system}
+	return &Guest{
+		config:   g.config,
+		keys:     g.keys,
+		holds:    g.holds,
+		disk:     maps.Clone(g.disk),
+		registry: maps.Clone(g.registry),
+		system:   g.system,
+	}
 }
 
 // PowerOn starts a boot, unless the guest is on.
@@ -120,7 +128,7 @@ func (g *Guest) PowerOn(hardware sim.Hardware) {
 	}
 }
 
-// PowerOff pulls the plug.
+// PowerOff cuts the power.
 func (g *Guest) PowerOff() {
 	g.mu.Lock()
 	g.halt()
@@ -137,7 +145,7 @@ func (g *Guest) Discard() {
 	g.registry = store{}
 }
 
-// Report gives the guest's own truth.
+// Report returns the guest's current state.
 func (g *Guest) Report() sim.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -176,7 +184,7 @@ func (g *Guest) address() netip.Prefix {
 	return netip.PrefixFrom(g.lease, 24)
 }
 
-// after runs step under the lock, unless this boot has ended by then.
+// after runs step with g.mu held after a delay, unless this boot has ended by then.
 func (g *Guest) after(delay time.Duration, step func()) {
 	current := g.boot
 	time.AfterFunc(delay, func() {
@@ -245,7 +253,7 @@ func (g *Guest) runCloudbaseInit(drive sim.CloudInit) {
 	g.system.address = drive.Address
 	g.system.password = cmp.Or(drive.Password, g.system.password)
 	g.boot.busy = "Cloudbase-Init"
-	g.after(afterReply+g.config.Delays.Customize, func() {
+	g.after(replyGrace+g.config.Delays.Customize, func() {
 		g.system.cloudInitFor = g.hardware.UUID
 		g.boot.busy = ""
 		name, _, _ := strings.Cut(drive.Hostname, ".")
@@ -257,7 +265,8 @@ func (g *Guest) runCloudbaseInit(drive sim.CloudInit) {
 	})
 }
 
-// syncListener makes the WinRM service follow the boot and the address.
+// syncListener starts, stops or moves the WinRM service to match the guest's state and
+// address.
 func (g *Guest) syncListener() {
 	g.listenerMu.Lock()
 	defer g.listenerMu.Unlock()
@@ -284,4 +293,17 @@ func (g *Guest) syncListener() {
 		return
 	}
 	g.listening = want
+}
+
+// Restart restarts the guest unexpectedly, as Windows Update would. It does nothing and
+// returns false while the guest is down, being set up or running an installer.
+func (g *Guest) Restart() bool {
+	g.mu.Lock()
+	idle := g.boot != nil && g.boot.up && g.boot.busy == "" && !g.boot.installing && !g.sysprep.unfinished()
+	if idle {
+		g.restart()
+	}
+	g.mu.Unlock()
+	g.syncListener()
+	return idle
 }

@@ -31,7 +31,8 @@ func runInstaller(t *testing.T, g *fastguest.Guest, version, commandLine string)
 	}
 }
 
-// The control: what salt-cloud did works with 3003, and goes wrong with 3004.
+// A control test: seeding the key in C:\salt, as salt-cloud did, works with 3003 and
+// fails with 3004.
 func TestAKeyInTheOldRootIsNotTheOnePresented(t *testing.T) {
 	t.Parallel()
 	for version, wantSeeded := range map[string]bool{"3003.3": true, "3004-2": false} {
@@ -49,7 +50,8 @@ func TestAKeyInTheOldRootIsNotTheOnePresented(t *testing.T) {
 	}
 }
 
-// The control for the hold file: the installer's own switch does not outlast a boot.
+// A control test that shows why the hold file is needed: the installer's switch not to
+// start the minion does not survive a reboot.
 func TestAnUnstartedServiceComesUpAtTheNextBoot(t *testing.T) {
 	t.Parallel()
 	g, d := bootOne(t, fastguest.Config{})
@@ -58,12 +60,12 @@ func TestAnUnstartedServiceComesUpAtTheNextBoot(t *testing.T) {
 	d.Until("a key is presented", func() bool { return len(d.Master.Presented()) > 0 })
 }
 
-func TestATemplateMadeFromOneOfOurMachinesIsDirty(t *testing.T) {
+func TestCloneOfAProvisionedMachineGetsANewKey(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, fastguest.Config{})
 	built, first := s.boot(t, s.template, nil)
 	i := first.Installation(installer(t, "3006.27-msi"))
-	first.Do("building", func() error { return everything(first, i) })
+	first.Do("building", func() error { return provision(first, i) })
 	old := first.SeedKey("")
 	built.PowerOff()
 

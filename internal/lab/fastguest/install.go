@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// stagingMark stands for the folder itself, which may be empty.
+	// stagingMark is a placeholder file, because a store cannot hold an empty folder.
 	stagingMark   = staging + `\.folder`
 	previousPair  = staging + `\previous`
 	installLog    = staging + `\install.log`
@@ -30,7 +30,7 @@ func (g *Guest) runs() int {
 	return n
 }
 
-// stagedFile is the staged installer's path, or empty.
+// stagedFile returns the staged installer's path, or "" if there is none.
 func (g *Guest) stagedFile(source string) string {
 	for _, path := range g.disk.under(staging) {
 		if strings.HasPrefix(path, staging+`\installer.`) && g.record("Staged") == source {
@@ -62,15 +62,27 @@ type statusArguments struct {
 	Source string `json:"source"`
 }
 
-func (g *Guest) installStatus(a statusArguments) (object, *refusal) {
+func (g *Guest) installStatus(a statusArguments) (object, *scriptError) {
 	if !g.isDone(a.Source) {
 		g.disk.set(stagingMark, "")
 	}
-	status := object{"done": g.isDone(a.Source), "salt": g.installed(), "staging": staging, "staged": g.stagedFile(a.Source) != "", "runs": g.runs()}
+	status := object{
+		"done":    g.isDone(a.Source),
+		"salt":    g.installed(),
+		"staging": staging,
+		"staged":  g.stagedFile(a.Source) != "",
+		"runs":    g.runs(),
+	}
 	if !g.isRunOpen() {
 		return status, nil
 	}
-	run := object{"source": g.record("RunSource"), "kind": g.record("RunKind"), "state": "running", "whole": g.isWhole(), "fresh": g.hasService() && !g.registry.has(serviceKey+`\MusterOld`)}
+	run := object{
+		"source": g.record("RunSource"),
+		"kind":   g.record("RunKind"),
+		"state":  "running",
+		"whole":  g.isInstallComplete(),
+		"fresh":  g.hasService() && !g.registry.has(serviceKey+`\MusterOld`),
+	}
 	if g.boot.installing {
 		status["salt"] = nil
 	} else {
@@ -99,7 +111,7 @@ func (a startArguments) grace() time.Duration {
 	return time.Duration(a.GraceSeconds * float64(time.Second))
 }
 
-func (g *Guest) installStart(a startArguments) (object, *refusal) {
+func (g *Guest) installStart(a startArguments) (object, *scriptError) {
 	path := g.stagedFile(a.Source)
 	if g.isDone(a.Source) || g.isRunOpen() || path == "" || a.Run != g.runs()+1 {
 		return nil, nil
@@ -108,7 +120,7 @@ func (g *Guest) installStart(a startArguments) (object, *refusal) {
 		g.disk.remove(path)
 		return nil, refused
 	}
-	g.checkSettled("install-start")
+	g.checkSetupFinished("install-start")
 	if g.hasService() {
 		g.disableService()
 		g.registry.set(serviceKey+`\MusterOld`, "1")
@@ -136,16 +148,16 @@ func (g *Guest) installStart(a startArguments) (object, *refusal) {
 	return nil, nil
 }
 
-func (g *Guest) checkInstaller(path string, a startArguments) *refusal {
+func (g *Guest) checkInstaller(path string, a startArguments) *scriptError {
 	switch got := digest(g.disk.get(path)); {
 	case a.SHA256 != "" && got != a.SHA256:
-		return &refusal{Code: "hash-mismatch", Message: "its SHA-256 is " + got}
+		return &scriptError{Code: "hash-mismatch", Message: "its SHA-256 is " + got}
 	case strings.HasSuffix(path, ".bin"):
-		return &refusal{Code: "not-an-installer", Message: "it starts with neither MZ nor an OLE header"}
+		return &scriptError{Code: "not-an-installer", Message: "it starts with neither MZ nor an OLE header"}
 	case (a.RequireSignature || a.Signer != "") && g.config.Signer == "":
-		return &refusal{Code: "signature-invalid", Message: "its status is NotSigned"}
+		return &scriptError{Code: "signature-invalid", Message: "its status is NotSigned"}
 	case !strings.Contains(strings.ToLower(g.config.Signer), strings.ToLower(a.Signer)):
-		return &refusal{Code: "signature-invalid", Message: "it is signed by " + g.config.Signer}
+		return &scriptError{Code: "signature-invalid", Message: "it is signed by " + g.config.Signer}
 	}
 	return nil
 }
@@ -156,7 +168,7 @@ type finishArguments struct {
 	RebootWanted bool `json:"reboot_wanted"`
 }
 
-func (g *Guest) installFinish(a finishArguments) (object, *refusal) {
+func (g *Guest) installFinish(a finishArguments) (object, *scriptError) {
 	if a.Run == g.runs() && g.isRunOpen() && !g.boot.installing {
 		g.disableService()
 		g.setRecord("InstallerLog", g.disk.get(installLog))
@@ -171,12 +183,12 @@ func (g *Guest) installFinish(a finishArguments) (object, *refusal) {
 	return object{"salt": g.installed()}, nil
 }
 
-func (g *Guest) removeStaging(none) (object, *refusal) {
+func (g *Guest) removeStaging(noArguments) (object, *scriptError) {
 	if g.isRunOpen() {
-		return nil, &refusal{Code: "locked", Message: "an installer run is open"}
+		return nil, &scriptError{Code: "locked", Message: "an installer run is open"}
 	}
 	if g.disk.hasFolder(staging) && g.record("Configured") == "" {
-		return nil, &refusal{Code: "not-configured", Message: "the key is still only in staging"}
+		return nil, &scriptError{Code: "not-configured", Message: "the key is still only in staging"}
 	}
 	g.disk.remove(staging)
 	return nil, nil

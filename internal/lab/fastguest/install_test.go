@@ -170,8 +170,8 @@ func TestEveryReplyLostOnce(t *testing.T) {
 	}
 }
 
-// everything is all that one worker does in a guest.
-func everything(d guestcontract.Driver, i guest.Installation) error {
+// provision runs every guest step that one worker runs for a machine.
+func provision(d guestcontract.Driver, i guest.Installation) error {
 	ctx := d.T.Context()
 	var c guest.Configuration
 	for _, step := range []func() error{
@@ -204,8 +204,8 @@ func everything(d guestcontract.Driver, i guest.Installation) error {
 	return nil
 }
 
-// The slow worker is frozen just before each of its calls in turn, while the
-// other does everything.
+// The slow worker is paused just before each of its calls in turn, while the other runs
+// every step.
 func TestAWorkerMayLagAtAnyPoint(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, fastguest.Config{StaleMinion: true})
@@ -219,12 +219,12 @@ func TestAWorkerMayLagAtAnyPoint(t *testing.T) {
 		slow.Runner = runnerFunc(func(ctx context.Context, commandLine string, stdin io.Reader) (transport.Output, error) {
 			calls++
 			if calls == freeze {
-				fast.Do("the fast worker", func() error { return everything(fast, i) })
+				fast.Do("the fast worker", func() error { return provision(fast, i) })
 				before = fast.Service(guest.ServiceRunning)
 			}
 			return fast.Runner.Run(ctx, commandLine, stdin)
 		})
-		slow.Do("the slow worker", func() error { return everything(slow, i) })
+		slow.Do("the slow worker", func() error { return provision(slow, i) })
 		reached = calls >= freeze
 		if reached && fast.Service(guest.ServiceRunning) != before {
 			t.Errorf("a worker frozen before call %d restarted the minion", freeze)
@@ -242,7 +242,7 @@ func TestWorkersAtOnce(t *testing.T) {
 	var workers sync.WaitGroup
 	for range 4 {
 		workers.Go(func() {
-			if err := everything(d, i); err != nil {
+			if err := provision(d, i); err != nil {
 				t.Error(err)
 			}
 		})

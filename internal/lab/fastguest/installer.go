@@ -24,8 +24,9 @@ var (
 	switchWord       = regexp.MustCompile(`(?:[^\s"]|"[^"]*")+`)
 )
 
-// Installer returns a stand-in for a release such as 2019.2, 3003.3, 3004-2,
-// 3006.27, 3006.27-msi or 3008.2, padded to size. A guest goes by its content.
+// Installer returns a stand-in for a release such as 2019.2, 3003.3, 3004-2, 3006.27,
+// 3006.27-msi or 3008.2, padded to size. A guest reads the version from its content, not
+// from its name.
 func Installer(version string, size int) (fileName string, content []byte, err error) {
 	match := installerVersion.FindStringSubmatch(version)
 	if match == nil {
@@ -73,7 +74,7 @@ func numbers(version string) []int {
 	return all
 }
 
-// switches is what a command line asks of an installer.
+// switches holds the options on an installer's command line.
 type switches struct {
 	silent, start          bool
 	master, id, installDir string
@@ -100,8 +101,8 @@ func parseSwitches(commandLine string, msi bool) switches {
 	return s
 }
 
-// RunInstaller runs an installer to its end, as an administrator at the console
-// would. It takes no time and meets none of the installer faults.
+// RunInstaller runs an installer to its end, as an administrator at the console would. It
+// takes no time, and the installer faults do not apply.
 func (g *Guest) RunInstaller(content []byte, commandLine string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -169,7 +170,8 @@ func (g *Guest) installSalt(p product, s switches) (root string) {
 	return root
 }
 
-// chooseRoot goes by the file conf\minion alone: keys do not count.
+// chooseRoot picks Salt's root as the installers do: by where conf\minion exists,
+// regardless of where keys are.
 func (g *Guest) chooseRoot(p product) string {
 	if g.disk.has(legacyRoot+`\conf\minion`) && (p.msi || !g.disk.has(currentRoot+`\conf\minion`)) {
 		return legacyRoot
@@ -196,7 +198,7 @@ func (g *Guest) writeStockConfig(conf string, p product, s switches) {
 	g.disk.set(conf+`\minion`, config)
 }
 
-// runDetached is the installer's process and the task that watches it.
+// runDetached simulates the installer's process and the scheduled task that watches it.
 func (g *Guest) runDetached(p product, s switches, a startArguments) {
 	code := 0
 	if g.installs < len(g.config.InstallerExits) {

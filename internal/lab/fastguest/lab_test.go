@@ -37,7 +37,7 @@ func newSite(t *testing.T, config fastguest.Config, wrap ...func(sim.Network, *s
 	}
 	config.Password = guestcontract.Password
 	config.StaleMaster = guestcontract.MasterHost
-	config.Domains = append(config.Domains, fastguest.Domain{
+	config.Domains = append(config.Domains, sim.Domain{
 		Name: guestcontract.Domain, OUs: []string{guestcontract.OU}, GMSAs: []string{guestcontract.GMSA},
 		Accounts: map[string]string{guestcontract.JoinUser: guestcontract.Password, guestcontract.ServiceUser: guestcontract.Password},
 	})

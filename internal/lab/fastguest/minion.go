@@ -12,7 +12,8 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// What a minion caches as its master's key. The stale one fits StaleMaster only.
+// The texts that a minion caches as its master's key. The stale one matches only
+// StaleMaster.
 const (
 	masterKey      = "the key of the lab's master\n"
 	staleMasterKey = "the key of the template's master\n"
@@ -49,8 +50,8 @@ func (g *Guest) logf(format string, args ...any) {
 	g.disk.set(path, strings.Join(append(lastLines(g.disk.get(path), 100), fmt.Sprintf(format, args...), ""), "\r\n"))
 }
 
-// loadMinion reads the disk as a minion does at start, and returns its last
-// words if it cannot go on.
+// loadMinion reads the configuration and keys as a minion does at start. It returns the
+// log line with which the minion crashes, or "".
 func (g *Guest) loadMinion(m *minion) (crash string) {
 	root := g.activeRoot()
 	var err error
@@ -66,9 +67,9 @@ func (g *Guest) loadMinion(m *minion) (crash string) {
 		id = g.fqdn()
 		g.disk.set(root+`\conf\minion_id`, id)
 	}
-	m.keyFolder = placeUnder(cmp.Or(m.text("root_dir"), root), cmp.Or(m.text("pki_dir"), `conf\pki\minion`))
+	m.keyFolder = resolvePath(cmp.Or(m.text("root_dir"), root), cmp.Or(m.text("pki_dir"), `conf\pki\minion`))
 	if !g.disk.has(m.keyFolder + `\minion.pem`) {
-		g.writePair(m.keyFolder, g.keys.next())
+		g.writePair(m.keyFolder, g.keys.Next())
 	}
 	pair, ok := g.pairIn(m.keyFolder)
 	if !ok {
@@ -80,23 +81,24 @@ func (g *Guest) loadMinion(m *minion) (crash string) {
 	configured, _ := m.options["grains"].(map[string]any)
 	maps.Copy(grains, static)
 	maps.Copy(grains, configured)
-	m.identity = sim.Minion{ID: id, PublicKey: pair.public, AuthVersion: 3, Grains: grains}
-	if v := g.version(); older(v, 3006, 12) || (!older(v, 3007) && older(v, 3007, 4)) {
-		m.identity.AuthVersion = 2
-	}
+	m.identity = sim.Minion{ID: id, PublicKey: pair.Public, AuthVersion: sim.AuthVersion(g.version()), Grains: grains}
 	return ""
 }
 
 func (g *Guest) readYAML(path string) (map[string]any, error) {
 	var document yaml.Node
 	values := map[string]any{}
-	if err := yaml.Unmarshal([]byte(g.disk.get(path)), &document); err != nil || len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null" {
+	if err := yaml.Unmarshal([]byte(g.disk.get(path)), &document); err != nil {
 		return values, err
+	}
+	if len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null" {
+		return values, nil
 	}
 	return values, document.Decode(&values)
 }
 
-// readOptions lays minion.d over the main file. Within minion.d, lists are joined.
+// readOptions reads the main file, and then minion.d, which overrides it. Within
+// minion.d, lists are concatenated.
 func (g *Guest) readOptions(root string) (map[string]any, error) {
 	options, err := g.readYAML(root + `\conf\minion`)
 	if err != nil {
@@ -150,17 +152,21 @@ func (m *minion) masters() []string {
 	return hosts
 }
 
-// lookUpGroups is verify_env asking whether the account is an administrator.
+// lookUpGroups simulates verify_env checking whether the service's account is an
+// administrator. It returns the traceback with which the minion crashes, or "".
 func (g *Guest) lookUpGroups(m *minion) (crash string) {
 	account := g.registry.get(serviceAccount)
 	if strings.EqualFold(account, localSystem) || containsFold([]string{"false", "no", "off"}, m.text("verify_env")) {
 		return ""
 	}
 	number := 0
-	if domain, _ := splitAccount(account); g.findDomain(domain) != nil {
-		number = g.findDomain(domain).GroupLookupError
+	domainName, _ := sim.SplitAccount(account)
+	if domain := g.config.Domains.Find(domainName); domain != nil {
+		number = domain.GroupLookupError
 	}
-	if (slices.Contains([]int{5, 1722, 2453}, number) && !older(g.version(), 3000)) || (number == 1355 && !older(g.version(), 3003)) {
+	handledSince3000 := slices.Contains([]int{5, 1722, 2453}, number) && !older(g.version(), 3000)
+	handledSince3003 := number == 1355 && !older(g.version(), 3003)
+	if handledSince3000 || handledSince3003 {
 		number = 0
 	}
 	if g.config.Paused1722 {
@@ -178,7 +184,8 @@ func (g *Guest) lookUpGroups(m *minion) (crash string) {
 		"pywintypes.error: (%d, 'NetUserGetLocalGroups', '%s')", number, message)
 }
 
-// signIn presents the key to each master that has not accepted it, again and again.
+// signIn presents the key to each master that has not accepted it, and repeats until all
+// have.
 func (g *Guest) signIn(m *minion) {
 	if g.boot.minion != m {
 		return
@@ -199,7 +206,7 @@ func (g *Guest) signIn(m *minion) {
 	}
 }
 
-// signInAgain follows the deletion of the minion's key on a master.
+// signInAgain is called when a master no longer accepts the minion's key.
 func (g *Guest) signInAgain(m *minion, host string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

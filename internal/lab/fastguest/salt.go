@@ -51,13 +51,13 @@ func (g *Guest) roots() []string {
 
 // includes lists a root's minion.d\*.conf in the order that they load.
 func (g *Guest) includes(root string) []string {
-	return slices.DeleteFunc(g.disk.under(root+`\conf\minion.d`), func(path string) bool { return !strings.HasSuffix(fold(path), ".conf") })
+	return slices.DeleteFunc(g.disk.under(root+`\conf\minion.d`), func(path string) bool { return !strings.HasSuffix(normalizePath(path), ".conf") })
 }
 
 var settingLine = regexp.MustCompile(`(?m)^(\w+):[ \t]+(.*?)(?:[ \t]+#.*)?\r?$`)
 
-// setting reads the configuration as the scripts do, line by line. The minion
-// itself parses the YAML.
+// setting reads one setting as the scripts do, line by line. The minion itself parses the
+// YAML.
 func (g *Guest) setting(root, name string) string {
 	var value string
 	for _, path := range append([]string{root + `\conf\minion`}, g.includes(root)...) {
@@ -71,24 +71,24 @@ func (g *Guest) setting(root, name string) string {
 }
 
 func (g *Guest) keyFolder(root string) string {
-	return placeUnder(cmp.Or(g.setting(root, "root_dir"), root), cmp.Or(g.setting(root, "pki_dir"), `conf\pki\minion`))
+	return resolvePath(cmp.Or(g.setting(root, "root_dir"), root), cmp.Or(g.setting(root, "pki_dir"), `conf\pki\minion`))
 }
 
-// placeUnder puts a path that has no drive letter under root.
-func placeUnder(root, path string) string {
+// resolvePath resolves a path that has no drive letter against root.
+func resolvePath(root, path string) string {
 	if len(path) < 2 || path[1] != ':' {
 		path = root + `\` + path
 	}
 	return strings.Join(strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == '\\' }), `\`)
 }
 
-func (g *Guest) isWhole() bool {
+func (g *Guest) isInstallComplete() bool {
 	folder := cmp.Or(g.registry.get(saltKey+`\install_dir`), legacyRoot)
 	return g.hasService() && g.disk.has(g.registry.get(serviceProgram)) &&
 		(g.disk.has(folder+`\salt-call.exe`) || g.disk.has(folder+`\salt-call.bat`))
 }
 
-// installed is nil where Salt is not.
+// installed describes the Salt installation, or returns nil if there is none.
 func (g *Guest) installed() object {
 	if !g.hasService() {
 		return nil

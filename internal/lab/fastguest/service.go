@@ -42,8 +42,8 @@ func (g *Guest) startService() {
 
 func (g *Guest) stopService() {
 	if m := g.boot.minion; m != nil {
-		for _, leave := range m.subscribed {
-			leave()
+		for _, unsubscribe := range m.subscribed {
+			unsubscribe()
 		}
 	}
 	g.boot.minion = nil
@@ -57,28 +57,29 @@ func (g *Guest) disableService() {
 	}
 }
 
-// minionExited is the wrapper's part: it pauses, then starts the minion again.
-func (g *Guest) minionExited(lastWords string) {
-	g.logf("%s", lastWords)
+// minionExited does what the service wrapper does: it pauses the service, and starts the
+// minion again after a delay.
+func (g *Guest) minionExited(crash string) {
+	g.logf("%s", crash)
 	g.stopService()
 	g.boot.serviceState = paused
 	g.boot.restarts++
-	turn := g.boot.restarts
+	attempt := g.boot.restarts
 	g.after(restartDelay, func() {
-		if g.boot.serviceState == paused && g.boot.restarts == turn {
+		if g.boot.serviceState == paused && g.boot.restarts == attempt {
 			g.startService()
 		}
 	})
 }
 
-func (g *Guest) sampleService(none) (object, *refusal) { return g.service(), nil }
+func (g *Guest) sampleService(noArguments) (object, *scriptError) { return g.service(), nil }
 
-func (g *Guest) startMinion(none) (object, *refusal) {
+func (g *Guest) startMinion(noArguments) (object, *scriptError) {
 	if !g.hasService() {
 		return nil, notInstalled()
 	}
 	if g.record("Configured") == "" {
-		return nil, &refusal{Code: "not-configured", Message: "configure has not been run"}
+		return nil, &scriptError{Code: "not-configured", Message: "configure has not been run"}
 	}
 	g.registry.set(serviceStart, startAutomatic)
 	g.startService()
@@ -89,19 +90,19 @@ type restoreArguments struct {
 	Key string `json:"key"`
 }
 
-func (g *Guest) restoreMinion(a restoreArguments) (object, *refusal) {
+func (g *Guest) restoreMinion(a restoreArguments) (object, *scriptError) {
 	folder := g.keyFolder(g.activeRoot())
 	pair, whole := g.pairIn(folder)
 	held := slices.ContainsFunc(g.roots(), func(root string) bool { return g.disk.has(root + holdFile) })
 	switch {
 	case g.boot.installing:
-		return nil, &refusal{Code: "locked", Message: "an installer is running"}
+		return nil, &scriptError{Code: "locked", Message: "an installer is running"}
 	case !g.hasService():
 		return nil, notInstalled()
 	case !held && g.boot.serviceState == running:
 		return g.service(), nil
-	case !whole || pair.fingerprint() != a.Key:
-		return nil, &refusal{Code: "key-missing", Message: folder + " does not have the pair " + a.Key}
+	case !whole || pair.Fingerprint() != a.Key:
+		return nil, &scriptError{Code: "key-missing", Message: folder + " does not have the pair " + a.Key}
 	}
 	g.stopService()
 	for _, root := range g.roots() {
@@ -118,7 +119,7 @@ func (g *Guest) serviceWithError() object {
 	return service
 }
 
-func (g *Guest) stopMinion(none) (object, *refusal) {
+func (g *Guest) stopMinion(noArguments) (object, *scriptError) {
 	if !g.boot.installing {
 		g.disableService()
 	}
@@ -130,7 +131,7 @@ type diagnoseArguments struct {
 	Ports []int    `json:"ports"`
 }
 
-func (g *Guest) diagnose(a diagnoseArguments) (object, *refusal) {
+func (g *Guest) diagnose(a diagnoseArguments) (object, *scriptError) {
 	var roots, paths []object
 	for _, root := range g.roots() {
 		roots = append(roots, object{"path": root, "active": root == g.activeRoot(), "public_key": g.disk.get(g.keyFolder(root) + `\minion.pub`)})
@@ -146,7 +147,11 @@ func (g *Guest) diagnose(a diagnoseArguments) (object, *refusal) {
 		}
 	}
 	return object{
-		"service": g.serviceWithError(), "version": g.version(), "roots": roots, "paths": paths,
-		"minion_log": lastLines(g.disk.get(g.activeRoot()+minionLog), 40), "installer_log": lastLines(cmp.Or(g.record("InstallerLog"), g.disk.get(installLog)), 40),
+		"service":       g.serviceWithError(),
+		"version":       g.version(),
+		"roots":         roots,
+		"paths":         paths,
+		"minion_log":    lastLines(g.disk.get(g.activeRoot()+minionLog), 40),
+		"installer_log": lastLines(cmp.Or(g.record("InstallerLog"), g.disk.get(installLog)), 40),
 	}, nil
 }

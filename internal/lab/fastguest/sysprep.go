@@ -18,7 +18,7 @@ import (
 // SysprepFailure is the reason that CustomizationFails gives.
 const SysprepFailure = "Windows could not parse or process the unattend answer file for pass [specialize]."
 
-// holdInterval is how often a held customization looks for its release.
+// holdInterval is how often a held customization checks whether it has been released.
 const holdInterval = 10 * time.Millisecond
 
 // sysprep is the customization that vCenter gave this guest. It outlasts boots,
@@ -26,7 +26,7 @@ const holdInterval = 10 * time.Millisecond
 type sysprep struct {
 	spec  *sim.Sysprep
 	stage sim.Customization
-	// applied is set by the restart that comes before the verdict.
+	// applied is set when Sysprep restarts the guest, before it reports success.
 	applied, joinTried bool
 	// lateReboot is when the guest will restart by itself, or zero.
 	lateReboot time.Time
@@ -76,7 +76,7 @@ func (g *Guest) continueSysprep() {
 		}
 	}
 	if s.stage == sim.Customized && s.spec.Domain != "" && !s.joinTried {
-		g.after(afterReply+g.config.Delays.Customize, g.joinAfterVerdict)
+		g.after(replyGrace+g.config.Delays.Customize, g.joinAfterSysprep)
 	}
 	if !s.lateReboot.IsZero() {
 		g.after(time.Until(s.lateReboot), g.rebootLate)
@@ -121,11 +121,13 @@ func (g *Guest) failSysprep() {
 		"INFO: Setting the customization status to failed"))
 }
 
-// joinAfterVerdict tells nobody when it fails.
-func (g *Guest) joinAfterVerdict() {
+// joinAfterSysprep joins the domain after Sysprep has reported success. As on real
+// Windows, a failure is not reported anywhere.
+func (g *Guest) joinAfterSysprep() {
 	spec := g.sysprep.spec
 	g.sysprep.joinTried = true
-	if g.hasLink() && g.join(joinArguments{Domain: spec.Domain, OU: spec.OU, Account: account{spec.DomainUser, spec.DomainPassword}}) == nil {
+	request := joinArguments{Domain: spec.Domain, OU: spec.OU, Account: account{spec.DomainUser, spec.DomainPassword}}
+	if g.hasLink() && g.join(request) == nil {
 		g.restart()
 	}
 }
@@ -142,8 +144,9 @@ func (g *Guest) hasLink() bool {
 	return len(g.hardware.MACs) == 0 || !slices.Contains(g.hardware.Unplugged, g.hardware.MACs[0])
 }
 
-// Host is the guest as WinRM and VMware Tools reach it. Once it has been given a
-// Sysprep, callers that come too early are noticed, and LateReboot can strike.
+// Host returns the guest as WinRM and VMware Tools reach it. If the guest has been given
+// a Sysprep, a call before that has finished is a violation, and a call can trigger
+// LateReboot.
 func (g *Guest) Host() sim.WindowsHost {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -177,7 +180,7 @@ func (h customizedHost) Execute(ctx context.Context, commandLine string, stdin i
 	r, _ := readRequest(io.TeeReader(stdin, &seen)) // Execute meets the same error
 	stdin = io.MultiReader(&seen, stdin)
 	switch {
-	case r.Operation == "seed-key": // the key is made, and its owner never hears of it
+	case r.Operation == "seed-key": // the key is made, but the reply is lost
 		h.Guest.Execute(ctx, commandLine, stdin, io.Discard, io.Discard)
 	case !strings.HasPrefix(r.Operation, "install-"):
 		return h.Guest.Execute(ctx, commandLine, stdin, stdout, stderr)
@@ -189,8 +192,8 @@ func (h customizedHost) Execute(ctx context.Context, commandLine string, stdin i
 	return 1
 }
 
-// timeZoneName knows the commonest of Microsoft's time zone indexes, and gives
-// UTC for the rest.
+// timeZoneName translates the commonest of Microsoft's time zone indexes, and returns UTC
+// for the rest.
 func timeZoneName(index int) string {
 	region, ok := map[int]string{
 		0: "Dateline", 2: "Hawaiian", 3: "Alaskan", 4: "Pacific", 10: "Mountain", 15: "US Mountain", 20: "Central",
@@ -203,4 +206,19 @@ func timeZoneName(index int) string {
 		return "UTC"
 	}
 	return region + " Standard Time"
+}
+
+func (g *Guest) setupLog(noArguments) (object, *scriptError) {
+	var logs []object
+	names := []string{
+		`Temp\vmware-imc\guestcust.log`,
+		`System32\Sysprep\Panther\setuperr.log`,
+		`Panther\setuperr.log`,
+		`Panther\UnattendGC\setuperr.log`,
+	}
+	for _, log := range names {
+		path := `C:\Windows\` + log
+		logs = append(logs, object{"path": path, "lines": lastLines(g.disk.get(path), 40)})
+	}
+	return object{"logs": logs}, nil
 }

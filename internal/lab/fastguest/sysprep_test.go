@@ -63,13 +63,14 @@ func TestSysprepShowsTheTemplateFirst(t *testing.T) {
 	}
 }
 
-func TestSysprepJoinsAfterItsVerdict(t *testing.T) {
+func TestSysprepJoinsTheDomainAfterItSucceeds(t *testing.T) {
 	t.Parallel()
 	join := sim.Sysprep{Domain: guestcontract.Domain, OU: guestcontract.OU, DomainUser: guestcontract.JoinUser, DomainPassword: "wrong"}
 	refused, d := newSite(t, fastguest.Config{}).bootWithSysprep(t, join)
 	awaitStage(refused, d, sim.Customized)
 
-	// This guest starts later, so the first has had its turn by the time it joins.
+	// This guest starts later, so the first has tried to join by the time that this one
+	// has.
 	join.DomainPassword = guestcontract.Password
 	g, d := newSite(t, fastguest.Config{Delays: fastguest.Delays{Customize: 50 * time.Millisecond}}).bootWithSysprep(t, join)
 	awaitStage(g, d, sim.Customized)
@@ -97,7 +98,7 @@ func TestLateRebootCutsOffSeedKeyOnce(t *testing.T) {
 	}
 }
 
-func TestLateRebootComesUnprovoked(t *testing.T) {
+func TestLateRebootComesWithoutAnOperation(t *testing.T) {
 	t.Parallel()
 	g, d := newSite(t, fastguest.Config{LateReboot: time.Millisecond}).bootWithSysprep(t, sim.Sysprep{})
 	d.Until("the guest has restarted twice", func() bool { return g.Report().Reboots == 2 })

@@ -35,7 +35,7 @@ func (g *Guest) PutFile(ctx context.Context, path string, content io.Reader) err
 	return nil
 }
 
-func (g *Guest) upload(r request) (object, *refusal) {
+func (g *Guest) upload(r request) (object, *scriptError) {
 	var a struct {
 		Source   string `json:"source"`
 		SHA256   string `json:"sha256"`
@@ -43,7 +43,7 @@ func (g *Guest) upload(r request) (object, *refusal) {
 		Streamed bool   `json:"streamed"`
 	}
 	if err := decodeStrictly(r.Arguments, &a); err != nil || a.Part == "" || strings.ContainsAny(a.Part, `\/:`) {
-		return nil, g.misuse("the arguments of upload break the protocol: %s", r.Arguments)
+		return nil, g.protocolViolation("the arguments of upload break the protocol: %s", r.Arguments)
 	}
 	part := staging + `\` + a.Part
 	if a.Streamed && g.disk.hasFolder(staging) {
@@ -54,7 +54,7 @@ func (g *Guest) upload(r request) (object, *refusal) {
 		return nil, nil
 	}
 	if got := digest(g.disk.get(part)); !g.disk.has(part) || got != a.SHA256 {
-		return nil, &refusal{Code: "upload-corrupt", Message: "its SHA-256 is " + got}
+		return nil, &scriptError{Code: "upload-corrupt", Message: "its SHA-256 is " + got}
 	}
 	g.stageFile(a.Source, g.disk.get(part))
 	return nil, nil
@@ -65,7 +65,7 @@ type downloadArguments struct {
 	URL    string `json:"url"`
 }
 
-func (g *Guest) download(a downloadArguments) (object, *refusal) {
+func (g *Guest) download(a downloadArguments) (object, *scriptError) {
 	if !g.needsFile(a.Source) || g.boot.downloading {
 		return object{"finished": !g.needsFile(a.Source)}, nil
 	}
@@ -76,19 +76,19 @@ func (g *Guest) download(a downloadArguments) (object, *refusal) {
 	g.disk.remove(downloadFile, downloadError)
 	switch {
 	case ours && failed:
-		number, _ := strconv.Atoi(status) // pull wrote it
-		return nil, &refusal{"download-failed", message, number}
+		number, _ := strconv.Atoi(status) // runDownload wrote it
+		return nil, &scriptError{"download-failed", message, number}
 	case ours && finished:
 		g.stageFile(a.Source, content)
 		return object{"finished": true, "bytes": len(content)}, nil
 	}
 	g.setRecord("Download", a.Source)
 	g.boot.downloading = true
-	go g.pull(g.boot, a.URL)
+	go g.runDownload(g.boot, a.URL)
 	return object{"finished": false}, nil
 }
 
-func (g *Guest) pull(started *boot, url string) {
+func (g *Guest) runDownload(started *boot, url string) {
 	content, status, err := fetch(url)
 	g.mu.Lock()
 	defer g.mu.Unlock()

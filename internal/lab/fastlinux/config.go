@@ -1,42 +1,38 @@
-// Package fastlinux models a Linux guest in Go: its files, cloud-init, sshd and
-// sudo, the guest's side of docs/guest-protocol-linux.md, Salt's packages and the
-// minion. It starts no process and needs no root.
+// Package fastlinux models a Linux guest in Go: its files, cloud-init, sshd and sudo, the
+// guest's side of docs/guest-protocol-linux.md, Salt's packages and the minion. It starts
+// no process and needs no root.
+//
+// Start with [Guest], which boots and restarts in guest.go. Commands arrive through
+// sshd.go, and findScript in execute.go maps each to its model. [Config] lists the
+// faults.
 package fastlinux
 
 import (
-	"net/netip"
 	"time"
 
 	"example.com/muster/internal/lab/sim"
 )
 
-// Network is the lab's LAN, as a Linux guest uses it.
-type Network interface {
-	Lease() netip.Addr
-	// Master returns the master that host names, or nil if it resolves to none.
-	Master(host string) sim.Master
-}
-
 // Config describes a template. Network, Violations and Port are required.
 type Config struct {
-	Network    Network
+	Network    sim.LinuxNetwork
 	Violations *sim.Violations
-	// Port is sshd's, on each guest's own address.
+	// Port is the port of sshd, on each guest's own address.
 	Port int
 
 	// Users are the template's accounts by name.
-	Users map[string]User
+	Users map[string]sim.User
 	// Secrets must never be on a command line.
 	Secrets []string
-	// ForeignPasswords open other systems, and must never be tried here.
+	// ForeignPasswords are the passwords of other systems. Trying one here is a violation.
 	ForeignPasswords []string
 	Delays           Delays
 
 	// CloudInit makes each clone apply its cloud-init drive, with sshd already up:
 	// name and address first, then the user, and last new host keys.
 	CloudInit bool
-	// LateUser is how many logons are refused before cloud-init has made the user.
-	// With any, cloud-init also goes on until somebody has seen it at work.
+	// LateUser is how many logons are refused before cloud-init has made the user. If it is
+	// set, cloud-init also keeps running until an inspect has seen it.
 	LateUser int
 	// CloudInitError is what cloud-init reports when it has finished, if anything.
 	CloudInitError string
@@ -60,44 +56,27 @@ type Config struct {
 	// MinionCrash, if set, is what the minion logs as it dies at each start.
 	MinionCrash string
 
-	// Intercept, if set, stands before each operation, and may leave it undone or
-	// unanswered. client is the caller's address and port.
+	// Intercept, if set, wraps each operation. It may skip the operation by not calling
+	// perform, and drop the reply by returning false. client is the caller's address and
+	// port.
 	Intercept func(guest *Guest, operation, client string, perform func()) (answered bool)
 }
-
-// User is an account. All but root need sudo.
-type User struct {
-	Password string
-	// AuthorizedKeys is the text of that file.
-	AuthorizedKeys string
-	Sudo           Sudo
-}
-
-// Sudo is what sudoers says of a user.
-type Sudo int
-
-// The rules.
-const (
-	NoSudo Sudo = iota
-	SudoWithPassword
-	SudoWithoutPassword
-)
 
 // StaleID is the id of the minion that StaleMinion leaves.
 const StaleID = "template-linux-minion"
 
-// Delays are how long things take.
+// Delays says how long a guest's slow operations take.
 type Delays struct {
 	Boot time.Duration
-	// Customize is taken by cloud-init and by LinuxPrep.
+	// Customize is the duration of cloud-init and of LinuxPrep.
 	Customize time.Duration
 	Install   time.Duration
 }
 
-// The model's own pace, where Linux and Salt take seconds.
+// Fixed delays of the model. Linux and Salt take seconds for these.
 const (
-	// afterReply lets a reply leave before the connection is cut.
-	afterReply     = 150 * time.Millisecond
+	// replyGrace is the time for a reply to leave before the connection is cut.
+	replyGrace     = 150 * time.Millisecond
 	minionStartup  = 10 * time.Millisecond
 	acceptanceWait = 100 * time.Millisecond
 )

@@ -3,51 +3,53 @@ package fastlinux
 import (
 	"path"
 	"strings"
+
+	"example.com/muster/internal/lab/minionkey"
 )
 
-// record is /var/lib/muster. One that came with a template counts as empty, so a
-// clone starts without it.
+// record models Muster's record in /var/lib/muster. The scripts ignore one that is
+// inherited from a template, so a clone starts with an empty one.
 type record struct {
 	begun, cleared, configured  bool
 	inheritedIDs, inheritedKeys []string
 	// key is the fingerprint of the pair that was made here.
 	key string
 
-	install, commands *work
+	install, commands *job
 	// source names what was last installed.
 	source, installLog string
 	// done holds the files and commands that have succeeded.
 	done []string
 }
 
-func notInstalled() *refusal {
-	return &refusal{Code: "not-installed", Message: "systemd knows no salt-minion.service"}
+func notInstalled() *scriptError {
+	return &scriptError{Code: "not-installed", Message: "systemd knows no salt-minion.service"}
 }
 
-func notConfigured() *refusal {
-	return &refusal{Code: "not-configured", Message: "the minion has not been configured"}
+func notConfigured() *scriptError {
+	return &scriptError{Code: "not-configured", Message: "the minion has not been configured"}
 }
 
-func (g *Guest) findPair(fingerprint string) (keyPair, bool) {
+func (g *Guest) findPair(fingerprint string) (minionkey.Pair, bool) {
 	for _, folder := range []string{staging, previousPair, g.keyFolder()} {
-		if pair, ok := g.files.pairIn(folder); ok && fingerprint != "" && pair.fingerprint() == fingerprint {
+		if pair, ok := g.files.pairIn(folder); ok && fingerprint != "" && pair.Fingerprint() == fingerprint {
 			return pair, true
 		}
 	}
-	return keyPair{}, false
+	return minionkey.Pair{}, false
 }
 
-func (g *Guest) seedKey(r request) (object, *refusal) {
+func (g *Guest) seedKey(r request) (object, *scriptError) {
 	pair, ok := g.findPair(r.value("keep"))
 	if !ok {
 		pair, ok = g.findPair(g.record.key)
 	}
 	if !ok {
-		pair = g.newPair()
+		pair = g.keys.Next()
 		g.files.putPair(staging, pair)
-		g.record.key = pair.fingerprint()
+		g.record.key = pair.Fingerprint()
 	}
-	return object{"public_key": pair.public}, nil
+	return object{"public_key": pair.Public}, nil
 }
 
 func (g *Guest) clearTemplate() {
@@ -62,7 +64,7 @@ func (g *Guest) clearTemplate() {
 	g.record.cleared = true
 }
 
-func (g *Guest) readConfig(request) (object, *refusal) {
+func (g *Guest) readConfig(request) (object, *scriptError) {
 	if g.system.salt == "" {
 		return nil, notInstalled()
 	}
@@ -75,19 +77,19 @@ func (g *Guest) readConfig(request) (object, *refusal) {
 	return object{"salt": g.installed(), "files": found}, nil
 }
 
-func (g *Guest) configure(r request) (object, *refusal) {
+func (g *Guest) configure(r request) (object, *scriptError) {
 	pair, found := g.findPair(r.value("key"))
 	paths := r.values["path"]
 	contents := r.values["content"]
 	switch {
 	case len(paths) != len(contents):
-		return nil, g.misuse("configure got %d paths and %d contents", len(paths), len(contents))
+		return nil, g.protocolViolation("configure got %d paths and %d contents", len(paths), len(contents))
 	case g.running(g.record.install):
 		return nil, locked()
 	case g.system.salt == "":
 		return nil, notInstalled()
 	case !found:
-		return nil, &refusal{Code: "key-missing", Message: "no pair has the fingerprint " + r.value("key")}
+		return nil, &scriptError{Code: "key-missing", Message: "no pair has the fingerprint " + r.value("key")}
 	}
 	g.record.begun = true
 	put := func(name, content string) {
@@ -110,17 +112,17 @@ func (g *Guest) configure(r request) (object, *refusal) {
 	for i, name := range paths {
 		put(path.Join(root, name), contents[i])
 	}
-	put(g.keyFolder()+"/minion.pem", pair.private)
-	put(g.keyFolder()+"/minion.pub", pair.public)
+	put(g.keyFolder()+"/minion.pem", pair.Private)
+	put(g.keyFolder()+"/minion.pub", pair.Public)
 	if id, where := g.findSetting("id"); id != "" && id != r.value("id") {
-		return nil, &refusal{Code: "id-overridden", Message: where + " sets the id " + id}
+		return nil, &scriptError{Code: "id-overridden", Message: where + " sets the id " + id}
 	}
 	put(holdFile, "")
 	g.record.configured = true
 	return g.installed(), nil
 }
 
-func (g *Guest) removeStaging(request) (object, *refusal) {
+func (g *Guest) removeStaging(request) (object, *scriptError) {
 	staged := g.files.under(staging)
 	switch {
 	case g.running(g.record.install):

@@ -31,7 +31,7 @@ func bootForContract(t *testing.T, template guestcontract.LinuxTemplate) guestco
 	port := freePort(t)
 	clone := fastlinux.NewTemplate(fastlinux.Config{
 		Network: lan.Network(), Violations: violations, Port: port, Secrets: []string{"lab-secret"},
-		Users: map[string]fastlinux.User{"admin": {Password: password, Sudo: fastlinux.SudoWithPassword}},
+		Users: map[string]sim.User{"admin": {Password: password, Sudo: sim.SudoWithPassword}},
 
 		StaleMinion: template.StaleMinion, StaleMaster: guestcontract.MasterHost, MinionWorks: template.MinionWorks,
 		Ungeneralized: template.Ungeneralized, WantsReboot: template.WantsReboot,

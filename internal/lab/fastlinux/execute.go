@@ -22,7 +22,7 @@ const (
 	sudoPrompts = 3
 )
 
-// request is one operation's values by name, and what follows them.
+// request holds one operation's values by name, and the payload that follows them.
 type request struct {
 	values  map[string][]string
 	payload string
@@ -30,14 +30,16 @@ type request struct {
 
 func (r request) value(name string) string { return strings.Join(r.values[name], "") }
 
-// refusal is a script's coded error.
-type refusal struct {
+// scriptError is an error that a script reports, with a code from the protocol.
+type scriptError struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 	Number  int    `json:"number,omitempty"`
 }
 
-func locked() *refusal { return &refusal{Code: "locked", Message: "detached work is under way"} }
+func locked() *scriptError {
+	return &scriptError{Code: "locked", Message: "detached work is under way"}
+}
 
 // object is a script's result.
 type object = map[string]any
@@ -47,16 +49,16 @@ type effect int
 
 const (
 	reads effect = iota
-	// stops only takes a minion down, which need not wait for cloud-init.
+	// stops only stops a minion, which is allowed while cloud-init is running.
 	stops
 	changes
 )
 
-// script is the model of one operation. It runs under the guest's lock.
+// script is the model of one operation. It runs with g.mu held.
 type script struct {
 	effect    effect
 	arguments string
-	run       func(*Guest, request) (object, *refusal)
+	run       func(*Guest, request) (object, *scriptError)
 }
 
 func findScript(operation string) (script, bool) {
@@ -85,7 +87,7 @@ func findScript(operation string) (script, bool) {
 
 // execute runs a command line to its end, and returns the exit code.
 func (g *Guest) execute(s session, commandLine string) int {
-	g.checkVisible(commandLine)
+	g.checkNoSecret(commandLine)
 	stdin := bufio.NewReader(s)
 	isRoot := s.user == "root"
 	switch commandLine {
@@ -123,8 +125,9 @@ func (g *Guest) execute(s session, commandLine string) int {
 	return 0
 }
 
-// checkVisible judges text that any user of the guest could read with ps.
-func (g *Guest) checkVisible(text string) {
+// checkNoSecret records a violation if text, which any user of the guest could read with
+// ps, contains a secret.
+func (g *Guest) checkNoSecret(text string) {
 	if slices.ContainsFunc(g.config.Secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
 		g.config.Violations.Addf("a secret is on a command line")
 	}
@@ -134,7 +137,7 @@ func (g *Guest) sudo(s session, stdin *bufio.Reader, mayAsk bool) (granted bool)
 	g.mu.Lock()
 	user := g.system.users[s.user]
 	g.mu.Unlock()
-	if s.user == "root" || user.Sudo == SudoWithoutPassword {
+	if s.user == "root" || user.Sudo == sim.SudoWithoutPassword {
 		return true
 	}
 	if !mayAsk {
@@ -152,7 +155,7 @@ func (g *Guest) sudo(s session, stdin *bufio.Reader, mayAsk bool) (granted bool)
 		if try > 0 {
 			g.config.Violations.Addf("sudo was given a password again after refusing one")
 		}
-		if password == user.Password && user.Sudo == NoSudo {
+		if password == user.Password && user.Sudo == sim.NoSudo {
 			fmt.Fprintf(s.Stderr(), "%s is not in the sudoers file.\n", s.user)
 			return false
 		}
@@ -166,7 +169,8 @@ func (g *Guest) sudo(s session, stdin *bufio.Reader, mayAsk bool) (granted bool)
 
 var errBadInput = errors.New("a script's stdin breaks the protocol")
 
-// readRequest takes input that is cut short for no violation.
+// readRequest reads a script's stdin. Truncated input is an error, but not errBadInput,
+// because a client may be killed at any time.
 func readRequest(stdin *bufio.Reader) (request, error) {
 	r := request{values: map[string][]string{}}
 	for number := 1; ; number++ {
@@ -198,7 +202,8 @@ func readRequest(stdin *bufio.Reader) (request, error) {
 	return r, err
 }
 
-// perform returns nil if the process went with its boot.
+// perform runs an operation and returns its reply, or nil if the guest has restarted
+// since the session began.
 func (g *Guest) perform(started *boot, isRoot bool, r request) []byte {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -215,33 +220,38 @@ func (g *Guest) perform(started *boot, isRoot bool, r request) []byte {
 	return text
 }
 
-func (g *Guest) dispatch(isRoot bool, r request) (object, *refusal) {
+func (g *Guest) dispatch(isRoot bool, r request) (object, *scriptError) {
 	operation := r.value("operation")
 	s, ok := findScript(operation)
 	if !ok {
-		return nil, g.misuse("there is no guest script %q", operation)
+		return nil, g.protocolViolation("there is no guest script %q", operation)
 	}
 	for name := range r.values {
 		if !slices.Contains(strings.Fields("operation uuid mac "+s.arguments), name) {
-			return nil, g.misuse("%s has no argument %q", operation, name)
+			return nil, g.protocolViolation("%s has no argument %q", operation, name)
 		}
 	}
 	switch {
 	case !isRoot:
-		return nil, &refusal{Code: "not-admin", Message: "the scripts must run as root"}
+		return nil, &scriptError{Code: "not-admin", Message: "the scripts must run as root"}
 	case !g.isExpected(r):
-		return nil, &refusal{Code: "wrong-guest", Message: fmt.Sprintf("this is %s with %s", g.hardware.UUID, strings.Join(g.hardware.MACs, ", "))}
+		message := fmt.Sprintf("this is %s with %s", g.hardware.UUID, strings.Join(g.hardware.MACs, ", "))
+		return nil, &scriptError{Code: "wrong-guest", Message: message}
 	case s.effect == changes && g.boot.busy == cloudInit:
 		g.config.Violations.Addf("%s was run before cloud-init had finished", operation)
 	}
 	return s.run(g, r)
 }
 
-func (g *Guest) misuse(format string, args ...any) *refusal {
+// protocolViolation records a violation, and returns the error with which the script
+// fails.
+func (g *Guest) protocolViolation(format string, args ...any) *scriptError {
 	g.config.Violations.Addf(format, args...)
-	return &refusal{Code: "script-failed", Message: fmt.Sprintf(format, args...)}
+	return &scriptError{Code: "script-failed", Message: fmt.Sprintf(format, args...)}
 }
 
+// isExpected reports whether this is the machine that the request is meant for. Only
+// inspect may leave the identity out.
 func (g *Guest) isExpected(r request) bool {
 	uuid := r.value("uuid")
 	macs := r.values["mac"]

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/muster/internal/lab/fastguest"
+	"example.com/muster/internal/lab/minionkey"
 )
 
 const (
@@ -23,14 +23,15 @@ const (
 	staging          = "/var/lib/muster/staging"
 	previousPair     = staging + "/previous"
 
-	mostLogLines = 40
+	maxLogLines = 40
 )
 
 // files is a disk, by absolute path. A folder exists while it holds a file.
 type files map[string]string
 
 func (f files) under(folder string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(f)), func(name string) bool { return !strings.HasPrefix(name, path.Clean(folder)+"/") })
+	prefix := path.Clean(folder) + "/"
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f)), func(name string) bool { return !strings.HasPrefix(name, prefix) })
 }
 
 func (f files) remove(paths ...string) {
@@ -41,31 +42,23 @@ func (f files) remove(paths ...string) {
 
 // configuration lists the minion's files in the order that it reads them.
 func (f files) configuration() []string {
-	return append([]string{root + "/minion"}, slices.DeleteFunc(f.under(includes), func(name string) bool { return path.Ext(name) != ".conf" })...)
+	included := slices.DeleteFunc(f.under(includes), func(name string) bool { return path.Ext(name) != ".conf" })
+	return append([]string{root + "/minion"}, included...)
 }
 
-type keyPair struct{ private, public string }
-
-func (p keyPair) fingerprint() string { return fastguest.Fingerprint(p.public) }
-
-func (g *Guest) newPair() keyPair {
-	private, public := g.keys.Next()
-	return keyPair{private, public}
+func (f files) pairIn(folder string) (minionkey.Pair, bool) {
+	pair := minionkey.Pair{Private: f[folder+"/minion.pem"], Public: f[folder+"/minion.pub"]}
+	return pair, pair.Private != "" && pair.Public != ""
 }
 
-func (f files) pairIn(folder string) (keyPair, bool) {
-	pair := keyPair{f[folder+"/minion.pem"], f[folder+"/minion.pub"]}
-	return pair, pair.private != "" && pair.public != ""
-}
-
-func (f files) putPair(folder string, pair keyPair) {
-	f[folder+"/minion.pem"] = pair.private
-	f[folder+"/minion.pub"] = pair.public
+func (f files) putPair(folder string, pair minionkey.Pair) {
+	f[folder+"/minion.pem"] = pair.Private
+	f[folder+"/minion.pub"] = pair.Public
 }
 
 var settingLine = regexp.MustCompile(`(?m)^["']?(\w+)["']?:[ \t]*["']?([^"'\s#]*)`)
 
-// setting reads as the scripts do, which have no YAML parser.
+// setting reads one setting line by line, as the scripts do, which have no YAML parser.
 func (g *Guest) setting(name string) string {
 	value, _ := g.findSetting(name)
 	return value
@@ -92,5 +85,5 @@ func digest(content string) string {
 
 func lastLines(text string) []string {
 	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
-	return lines[max(len(lines)-mostLogLines, 0):]
+	return lines[max(len(lines)-maxLogLines, 0):]
 }

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"example.com/muster/internal/lab/fastguest"
+	"example.com/muster/internal/lab/minionkey"
 	"example.com/muster/internal/lab/sim"
 )
 
@@ -19,7 +19,7 @@ import (
 // atomic, as the real ones are under flock.
 type Guest struct {
 	config Config
-	keys   *fastguest.Keyring
+	keys   *minionkey.Generator
 
 	mu       sync.Mutex
 	files    files
@@ -31,18 +31,18 @@ type Guest struct {
 	// boot is nil while the guest is off.
 	boot *boot
 	// presented is the first key that a minion here presented once work had begun.
-	presented                            string
-	installs, reboots, refusals, lastPID int
-	commands                             []string
+	presented                                 string
+	installs, reboots, refusedLogons, lastPID int
+	commands                                  []string
 }
 
 var _ sim.Guest = (*Guest)(nil)
 
-// system is the settings that a clone inherits.
+// system holds the settings that a clone inherits.
 type system struct {
 	hostname, timeZone string
 	address            netip.Prefix
-	users              map[string]User
+	users              map[string]sim.User
 	hostKey            ssh.Signer
 	// offline is set if cloud-init has left the first NIC down.
 	offline bool
@@ -55,14 +55,14 @@ type system struct {
 	enabled bool
 }
 
-// boot is what a restart or a power cut takes away.
+// boot holds the state that is lost at a restart or a power cut.
 type boot struct {
 	id           string
 	up           bool
 	busy         string
 	rebootWanted bool
 	sshd         *sshd
-	// lateUser and lateFinish are steps of cloud-init that wait to be noticed.
+	// lateUser and lateFinish are the steps of cloud-init that Config.LateUser defers.
 	lateUser, lateFinish func()
 	minion               *minion
 	failed               bool
@@ -71,8 +71,8 @@ type boot struct {
 // NewTemplate returns a guest that is powered off.
 func NewTemplate(config Config) *Guest {
 	g := &Guest{
-		config: config, keys: &fastguest.Keyring{}, files: files{},
-		system: system{hostname: "template", timeZone: "Etc/UTC", users: map[string]User{}, hostKey: newHostKey()},
+		config: config, keys: &minionkey.Generator{}, files: files{},
+		system: system{hostname: "template", timeZone: "Etc/UTC", users: map[string]sim.User{}, hostKey: newHostKey()},
 	}
 	maps.Copy(g.system.users, config.Users)
 	if config.StaleMinion {
@@ -85,7 +85,7 @@ func NewTemplate(config Config) *Guest {
 		if config.MinionWorks {
 			g.files[defaultKeyFolder+cachedMasterKey] = masterKey
 		}
-		g.files.putPair(defaultKeyFolder, g.newPair())
+		g.files.putPair(defaultKeyFolder, g.keys.Next())
 	}
 	return g
 }
@@ -112,7 +112,7 @@ func (g *Guest) PowerOn(hardware sim.Hardware) {
 	}
 }
 
-// PowerOff pulls the plug.
+// PowerOff cuts the power.
 func (g *Guest) PowerOff() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -127,7 +127,7 @@ func (g *Guest) Discard() {
 	g.files = files{}
 }
 
-// Report gives the guest's own truth.
+// Report returns the guest's current state.
 func (g *Guest) Report() sim.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -153,19 +153,19 @@ func (g *Guest) Report() sim.Report {
 type Facts struct {
 	Files    map[string]string
 	TimeZone string
-	// Commands are the user's own that were started, in order.
+	// Commands are the user's commands that were started, in order.
 	Commands      []string
 	RefusedLogons int
 	Installing    bool
 }
 
-// Facts takes a look.
+// Facts returns the guest's current Facts.
 func (g *Guest) Facts() Facts {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return Facts{
 		Files: maps.Clone(g.files), TimeZone: g.system.timeZone, Commands: append([]string{}, g.commands...),
-		RefusedLogons: g.refusals, Installing: g.running(g.record.install),
+		RefusedLogons: g.refusedLogons, Installing: g.running(g.record.install),
 	}
 }
 
@@ -183,7 +183,7 @@ func (g *Guest) address() netip.Prefix {
 	return netip.PrefixFrom(g.lease, 24)
 }
 
-// after runs step under the lock, unless this boot has ended by then.
+// after runs step with g.mu held after a delay, unless this boot has ended by then.
 func (g *Guest) after(delay time.Duration, step func()) {
 	current := g.boot
 	time.AfterFunc(delay, func() {

@@ -57,7 +57,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func TestWhatARealGuestWouldPunishIsAViolation(t *testing.T) {
+func TestViolations(t *testing.T) {
 	ctx := t.Context()
 	violations := &sim.Violations{}
 	port := freePort(t)

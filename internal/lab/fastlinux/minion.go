@@ -12,7 +12,7 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// What a minion caches as its master's key.
+// The texts that a minion caches as its master's key.
 const (
 	masterKey      = "the key of the lab's master\n"
 	staleMasterKey = "the key of another master\n"
@@ -47,9 +47,9 @@ func (g *Guest) installed() object {
 	}
 }
 
-func (g *Guest) sampleService(request) (object, *refusal) { return g.service(), nil }
+func (g *Guest) sampleService(request) (object, *scriptError) { return g.service(), nil }
 
-func (g *Guest) startMinion(request) (object, *refusal) {
+func (g *Guest) startMinion(request) (object, *scriptError) {
 	if g.system.salt == "" {
 		return nil, notInstalled()
 	}
@@ -61,7 +61,7 @@ func (g *Guest) startMinion(request) (object, *refusal) {
 	return g.service(), nil
 }
 
-func (g *Guest) restoreMinion(r request) (object, *refusal) {
+func (g *Guest) restoreMinion(r request) (object, *scriptError) {
 	pair, whole := g.files.pairIn(g.keyFolder())
 	switch {
 	case g.running(g.record.install):
@@ -70,8 +70,8 @@ func (g *Guest) restoreMinion(r request) (object, *refusal) {
 		return nil, notInstalled()
 	case g.files[holdFile] == "" && g.boot.minion != nil:
 		return g.service(), nil
-	case !whole || pair.fingerprint() != r.value("key"):
-		return nil, &refusal{Code: "key-missing", Message: g.keyFolder() + " does not have the pair " + r.value("key")}
+	case !whole || pair.Fingerprint() != r.value("key"):
+		return nil, &scriptError{Code: "key-missing", Message: g.keyFolder() + " does not have the pair " + r.value("key")}
 	}
 	g.stopService()
 	g.files.remove(holdFile)
@@ -80,7 +80,7 @@ func (g *Guest) restoreMinion(r request) (object, *refusal) {
 	return g.service(), nil
 }
 
-func (g *Guest) stopMinion(request) (object, *refusal) {
+func (g *Guest) stopMinion(request) (object, *scriptError) {
 	if !g.running(g.record.install) || g.files[holdFile] == "" {
 		g.system.enabled = false
 		g.stopService()
@@ -88,7 +88,7 @@ func (g *Guest) stopMinion(request) (object, *refusal) {
 	return nil, nil
 }
 
-func (g *Guest) diagnose(r request) (object, *refusal) {
+func (g *Guest) diagnose(r request) (object, *scriptError) {
 	var paths []object
 	for _, host := range r.values["host"] {
 		found := g.config.Network.Master(host) != nil
@@ -121,7 +121,7 @@ func (g *Guest) startService() {
 	g.boot.failed = false
 	g.after(minionStartup, func() {
 		if g.boot.minion == m {
-			g.exitWith(cmp.Or(g.config.MinionCrash, g.load(m)))
+			g.exitIfCrashed(cmp.Or(g.config.MinionCrash, g.loadMinion(m)))
 			g.signIn(m)
 		}
 	})
@@ -129,16 +129,17 @@ func (g *Guest) startService() {
 
 func (g *Guest) stopService() {
 	if m := g.boot.minion; m != nil {
-		for _, leave := range m.subscribed {
-			leave()
+		for _, unsubscribe := range m.subscribed {
+			unsubscribe()
 		}
 	}
 	g.boot.minion = nil
 	g.boot.failed = false
 }
 
-// exitWith ends the minion if it has last words. Salt's unit does not restart it.
-func (g *Guest) exitWith(crash string) {
+// exitIfCrashed logs crash and ends the minion, unless crash is empty. Salt's unit does
+// not restart it.
+func (g *Guest) exitIfCrashed(crash string) {
 	if crash != "" {
 		g.log(crash)
 		g.stopService()
@@ -150,9 +151,9 @@ func (g *Guest) log(line string) {
 	g.files[minionLog] = strings.Join(append(lastLines(g.files[minionLog]), line, ""), "\n")
 }
 
-// load reads the disk as a minion does at start, and returns its last words if it
-// cannot go on.
-func (g *Guest) load(m *minion) (crash string) {
+// loadMinion reads the configuration and keys as a minion does at start. It returns the
+// log line with which the minion crashes, or "".
+func (g *Guest) loadMinion(m *minion) (crash string) {
 	options := map[string]any{"master": "salt"}
 	for _, name := range g.files.configuration() {
 		if err := yaml.Unmarshal([]byte(g.files[name]), &options); err != nil {
@@ -181,31 +182,23 @@ func (g *Guest) load(m *minion) (crash string) {
 	}
 	pair, ok := g.files.pairIn(g.keyFolder())
 	if !ok {
-		pair = g.newPair()
+		pair = g.keys.Next()
 		g.files.putPair(g.keyFolder(), pair)
 	}
 	grains := map[string]any{"id": id, "os": "Debian", "kernel": "Linux", "host": g.system.hostname, "saltversion": g.system.salt}
 	_ = yaml.Unmarshal([]byte(g.files[root+"/grains"]), &grains) // a minion only logs a bad grains file
 	configured, _ := options["grains"].(map[string]any)
 	maps.Copy(grains, configured)
-	m.identity = sim.Minion{ID: id, PublicKey: pair.public, AuthVersion: authVersion(g.system.salt), Grains: grains}
+	m.identity = sim.Minion{ID: id, PublicKey: pair.Public, AuthVersion: sim.AuthVersion(g.system.salt), Grains: grains}
 	return ""
 }
 
-func authVersion(version string) int {
-	var major, minor int
-	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // 3004 has no minor
-	if major < 3006 || major == 3006 && minor < 12 || major == 3007 && minor < 4 {
-		return 2
-	}
-	return 3
-}
-
-// signIn presents the key to each master that has not accepted it, again and again.
+// signIn presents the key to each master that has not accepted it, and repeats until all
+// have.
 func (g *Guest) signIn(m *minion) {
 	for _, host := range m.masters {
 		if g.boot.minion == m && m.subscribed[host] == nil {
-			g.exitWith(g.signInTo(m, host))
+			g.exitIfCrashed(g.signInTo(m, host))
 		}
 	}
 	if g.boot.minion == m && len(m.subscribed) < len(m.masters) {
@@ -213,7 +206,7 @@ func (g *Guest) signIn(m *minion) {
 	}
 }
 
-// signInAgain follows the deletion of the minion's key on a master.
+// signInAgain is called when a master no longer accepts the minion's key.
 func (g *Guest) signInAgain(m *minion, host string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -49,9 +49,11 @@ func (g *Guest) runCloudInit(drive sim.CloudInit) {
 		})
 	}
 	makeUser := func() {
-		g.system.users[cmp.Or(drive.User, defaultUser)] = User{Password: drive.Password, AuthorizedKeys: drive.SSHKeys, Sudo: SudoWithoutPassword}
+		g.system.users[cmp.Or(drive.User, defaultUser)] = sim.User{
+			Password: drive.Password, AuthorizedKeys: drive.SSHKeys, Sudo: sim.SudoWithoutPassword,
+		}
 	}
-	if g.refusals < g.config.LateUser {
+	if g.refusedLogons < g.config.LateUser {
 		g.boot.lateUser = makeUser
 		g.boot.lateFinish = finish
 		return
@@ -60,8 +62,8 @@ func (g *Guest) runCloudInit(drive sim.CloudInit) {
 	finish()
 }
 
-// take runs a step that was put off, once.
-func take(step *func()) {
+// runDeferred runs *step if it is set, and clears it.
+func runDeferred(step *func()) {
 	if run := *step; run != nil {
 		*step = nil
 		run()
@@ -81,12 +83,18 @@ func (g *Guest) finishLinuxPrep() {
 	g.restart()
 }
 
-func (g *Guest) inspect(request) (object, *refusal) {
+func (g *Guest) inspect(request) (object, *scriptError) {
 	name, domain, _ := strings.Cut(g.system.hostname, ".")
 	state := object{
-		"identity": object{"uuid": strings.ToLower(g.hardware.UUID), "macs": g.hardware.MACs},
-		"boot_id":  g.boot.id, "busy": g.boot.busy, "computer_name": name, "domain": domain, "time_zone": g.system.timeZone,
-		"addresses": []netip.Addr{g.address().Addr()}, "install_begun": g.installs > 0, "install_done": g.installDone(),
+		"identity":      object{"uuid": strings.ToLower(g.hardware.UUID), "macs": g.hardware.MACs},
+		"boot_id":       g.boot.id,
+		"busy":          g.boot.busy,
+		"computer_name": name,
+		"domain":        domain,
+		"time_zone":     g.system.timeZone,
+		"addresses":     []netip.Addr{g.address().Addr()},
+		"install_begun": g.installs > 0,
+		"install_done":  g.installDone(),
 	}
 	if g.system.cloudInitFor == g.instanceID() {
 		state["setup_error"] = g.config.CloudInitError
@@ -97,18 +105,18 @@ func (g *Guest) inspect(request) (object, *refusal) {
 	if g.system.salt != "" {
 		state["salt"] = g.installed()
 	}
-	take(&g.boot.lateFinish)
+	runDeferred(&g.boot.lateFinish)
 	return state, nil
 }
 
-func (g *Guest) stopInherited(request) (object, *refusal) {
+func (g *Guest) stopInherited(request) (object, *scriptError) {
 	r := &g.record
 	if !r.begun && g.system.salt != "" {
-		g.hold()
+		g.writeHoldFile()
 		g.system.enabled = false
 		g.stopService()
 		if pair, ok := g.files.pairIn(g.keyFolder()); ok {
-			r.inheritedKeys = append(r.inheritedKeys, pair.public)
+			r.inheritedKeys = append(r.inheritedKeys, pair.Public)
 		}
 		for _, id := range []string{g.setting("id"), strings.TrimSpace(g.files[root+"/minion_id"]), g.system.hostname} {
 			if id != "" && !slices.Contains(r.inheritedIDs, id) {
@@ -123,23 +131,23 @@ func (g *Guest) stopInherited(request) (object, *refusal) {
 	}, nil
 }
 
-func (g *Guest) customize(r request) (object, *refusal) {
+func (g *Guest) customize(r request) (object, *scriptError) {
 	name := r.value("computer_name")
 	zone := r.value("time_zone")
 	if label, _, _ := strings.Cut(g.system.hostname, "."); name != "" && name != label {
 		if !hostnameForm.MatchString(name) {
-			return nil, &refusal{Code: "rename-failed", Message: "Invalid static hostname: " + name}
+			return nil, &scriptError{Code: "rename-failed", Message: "Invalid static hostname: " + name}
 		}
 		g.rename(name)
 	}
 	if zone != "" && !zoneForm.MatchString(zone) {
-		return nil, &refusal{Code: "time-zone-unknown", Message: "there is no time zone " + zone}
+		return nil, &scriptError{Code: "time-zone-unknown", Message: "there is no time zone " + zone}
 	}
 	g.system.timeZone = cmp.Or(zone, g.system.timeZone)
 	return nil, nil
 }
 
-func (g *Guest) reboot(r request) (object, *refusal) {
+func (g *Guest) reboot(r request) (object, *scriptError) {
 	const restarting = "a restart"
 	switch {
 	case r.value("boot_id") != g.boot.id || g.boot.busy == restarting:
@@ -147,11 +155,11 @@ func (g *Guest) reboot(r request) (object, *refusal) {
 		return nil, locked()
 	default:
 		g.boot.busy = restarting
-		g.after(afterReply, g.restart)
+		g.after(replyGrace, g.restart)
 	}
 	return nil, nil
 }
 
-func (g *Guest) setupLog(request) (object, *refusal) {
+func (g *Guest) setupLog(request) (object, *scriptError) {
 	return object{"lines": lastLines(g.files[linuxPrepLog])}, nil
 }

@@ -24,10 +24,10 @@ func Package(version string) []byte {
 	return []byte("apt-get install -y salt-minion=" + version + "\n")
 }
 
-// runShell runs text in the background, and calls end under the lock. It knows
-// simple commands with ";" or "&&" between them, stops at the first that fails,
+// runShell runs a shell script in the background, and calls end with g.mu held. It
+// understands simple commands separated by ";" or "&&", stops at the first that fails,
 // and has only the programs in runWords.
-func (g *Guest) runShell(w *work, text string, r request, end func(exitCode int)) {
+func (g *Guest) runShell(w *job, text string, r request, end func(exitCode int)) {
 	variable := func(name string) (value string) {
 		if name == "@" {
 			return strings.Join(r.values["arg"], " ")
@@ -60,7 +60,7 @@ func (g *Guest) runShell(w *work, text string, r request, end func(exitCode int)
 	g.after(0, resume)
 }
 
-func (g *Guest) runWords(w *work, words []string) (exitCode int, takes time.Duration) {
+func (g *Guest) runWords(w *job, words []string) (exitCode int, takes time.Duration) {
 	if len(words) == 0 || strings.HasPrefix(words[0], "#") {
 		return 0, 0
 	}
@@ -80,27 +80,34 @@ func (g *Guest) runWords(w *work, words []string) (exitCode int, takes time.Dura
 			exitCode = 1
 		}
 	case "salt-call":
-		if m, master := g.boot.minion, g.config.Network.Master(g.setting("master")); m == nil || len(m.masters) == 0 || master == nil || master.Authenticate(m.identity) != sim.Accepted {
-			w.log = w.log + "Minion failed to authenticate with the master, has the minion key been accepted?\n"
+		if !g.minionAuthenticates() {
+			w.log += "Minion failed to authenticate with the master, has the minion key been accepted?\n"
 			exitCode = 1
 		}
 	case "getopts":
-		g.takeOptions(strings.Fields(last))
+		g.applyBootstrapOptions(strings.Fields(last))
 	case "apt-get":
 		// Debian's package starts the minion, with whatever configuration is there.
 		_, g.system.salt, _ = strings.Cut(last, "=")
-		w.log = w.log + "Setting up salt-minion (" + g.system.salt + ") ...\n"
+		w.log += "Setting up salt-minion (" + g.system.salt + ") ...\n"
 		g.system.enabled = true
 		g.startService()
 		takes = g.config.Delays.Install + 2*minionStartup
 	default:
-		w.log = w.log + "sh: 1: " + words[0] + ": not found\n"
+		w.log += "sh: 1: " + words[0] + ": not found\n"
 		exitCode = 127
 	}
 	return exitCode, takes
 }
 
-func (g *Guest) takeOptions(arguments []string) {
+// minionAuthenticates reports whether the running minion's master accepts its key.
+func (g *Guest) minionAuthenticates() bool {
+	m := g.boot.minion
+	master := g.config.Network.Master(g.setting("master"))
+	return m != nil && len(m.masters) > 0 && master != nil && master.Authenticate(m.identity) == sim.Accepted
+}
+
+func (g *Guest) applyBootstrapOptions(arguments []string) {
 	for i := 1; i < len(arguments); i++ {
 		switch arguments[i-1] {
 		case "-A":
@@ -111,7 +118,7 @@ func (g *Guest) takeOptions(arguments []string) {
 	}
 }
 
-func (g *Guest) echo(w *work, words []string) {
+func (g *Guest) echo(w *job, words []string) {
 	text := words
 	redirect := ""
 	target := ""

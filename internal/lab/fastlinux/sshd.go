@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"golang.org/x/crypto/ssh"
+
+	"example.com/muster/internal/lab/sim"
 )
 
 // sshd is one boot's SSH server.
@@ -73,7 +75,7 @@ func (g *Guest) serve(ctx context.Context, current *boot, connection net.Conn) {
 		}
 		if channel, requests, err := offer.Accept(); err == nil {
 			s := session{Channel: channel, boot: current, user: server.User(), client: connection.RemoteAddr().String(), hangUp: hangUp}
-			go g.attend(s, requests)
+			go g.serveSession(s, requests)
 		}
 	}
 }
@@ -81,7 +83,7 @@ func (g *Guest) serve(ctx context.Context, current *boot, connection net.Conn) {
 // serverConfig counts each connection with a refusal as one refused logon.
 func (g *Guest) serverConfig(current *boot) *ssh.ServerConfig {
 	counted := false
-	judge := func(who ssh.ConnMetadata, fits func(User) bool) (*ssh.Permissions, error) {
+	authenticate := func(who ssh.ConnMetadata, fits func(sim.User) bool) (*ssh.Permissions, error) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if user, ok := g.system.users[who.User()]; ok && fits(user) {
@@ -89,9 +91,9 @@ func (g *Guest) serverConfig(current *boot) *ssh.ServerConfig {
 		}
 		if !counted {
 			counted = true
-			g.refusals = g.refusals + 1
-			if g.boot == current && g.refusals >= g.config.LateUser {
-				take(&current.lateUser)
+			g.refusedLogons++
+			if g.boot == current && g.refusedLogons >= g.config.LateUser {
+				runDeferred(&current.lateUser)
 			}
 		}
 		return nil, errors.New("permission denied")
@@ -100,10 +102,10 @@ func (g *Guest) serverConfig(current *boot) *ssh.ServerConfig {
 		ServerVersion: "SSH-2.0-OpenSSH_9.2p1",
 		PasswordCallback: func(who ssh.ConnMetadata, password []byte) (*ssh.Permissions, error) {
 			g.checkNotForeign(string(password))
-			return judge(who, func(user User) bool { return user.Password != "" && user.Password == string(password) })
+			return authenticate(who, func(user sim.User) bool { return user.Password != "" && user.Password == string(password) })
 		},
 		PublicKeyCallback: func(who ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-			return judge(who, func(user User) bool { return user.authorizes(key) })
+			return authenticate(who, func(user sim.User) bool { return authorizes(user, key) })
 		},
 	}
 	g.mu.Lock()
@@ -118,7 +120,7 @@ func (g *Guest) checkNotForeign(password string) {
 	}
 }
 
-func (u User) authorizes(key ssh.PublicKey) bool {
+func authorizes(u sim.User, key ssh.PublicKey) bool {
 	for rest := []byte(u.AuthorizedKeys); ; {
 		listed, _, _, more, err := ssh.ParseAuthorizedKey(rest)
 		if err != nil || bytes.Equal(listed.Marshal(), key.Marshal()) {
@@ -136,7 +138,7 @@ type session struct {
 	hangUp       func()
 }
 
-func (g *Guest) attend(s session, requests <-chan *ssh.Request) {
+func (g *Guest) serveSession(s session, requests <-chan *ssh.Request) {
 	defer s.Close()
 	for request := range requests {
 		var exec struct{ Command string }

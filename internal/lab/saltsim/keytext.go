@@ -5,12 +5,12 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"math/big"
 	"slices"
 	"strings"
+
+	"example.com/muster/internal/lab/minionkey"
 )
 
 // NewPublicKey returns a new, well-formed RSA-2048 public key as PEM. It is cheap,
@@ -20,21 +20,7 @@ func NewPublicKey() string {
 	rand.Read(modulus)
 	modulus[0] |= 0x80
 	modulus[len(modulus)-1] |= 1
-	return encodePublic(&rsa.PublicKey{N: new(big.Int).SetBytes(modulus), E: 65537})
-}
-
-func newKeyPair() (private, public string, err error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return "", "", err
-	}
-	block := &pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}
-	return string(pem.EncodeToMemory(block)), encodePublic(&key.PublicKey), nil
-}
-
-func encodePublic(key *rsa.PublicKey) string {
-	der, _ := x509.MarshalPKIXPublicKey(key) // fails only for unknown types of key
-	return string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}))
+	return minionkey.EncodePublic(&rsa.PublicKey{N: new(big.Int).SetBytes(modulus), E: 65537})
 }
 
 // cleanKey normalizes a key as the master does before it compares two: it trims white

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"example.com/muster/internal/lab/minionkey"
 	"example.com/muster/internal/saltmaster"
 )
 
@@ -13,8 +14,8 @@ const invalidArguments = "\nPassed invalid arguments: 'NoneType' object is not s
 
 func (m *Master) gen(command) (any, error) {
 	m.config.Violations.Addf("salt: key.gen puts a private key in the job cache and on the event bus")
-	private, public, err := newKeyPair()
-	return object{"priv": private, "pub": public}, err
+	pair, err := minionkey.New()
+	return object{"priv": pair.Private, "pub": pair.Public}, err
 }
 
 func (m *Master) genAccept(c command) (any, error) {
@@ -23,12 +24,12 @@ func (m *Master) genAccept(c command) (any, error) {
 	if m.has(m.resolve(saltmaster.Accepted, id), id) && !c.flag("force") {
 		return object{}, nil
 	}
-	private, public, err := newKeyPair()
+	pair, err := minionkey.New()
 	if err != nil {
 		return nil, err
 	}
-	m.put(saltmaster.Accepted, id, public)
-	return object{"priv": private, "pub": public}, nil
+	m.put(saltmaster.Accepted, id, pair.Public)
+	return object{"priv": pair.Private, "pub": pair.Public}, nil
 }
 
 // sources lists the buckets that an accept or a reject takes keys from.

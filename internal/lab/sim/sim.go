@@ -5,7 +5,10 @@
 // guests use. Every simulator reports a client's mistakes to [Violations].
 package sim
 
-import "net/netip"
+import (
+	"fmt"
+	"net/netip"
+)
 
 // Guest is the operating system on a VM's disks. Its methods return at once,
 // are safe for concurrent use, and never call back into the hypervisor.
@@ -119,6 +122,17 @@ type Minion struct {
 	// AuthVersion is 3 from Salt 3006.12 and 3007.4, and 2 before.
 	AuthVersion int
 	Grains      map[string]any
+}
+
+// AuthVersion returns the version of the authentication protocol that a minion of this
+// Salt version, such as "3006.27", speaks.
+func AuthVersion(saltVersion string) int {
+	var major, minor int
+	_, _ = fmt.Sscanf(saltVersion, "%d.%d", &major, &minor) // 3004 has no minor
+	if major < 3006 || major == 3006 && minor < 12 || major == 3007 && minor < 4 {
+		return 2
+	}
+	return 3
 }
 
 // Verdict is a master's answer to a minion's authentication request.

@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+
+	"example.com/muster/internal/lab/sim"
 )
 
 const (
@@ -32,7 +34,7 @@ func (g *Guest) writeAccounts() {
 	shadow := ""
 	sudoers := "Defaults env_reset, !fqdn, secure_path=/usr/local/bin:/usr/sbin:/usr/bin\n"
 	if _, ok := g.users["root"]; !ok {
-		g.users["root"] = User{}
+		g.users["root"] = sim.User{}
 	}
 	for i, name := range slices.Sorted(maps.Keys(g.users)) {
 		user := g.users[name]
@@ -45,7 +47,12 @@ func (g *Guest) writeAccounts() {
 		passwd += fmt.Sprintf("%s:x:%d:%[2]d::%s:/bin/bash\n", name, id, home)
 		group += fmt.Sprintf("%s:x:%d:\n", name, id)
 		shadow += fmt.Sprintf("%s:%s:19000:0:99999:7:::\n", name, g.hash(user.Password))
-		sudoers += map[Sudo]string{SudoWithPassword: name + " ALL=(ALL) ALL\n", SudoWithoutPassword: name + " ALL=(ALL) NOPASSWD: ALL\n"}[user.Sudo]
+		switch user.Sudo {
+		case sim.SudoWithPassword:
+			sudoers += name + " ALL=(ALL) ALL\n"
+		case sim.SudoWithoutPassword:
+			sudoers += name + " ALL=(ALL) NOPASSWD: ALL\n"
+		}
 		d.write(home+"/.ssh/authorized_keys", user.AuthorizedKeys, 0o644)
 		d.change(home, func(root *os.Root, name string) error { return root.Chown(name, id, id) })
 	}

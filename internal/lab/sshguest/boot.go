@@ -130,7 +130,7 @@ func (g *Guest) firstBoot() {
 	g.address = drive.Address
 	name := cmp.Or(drive.User, cloudUser)
 	user := g.users[name]
-	g.users[name] = User{Password: cmp.Or(drive.Password, user.Password), AuthorizedKeys: user.AuthorizedKeys + drive.SSHKeys, Sudo: SudoWithoutPassword}
+	g.users[name] = sim.User{Password: cmp.Or(drive.Password, user.Password), AuthorizedKeys: user.AuthorizedKeys + drive.SSHKeys, Sudo: sim.SudoWithoutPassword}
 	g.writeAccounts()
 }
 

@@ -3,27 +3,16 @@
 // It needs root on Debian. docs/real-guest.md lists what is modelled.
 package sshguest
 
-import (
-	"net/netip"
-
-	"example.com/muster/internal/lab/sim"
-)
-
-// Network is the lab's LAN, as a Linux guest uses it.
-type Network interface {
-	Lease() netip.Addr
-	// Master returns the master that host names, or nil if it resolves to none.
-	Master(host string) sim.Master
-}
+import "example.com/muster/internal/lab/sim"
 
 // Config describes a template. Network, Violations and Port are required.
 type Config struct {
-	Network    Network
+	Network    sim.LinuxNetwork
 	Violations *sim.Violations
 	// Port is sshd's, on each guest's own loopback address.
 	Port int
 	// Users are the template's accounts by name.
-	Users map[string]User
+	Users map[string]sim.User
 	// SSHDOptions are lines for sshd_config, which win over the usual ones.
 	SSHDOptions []string
 	// BusyBox makes sh and the usual tools BusyBox's, not dash and coreutils.
@@ -51,24 +40,6 @@ type Config struct {
 	// MinionCrash, if set, is what the minion logs as it dies at each start.
 	MinionCrash string
 }
-
-// User is an account. All but root need sudo.
-type User struct {
-	Password string
-	// AuthorizedKeys is the text of that file.
-	AuthorizedKeys string
-	Sudo           Sudo
-}
-
-// Sudo is what sudoers says of a user.
-type Sudo int
-
-// The rules.
-const (
-	NoSudo Sudo = iota
-	SudoWithPassword
-	SudoWithoutPassword
-)
 
 // cloudUser is the image's default user.
 const cloudUser = "debian"

@@ -44,9 +44,9 @@ func boot(t *testing.T, config sshguest.Config, drive *sim.CloudInit) fixture {
 	config.Port = reservePort(t)
 	config.StaleMaster = guestcontract.MasterHost
 	if config.Users == nil {
-		config.Users = map[string]sshguest.User{}
+		config.Users = map[string]sim.User{}
 	}
-	config.Users["admin"] = sshguest.User{Password: password, Sudo: sshguest.SudoWithPassword}
+	config.Users["admin"] = sim.User{Password: password, Sudo: sim.SudoWithPassword}
 	template, err := sshguest.NewTemplate(t.TempDir(), config)
 	if err != nil {
 		t.Fatal(err)

@@ -21,7 +21,7 @@ type Guest struct {
 
 	mu       sync.Mutex
 	disk     disk
-	users    map[string]User
+	users    map[string]sim.User
 	hardware sim.Hardware
 	// address is static, or else the lease.
 	address netip.Prefix

@@ -12,7 +12,7 @@ import (
 // minions signs in for each stand-in minion that starts on one boot. Even one
 // that ends at once presents its key, as a real one might have.
 type minions struct {
-	network    Network
+	network    sim.LinuxNetwork
 	violations *sim.Violations
 	root       string
 	// seen is by the folder in which a process left its copy of /etc/salt.

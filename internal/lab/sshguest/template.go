@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/standin"
 )
 
@@ -58,7 +59,7 @@ func NewTemplate(workDir string, config Config) (*Guest, error) {
 
 // add returns a guest with an empty disk, whose error is set if that went wrong.
 func (f *family) add() *Guest {
-	g := &Guest{family: f, users: map[string]User{}}
+	g := &Guest{family: f, users: map[string]sim.User{}}
 	g.disk.err = os.MkdirAll(f.workDir, 0o755)
 	if g.disk.err == nil {
 		// Only root can enter this one, so the guest's users are nothing to the host's.

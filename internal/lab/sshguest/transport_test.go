@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/sshguest"
 	"example.com/muster/internal/transport"
 	"example.com/muster/internal/transport/ssh"
@@ -65,9 +66,9 @@ func TestLogons(t *testing.T) {
 	t.Parallel()
 	key := newUserKey(t)
 	f := boot(t, sshguest.Config{
-		Users: map[string]sshguest.User{
+		Users: map[string]sim.User{
 			"root":   {AuthorizedKeys: `command="echo 'Please login as the user \"free\" rather than the user \"root\".'" ` + key.authorized, Password: password},
-			"free":   {AuthorizedKeys: key.authorized, Sudo: sshguest.SudoWithoutPassword},
+			"free":   {AuthorizedKeys: key.authorized, Sudo: sim.SudoWithoutPassword},
 			"plain":  {AuthorizedKeys: key.authorized, Password: password},
 			"asked":  {Password: password},
 			"twice":  {Password: password},

@@ -1,7 +1,6 @@
 package wineguest
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -21,7 +20,7 @@ type Config struct {
 	Address netip.Addr
 	// Secrets must never be on a command line. Nor must any password given here.
 	Secrets []string
-	Domains []Domain
+	Domains sim.Domains
 	// Generalized gives each clone a random name, and the traces of Sysprep.
 	Generalized bool
 	// CloudbaseInit makes each clone apply its cloud-init drive at its first boot.
@@ -54,25 +53,7 @@ type Config struct {
 // StaleID is the id of the minion that StaleMinion leaves.
 const StaleID = "template-minion"
 
-// Domain is an Active Directory domain that guests can reach. A fastguest.Domain
-// converts to it.
-type Domain struct {
-	// Name is the DNS name. Its first label is the NetBIOS name.
-	Name string
-	// OUs are distinguished names.
-	OUs []string
-	// Accounts are passwords by bare user name.
-	Accounts map[string]string
-	// GMSAs are bare names, with their final "$".
-	GMSAs []string
-	// GroupLookupError crashes only releases older than any that is installed here.
-	GroupLookupError int
-}
-
 func (c Config) secrets() []string {
-	secrets := append([]string{c.Password, "PRIVATE KEY-----"}, c.Secrets...)
-	for _, d := range c.Domains {
-		secrets = slices.AppendSeq(secrets, maps.Values(d.Accounts))
-	}
+	secrets := slices.Concat([]string{c.Password, "PRIVATE KEY-----"}, c.Secrets, c.Domains.Passwords())
 	return slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })
 }

@@ -63,7 +63,7 @@ func bootOverWinRM(t *testing.T, files map[string]string, config wineguest.Confi
 	config.Violations = violations
 	config.Password = guestcontract.Password
 	config.StaleMaster = guestcontract.MasterHost
-	config.Domains = []wineguest.Domain{{
+	config.Domains = []sim.Domain{{
 		Name: guestcontract.Domain, OUs: []string{guestcontract.OU}, GMSAs: []string{guestcontract.GMSA},
 		Accounts: map[string]string{guestcontract.JoinUser: guestcontract.Password, guestcontract.ServiceUser: guestcontract.Password},
 	}}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/wineguest"
 )
 
@@ -73,7 +74,7 @@ func TestOnlyATaskOutlivesItsCommand(t *testing.T) {
 
 func TestRebootAppliesWhatIsPending(t *testing.T) {
 	t.Parallel()
-	vm := startVM(t, wineguest.Config{JoinDisablesLogin: true, Domains: []wineguest.Domain{
+	vm := startVM(t, wineguest.Config{JoinDisablesLogin: true, Domains: []sim.Domain{
 		{Name: "corp.example", Accounts: map[string]string{"joiner": `p"$%&<^ é`}, OUs: []string{"OU=Web"}, GMSAs: []string{"salt$"}},
 	}})
 	vm.write(`C:\password.txt`, `p"$%&<^ é`)

@@ -1,12 +1,6 @@
 package wineguest
 
-import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
-	"encoding/pem"
-	"strings"
-)
+import "strings"
 
 // PrivateKeys returns the text of every .pem file on the disk that holds one.
 func (g *Guest) PrivateKeys() []string {
@@ -20,17 +14,4 @@ func (g *Guest) PrivateKeys() []string {
 		}
 	}
 	return keys
-}
-
-func newKeyPair() (private, public string, err error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return "", "", err
-	}
-	der, err := x509.MarshalPKIXPublicKey(&key.PublicKey)
-	if err != nil {
-		return "", "", err
-	}
-	private = string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
-	return private, string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})), nil
 }

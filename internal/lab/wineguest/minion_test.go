@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/muster/internal/lab/minionkey"
 	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/wineguest"
 )
@@ -25,11 +26,11 @@ func (vm *testVM) awaitLog(root, text string) {
 
 func keyPair(t *testing.T) (private, public string) {
 	t.Helper()
-	private, public, err := wineguest.NewKeyPair()
+	pair, err := minionkey.New()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return private, public
+	return pair.Private, pair.Public
 }
 
 // This is saltstack/salt issue 61328: salt-cloud's steps work with 3003 and break with 3004.

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/muster/internal/lab/minionkey"
 	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/wineguest/wire"
 )
@@ -146,7 +147,7 @@ func (g *Guest) soil() error {
 	if err := g.installOffline("3004-2"); err != nil {
 		return fmt.Errorf("installing the stale minion: %w", err)
 	}
-	private, public, err := newKeyPair()
+	pair, err := minionkey.New()
 	if err != nil {
 		return err
 	}
@@ -155,8 +156,8 @@ func (g *Guest) soil() error {
 		`grains`:                       "from_template: true\r\n",
 		`minion.d\template.conf`:       fmt.Sprintf("id: %s\r\nmaster: %s\r\n", StaleID, cmp.Or(g.config.StaleMaster, "salt")),
 		`minion_id`:                    StaleID,
-		`pki\minion\minion.pem`:        private,
-		`pki\minion\minion.pub`:        public,
+		`pki\minion\minion.pem`:        pair.Private,
+		`pki\minion\minion.pub`:        pair.Public,
 		`pki\minion\minion_master.pub`: wire.ForeignMasterKey,
 	} {
 		if err := g.WriteFile(root+`\conf\`+path, []byte(text)); err != nil {

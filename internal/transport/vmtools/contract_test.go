@@ -62,7 +62,7 @@ func boot(t *testing.T, template guestcontract.Template) guestcontract.Machine {
 	violations := &sim.Violations{}
 	guest := fastguest.NewTemplate(fastguest.Config{
 		Network: lan.Network(), Violations: violations, Password: password, StaleMaster: guestcontract.MasterHost,
-		Domains: []fastguest.Domain{{
+		Domains: []sim.Domain{{
 			Name: guestcontract.Domain, OUs: []string{guestcontract.OU}, GMSAs: []string{guestcontract.GMSA},
 			Accounts: map[string]string{guestcontract.JoinUser: password, guestcontract.ServiceUser: password},
 		}},

@@ -11,44 +11,49 @@ import (
 	"time"
 )
 
-// work is something detached: an install, or a list of commands.
-type work struct {
-	// boot is the one that it was started on. On any other, unfinished work is lost.
+// job is work that runs detached from its session: an install, or a list of commands.
+type job struct {
+	// boot is the boot during which the job was started. A restart loses an unfinished job.
 	boot *boot
 	// name is an install's source.
 	name            string
 	waiting, ended  bool
 	index, exitCode int
 	log             string
-	refused         *refusal
-	// told is the first run that asked after a failure.
-	told *string
+	refused         *scriptError
+	// reportedTo is the first run that asked for the job's state after it failed.
+	reportedTo *string
 }
 
-func (w *work) owesVerdict(r request) bool {
-	if w.told == nil {
-		w.told = new(r.value("run"))
+// reportsFailureTo reports whether the request's run is to be told of the job's failure.
+// Only the first run that asks is; a later one starts the job again.
+func (w *job) reportsFailureTo(r request) bool {
+	if w.reportedTo == nil {
+		w.reportedTo = new(r.value("run"))
 	}
-	return *w.told == r.value("run")
+	return *w.reportedTo == r.value("run")
 }
 
-func (g *Guest) running(w *work) bool { return w != nil && !w.ended && w.boot == g.boot }
+func (g *Guest) running(w *job) bool { return w != nil && !w.ended && w.boot == g.boot }
 
-func (w *work) failure() object {
+func (w *job) failure() object {
 	if !w.ended {
 		return object{"state": "lost", "index": w.index, "log": lastLines(w.log)}
 	}
 	return object{"state": "failed", "index": w.index, "exit_code": w.exitCode, "log": lastLines(w.log)}
 }
 
-func (g *Guest) hold() { g.files[holdFile] = "master: 127.0.0.1\nmaster_port: 1\n" }
+func (g *Guest) writeHoldFile() { g.files[holdFile] = "master: 127.0.0.1\nmaster_port: 1\n" }
 
 func (g *Guest) installDone() bool {
 	w := g.record.install
-	return g.record.source != "" && w == nil || w != nil && w.ended && w.exitCode == 0 && w.refused == nil && g.system.salt != ""
+	if w == nil {
+		return g.record.source != ""
+	}
+	return w.ended && w.exitCode == 0 && w.refused == nil && g.system.salt != ""
 }
 
-func (g *Guest) install(r request) (object, *refusal) {
+func (g *Guest) install(r request) (object, *scriptError) {
 	if w := g.record.install; g.running(w) {
 		return object{"state": "running", "waiting": w.waiting}, nil
 	} else if w != nil {
@@ -60,7 +65,7 @@ func (g *Guest) install(r request) (object, *refusal) {
 			g.record.source = w.name
 		case !w.ended || w.refused != nil:
 			return w.failure(), w.refused
-		case w.owesVerdict(r):
+		case w.reportsFailureTo(r):
 			g.record.install = w
 			return w.failure(), nil
 		}
@@ -83,7 +88,7 @@ func (g *Guest) install(r request) (object, *refusal) {
 
 func (g *Guest) prepareForPackage() {
 	g.stopService()
-	g.hold()
+	g.writeHoldFile()
 	if pair, installed := g.files.pairIn(g.keyFolder()); installed {
 		g.files.putPair(previousPair, pair)
 	} else if pair, staged := g.files.pairIn(staging); staged {
@@ -93,8 +98,8 @@ func (g *Guest) prepareForPackage() {
 }
 
 func (g *Guest) startInstall(r request) {
-	g.checkVisible(strings.Join(r.values["arg"], " "))
-	w := &work{boot: g.boot, name: r.value("source"), waiting: g.config.PackageLock > 0}
+	g.checkNoSecret(strings.Join(r.values["arg"], " "))
+	w := &job{boot: g.boot, name: r.value("source"), waiting: g.config.PackageLock > 0}
 	g.record.begun = true
 	g.record.configured = false
 	g.record.install = w
@@ -138,9 +143,9 @@ func (g *Guest) startInstall(r request) {
 	}()
 }
 
-func download(url, sum string) (string, *refusal) {
-	failed := func(status int, cause any) (string, *refusal) {
-		return "", &refusal{Code: "download-failed", Message: fmt.Sprint(cause), Number: status}
+func download(url, sum string) (string, *scriptError) {
+	failed := func(status int, cause any) (string, *scriptError) {
+		return "", &scriptError{Code: "download-failed", Message: fmt.Sprint(cause), Number: status}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
@@ -163,19 +168,19 @@ func download(url, sum string) (string, *refusal) {
 	case response.StatusCode != http.StatusOK:
 		return failed(response.StatusCode, response.Status)
 	case digest(string(content)) != sum:
-		return "", &refusal{Code: "hash-mismatch", Message: "the download has the SHA-256 " + digest(string(content))}
+		return "", &scriptError{Code: "hash-mismatch", Message: "the download has the SHA-256 " + digest(string(content))}
 	}
 	return string(content), nil
 }
 
-func checkPayload(r request) *refusal {
+func checkPayload(r request) *scriptError {
 	if digest(r.payload) != r.value("sha256") {
-		return &refusal{Code: "upload-corrupt", Message: "what arrived has the SHA-256 " + digest(r.payload)}
+		return &scriptError{Code: "upload-corrupt", Message: "what arrived has the SHA-256 " + digest(r.payload)}
 	}
 	return nil
 }
 
-func (g *Guest) upload(r request) (object, *refusal) {
+func (g *Guest) upload(r request) (object, *scriptError) {
 	refused := checkPayload(r)
 	if refused == nil {
 		g.files[staging+"/"+r.value("sha256")] = r.payload
@@ -183,7 +188,7 @@ func (g *Guest) upload(r request) (object, *refusal) {
 	return nil, refused
 }
 
-func (g *Guest) putFile(r request) (object, *refusal) {
+func (g *Guest) putFile(r request) (object, *scriptError) {
 	name := r.value("path")
 	entry := "file " + name + " " + r.value("sha256")
 	if refused := checkPayload(r); refused != nil || slices.Contains(g.record.done, entry) {
@@ -194,7 +199,7 @@ func (g *Guest) putFile(r request) (object, *refusal) {
 	}
 	for folder := path.Dir(name); len(folder) > 1; folder = path.Dir(folder) {
 		if _, isFile := g.files[folder]; isFile || folder == "/proc" {
-			return nil, &refusal{Code: "file-refused", Message: "cannot create " + name}
+			return nil, &scriptError{Code: "file-refused", Message: "cannot create " + name}
 		}
 	}
 	g.files[name] = r.payload
@@ -203,28 +208,28 @@ func (g *Guest) putFile(r request) (object, *refusal) {
 	return nil, nil
 }
 
-func (g *Guest) runCommands(r request) (object, *refusal) {
+func (g *Guest) runCommands(r request) (object, *scriptError) {
 	if w := g.record.commands; g.running(w) {
 		return object{"state": "running"}, nil
-	} else if w != nil && (!w.ended || w.exitCode != 0) && w.owesVerdict(r) {
+	} else if w != nil && (!w.ended || w.exitCode != 0) && w.reportsFailureTo(r) {
 		return w.failure(), nil
 	}
 	g.record.commands = nil
-	w := &work{boot: g.boot}
+	w := &job{boot: g.boot}
 	g.nextCommand(w, r)
 	if w.ended {
 		return object{"state": "done"}, nil
 	}
 	if r.value("stage") == "preflight_cmds" && g.system.salt == "" {
-		g.hold()
+		g.writeHoldFile()
 	}
 	g.record.begun = true
 	g.record.commands = w
 	return object{"state": "running"}, nil
 }
 
-// nextCommand starts the first that has not yet succeeded, or ends the work.
-func (g *Guest) nextCommand(w *work, r request) {
+// nextCommand starts the first command that has not yet succeeded, or ends the job.
+func (g *Guest) nextCommand(w *job, r request) {
 	for i, command := range r.values["command"] {
 		entry := fmt.Sprint(r.value("stage"), i, command)
 		if slices.Contains(g.record.done, entry) {

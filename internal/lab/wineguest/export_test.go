@@ -1,4 +1,0 @@
-package wineguest
-
-// NewKeyPair makes a pair of PEM texts for the tests to seed.
-var NewKeyPair = newKeyPair
