@@ -20,8 +20,9 @@ import (
 func BenchmarkSilentAgents(b *testing.B) {
 	const booting, node = 50, "proxmox"
 	s := newSite(b, lab.Options{Delays: lab.Delays{Boot: time.Hour}})
-	// The lab's own interval is a tenth of the product's.
-	s.write("cloud.conf.d/patience.conf", "muster: {poll_interval: 2s}\n")
+	// The lab's configuration polls ten times as often as the default, so restore the
+	// default.
+	s.write("cloud.conf.d/polling.conf", "muster: {poll_interval: 2s}\n")
 	s.write("cloud.providers.d/second.conf", fmt.Sprintf("second: {driver: proxmox, url: %s, port: %d, user: %q, token: %q, verify_ssl: False}\n",
 		lab.MasterHost, s.ProxmoxPort, lab.ProxmoxUser, lab.ProxmoxToken))
 	s.write("cloud.profiles.d/second.conf", "second-windows: {extends: proxmox-windows, provider: second}\n")
@@ -39,14 +40,14 @@ func BenchmarkSilentAgents(b *testing.B) {
 		_ = up.Wait() // it was killed
 	}()
 	for deadline := time.Now().Add(15 * time.Minute); s.running() < booting; time.Sleep(time.Second) {
-		if time.Now().After(deadline) || memoryOf(up) == 0 {
+		if time.Now().After(deadline) || peakMemory(up) == 0 {
 			b.Fatalf("only %d of %d VMs were started", s.running(), booting)
 		}
 	}
 
 	before := s.Cluster.AgentLoad(node)
 	var times []time.Duration
-	for end := time.Now().Add(counted); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+	for end := time.Now().Add(measuredPeriod); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 		times = append(times, s.timeStatusCall(node))
 	}
 	after := s.Cluster.AgentLoad(node)

@@ -17,21 +17,25 @@ import (
 
 const (
 	installerMB = 50
-	// receivers would take 400 MB more if each one's installer were held whole.
+	// receivers is the number of guests. They would take 400 MB more if starter held a
+	// whole installer in memory for each.
 	receivers = 8
 )
 
-// BenchmarkInstaller compares fleets that differ only in their installer's size.
-// The fast guest has no share, so SMB is measured beside its package, on Samba.
+// BenchmarkInstaller compares fleets that differ only in their installer's size. The fast
+// guest has no SMB share, so SMB is measured in its own package, against Samba.
 func BenchmarkInstaller(b *testing.B) {
 	for _, route := range []string{"WinRM", "URL"} {
 		b.Run(route, func(b *testing.B) {
 			small, smallMB := sendInstaller(b, route, 1000)
 			large, largeMB := sendInstaller(b, route, installerMB*1e6)
-			// The whole build counts, as a fast transfer is lost in the noise between two.
-			report(b, fmt.Sprintf("%d MB to %d guests by %s, in MB/s at least", installerMB, receivers, route), installerMB*receivers/large.wall.Seconds(),
+			// The rate is taken over the whole build, because the difference between the two
+			// builds is lost in the noise when the transfer is fast.
+			rate := installerMB * receivers / large.wall.Seconds()
+			report(b, fmt.Sprintf("%d MB to %d guests by %s, in MB/s at least", installerMB, receivers, route), rate,
 				target{}, "%s against %s with 1 KB", large, small)
-			report(b, "Memory for each of those guests, in MB", (largeMB-smallMB)/receivers, target{most: installerMB / 2}, "%.0f against %.0f MB in all", largeMB, smallMB)
+			report(b, "Memory for each of those guests, in MB", (largeMB-smallMB)/receivers,
+				target{most: installerMB / 2}, "%.0f against %.0f MB in all", largeMB, smallMB)
 		})
 	}
 }
@@ -48,9 +52,10 @@ func sendInstaller(b *testing.B, route string, size int) (took cost, peakMB floa
 		defer server.Close()
 		source = server.URL + "/" + name
 	}
-	s.write("cloud.profiles.d/large.conf", fmt.Sprintf("large: {extends: proxmox-windows, win_installer: %q, win_installer_sha256: '%x'}\n", source, sha256.Sum256(content)))
+	s.write("cloud.profiles.d/large.conf",
+		fmt.Sprintf("large: {extends: proxmox-windows, win_installer: %q, win_installer_sha256: '%x'}\n", source, sha256.Sum256(content)))
 	up := s.command("up", "-m", s.mapOf("large", receivers), "-y", "--parallel", fmt.Sprint(receivers))
 	took = measure(b, up, func() { peakMB = watch(up, 20*time.Millisecond, func() {}) })
-	s.has(receivers)
+	s.checkRunning(receivers)
 	return took, peakMB
 }

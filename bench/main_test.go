@@ -45,10 +45,12 @@ func run(m *testing.M) int {
 	return status
 }
 
-// target is what a figure should be. The zero value is for one that is only reported.
+// target is the bound that a figure should meet. The zero value means that the figure is
+// only reported.
 type target struct{ least, most float64 }
 
-// report never fails a benchmark: a missed target is a figure like any other.
+// report adds a figure to the final table. A missed target is marked there, and does not
+// fail the benchmark.
 func report(b *testing.B, measure string, figure float64, want target, from string, args ...any) {
 	b.Helper()
 	verdict := "reported"

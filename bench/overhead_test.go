@@ -11,13 +11,13 @@ import (
 	"example.com/muster/machine"
 )
 
-// safetyWaits are the lab's boot_settle, service_settle and ping_settle.
-const safetyWaits = time.Second
+// settleTime are the lab's boot_settle, service_settle and ping_settle.
+const settleTime = time.Second
 
 func BenchmarkOverhead(b *testing.B) {
 	delays := lab.Delays{Clone: 10 * time.Second, Boot: 5 * time.Second, Customize: 10 * time.Second, Install: 20 * time.Second}
 	// Windows boots and sets itself up twice: as a fresh clone, and under its name.
-	afterClone := 2*(delays.Boot+delays.Customize) + delays.Install + safetyWaits
+	afterClone := 2*(delays.Boot+delays.Customize) + delays.Install + settleTime
 	for _, fleet := range []struct {
 		n    int
 		most float64

@@ -21,7 +21,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// BenchmarkClones gives each of the three a fresh vCenter.
+// BenchmarkClones compares Muster, salt-cloud and a bare govmomi loop, each on a new
+// vCenter.
 func BenchmarkClones(b *testing.B) {
 	for _, fleet := range []struct {
 		n     int
@@ -31,13 +32,15 @@ func BenchmarkClones(b *testing.B) {
 			s := newSite(b, lab.Options{})
 			ours := s.cloneWithMuster(fleet.n)
 			floor := s.cloneDirectly(fleet.n)
-			report(b, fmt.Sprintf("%d clones: time over a bare govmomi loop's", fleet.n), ours.wall.Seconds()/floor.Seconds(), target{}, "%s against %.2f s", ours, floor.Seconds())
+			report(b, fmt.Sprintf("%d clones: time over a bare govmomi loop's", fleet.n), ours.wall.Seconds()/floor.Seconds(),
+				target{}, "%s against %.2f s", ours, floor.Seconds())
 			if _, err := exec.LookPath("salt-cloud"); err != nil {
 				b.Log("salt-cloud is not on PATH, so it is not measured")
 				return
 			}
 			theirs := s.cloneWithSaltCloud(fleet.n)
-			report(b, fmt.Sprintf("%d clones: times faster than salt-cloud", fleet.n), theirs.wall.Seconds()/ours.wall.Seconds(), target{least: fleet.least}, "%s against %s", ours, theirs)
+			report(b, fmt.Sprintf("%d clones: times faster than salt-cloud", fleet.n), theirs.wall.Seconds()/ours.wall.Seconds(),
+				target{least: fleet.least}, "%s against %s", ours, theirs)
 		})
 	}
 }
@@ -47,14 +50,15 @@ func (s *site) cloneWithMuster(n int) cost {
 	s.write("cloud.providers.d/stock.conf", vCenter.provider())
 	s.write("cloud.profiles.d/stock.conf", stockProfile)
 	took := measure(s.b, s.command("-m", s.mapOf("plain", n), "-P", "-y"), nil)
-	vCenter.hasCloned(s.b, n)
+	vCenter.checkCloned(s.b, n)
 	return took
 }
 
-// cloneDirectly logs in, and clones with power-on under Muster's cap.
+// cloneDirectly logs in and clones with power-on, as many at once as Muster's default
+// clone limit.
 func (s *site) cloneDirectly(n int) time.Duration {
 	vCenter := newStockVCenter(s.b)
-	defer vCenter.hasCloned(s.b, n)
+	defer vCenter.checkCloned(s.b, n)
 	b := s.b
 	ctx := s.b.Context()
 	start := time.Now()
@@ -118,7 +122,7 @@ func (s *site) cloneWithSaltCloud(n int) cost {
 	time.Sleep(10 * time.Second) // its workers are still loading modules
 
 	took := measure(b, exec.Command("salt-cloud", "-c", dir, "-m", s.mapOf("plain", n), "-P", "-y", "--out", "json"), nil)
-	vCenter.hasCloned(b, n)
+	vCenter.checkCloned(b, n)
 	return took
 }
 

@@ -21,7 +21,7 @@ import (
 
 const sampleInterval = 3 * time.Second
 
-// footprint is what a large command held as it went.
+// footprint is the time and resources that one large command used.
 type footprint struct {
 	cost
 	peakMB         float64
@@ -40,16 +40,19 @@ func BenchmarkScale(b *testing.B) {
 	if small.wall == 0 || large.wall == 0 {
 		return
 	}
-	report(b, fmt.Sprintf("Time per clone at %d over that at %d", many, few), large.wall.Seconds()/small.wall.Seconds()*float64(few)/float64(many),
+	perCloneRatio := large.wall.Seconds() / small.wall.Seconds() * float64(few) / float64(many)
+	report(b, fmt.Sprintf("Time per clone at %d over that at %d", many, few), perCloneRatio,
 		target{most: 1.2}, "%s against %s", large.cost, small.cost)
 	report(b, fmt.Sprintf("Peak memory at %d, in MB", many), large.peakMB, target{most: 1000}, "%.0f MB at %d", small.peakMB, few)
 	reportGrowth(b, "Goroutines", large.goroutines)
 	reportSockets(b, large.sockets)
-	report(b, fmt.Sprintf("Events in the longest history at %d", many), float64(large.longestHistory), target{most: 10_240}, "%d at %d", small.longestHistory, few)
+	report(b, fmt.Sprintf("Events in the longest history at %d", many), float64(large.longestHistory),
+		target{most: 10_240}, "%d at %d", small.longestHistory, few)
 }
 
-// reportGrowth leaves out the first quarter, in which the window fills. A tenth
-// more is taken for noise.
+// reportGrowth compares the last quarter of the samples with the second. The first is
+// left out because the fleet is still ramping up. Growth of up to a tenth counts as
+// noise.
 func reportGrowth(b *testing.B, what string, samples []int) {
 	if quarter := len(samples) / 4; quarter > 0 {
 		early := slices.Max(samples[quarter : 2*quarter])
@@ -69,7 +72,7 @@ func (s *site) trace(n int) (f footprint) {
 	f.cost = measure(s.b, command, func() {
 		f.peakMB = watch(command, sampleInterval/10, func() { f.sockets = append(f.sockets, socketsOf(command, s.VCenter.Port())) })
 	})
-	s.has(n)
+	s.checkRunning(n)
 	_, err = trace.Seek(0, io.SeekStart)
 	must(s.b, err)
 	f.goroutines = countGoroutines(trace)
@@ -77,7 +80,8 @@ func (s *site) trace(n int) (f footprint) {
 	return f
 }
 
-// countGoroutines gives, for each of the scheduler's reports, those that are not dead.
+// countGoroutines returns the number of live goroutines in each of the scheduler's
+// reports.
 func countGoroutines(trace io.Reader) (counts []int) {
 	for lines := bufio.NewScanner(trace); lines.Scan(); {
 		if line := lines.Text(); strings.HasPrefix(line, "SCHED ") {

@@ -70,14 +70,15 @@ func (s *site) command(args ...string) *exec.Cmd {
 	return command
 }
 
-// cost is what one whole command took.
+// cost is the time that one whole command took.
 type cost struct{ wall, cpu time.Duration }
 
 func (c cost) String() string {
 	return fmt.Sprintf("%.2f s (%.1f CPU-s)", c.wall.Seconds(), c.cpu.Seconds())
 }
 
-// measure runs command to a good end, and calls during, if given, once it has started.
+// measure runs command, which must succeed. It calls during, if not nil, once the command
+// has started.
 func measure(b *testing.B, command *exec.Cmd, during func()) cost {
 	b.Helper()
 	var output bytes.Buffer
@@ -96,15 +97,15 @@ func measure(b *testing.B, command *exec.Cmd, during func()) cost {
 	return cost{time.Since(start), command.ProcessState.UserTime() + command.ProcessState.SystemTime()}
 }
 
-// up builds n machines, all at once, and has the lab confirm it.
+// up builds n machines at once, and checks the result in the lab.
 func (s *site) up(profile string, n int) cost {
 	s.b.Helper()
 	took := measure(s.b, s.command("up", "-m", s.mapOf(profile, n), "-y", "--parallel", fmt.Sprint(n)), nil)
-	s.has(n)
+	s.checkRunning(n)
 	return took
 }
 
-func (s *site) has(vms int) {
+func (s *site) checkRunning(vms int) {
 	s.b.Helper()
 	state := s.State()
 	if running := slices.DeleteFunc(state.VMs, func(vm lab.VMState) bool { return !vm.Running }); len(running) != vms || len(state.Violations) > 0 {
@@ -112,9 +113,10 @@ func (s *site) has(vms int) {
 	}
 }
 
-// memoryOf is a process's peak so far, in MB, or 0 once it has ended. What wait
-// reports would include this process's own, which a child has until it executes.
-func memoryOf(command *exec.Cmd) (mb float64) {
+// peakMemory returns a process's peak memory so far in MB, or 0 once it has ended. It
+// reads /proc, because the figure from wait includes this process's memory, which a child
+// shares until it calls exec.
+func peakMemory(command *exec.Cmd) (mb float64) {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", command.Process.Pid))
 	if _, rest, found := strings.Cut(string(status), "VmHWM:"); found {
 		_, _ = fmt.Sscan(rest, &mb)
@@ -122,15 +124,15 @@ func memoryOf(command *exec.Cmd) (mb float64) {
 	return mb * 1024 / 1e6
 }
 
-// watch calls look at intervals until command has ended, and returns its peak memory.
-func watch(command *exec.Cmd, interval time.Duration, look func()) (peak float64) {
+// watch calls sample at intervals until command has ended, and returns its peak memory.
+func watch(command *exec.Cmd, interval time.Duration, sample func()) (peak float64) {
 	for {
 		time.Sleep(interval)
-		now := memoryOf(command)
+		now := peakMemory(command)
 		if now == 0 {
 			return peak
 		}
 		peak = now
-		look()
+		sample()
 	}
 }

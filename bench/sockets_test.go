@@ -11,13 +11,13 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// sockets is one look at what a process has open, by who is at the far end.
+// sockets counts a process's open sockets at one moment, by their remote end.
 type sockets struct {
 	// own are listeners, and both ends of the connections to the embedded Temporal.
 	own, vCenter, other int
 }
 
-// socketsOf finds none once command has ended.
+// socketsOf counts command's sockets. It finds none once command has ended.
 func socketsOf(command *exec.Cmd, vCenterPort int) (found sockets) {
 	process, _ := procfs.NewProc(command.Process.Pid)
 	targets, _ := process.FileDescriptorTargets()

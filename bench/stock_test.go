@@ -19,8 +19,8 @@ const (
 	stockProfile  = "plain: {provider: stock, clonefrom: " + stockTemplate + ", datacenter: DC0, cluster: " + stockCluster + ", deploy: False}\n"
 )
 
-// stockVCenter is govmomi's own simulator. The lab's knows only Muster's calls, so
-// it would be no ground for a comparison.
+// stockVCenter is govmomi's own simulator. The lab's models only the calls that Muster
+// makes, so salt-cloud cannot be compared on it.
 type stockVCenter struct {
 	model  *simulator.Model
 	url    *url.URL
@@ -63,10 +63,11 @@ func avoidViewDeadlock(ctx *simulator.Context, call *simulator.Method) (mo.Refer
 
 func (v *stockVCenter) provider() string {
 	password, _ := v.url.User.Password()
-	return fmt.Sprintf("stock: {driver: vmware, url: %s, port: %s, user: %q, password: %q, verify_ssl: False}\n", v.url.Hostname(), v.url.Port(), v.url.User.Username(), password)
+	return fmt.Sprintf("stock: {driver: vmware, url: %s, port: %s, user: %q, password: %q, verify_ssl: False}\n",
+		v.url.Hostname(), v.url.Port(), v.url.User.Username(), password)
 }
 
-func (v *stockVCenter) hasCloned(b *testing.B, n int) {
+func (v *stockVCenter) checkCloned(b *testing.B, n int) {
 	b.Helper()
 	if made := len(v.model.Map().All("VirtualMachine")) - v.before; made != n {
 		b.Fatalf("%d of %d VMs were made", made, n)

@@ -3,11 +3,7 @@
 package bench
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,15 +11,16 @@ import (
 
 	"example.com/muster/internal/lab"
 	"example.com/muster/internal/lab/pvesim"
+	"example.com/muster/internal/lab/saltsim"
 	"example.com/muster/internal/saltmaster"
 )
 
-const counted = 30 * time.Second
+const measuredPeriod = 30 * time.Second
 
 // wait is a way to keep a whole fleet waiting.
 type wait struct {
 	name, profile string
-	// words are in what each machine then says that it waits for.
+	// words is part of each waiting machine's waiting_for text.
 	words    string
 	delays   lab.Delays
 	prepare  func(s *site, n int)
@@ -55,8 +52,9 @@ func BenchmarkWaiting(b *testing.B) {
 
 func (w wait) perMinute(b *testing.B, n int) float64 {
 	s := newSite(b, lab.Options{Delays: w.delays})
-	// The lab's own interval is a tenth of the product's.
-	s.write("cloud.conf.d/patience.conf", "muster: {poll_interval: 2s, ping_patience: 1h, phases: {verify-ping: {timeout: 2h}}}\n")
+	// The lab's configuration polls ten times as often as the default, so restore the
+	// default.
+	s.write("cloud.conf.d/polling.conf", "muster: {poll_interval: 2s, ping_patience: 1h, phases: {verify-ping: {timeout: 2h}}}\n")
 	if w.prepare != nil {
 		w.prepare(s, n)
 	}
@@ -68,13 +66,13 @@ func (w wait) perMinute(b *testing.B, n int) float64 {
 	}()
 	for deadline, waiting := time.Now().Add(15*time.Minute), 0; waiting < n; waiting = s.waitingFor(w.words) {
 		time.Sleep(10 * time.Second)
-		if time.Now().After(deadline) || memoryOf(up) == 0 {
+		if time.Now().After(deadline) || peakMemory(up) == 0 {
 			b.Fatalf("only %d of %d machines came to wait", waiting, n)
 		}
 	}
 	before := w.requests(s)
-	time.Sleep(counted)
-	return float64(w.requests(s)-before) / counted.Minutes()
+	time.Sleep(measuredPeriod)
+	return float64(w.requests(s)-before) / measuredPeriod.Minutes()
 }
 
 func (s *site) waitingFor(words string) (n int) {
@@ -96,13 +94,10 @@ func (s *site) waitingFor(words string) (n int) {
 
 // adoptSilentMinions is the cheapest way to many machines that wait for a ping.
 func (s *site) adoptSilentMinions(n int) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	must(s.b, err)
-	public, err := x509.MarshalPKIXPublicKey(key.Public())
-	must(s.b, err)
+	public := saltsim.NewPublicKey()
 	for i := range n {
 		must(s.b, s.Cluster.AddVM(pvesim.VM{ID: 2000 + i, Node: "proxmox", Name: nameOf(i), Running: true, Unprotected: true}))
-		s.Master.PutKey(saltmaster.Accepted, nameOf(i), string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})))
+		s.Master.PutKey(saltmaster.Accepted, nameOf(i), public)
 	}
 	s.Cluster.RefreshStats()
 	measure(s.b, s.command("adopt", "-m", s.mapOf("proxmox-windows", n), "-y", "--parallel", "50"), nil)

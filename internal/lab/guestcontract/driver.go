@@ -24,9 +24,10 @@ import (
 const (
 	// MinionID is the id that a Driver gives its minion.
 	MinionID = "web01.example.com"
-	// patience is generous, since a loaded machine may take long over anything.
-	patience = 15 * time.Minute
-	// maxErrors in a row mean that a guest is broken rather than restarting.
+	// stepTimeout is generous, because a real guest on a loaded machine can be very slow.
+	stepTimeout = 15 * time.Minute
+	// maxErrors is how many errors in a row show that a guest is broken, and not
+	// restarting.
 	maxErrors = 20
 )
 
@@ -38,7 +39,8 @@ type Driver struct {
 	Poll time.Duration
 }
 
-// Guest returns the product's operations, made afresh as for each poll.
+// Guest returns the product's guest operations. Like an activity, it makes new ones for
+// each call.
 func (d Driver) Guest() guest.Operations {
 	if d.Linux {
 		return linux.New(d.Runner, d.Identity)
@@ -49,14 +51,17 @@ func (d Driver) Guest() guest.Operations {
 // Try repeats a step while it waits or may be retried, and returns its final error.
 func (d Driver) Try(step func() error) error {
 	failures := 0
-	for deadline := time.Now().Add(patience); ; time.Sleep(max(d.Poll, 10*time.Millisecond)) {
+	for deadline := time.Now().Add(stepTimeout); ; time.Sleep(max(d.Poll, 10*time.Millisecond)) {
 		err := step()
 		if err == nil || machine.CodeOf(err) != "" || time.Now().After(deadline) {
 			return err
 		}
 		if _, outage := errors.AsType[*machine.Outage](err); !outage {
 			failures = 0
-		} else if failures++; failures == maxErrors {
+			continue
+		}
+		failures++
+		if failures == maxErrors {
 			return err
 		}
 	}
@@ -81,17 +86,19 @@ func (d Driver) Until(what string, holds func() bool) {
 	})
 }
 
-// Refused checks that a step fails for good, with a remedy and no password.
+// Refused checks that a step fails permanently with that code. The message must contain
+// mention and no password, and there must be a remedy.
 func (d Driver) Refused(code machine.Code, mention string, step func() error) {
 	d.T.Helper()
 	err := d.Try(step)
 	failure, ok := errors.AsType[*machine.Failure](err)
-	if !ok || failure.Code != code || !strings.Contains(failure.Message, mention) || failure.Remedy == "" || strings.Contains(failure.Message, "lab-secret") {
+	if !ok || failure.Code != code || failure.Remedy == "" ||
+		!strings.Contains(failure.Message, mention) || strings.Contains(failure.Message, "lab-secret") {
 		d.T.Fatalf("got %v, want %s that mentions %q, with a remedy and no password", err, code, mention)
 	}
 }
 
-func fetch[T any](d Driver, what string, step func() (T, error)) (value T) {
+func doValue[T any](d Driver, what string, step func() (T, error)) (value T) {
 	d.T.Helper()
 	d.Do(what, func() (err error) {
 		value, err = step()
@@ -100,10 +107,10 @@ func fetch[T any](d Driver, what string, step func() (T, error)) (value T) {
 	return value
 }
 
-// Settled inspects the guest until it is not busy and is as wanted.
+// Settled inspects the guest until it is not busy and wanted, if not nil, returns true.
 func (d Driver) Settled(wanted func(guest.State) bool) guest.State {
 	d.T.Helper()
-	return fetch(d, "Inspect", func() (guest.State, error) {
+	return doValue(d, "Inspect", func() (guest.State, error) {
 		state, err := d.Guest().Inspect(d.T.Context())
 		if err == nil && (state.Busy != "" || (wanted != nil && !wanted(state))) {
 			err = fmt.Errorf("the guest stays at %+v", state)
@@ -122,18 +129,19 @@ func (d Driver) Reboot(bootID string) guest.State {
 // StopInherited stops a template's minion.
 func (d Driver) StopInherited() guest.Inherited {
 	d.T.Helper()
-	return fetch(d, "StopInherited", func() (guest.Inherited, error) { return d.Guest().StopInherited(d.T.Context()) })
+	return doValue(d, "StopInherited", func() (guest.Inherited, error) { return d.Guest().StopInherited(d.T.Context()) })
 }
 
 // SeedKey returns the fingerprint of the seeded key.
 func (d Driver) SeedKey(keep string) string {
 	d.T.Helper()
-	return d.Fingerprint(fetch(d, "SeedKey", func() (string, error) {
+	return d.Fingerprint(doValue(d, "SeedKey", func() (string, error) {
 		return d.Guest().SeedKey(d.T.Context(), guest.KeyRequest{Bits: 2048, Keep: keep})
 	}))
 }
 
-// Fingerprint is that of a key which must be valid.
+// Fingerprint returns a public key's fingerprint, and fails the test if the key is
+// invalid.
 func (d Driver) Fingerprint(publicKey string) string {
 	d.T.Helper()
 	fingerprint, err := saltkey.Fingerprint(publicKey)
@@ -159,7 +167,7 @@ func (d Driver) Installation(path string) guest.Installation {
 // Install polls an installation to its end.
 func (d Driver) Install(i guest.Installation) guest.Installed {
 	d.T.Helper()
-	return fetch(d, "Install", func() (guest.Installed, error) { return d.Guest().Install(d.T.Context(), i) })
+	return doValue(d, "Install", func() (guest.Installed, error) { return d.Guest().Install(d.T.Context(), i) })
 }
 
 // serve runs a web server that the guest can reach, until the test ends.
@@ -193,7 +201,7 @@ func (d Driver) InstallStep(i guest.Installation) func() error {
 	}
 }
 
-// Configuration is a plain one for that key.
+// Configuration returns a basic minion configuration with that key.
 func Configuration(key string) guest.Configuration {
 	return guest.Configuration{
 		MinionID: MinionID, Key: key,
@@ -205,7 +213,7 @@ func Configuration(key string) guest.Configuration {
 // Configure applies a configuration.
 func (d Driver) Configure(c guest.Configuration) guest.Installed {
 	d.T.Helper()
-	return fetch(d, "Configure", func() (guest.Installed, error) { return d.Guest().Configure(d.T.Context(), c) })
+	return doValue(d, "Configure", func() (guest.Installed, error) { return d.Guest().Configure(d.T.Context(), c) })
 }
 
 // RemoveStaging deletes staging, and checks that nothing of it is left.
@@ -222,7 +230,9 @@ func (d Driver) CheckNoStaging() {
 		return
 	}
 	for _, path := range d.Files() {
-		if lower := strings.ToLower(path); strings.Contains(lower, `\muster\`) || strings.Contains(lower, "/muster/staging/") || strings.HasSuffix(lower, "muster-hold.conf") {
+		lower := strings.ToLower(path)
+		inStaging := strings.Contains(lower, `\muster\`) || strings.Contains(lower, "/muster/staging/")
+		if inStaging || strings.HasSuffix(lower, "muster-hold.conf") {
 			d.T.Errorf("%s was left behind", path)
 		}
 	}
@@ -231,13 +241,14 @@ func (d Driver) CheckNoStaging() {
 // Start starts the minion.
 func (d Driver) Start() guest.Service {
 	d.T.Helper()
-	return fetch(d, "StartMinion", func() (guest.Service, error) { return d.Guest().StartMinion(d.T.Context()) })
+	return doValue(d, "StartMinion", func() (guest.Service, error) { return d.Guest().StartMinion(d.T.Context()) })
 }
 
-// Service waits for the service to be in that state; if running, with a process.
+// Service waits for the minion's service to be in that state. A running service must also
+// have a process.
 func (d Driver) Service(state guest.ServiceState) guest.Service {
 	d.T.Helper()
-	return fetch(d, "MinionService", func() (guest.Service, error) {
+	return doValue(d, "MinionService", func() (guest.Service, error) {
 		service, err := d.Guest().MinionService(d.T.Context())
 		if err == nil && (service.State != state || (state == guest.ServiceRunning && service.ProcessID == 0)) {
 			err = fmt.Errorf("the service stays at %+v, want %s", service, state)
@@ -246,10 +257,10 @@ func (d Driver) Service(state guest.ServiceState) guest.Service {
 	})
 }
 
-// Diagnose gathers evidence.
+// Diagnose runs the guest's diagnosis.
 func (d Driver) Diagnose(masters guest.MasterPorts) guest.Evidence {
 	d.T.Helper()
-	return fetch(d, "Diagnose", func() (guest.Evidence, error) { return d.Guest().Diagnose(d.T.Context(), masters) })
+	return doValue(d, "Diagnose", func() (guest.Evidence, error) { return d.Guest().Diagnose(d.T.Context(), masters) })
 }
 
 // Connected waits for the minion to reach the master under id, and checks its key.
@@ -276,7 +287,7 @@ func (d Driver) CheckOnlyKeys(keys ...string) {
 	}
 	for _, minion := range d.Master.Presented() {
 		if got := d.Fingerprint(minion.PublicKey); !strings.Contains(strings.Join(keys, " "), got) {
-			d.T.Fatalf("the master saw %s with the stray key %s", minion.ID, got)
+			d.T.Fatalf("the master saw %s with the unexpected key %s", minion.ID, got)
 		}
 	}
 }
@@ -289,7 +300,8 @@ func (d Driver) CheckInstalls(want int) {
 	}
 }
 
-// Finish goes from an installed Salt to a connected minion with no staging left.
+// Finish configures and starts an installed minion, removes staging, and waits for the
+// minion to connect.
 func (d Driver) Finish(c guest.Configuration) sim.Minion {
 	d.T.Helper()
 	if got := d.Configure(c); got.MinionID != c.MinionID || d.Fingerprint(got.PublicKey) != c.Key {
@@ -302,7 +314,7 @@ func (d Driver) Finish(c guest.Configuration) sim.Minion {
 	return d.Connected(c.MinionID, c.Key)
 }
 
-func (d Driver) restoring(key string) func() error {
+func (d Driver) restoreStep(key string) func() error {
 	return func() error {
 		_, err := d.Guest().RestoreMinion(d.T.Context(), key)
 		return err

@@ -1,7 +1,9 @@
-// Package guestcontract has the suite that every Windows guest must pass (the Go
-// model, PowerShell under Wine, and a real host) and the one for every Linux guest
-// (the Go model, sh behind a real sshd, and a real VM). It drives them through the product's
-// own guest operations. Only tests import it.
+// Package guestcontract has the test suites that every guest must pass. They drive a
+// guest through the product's own guest operations. Only tests import it.
+//
+// Start with [Run], the suite for Windows guests (the Go model, PowerShell under Wine,
+// and a real host), and [RunLinux], the suite for Linux guests (the Go model, sh behind a
+// real sshd, and a real VM). [Driver] has the steps that both use.
 package guestcontract
 
 import (
@@ -14,7 +16,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// What a harness must give its guests.
+// The accounts and names that a harness must set up for its guests.
 const (
 	// Password is that of every account, local or in the domain.
 	Password = `lab-secret "a" 'b' $x %PATH% & <c> ^ \ äß日本`
@@ -26,11 +28,11 @@ const (
 	ServiceUser = "svc-salt"
 	GMSA        = "gmsa-salt$"
 
-	// MasterHost is the name of the master, which a stale minion calls too.
+	// MasterHost is the name of the master. A stale minion connects to it too.
 	MasterHost = "salt.example.com"
 )
 
-// Harness is one kind of guest.
+// Harness adapts one kind of Windows guest to the suite.
 type Harness struct {
 	// Boot starts a fresh clone of such a template, and discards it when the test
 	// ends. It need not wait for the boot. It skips the test if it cannot make one.
@@ -38,13 +40,14 @@ type Harness struct {
 	// Installer returns the path of the installer for 3003.3, 3004-2, 3006.27 or
 	// 3006.27-msi, or skips the test.
 	Installer func(t *testing.T, version string) string
-	// Poll is the pause between two looks; 10 ms by default.
+	// Poll is the poll interval; 10 ms by default.
 	Poll time.Duration
 	// Parallel runs the scenarios side by side.
 	Parallel bool
 }
 
-// Template is what a scenario needs of its guest. The names are the lab's faults.
+// Template is what a scenario needs of its guest. The fields are named after the lab's
+// faults.
 type Template struct {
 	LegacyRoot, StaleMinion, InstallerHangs, Paused1722 bool
 	InstallerExits                                      []int
@@ -63,9 +66,9 @@ type Machine struct {
 	Linux bool
 	// Runner reaches the guest wherever it is now, also after a restart.
 	Runner transport.Runner
-	// Putter is the fast way in for the installer, or nil.
+	// Putter uploads the installer faster than Runner does. It may be nil.
 	Putter transport.FilePutter
-	// SpareAddress is a free one that the guest may move to, if valid.
+	// SpareAddress, if valid, is a free address that the guest may move to.
 	SpareAddress netip.Prefix
 	// Callback is where the guest can reach this process; 127.0.0.1 by default.
 	Callback string

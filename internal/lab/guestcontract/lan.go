@@ -51,7 +51,7 @@ func (n network) WinRM(host sim.WindowsHost) sim.WinRMService {
 	return service
 }
 
-// directService stands in for WinRM. Its fields are under the LAN's lock.
+// directService stands in for WinRM. The LAN's mutex guards its fields.
 type directService struct {
 	lan     *LAN
 	host    sim.WindowsHost
@@ -63,7 +63,8 @@ type directService struct {
 func (s *directService) Start(address netip.Addr) error {
 	s.lan.mu.Lock()
 	defer s.lan.mu.Unlock()
-	if slices.ContainsFunc(s.lan.services, func(other *directService) bool { return other.stopped != nil && other.address == address }) {
+	usesAddress := func(other *directService) bool { return other.stopped != nil && other.address == address }
+	if slices.ContainsFunc(s.lan.services, usesAddress) {
 		return fmt.Errorf("%s is in use", address)
 	}
 	s.address = address
@@ -80,7 +81,8 @@ func (s *directService) Stop() {
 	}
 }
 
-// Runner calls straight into a guest on this LAN, while its WinRM would answer.
+// Runner returns a runner that calls a guest on this LAN directly. It fails whenever the
+// guest's WinRM service would be down.
 func (l *LAN) Runner(host sim.WindowsHost) transport.Runner { return directRunner{l, host} }
 
 type directRunner struct {
@@ -117,20 +119,20 @@ func (r directRunner) Run(ctx context.Context, commandLine string, stdin io.Read
 	return transport.Output{Stdout: stdout.Bytes(), Stderr: stderr.Bytes(), ExitCode: code}, nil
 }
 
-// Master accepts every key, unless told otherwise, and remembers who came.
-// The zero value is ready for use.
+// Master is a minimal sim.Master. It accepts every key unless told otherwise, and records
+// every sign-in. The zero value is ready for use.
 type Master struct {
 	mu        sync.Mutex
-	verdict   sim.Verdict
+	result    sim.Verdict
 	presented []sim.Minion
 	connected []*sim.Minion
 }
 
-// Answer sets the verdict on every key from now on.
-func (m *Master) Answer(verdict sim.Verdict) {
+// Answer sets the result of every authentication from now on.
+func (m *Master) Answer(result sim.Verdict) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.verdict = verdict
+	m.result = result
 }
 
 // Authenticate implements sim.Master.
@@ -138,14 +140,14 @@ func (m *Master) Authenticate(minion sim.Minion) sim.Verdict {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.presented = append(m.presented, minion)
-	if m.verdict == "" {
+	if m.result == "" {
 		return sim.Accepted
 	}
-	return m.verdict
+	return m.result
 }
 
 // Subscribe implements sim.Master.
-func (m *Master) Subscribe(minion sim.Minion) (leave func()) {
+func (m *Master) Subscribe(minion sim.Minion) (unsubscribe func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.connected = append(m.connected, &minion)

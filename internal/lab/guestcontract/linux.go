@@ -22,7 +22,7 @@ const linuxRoot = "/etc/salt"
 // CloudInitName is the host name on a cloud-init drive.
 const CloudInitName = "from-cloud-init"
 
-// LinuxHarness is one kind of Linux guest.
+// LinuxHarness adapts one kind of Linux guest to the suite.
 type LinuxHarness struct {
 	// Boot starts a fresh clone of such a template, and discards it when the test
 	// ends. Its Runner runs commands as root, and takes any host key.
@@ -30,7 +30,7 @@ type LinuxHarness struct {
 	// Installers returns the paths of a script and a .deb that install Salt 3006.27
 	// and start the minion at once.
 	Installers func(t *testing.T) (script, deb string)
-	// Poll is the pause between two looks; 10 ms by default.
+	// Poll is the poll interval; 10 ms by default.
 	Poll time.Duration
 	// Serial runs the scenarios one at a time.
 	Serial bool
@@ -44,7 +44,7 @@ type LinuxTemplate struct {
 	InstallerExits             []int
 	// MinionCrash is what the minion logs as it dies at each start.
 	MinionCrash string
-	// BusyBox asks for its shell and tools, where the guest has real ones.
+	// BusyBox asks for BusyBox's shell and tools, if the guest runs a real shell.
 	BusyBox bool
 	// CloudInit asks for a cloud-init drive that gives the host name CloudInitName.
 	CloudInit bool
@@ -56,11 +56,11 @@ func RunLinux(t *testing.T, h LinuxHarness) {
 	for _, scenario := range []struct {
 		name     string
 		template LinuxTemplate
-		play     func(d Driver, script, deb machine.InstallFile)
+		run      func(d Driver, script, deb machine.InstallFile)
 	}{
 		{"clean template, a package and a lagging worker", LinuxTemplate{WantsReboot: true}, cleanLinux},
 		{"stale minion, a script by URL and BusyBox", LinuxTemplate{StaleMinion: true, Ungeneralized: true, BusyBox: true}, staleLinux},
-		{"the template's Salt with the user's files and commands", LinuxTemplate{StaleMinion: true}, usersWork},
+		{"the template's Salt with the user's files and commands", LinuxTemplate{StaleMinion: true}, userFilesAndCommands},
 		{"failed install and a minion that dies", LinuxTemplate{InstallerExits: []int{42}, MinionCrash: crash}, failingLinux},
 		{"a power cut, and a name that is not cloud-init's", LinuxTemplate{CloudInit: true}, powerCut},
 		{"a reinstall that fails", LinuxTemplate{StaleMinion: true, MinionWorks: true}, failedReinstall},
@@ -74,7 +74,7 @@ func RunLinux(t *testing.T, h LinuxHarness) {
 			script, deb := h.Installers(t)
 			d := Driver{T: t, Poll: h.Poll, Machine: h.Boot(t, scenario.template)}
 			d.Linux = true
-			scenario.play(d, d.InstallFile(script), d.InstallFile(deb))
+			scenario.run(d, d.InstallFile(script), d.InstallFile(deb))
 		})
 	}
 }
@@ -85,14 +85,14 @@ func (d Driver) InstallFile(path string) machine.InstallFile {
 	return machine.InstallFile{Path: path, SHA256: d.Installation(path).Installer.SHA256}
 }
 
-// CommandsStep is one poll of the user's commands, for Do and Refused. Each
-// such step belongs to a run of its own.
+// CommandsStep returns one poll of the user's commands, for Do and Refused. Each step has
+// its own run id.
 func (d Driver) CommandsStep(stage guest.Stage, lines ...string) func() error {
 	commands := guest.Commands{Stage: stage, Lines: lines, Run: rand.Text()}
 	return func() error { return d.Guest().RunCommands(d.T.Context(), commands) }
 }
 
-// CheckFile checks what a file in the guest holds. A missing one holds nothing.
+// CheckFile checks the content of a file in the guest. A missing file counts as empty.
 func (d Driver) CheckFile(path, want string) {
 	d.T.Helper()
 	if got, _ := d.ReadFile(path); string(got) != want {
@@ -154,7 +154,8 @@ func cleanLinux(d Driver, _, deb machine.InstallFile) {
 	d.CheckOnlyKeys(key)
 
 	d.Do("StopMinion", func() error { return d.Guest().StopMinion(t.Context()) })
-	if s := d.Reboot(before.BootID); s.Salt == nil || s.Salt.Service.State != guest.ServiceStopped || s.ComputerName != "web01" || !s.InstallBegun || !s.InstallDone {
+	s := d.Reboot(before.BootID)
+	if s.Salt == nil || s.Salt.Service.State != guest.ServiceStopped || s.ComputerName != "web01" || !s.InstallBegun || !s.InstallDone {
 		t.Errorf("with a stopped minion, after a restart the guest is %+v with %+v", s, s.Salt)
 	}
 }
@@ -212,7 +213,7 @@ func staleLinux(d Driver, script, _ machine.InstallFile) {
 	}
 }
 
-func usersWork(d Driver, _, _ machine.InstallFile) {
+func userFilesAndCommands(d Driver, _, _ machine.InstallFile) {
 	t := d.T
 	oldKey := d.Fingerprint(d.Settled(nil).Salt.PublicKey)
 	d.StopInherited()
@@ -232,7 +233,8 @@ func usersWork(d Driver, _, _ machine.InstallFile) {
 	d.Refused(machine.InstallFailed, "file_map", put(odd+"/under a file", "x"))
 	d.Do("PutFiles", put("/srv/trace", "copied\n"))
 
-	failing := d.CommandsStep(guest.PreflightCommands, "echo first >> /srv/trace", "echo try >> /srv/tries; echo sorry; exit 3", "echo third >> /srv/trace")
+	failing := d.CommandsStep(guest.PreflightCommands,
+		"echo first >> /srv/trace", "echo try >> /srv/tries; echo sorry; exit 3", "echo third >> /srv/trace")
 	for range 2 { // as if the first reply were lost
 		d.Refused(machine.InstallFailed, "entry 2 of preflight_cmds exited with code 3; its log ends:\n  sorry", failing)
 	}
@@ -271,15 +273,15 @@ func failedReinstall(d Driver, _, _ machine.InstallFile) {
 
 	missing := machine.InstallFile{URL: d.serve(http.NotFoundHandler()).URL, SHA256: script.SHA256}
 	d.Refused(machine.InstallFailed, "404", d.InstallStep(guest.Installation{Linux: guest.LinuxInstallation{Script: missing}}))
-	d.Do("RestoreMinion", d.restoring(key))
+	d.Do("RestoreMinion", d.restoreStep(key))
 	if after := d.Service(guest.ServiceRunning); after != before {
 		t.Errorf("nothing was fetched, yet %+v became %+v", before, after)
 	}
 
 	d.Refused(machine.InstallFailed, "exited with code 7", d.InstallStep(guest.Installation{Linux: guest.LinuxInstallation{Script: script}}))
-	d.Refused(machine.InstallFailed, "key pair is no longer", d.restoring("00"))
+	d.Refused(machine.InstallFailed, "key pair is no longer", d.restoreStep("00"))
 	d.Service(guest.ServiceStopped)
-	d.Do("RestoreMinion", d.restoring(key))
+	d.Do("RestoreMinion", d.restoreStep(key))
 	d.CheckFile(linuxRoot+"/minion.d/zzzz-muster-hold.conf", "")
 	d.Reboot(d.Service(guest.ServiceRunning).BootID)
 	d.Service(guest.ServiceRunning)

@@ -8,8 +8,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// powerCut checks that all that an operation has reported as done survives the loss
-// of power straight afterwards, and survives cloud-init's work at the next boot.
+// powerCut checks that whatever an operation has reported as done survives a power cut
+// straight afterwards, and cloud-init's work at the next boot.
 func powerCut(d Driver, _, deb machine.InstallFile) {
 	t := d.T
 	first := d.Settled(nil)

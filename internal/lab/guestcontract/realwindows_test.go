@@ -63,7 +63,8 @@ func boot(t *testing.T, template guestcontract.Template) guestcontract.Machine {
 	return d.Machine
 }
 
-// snapshotFor leaves out a hanging installer, which a real one may or may not be.
+// snapshotFor names the snapshot that matches a template. It ignores InstallerHangs,
+// because a real installer cannot be made to hang.
 func snapshotFor(t *testing.T, template guestcontract.Template) string {
 	switch {
 	case template.Customizes, template.Paused1722, len(template.InstallerExits) > 0:

@@ -31,7 +31,7 @@ func (r *run) adopt() error {
 	return err
 }
 
-// runOn is a run for a VM that is already there.
+// runOn returns a run for a VM that already exists.
 func (l *lab) runOn(name string) *run {
 	r := l.run(name)
 	r.vm = l.nodes(false)[name].VM
@@ -44,9 +44,9 @@ func everyNode(l *lab) {
 	damaged := l.run("web3")
 	l.do(stopped.clone, damaged.clone)
 	l.must(l.SetMarker(damaged.vm.ID, `{"v":99,"name":"web3"}`))
-	l.must(l.AddStranger("db1"))
+	l.must(l.AddUnmanaged("db1"))
 	for _, detailed := range []bool{false, true} {
-		l.unchanged("Nodes", func() {
+		l.checkUnchanged("Nodes", func() {
 			nodes := l.nodes(detailed)
 			equal(l, "VMs", 5, len(nodes))
 			equal(l, "running", l.read(running), nodes["web1"].VM)
@@ -70,7 +70,7 @@ func powerActions(l *lab) {
 		g.with(func() { n = g.boots })
 		return n
 	}
-	l.unchanged("starting a running VM", func() { l.do(r.power(machine.PowerStart)) })
+	l.checkUnchanged("starting a running VM", func() { l.do(r.power(machine.PowerStart)) })
 	l.do(r.power(machine.PowerReboot))
 	l.eventually("a reboot", func() bool { return boots() == 2 })
 	l.do(func() error {
@@ -78,24 +78,24 @@ func powerActions(l *lab) {
 		return err
 	})
 
-	before := l.wire.count(Change)
-	struck := l.wire.strike(Change, 1)
+	before := l.injector.count(Change)
+	fired := l.injector.failNth(Change, 1)
 	l.do(r.power(machine.PowerReboot))
 	l.eventually("a second reboot", func() bool { return boots() == 3 })
-	equal(l, "the reply was lost", true, struck())
-	equal(l, "requests to reboot", 1, l.wire.count(Change)-before)
+	equal(l, "the reply was lost", true, fired())
+	equal(l, "requests to reboot", 1, l.injector.count(Change)-before)
 
 	l.do(r.power(machine.PowerStop))
 	equal(l, "running", false, l.only("web1").Running)
 	template := l.runOn("template")
 	successor := *r
 	successor.vm.Identity.UUID = template.vm.Identity.UUID
-	l.unchanged("actions that do not apply", func() {
+	l.checkUnchanged("actions that do not apply", func() {
 		l.do(r.power(machine.PowerStop))
-		l.refused(machine.HypervisorRefused, r.power(machine.PowerReboot))
-		l.refused(machine.BadInput, r.power("suspend"))
-		l.refused(machine.HypervisorRefused, template.power(machine.PowerStart))
-		l.refused(machine.VMGone, successor.power(machine.PowerStart))
+		l.checkRefused(machine.HypervisorRefused, r.power(machine.PowerReboot))
+		l.checkRefused(machine.BadInput, r.power("suspend"))
+		l.checkRefused(machine.HypervisorRefused, template.power(machine.PowerStart))
+		l.checkRefused(machine.VMGone, successor.power(machine.PowerStart))
 	})
 	l.do(r.power(machine.PowerStart))
 	equal(l, "running", true, l.only("web1").Running)
@@ -106,28 +106,28 @@ func adoption(l *lab) {
 	l.must(l.AddLegacy("db1", notes))
 	r := l.runOn("db1")
 	was := l.only("db1")
-	struck := l.wire.strike(Change, 1)
-	l.together([]func() error{r.adopt}, []func() error{l.elsewhere(r).adopt})
-	equal(l, "the reply was lost", true, struck())
+	fired := l.injector.failNth(Change, 1)
+	l.concurrently([]func() error{r.adopt}, []func() error{l.inNewProcess(r).adopt})
+	equal(l, "the reply was lost", true, fired())
 	now := l.only("db1")
 	equal(l, "notes kept", true, strings.HasPrefix(now.Notes, notes))
 	now.Notes = was.Notes
 	equal(l, "all else", was, now)
 	equal(l, "ours", true, r.vm.OwnedBy(owner, "db1") && r.vm.Marker.Adopted && r.vm.Marker.UUID == r.vm.Identity.UUID)
 
-	otherSite := l.elsewhere(r)
-	otherName := l.elsewhere(r)
+	otherSite := l.inNewProcess(r)
+	otherName := l.inNewProcess(r)
 	template := l.runOn("template")
 	otherSite.marker.Owner = "site-b"
 	otherName.marker.Name = "db2"
-	l.unchanged("adopting again", func() {
-		l.do(l.elsewhere(r).adopt, l.elsewhere(r).clone)
-		l.refused(machine.NameTaken, otherSite.adopt)
-		l.refused(machine.NameTaken, otherName.adopt)
-		l.refused(machine.HypervisorRefused, template.adopt)
+	l.checkUnchanged("adopting again", func() {
+		l.do(l.inNewProcess(r).adopt, l.inNewProcess(r).clone)
+		l.checkRefused(machine.NameTaken, otherSite.adopt)
+		l.checkRefused(machine.NameTaken, otherName.adopt)
+		l.checkRefused(machine.HypervisorRefused, template.adopt)
 	})
 
-	r = l.elsewhere(r)
+	r = l.inNewProcess(r)
 	equal(l, "found", map[string]bool{was.ID: true}, l.find(r))
 	equal(l, "read", r.vm, l.read(r))
 	l.do(r.mark(func(m *machine.Marker) { m.Key = "key" }))
@@ -138,14 +138,14 @@ func adoption(l *lab) {
 	l.must(l.AddLegacy("db3", ""))
 	newer := l.runOn("db3")
 	l.must(l.SetMarker(newer.vm.ID, `{"v":99,"name":"db3"}`))
-	l.unchanged("adopting over a newer marker", func() { l.refused(machine.MarkerUnreadable, newer.adopt) })
+	l.checkUnchanged("adopting over a newer marker", func() { l.checkRefused(machine.MarkerUnreadable, newer.adopt) })
 	l.must(l.SetMarker(newer.vm.ID, `{"v":1,"owner":"site-b","name":"db9","uuid":"of-another-vm"}`))
 	l.do(newer.adopt)
 	equal(l, "a copy is adopted", true, l.read(newer).OwnedBy(owner, "db3"))
 }
 
 func bottleneck(l *lab) {
-	for _, r := range []*run{l.run("web1"), l.elsewhere(l.run("web2"))} {
+	for _, r := range []*run{l.run("web1"), l.inNewProcess(l.run("web2"))} {
 		name, err := r.client.Bottleneck(r.ctx, r.spec)
 		l.must(err)
 		equal(l, "bottleneck", l.Bottleneck(), name)

@@ -4,7 +4,7 @@ import "example.com/muster/machine"
 
 func (l *lab) compare(r *run) (changes []machine.Change) {
 	l.t.Helper()
-	l.unchanged("Compare", func() {
+	l.checkUnchanged("Compare", func() {
 		l.do(func() (err error) {
 			changes, err = r.client.Compare(r.ctx, r.vm, r.spec)
 			return err
@@ -32,9 +32,9 @@ func compareAndShutDown(l *lab) {
 	equal(l, "changes", []machine.Change{want}, l.compare(r))
 
 	var progress machine.ShutdownProgress
-	struck := l.wire.strike(Change, 1)
+	fired := l.injector.failNth(Change, 1)
 	l.do(func() error { return r.client.ShutDown(r.ctx, r.vm, r.spec, &progress) }, r.configure)
-	equal(l, "the reply was lost", true, struck())
+	equal(l, "the reply was lost", true, fired())
 	equal(l, "running", false, l.only("web1").Running)
 	equal(l, "CPUs", 2, l.only("web1").CPUs)
 	equal(l, "changes afterwards", 0, len(l.compare(r)))

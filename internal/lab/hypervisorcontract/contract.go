@@ -13,14 +13,14 @@ import (
 // Run runs the suite. Each scenario has a simulator of its own, and ends with no
 // violation.
 func Run(t *testing.T, start Harness) {
-	for name, play := range map[string]func(*lab){
+	for name, scenario := range map[string]func(*lab){
 		"one clone whatever is repeated":  repeats,
-		"progress lost at every look":     lostProgress,
+		"progress lost at every poll":     lostProgress,
 		"two clients race for one name":   raceForName,
 		"many names at once":              manyNames,
 		"a login expires at every step":   expiredLogins,
-		"a stranger has the name":         stranger,
-		"a copy is not ours":              handMadeCopy,
+		"an unmanaged VM has the name":    unmanagedVM,
+		"a copy is not ours":              manualCopy,
 		"a replica is not ours":           replica,
 		"a restored copy is adopted":      restoredCopy,
 		"a relocated VM is still ours":    relocated,
@@ -42,18 +42,18 @@ func Run(t *testing.T, start Harness) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := &lab{t: t, wire: &Wire{}}
-			l.Site = start(t, &guest{}, l.wire)
+			l := &lab{t: t, injector: &FaultInjector{}}
+			l.Site = start(t, &guest{}, l.injector)
 			l.client = l.Connect()
 			defer func() { equal(l, "violations", "", strings.Join(l.Violations(), "\n")) }()
-			play(l)
+			scenario(l)
 		})
 	}
 }
 
 func repeats(l *lab) {
 	r := l.run("web1")
-	l.unchanged("preflight", func() {
+	l.checkUnchanged("preflight", func() {
 		_, err := r.client.Check(r.ctx, r.spec)
 		l.must(err)
 		equal(l, "found at first", map[string]bool{}, l.find(r))
@@ -65,9 +65,9 @@ func repeats(l *lab) {
 	equal(l, "running", false, l.only("web1").Running)
 	equal(l, "disks", TemplateDisks, l.only("web1").Disks)
 
-	l.unchanged("repeats", func() {
+	l.checkUnchanged("repeats", func() {
 		// The last is a later run, which has another token.
-		for _, again := range []*run{r, l.elsewhere(r), l.elsewhere(l.run("web1"))} {
+		for _, again := range []*run{r, l.inNewProcess(r), l.inNewProcess(l.run("web1"))} {
 			first := r.vm
 			l.do(again.clone)
 			equal(l, "VM", first, again.vm)
@@ -85,13 +85,13 @@ func lostProgress(l *lab) {
 	})
 	equal(l, "VM", r.vm.ID, l.only("web1").ID)
 
-	// The process dies after its first look, and the state folder with it.
+	// The process dies after its first poll, and its state folder is lost.
 	killed := l.run("web2")
 	if err := killed.clone(); machine.CodeOf(err) != "" {
 		l.t.Fatal(err)
 	}
-	successor := l.elsewhere(l.run("web2"))
-	l.do(successor.building()...)
+	successor := l.inNewProcess(l.run("web2"))
+	l.do(successor.buildSteps()...)
 	l.checkBuilt(successor)
 	equal(l, "VMs", 2, len(l.VMs()))
 }
@@ -99,9 +99,9 @@ func lostProgress(l *lab) {
 func raceForName(l *lab) {
 	for round := range 3 {
 		name := fmt.Sprint("web", round)
-		a := l.elsewhere(l.run(name))
-		b := l.elsewhere(l.run(name))
-		l.together(a.building(), b.building())
+		a := l.inNewProcess(l.run(name))
+		b := l.inNewProcess(l.run(name))
+		l.concurrently(a.buildSteps(), b.buildSteps())
 		l.checkBuilt(a)
 		l.checkBuilt(b)
 	}
@@ -113,9 +113,9 @@ func manyNames(l *lab) {
 	var lists [][]func() error
 	for i := range 12 {
 		runs = append(runs, l.run(fmt.Sprint("web", i)))
-		lists = append(lists, runs[i].building())
+		lists = append(lists, runs[i].buildSteps())
 	}
-	l.together(lists...)
+	l.concurrently(lists...)
 	identities := map[string]bool{}
 	for _, r := range runs {
 		l.checkBuilt(r)
@@ -141,7 +141,7 @@ func expiredLogins(l *lab) {
 			})
 		}
 	}
-	expiring(r.building()...)
+	expiring(r.buildSteps()...)
 	l.checkBuilt(r)
 	expiring(r.retire, r.destroy)
 	equal(l, "VMs", 0, len(l.VMs()))
@@ -150,12 +150,12 @@ func expiredLogins(l *lab) {
 func configureRepeated(l *lab) {
 	r := l.run("web1")
 	l.do(r.clone)
-	l.together([]func() error{r.configure}, []func() error{l.elsewhere(r).configure})
+	l.concurrently([]func() error{r.configure}, []func() error{l.inNewProcess(r).configure})
 	identity := l.read(r).Identity
-	l.unchanged("a repeat", func() { l.do(r.configure, l.elsewhere(r).configure) })
+	l.checkUnchanged("a repeat", func() { l.do(r.configure, l.inNewProcess(r).configure) })
 	l.do(r.powerOn, r.customized)
 	// A worker that lags behind finds the VM running.
-	l.unchanged("a late repeat", func() { l.do(l.elsewhere(r).configure) })
+	l.checkUnchanged("a late repeat", func() { l.do(l.inNewProcess(r).configure) })
 	l.checkBuilt(r)
 	equal(l, "identity", identity, l.read(r).Identity)
 }
@@ -167,10 +167,10 @@ func markerRace(l *lab) {
 	var lists [][]func() error
 	var want []string
 	for writer := range writers {
-		w := l.elsewhere(r)
+		w := l.inNewProcess(r)
 		lists = append(lists, nil)
 		for round := range rounds {
-			// The text is what a hypervisor might take for markup.
+			// The text has characters that a hypervisor might treat as markup.
 			word := fmt.Sprintf(`%d.%d<é>&"%%41-->`, writer, round)
 			want = append(want, word)
 			lists[writer] = append(lists[writer], w.mark(func(m *machine.Marker) {
@@ -178,18 +178,18 @@ func markerRace(l *lab) {
 			}))
 		}
 	}
-	l.together(lists...)
+	l.concurrently(lists...)
 	vm := l.read(r)
 	equal(l, "updates that survived", want, slices.Sorted(slices.Values(vm.Marker.Maps)))
 	equal(l, "ours", true, vm.OwnedBy(owner, "web1"))
-	l.unchanged("a change that changes nothing", func() { l.do(r.mark(func(*machine.Marker) {})) })
+	l.checkUnchanged("a change that changes nothing", func() { l.do(r.mark(func(*machine.Marker) {})) })
 }
 
 func powerAndAddress(l *lab) {
 	r := l.run("web1")
 	l.do(r.clone, r.configure)
-	l.together([]func() error{r.powerOn, r.customized}, []func() error{l.elsewhere(r).powerOn})
-	l.unchanged("a second start", func() { l.do(l.elsewhere(r).powerOn) })
+	l.concurrently([]func() error{r.powerOn, r.customized}, []func() error{l.inNewProcess(r).powerOn})
+	l.checkUnchanged("a second start", func() { l.do(l.inNewProcess(r).powerOn) })
 	l.checkBuilt(r)
 	vm := l.read(r)
 	g := l.only("web1").Guest.(*guest)
@@ -223,9 +223,9 @@ func listing(l *lab) {
 	theirs := l.run("web3")
 	theirs.marker.Owner = "site-b"
 	l.do(stopped.clone, theirs.clone)
-	l.must(l.AddStranger("db1"))
+	l.must(l.AddUnmanaged("db1"))
 	l.must(l.Copy(running.vm.ID, "web1-copy"))
-	l.unchanged("List", func() {
+	l.checkUnchanged("List", func() {
 		equal(l, "ours", map[string]machine.VM{"web1": l.read(running), "web2": l.read(stopped)}, l.list(owner))
 		equal(l, "theirs", map[string]machine.VM{"web3": l.read(theirs)}, l.list("site-b"))
 	})
@@ -236,22 +236,22 @@ func listing(l *lab) {
 func removal(l *lab) {
 	r := l.build("web1")
 	bystander := l.build("web2")
-	l.together([]func() error{r.retire}, []func() error{l.elsewhere(r).retire})
+	l.concurrently([]func() error{r.retire}, []func() error{l.inNewProcess(r).retire})
 	equal(l, "running", false, l.only("web1").Running)
-	l.unchanged("retiring again", func() { l.do(r.retire, l.elsewhere(r).retire) })
+	l.checkUnchanged("retiring again", func() { l.do(r.retire, l.inNewProcess(r).retire) })
 
-	l.together([]func() error{r.destroy}, []func() error{l.elsewhere(r).destroy})
+	l.concurrently([]func() error{r.destroy}, []func() error{l.inNewProcess(r).destroy})
 	equal(l, "VMs", 1, len(l.VMs()))
-	l.unchanged("destroying again", func() { l.do(r.destroy, l.elsewhere(r).destroy) })
+	l.checkUnchanged("destroying again", func() { l.do(r.destroy, l.inNewProcess(r).destroy) })
 	equal(l, "found", map[string]bool{}, l.find(r))
-	l.refused(machine.VMGone, func() error {
+	l.checkRefused(machine.VMGone, func() error {
 		_, err := r.client.Read(r.ctx, r.vm)
 		return err
 	})
 
-	// The name is built anew, and a worker that lags behind spares the new VM.
+	// The name is built again, and a worker that lags behind must not destroy the new VM.
 	successor := l.build("web1")
-	l.unchanged("a late Destroy", func() { l.do(l.elsewhere(r).destroy) })
+	l.checkUnchanged("a late Destroy", func() { l.do(l.inNewProcess(r).destroy) })
 	l.checkBuilt(successor)
 	l.checkBuilt(bystander)
 

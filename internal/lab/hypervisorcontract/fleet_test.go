@@ -34,7 +34,7 @@ func onEachHypervisor(t *testing.T, cloneDelay time.Duration, test func(*testing
 	t.Parallel()
 	t.Run("proxmox", func(t *testing.T) {
 		t.Parallel()
-		test(t, newProxmox(t, nil, &contract.Wire{}, cloneDelay, 0))
+		test(t, newProxmox(t, nil, &contract.FaultInjector{}, cloneDelay, 0))
 	})
 	t.Run("vcenter", func(t *testing.T) {
 		t.Parallel()
@@ -42,7 +42,7 @@ func onEachHypervisor(t *testing.T, cloneDelay time.Duration, test func(*testing
 	})
 }
 
-// deploy makes the calls of one machine's building, and of its preflight.
+// deploy makes the hypervisor calls of one machine's preflight and build.
 func deploy(ctx context.Context, client contract.Hypervisor, spec machine.Spec) error {
 	var vm machine.VM
 	var progress machine.CloneProgress
@@ -84,11 +84,11 @@ func isWait(err error) bool {
 func TestAMachineCostsTheSameInALargeInventory(t *testing.T) {
 	onEachHypervisor(t, 0, func(t *testing.T, s countingSite) {
 		client := s.Connect()
-		strangers := 0
-		// The cheapest of several is taken, as a slow moment adds a look.
+		unmanaged := 0
+		// The minimum of several builds is taken, because a slow moment adds a poll.
 		cost := func(size int) (requests, listings int) {
-			for ; strangers < size; strangers++ {
-				must(t, s.AddStranger(fmt.Sprint("other", strangers)))
+			for ; unmanaged < size; unmanaged++ {
+				must(t, s.AddUnmanaged(fmt.Sprint("other", unmanaged)))
 			}
 			var allRequests, allListings []int
 			for i := range 6 {
@@ -103,30 +103,35 @@ func TestAMachineCostsTheSameInALargeInventory(t *testing.T) {
 		small, _ := cost(500)
 		large, listings := cost(5000)
 		t.Logf("one machine takes %d requests among 500 VMs and %d among 5,000, %d of them listings", small, large, listings)
-		// Proxmox can only list: for preflight, before the clone and after it.
-		allowed := map[bool]int{true: 3, false: 0}[s.Spec("any").Proxmox != nil]
+		// Proxmox has no lookup by name, so it is listed for preflight, before the clone and
+		// after it.
+		allowed := 0
+		if s.Spec("any").Proxmox != nil {
+			allowed = 3
+		}
 		if large*10 > small*12 || listings > allowed {
 			t.Errorf("want at most 1.2 times the requests, and %d listings", allowed)
 		}
 	})
 }
 
-// look is what a waiting machine asks of the hypervisor at each poll.
-type look func(context.Context) error
+// pollFunc is what a waiting machine asks of the hypervisor at each poll.
+type pollFunc func(context.Context) error
 
-// compareWaits fails if 500 machines make over five times the requests of 10 in one
-// poll interval. That is too long for any turn of the next to come within the test.
-func compareWaits(t *testing.T, s countingSite, looks []look) {
-	take := func(ctx context.Context, l look) {
+// compareWaits fails if 500 machines make over five times the requests of 10 in one poll
+// interval. The interval is so long that the next one cannot begin during the test.
+func compareWaits(t *testing.T, s countingSite, polls []pollFunc) {
+	take := func(ctx context.Context, l pollFunc) {
 		if err := l(ctx); err != nil && !isWait(err) && ctx.Err() == nil {
 			t.Error(err)
 		}
 	}
-	// A wait's first looks are never held back, and show how long 500 take here.
+	// The first polls of a wait are never throttled, so they show how long 500 polls take
+	// here.
 	began := time.Now()
 	var first errgroup.Group
 	first.SetLimit(16)
-	for _, l := range looks {
+	for _, l := range polls {
 		first.Go(func() error {
 			take(t.Context(), l)
 			return nil
@@ -135,9 +140,9 @@ func compareWaits(t *testing.T, s countingSite, looks []look) {
 	must(t, first.Wait())
 	timeForAll := time.Since(began)
 
-	// Another interval keeps these from using up the turns of the others.
+	// A different interval keeps these polls from using up the others' request budget.
 	before := s.Requests()
-	for _, l := range looks[:10] {
+	for _, l := range polls[:10] {
 		take(attempt.Repeating(t.Context(), interval/4), l)
 	}
 	few := s.Requests() - before
@@ -145,37 +150,37 @@ func compareWaits(t *testing.T, s countingSite, looks []look) {
 	ctx, cancel := context.WithCancel(t.Context())
 	before = s.Requests()
 	var machines sync.WaitGroup
-	for _, l := range looks {
+	for _, l := range polls {
 		machines.Go(func() { take(attempt.Repeating(ctx, interval), l) })
 	}
 	time.Sleep(timeForAll)
 	many := s.Requests() - before
 	cancel()
 	machines.Wait()
-	t.Logf("requests in one interval: %d for 10 machines, %d for %d", few, many, len(looks))
+	t.Logf("requests in one interval: %d for 10 machines, %d for %d", few, many, len(polls))
 	if many > 5*few {
 		t.Error("want at most five times as many")
 	}
 }
 
-func existing(t *testing.T, s countingSite, client contract.Hypervisor, lookAt func(machine.VM) look) (looks []look) {
+func existing(t *testing.T, s countingSite, client contract.Hypervisor, pollFor func(machine.VM) pollFunc) (polls []pollFunc) {
 	nodes, err := client.Nodes(t.Context(), s.Spec("any"), false)
 	must(t, err)
 	for _, node := range nodes {
 		if !node.Template {
-			looks = append(looks, lookAt(node.VM))
+			polls = append(polls, pollFor(node.VM))
 		}
 	}
-	return looks
+	return polls
 }
 
 func TestMachinesThatWaitForAGuestShareTheirPolling(t *testing.T) {
 	onEachHypervisor(t, 0, func(t *testing.T, s countingSite) {
 		for i := range 500 {
-			must(t, s.AddStranger(fmt.Sprint("web", i)))
+			must(t, s.AddUnmanaged(fmt.Sprint("web", i)))
 		}
 		client := s.Connect()
-		compareWaits(t, s, existing(t, s, client, func(vm machine.VM) look {
+		compareWaits(t, s, existing(t, s, client, func(vm machine.VM) pollFunc {
 			return func(ctx context.Context) error {
 				now, err := client.Read(ctx, vm)
 				if err == nil && now.Name != vm.Name {
@@ -193,14 +198,14 @@ func TestMachinesThatWaitForAGuestShareTheirPolling(t *testing.T) {
 func TestMachinesThatWaitForAClone(t *testing.T) {
 	onEachHypervisor(t, time.Hour, func(t *testing.T, s countingSite) {
 		client := s.Connect()
-		var looks []look
+		var polls []pollFunc
 		for i := range 500 {
 			spec := s.Spec(fmt.Sprint("web", i))
 			progress := &machine.CloneProgress{}
 			if spec.Proxmox != nil {
 				spec.Proxmox.VMID = 1000 + i
 			}
-			looks = append(looks, func(ctx context.Context) error {
+			polls = append(polls, func(ctx context.Context) error {
 				// A clone that was asked for only this instant may hold up the next one.
 				for {
 					_, err := client.Clone(ctx, spec, machine.Marker{Owner: site, Name: spec.Name}, progress)
@@ -210,7 +215,7 @@ func TestMachinesThatWaitForAClone(t *testing.T) {
 				}
 			})
 		}
-		compareWaits(t, s, looks)
+		compareWaits(t, s, polls)
 	})
 }
 
@@ -225,7 +230,7 @@ func TestMachinesThatWaitForCustomization(t *testing.T) {
 		must(t, err)
 	}
 	client := s.Connect()
-	compareWaits(t, s, existing(t, s, client, func(vm machine.VM) look {
+	compareWaits(t, s, existing(t, s, client, func(vm machine.VM) pollFunc {
 		spec := s.Spec(vm.Name)
 		spec.Policy.PollInterval = interval
 		return func(ctx context.Context) error {

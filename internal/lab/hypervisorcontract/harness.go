@@ -1,5 +1,8 @@
-// Package hypervisorcontract is the one suite that every hypervisor adapter must
-// pass against its simulator. Only tests import it.
+// Package hypervisorcontract is the test suite that every hypervisor driver must pass
+// against its simulator. Only tests import it.
+//
+// Start with [Run], which lists the scenarios. To add a driver, implement [Site] for its
+// simulator, as proxmox_test.go does.
 package hypervisorcontract
 
 import (
@@ -33,18 +36,18 @@ type Hypervisor interface {
 	Bottleneck(ctx context.Context, spec machine.Spec) (string, error)
 }
 
-// What a Site's template has, and what its specs ask for.
+// The hardware of a Site's template, and of the VMs that its specs ask for.
 const (
 	TemplateDisks = 1
 	SpecCPUs      = 4
 	SpecDisks     = 2
 )
 
-// Harness starts a simulator that lasts as long as the test. It must give its
-// template that guest and one NIC, and serve its API behind wire.
-type Harness func(t *testing.T, template sim.Guest, wire *Wire) Site
+// Harness starts a simulator that lasts as long as the test. It must give its template
+// that guest and one NIC, and serve its API through injector.
+type Harness func(t *testing.T, template sim.Guest, injector *FaultInjector) Site
 
-// Site is a running simulator, and what an operator can do there by hand.
+// Site is a running simulator, with the actions that an operator can take on it directly.
 type Site interface {
 	// Connect returns a client that shares nothing with others, like another process.
 	Connect() Hypervisor
@@ -52,11 +55,12 @@ type Site interface {
 	// giving the guest that name and DHCP.
 	Spec(name string) machine.Spec
 
-	// VMs is the simulator's own truth, without the template.
-	VMs() []Truth
+	// VMs lists the simulator's VMs without going through the API. It leaves out the
+	// template.
+	VMs() []VMState
 	Violations() []string
-	// AddStranger adds somebody else's running VM, where a clone would be put.
-	AddStranger(name string) error
+	// AddUnmanaged adds somebody else's running VM, where a clone would be put.
+	AddUnmanaged(name string) error
 	// AddLegacy adds a running VM as salt-cloud would have built it, which may be
 	// changed. Its id and its folder are none that a clone would get.
 	AddLegacy(name, notes string) error
@@ -65,10 +69,10 @@ type Site interface {
 	// Copy clones a VM with its marker.
 	Copy(id, name string) error
 	// Replicate makes a copy that has the VM's name, UUID, MACs and marker, as a
-	// restore beside the original does. Clients may change it if mayChange is set.
+	// restore next to the original does. Clients may change it if mayChange is set.
 	Replicate(id string, mayChange bool) (copyID string, err error)
-	// Relocate moves a VM as far as it can go and stay the same VM, and returns the
-	// id that it then has.
+	// Relocate makes the largest move after which a VM is still the same VM, and returns
+	// the id that it then has.
 	Relocate(id string) (newID string, err error)
 	// SetMarker replaces a VM's marker with that JSON, or takes it off.
 	SetMarker(id, marker string) error
@@ -76,8 +80,8 @@ type Site interface {
 	ExpireLogins()
 }
 
-// Truth is a VM as it really is.
-type Truth struct {
+// VMState is a VM's actual state in the simulator.
+type VMState struct {
 	ID, Name    string
 	Notes       string
 	Running     bool

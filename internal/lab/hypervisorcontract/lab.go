@@ -17,16 +17,16 @@ import (
 
 const (
 	owner = "site-a"
-	// patience is generous, since a loaded machine may take long over anything.
-	patience = 2 * time.Minute
+	// stepTimeout is generous, because a loaded machine can be very slow.
+	stepTimeout = 2 * time.Minute
 )
 
-// lab is one scenario's site.
+// lab is the fixture of one scenario.
 type lab struct {
 	Site
-	t      *testing.T
-	wire   *Wire
-	client Hypervisor
+	t        *testing.T
+	injector *FaultInjector
+	client   Hypervisor
 }
 
 // run is one workflow's work on one machine.
@@ -45,8 +45,9 @@ func (l *lab) run(name string) *run {
 		marker: machine.Marker{Version: machine.MarkerVersion, Owner: owner, Name: name, Profile: spec.Profile, Token: rand.Text()}}
 }
 
-// elsewhere moves r to another process, with none of its progress.
-func (l *lab) elsewhere(r *run) *run {
+// inNewProcess returns r as another process would resume it: with a new client, and no
+// progress.
+func (l *lab) inNewProcess(r *run) *run {
 	moved := *r
 	moved.client = l.Connect()
 	moved.progress = machine.CloneProgress{}
@@ -75,25 +76,26 @@ func (r *run) handOver() error   { return r.client.HandOver(r.ctx, r.vm, r.spec)
 func (r *run) retire() error     { return r.client.Retire(r.ctx, r.vm, r.spec) }
 func (r *run) destroy() error    { return r.client.Destroy(r.ctx, r.vm, r.spec) }
 
-func (r *run) building() []func() error {
-	return []func() error{r.clone, r.configure, r.powerOn, r.customized, r.mark(func(m *machine.Marker) { m.Key = "key" }), r.handOver}
+func (r *run) buildSteps() []func() error {
+	setKey := r.mark(func(m *machine.Marker) { m.Key = "key" })
+	return []func() error{r.clone, r.configure, r.powerOn, r.customized, setKey, r.handOver}
 }
 
-func (r *run) changing() []func() error {
+func (r *run) changeSteps() []func() error {
 	return []func() error{r.mark(func(m *machine.Marker) { m.Key = "other" }), r.configure, r.powerOn, r.retire, r.destroy}
 }
 
 func (l *lab) build(name string) *run {
 	l.t.Helper()
 	r := l.run(name)
-	l.do(r.building()...)
+	l.do(r.buildSteps()...)
 	return r
 }
 
-// poll takes each step as an activity would, until it succeeds or fails for good.
+// poll repeats each step as an activity would, until it succeeds or fails permanently.
 func poll(steps ...func() error) error {
 	for i, step := range steps {
-		deadline := time.Now().Add(patience)
+		deadline := time.Now().Add(stepTimeout)
 		for err := step(); err != nil; err = step() {
 			if machine.CodeOf(err) != "" || errors.Is(err, errSuperseded) || time.Now().After(deadline) {
 				return fmt.Errorf("step %d: %w", i+1, err)
@@ -119,8 +121,8 @@ func (l *lab) eventually(what string, holds func() bool) {
 	})
 }
 
-// together takes each list of steps side by side with the others.
-func (l *lab) together(lists ...[]func() error) {
+// concurrently runs each list of steps on its own goroutine.
+func (l *lab) concurrently(lists ...[]func() error) {
 	l.t.Helper()
 	errs := make([]error, len(lists))
 	var group sync.WaitGroup
@@ -131,19 +133,19 @@ func (l *lab) together(lists ...[]func() error) {
 	l.must(errors.Join(errs...))
 }
 
-// unchanged fails the test if act sends any changing request.
-func (l *lab) unchanged(what string, act func()) {
+// checkUnchanged fails the test if act sends any changing request.
+func (l *lab) checkUnchanged(what string, act func()) {
 	l.t.Helper()
-	before := l.wire.count(Change)
+	before := l.injector.count(Change)
 	act()
-	equal(l, "changing requests of "+what, 0, l.wire.count(Change)-before)
+	equal(l, "changing requests of "+what, 0, l.injector.count(Change)-before)
 }
 
-func (l *lab) named(name string) []Truth {
-	return slices.DeleteFunc(l.VMs(), func(vm Truth) bool { return vm.Name != name })
+func (l *lab) named(name string) []VMState {
+	return slices.DeleteFunc(l.VMs(), func(vm VMState) bool { return vm.Name != name })
 }
 
-func (l *lab) only(name string) Truth {
+func (l *lab) only(name string) VMState {
 	l.t.Helper()
 	vms := l.named(name)
 	if len(vms) != 1 {
@@ -176,7 +178,7 @@ func (l *lab) read(r *run) (vm machine.VM) {
 	return vm
 }
 
-// find tells, for each VM that is found, whether it is r's own.
+// find maps the id of each VM that Find returns to whether it belongs to r.
 func (l *lab) find(r *run) map[string]bool {
 	l.t.Helper()
 	found := map[string]bool{}
@@ -224,8 +226,8 @@ func (l *lab) must(err error) {
 	}
 }
 
-// refused checks that step fails for good with that code, and a remedy.
-func (l *lab) refused(code machine.Code, step func() error) {
+// checkRefused checks that step fails permanently with that code, and with a remedy.
+func (l *lab) checkRefused(code machine.Code, step func() error) {
 	l.t.Helper()
 	err := poll(step)
 	if failure, ok := errors.AsType[*machine.Failure](err); !ok || failure.Code != code || failure.Remedy == "" {

@@ -2,36 +2,36 @@ package hypervisorcontract
 
 import "example.com/muster/machine"
 
-func stranger(l *lab) {
-	l.must(l.AddStranger("web1"))
+func unmanagedVM(l *lab) {
+	l.must(l.AddUnmanaged("web1"))
 	r := l.run("web1")
-	l.unchanged("a clone under a stranger's name", func() {
+	l.checkUnchanged("a clone under an unmanaged VM's name", func() {
 		equal(l, "found", map[string]bool{l.only("web1").ID: false}, l.find(r))
-		l.refused(machine.NameTaken, r.clone)
+		l.checkRefused(machine.NameTaken, r.clone)
 	})
 	found, err := r.client.Find(r.ctx, r.spec, owner)
 	l.must(err)
 	r.vm = found[0]
-	l.leftAlone(r)
+	l.checkLeftAlone(r)
 	equal(l, "running", true, l.only("web1").Running)
 }
 
-// leftAlone checks that every changing method refuses r's VM.
-func (l *lab) leftAlone(r *run) {
+// checkLeftAlone checks that every changing method refuses r's VM.
+func (l *lab) checkLeftAlone(r *run) {
 	l.t.Helper()
-	l.unchanged("calls on a VM that is not ours", func() {
-		for _, step := range r.changing() {
-			l.refused(machine.NameTaken, step)
+	l.checkUnchanged("calls on a VM that is not ours", func() {
+		for _, step := range r.changeSteps() {
+			l.checkRefused(machine.NameTaken, step)
 		}
 	})
 }
 
-// handMadeCopy puts a copy, marker and all, in the place of the original.
-func handMadeCopy(l *lab) {
+// manualCopy replaces a VM with a copy that has its marker.
+func manualCopy(l *lab) {
 	r := l.run("web1")
 	l.do(r.clone)
 	l.must(l.Copy(r.vm.ID, "spare"))
-	again := l.elsewhere(r)
+	again := l.inNewProcess(r)
 	l.do(again.clone)
 	equal(l, "VM beside its copy", r.vm.ID, again.vm.ID)
 
@@ -41,15 +41,15 @@ func handMadeCopy(l *lab) {
 	if own, found := l.find(r)[copied]; own || !found {
 		l.t.Errorf("Find gives %v, want %s as not ours", l.find(r), copied)
 	}
-	l.unchanged("calls for the original", func() {
-		l.refused(machine.NameTaken, l.elsewhere(r).clone)
-		l.refused(machine.VMGone, r.powerOn)
+	l.checkUnchanged("calls for the original", func() {
+		l.checkRefused(machine.NameTaken, l.inNewProcess(r).clone)
+		l.checkRefused(machine.VMGone, r.powerOn)
 		l.do(r.destroy)
 	})
 	found, err := r.client.Find(r.ctx, r.spec, owner)
 	l.must(err)
 	for _, r.vm = range found {
-		l.leftAlone(r)
+		l.checkLeftAlone(r)
 	}
 	equal(l, "VMs", 2, len(l.VMs()))
 }
@@ -66,8 +66,8 @@ func replica(l *lab) {
 	equal(l, "listed without the original", 0, len(l.list(owner)))
 	left := l.runOn("web1")
 	equal(l, "known as a replica", true, left.vm.IsReplica())
-	l.leftAlone(left)
-	l.refused(machine.NameTaken, left.clone)
+	l.checkLeftAlone(left)
+	l.checkRefused(machine.NameTaken, left.clone)
 	equal(l, "the VM that is left", copyID, l.only("web1").ID)
 }
 
@@ -101,17 +101,17 @@ func relocated(l *lab) {
 func disowned(l *lab) {
 	r := l.build("web1")
 	l.must(l.SetMarker(r.vm.ID, ""))
-	l.leftAlone(r)
+	l.checkLeftAlone(r)
 	l.checkBuilt(r)
 	equal(l, "listed", 0, len(l.list(owner)))
 }
 
 func anotherOwner(l *lab) {
 	theirs := l.run("web1")
-	ours := l.elsewhere(l.run("web1"))
+	ours := l.inNewProcess(l.run("web1"))
 	theirs.marker.Owner = "site-b"
-	l.do(theirs.building()...)
-	l.unchanged("a clone under another owner's name", func() { l.refused(machine.NameTaken, ours.clone) })
+	l.do(theirs.buildSteps()...)
+	l.checkUnchanged("a clone under another owner's name", func() { l.checkRefused(machine.NameTaken, ours.clone) })
 
 	// The caller needs their marker, to tell the user which owner it names.
 	found, err := ours.client.Find(ours.ctx, ours.spec, owner)
@@ -119,6 +119,6 @@ func anotherOwner(l *lab) {
 	equal(l, "found", []machine.VM{l.read(theirs)}, found)
 	ours.vm = theirs.vm
 	ours.vm.Marker = &ours.marker
-	l.leftAlone(ours)
+	l.checkLeftAlone(ours)
 	l.checkBuilt(theirs)
 }

@@ -20,18 +20,19 @@ type proxmoxSite struct {
 	*pvesim.Cluster
 	t        *testing.T
 	endpoint machine.ProxmoxEndpoint
-	// lastID is the last id given out by hand, below the range for clones.
+	// lastID is the last id that the test gave out. These ids are below the range for
+	// clones.
 	lastID int
 }
 
 func TestProxmox(t *testing.T) {
 	t.Parallel()
-	contract.Run(t, func(t *testing.T, template sim.Guest, wire *contract.Wire) contract.Site {
-		return newProxmox(t, template, wire, 40*time.Millisecond, 15*time.Millisecond)
+	contract.Run(t, func(t *testing.T, template sim.Guest, injector *contract.FaultInjector) contract.Site {
+		return newProxmox(t, template, injector, 40*time.Millisecond, 15*time.Millisecond)
 	})
 }
 
-func newProxmox(t *testing.T, template sim.Guest, wire *contract.Wire, cloneDelay, taskDelay time.Duration) *proxmoxSite {
+func newProxmox(t *testing.T, template sim.Guest, injector *contract.FaultInjector, cloneDelay, taskDelay time.Duration) *proxmoxSite {
 	cluster, err := pvesim.New(pvesim.Config{
 		Nodes:      []string{"pve", "pve2"},
 		Users:      []pvesim.User{{Name: "muster@pve", Password: password}},
@@ -42,14 +43,14 @@ func newProxmox(t *testing.T, template sim.Guest, wire *contract.Wire, cloneDela
 	must(t, cluster.AddVM(pvesim.VM{ID: templateID, Name: "template", Template: true, Guest: template,
 		Config: map[string]string{"agent": "1", "scsi0": "local:base-100-disk-0,size=32G", "ide2": "local:vm-100-cloudinit,media=cdrom"}}))
 	s := &proxmoxSite{Cluster: cluster, t: t, lastID: templateID, endpoint: machine.ProxmoxEndpoint{Login: login("muster@pve")}}
-	s.endpoint.URL, s.endpoint.TLS = serve(t, wire.Wrap(cluster, proxmoxKind))
+	s.endpoint.URL, s.endpoint.TLS = serve(t, injector.Wrap(cluster, proxmoxKind))
 	return s
 }
 
 func proxmoxKind(r *http.Request, _ []byte) contract.Kind {
 	switch {
 	case strings.HasSuffix(r.URL.Path, "/access/ticket"):
-		return contract.Upkeep
+		return contract.Housekeeping
 	case r.Method == http.MethodGet:
 		return contract.Lookup
 	}
@@ -70,23 +71,26 @@ func (s *proxmoxSite) Spec(name string) machine.Spec {
 	}}
 }
 
-func (s *proxmoxSite) VMs() (all []contract.Truth) {
+func (s *proxmoxSite) VMs() (all []contract.VMState) {
 	for _, vm := range s.Cluster.VMs() {
-		truth := contract.Truth{ID: strconv.Itoa(vm.ID), Name: vm.Name, Notes: vm.Config["description"], Running: vm.Running, CPUs: number(vm.Config["cores"]), Guest: vm.Guest}
+		state := contract.VMState{
+			ID: strconv.Itoa(vm.ID), Name: vm.Name, Notes: vm.Config["description"],
+			Running: vm.Running, CPUs: number(vm.Config["cores"]), Guest: vm.Guest,
+		}
 		// A disk that was replaced is still there, as an unused one.
 		for _, value := range vm.Config {
 			if strings.Contains(value, "-disk-") {
-				truth.Disks++
+				state.Disks++
 			}
 		}
 		if !vm.Template {
-			all = append(all, truth)
+			all = append(all, state)
 		}
 	}
 	return all
 }
 
-func (s *proxmoxSite) AddStranger(name string) error {
+func (s *proxmoxSite) AddUnmanaged(name string) error {
 	s.lastID++
 	return s.AddVM(pvesim.VM{ID: s.lastID, Name: name, Running: true, Config: map[string]string{"agent": "1"}})
 }

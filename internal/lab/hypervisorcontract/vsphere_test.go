@@ -36,13 +36,13 @@ type vSphereSite struct {
 
 func TestVSphere(t *testing.T) {
 	t.Parallel()
-	contract.Run(t, func(t *testing.T, template sim.Guest, wire *contract.Wire) contract.Site {
-		return newVSphere(t, template, wire, 40*time.Millisecond, 15*time.Millisecond)
+	contract.Run(t, func(t *testing.T, template sim.Guest, injector *contract.FaultInjector) contract.Site {
+		return newVSphere(t, template, injector, 40*time.Millisecond, 15*time.Millisecond)
 	})
 }
 
-// newVSphere takes a nil wire for tests that inject no fault.
-func newVSphere(t *testing.T, template sim.Guest, wire *contract.Wire, cloneDelay, taskDelay time.Duration) *vSphereSite {
+// newVSphere starts a vCenter. The injector is nil in tests that inject no fault.
+func newVSphere(t *testing.T, template sim.Guest, injector *contract.FaultInjector, cloneDelay, taskDelay time.Duration) *vSphereSite {
 	s := &vSphereSite{t: t, endpoint: machine.VSphereEndpoint{Login: login(vCenterUser)}}
 	var err error
 	s.VCenter, err = vcsim.New(vcsim.Config{
@@ -53,15 +53,16 @@ func newVSphere(t *testing.T, template sim.Guest, wire *contract.Wire, cloneDela
 	t.Cleanup(s.Close)
 	_, err = s.AddVM(vcsim.VM{Name: "template", Folder: "Templates", Template: true, Guest: template})
 	must(t, err)
-	if wire == nil {
-		s.endpoint.URL, s.endpoint.Thumbprint = s.URL(), soap.ThumbprintSHA256(s.Certificate())
+	if injector == nil {
+		s.endpoint.URL = s.URL()
+		s.endpoint.Thumbprint = soap.ThumbprintSHA256(s.Certificate())
 		return s
 	}
-	s.endpoint.URL, s.endpoint.TLS = serve(t, wire.Wrap(s.proxy(), vSphereKind))
+	s.endpoint.URL, s.endpoint.TLS = serve(t, injector.Wrap(s.proxy(), vSphereKind))
 	return s
 }
 
-// proxy is the simulator as a handler, since it has a listener of its own.
+// proxy returns a handler that forwards to the simulator, which has its own listener.
 func (s *vSphereSite) proxy() http.Handler {
 	target, err := url.Parse(s.URL())
 	must(s.t, err)
@@ -85,7 +86,7 @@ func vSphereKind(_ *http.Request, body []byte) contract.Kind {
 	case strings.HasSuffix(method, "_Task"), method == "MarkAsTemplate", strings.HasSuffix(method, "Guest"), method == "CancelTask":
 		return contract.Change
 	case method == "Login", method == "Logout", strings.HasPrefix(method, "Destroy"):
-		return contract.Upkeep
+		return contract.Housekeeping
 	}
 	return contract.Lookup
 }
@@ -114,11 +115,13 @@ func (s *vSphereSite) Spec(name string) machine.Spec {
 	}
 }
 
-func (s *vSphereSite) VMs() (all []contract.Truth) {
+func (s *vSphereSite) VMs() (all []contract.VMState) {
 	for _, vm := range s.VCenter.VMs() {
 		if !vm.Template {
 			disks := len(vm.Devices.SelectByType(&types.VirtualDisk{}))
-			all = append(all, contract.Truth{ID: vm.ID, Name: vm.Name, Notes: vm.Annotation, Running: vm.Running, CPUs: vm.CPUs, Disks: disks, Guest: vm.Guest})
+			all = append(all, contract.VMState{
+				ID: vm.ID, Name: vm.Name, Notes: vm.Annotation, Running: vm.Running, CPUs: vm.CPUs, Disks: disks, Guest: vm.Guest,
+			})
 		}
 	}
 	return all
@@ -128,7 +131,7 @@ func (s *vSphereSite) Violations() []string { return s.violations.List() }
 func (s *vSphereSite) Listings() int        { return s.Counters().Listings }
 func (s *vSphereSite) ExpireLogins()        { s.ExpireSessions() }
 
-func (s *vSphereSite) AddStranger(name string) error {
+func (s *vSphereSite) AddUnmanaged(name string) error {
 	_, err := s.AddVM(vcsim.VM{Name: name, Folder: vcsim.Folder, Running: true})
 	return err
 }

@@ -38,7 +38,7 @@ func (s suite) masterKey(t *testing.T) {
 	}
 }
 
-func (s suite) keyTexts(t *testing.T) {
+func (s suite) keyFormats(t *testing.T) {
 	key, _ := twoKeys()
 	for id, text := range map[string]string{
 		"text-crlf":    strings.ReplaceAll(key, "\n", "\r\n"),
@@ -46,7 +46,7 @@ func (s suite) keyTexts(t *testing.T) {
 		"text-bom":     "\ufeff" + key,
 	} {
 		s.PutKey(t, accepted, id, text)
-		s.expect(t, id, held{accepted: key})
+		s.expect(t, id, keyTexts{accepted: key})
 	}
 	for _, unknown := range []string{"text", "TEXT-BOM", "master.pub"} {
 		s.expect(t, unknown, nil)
@@ -58,25 +58,25 @@ func (s suite) accept(t *testing.T) {
 	for _, c := range []struct {
 		id, want string
 		// A nil after means that nothing changes.
-		before, after held
+		before, after keyTexts
 	}{
-		{"pending", "", held{pending: ours}, held{accepted: ours}},
-		{"accepted", "", held{accepted: ours}, nil},
-		{"pending-again", "", held{accepted: ours, pending: ours}, held{accepted: ours}},
-		{"stranger-denied", "", held{pending: ours, denied: theirs}, held{accepted: ours, denied: theirs}},
+		{"pending", "", keyTexts{pending: ours}, keyTexts{accepted: ours}},
+		{"accepted", "", keyTexts{accepted: ours}, nil},
+		{"pending-again", "", keyTexts{accepted: ours, pending: ours}, keyTexts{accepted: ours}},
+		{"other-key-denied", "", keyTexts{pending: ours, denied: theirs}, keyTexts{accepted: ours, denied: theirs}},
 		{"absent", "wait for key-not-presented", nil, nil},
-		{"only-denied", "wait for key-not-presented", held{denied: ours}, nil},
-		{"stranger-pending", "key-conflict", held{pending: theirs, denied: ours}, nil},
-		{"stranger-accepted", "key-conflict", held{accepted: theirs, denied: ours}, nil},
-		{"stranger-rejected", "key-conflict", held{rejected: theirs}, nil},
-		{"garbage-pending", "key-conflict", held{pending: "garbage"}, nil},
-		{"rejected", "key-rejected", held{rejected: ours}, nil},
+		{"only-denied", "wait for key-not-presented", keyTexts{denied: ours}, nil},
+		{"other-key-pending", "key-conflict", keyTexts{pending: theirs, denied: ours}, nil},
+		{"other-key-accepted", "key-conflict", keyTexts{accepted: theirs, denied: ours}, nil},
+		{"other-key-rejected", "key-conflict", keyTexts{rejected: theirs}, nil},
+		{"garbage-pending", "key-conflict", keyTexts{pending: "garbage"}, nil},
+		{"rejected", "key-rejected", keyTexts{rejected: ours}, nil},
 	} {
 		t.Run(c.id, func(t *testing.T) {
 			id := "accept-" + c.id
 			s.put(t, id, c.before)
 			for range 2 {
-				if got := outcome(s.client.Accept(t.Context(), id, saltmaster.Fingerprint(ours))); got != c.want {
+				if got := describeError(s.client.Accept(t.Context(), id, saltmaster.Fingerprint(ours))); got != c.want {
 					t.Errorf("got %q, want %q", got, c.want)
 				}
 			}
@@ -88,15 +88,15 @@ func (s suite) accept(t *testing.T) {
 	}
 }
 
-func (s suite) twins(t *testing.T) {
+func (s suite) concurrentAccepts(t *testing.T) {
 	ours, _ := twoKeys()
 	s.PutKey(t, pending, "twin", ours)
-	var twins errgroup.Group
+	var callers errgroup.Group
 	for range 2 {
-		twins.Go(func() error { return s.client.Accept(t.Context(), "twin", saltmaster.Fingerprint(ours)) })
+		callers.Go(func() error { return s.client.Accept(t.Context(), "twin", saltmaster.Fingerprint(ours)) })
 	}
-	must(t, twins.Wait())
-	s.expect(t, "twin", held{accepted: ours})
+	must(t, callers.Wait())
+	s.expect(t, "twin", keyTexts{accepted: ours})
 }
 
 func (s suite) remove(t *testing.T) {
@@ -104,17 +104,17 @@ func (s suite) remove(t *testing.T) {
 	type buckets = []saltmaster.Bucket
 	for _, c := range []struct {
 		id, key       string
-		before, after held
+		before, after keyTexts
 		want          buckets
 	}{
 		{"absent", ours, nil, nil, nil},
-		{"pending", ours, held{pending: ours}, nil, buckets{pending}},
-		{"rejected", ours, held{rejected: ours}, nil, buckets{rejected}},
-		{"twice", ours, held{accepted: ours, denied: ours}, nil, buckets{accepted, denied}},
-		{"stranger", ours, held{pending: theirs}, held{pending: theirs}, nil},
-		{"stranger-accepted", ours, held{accepted: theirs, denied: ours}, held{accepted: theirs}, buckets{denied}},
-		{"stranger-denied", ours, held{accepted: ours, denied: theirs}, held{denied: theirs}, buckets{accepted}},
-		{"garbage", "garbage", held{accepted: "garbage", denied: ours}, held{denied: ours}, buckets{accepted}},
+		{"pending", ours, keyTexts{pending: ours}, nil, buckets{pending}},
+		{"rejected", ours, keyTexts{rejected: ours}, nil, buckets{rejected}},
+		{"twice", ours, keyTexts{accepted: ours, denied: ours}, nil, buckets{accepted, denied}},
+		{"other-key", ours, keyTexts{pending: theirs}, keyTexts{pending: theirs}, nil},
+		{"other-key-accepted", ours, keyTexts{accepted: theirs, denied: ours}, keyTexts{accepted: theirs}, buckets{denied}},
+		{"other-key-denied", ours, keyTexts{accepted: ours, denied: theirs}, keyTexts{denied: theirs}, buckets{accepted}},
+		{"garbage", "garbage", keyTexts{accepted: "garbage", denied: ours}, keyTexts{denied: ours}, buckets{accepted}},
 	} {
 		t.Run(c.id, func(t *testing.T) {
 			id := "remove-" + c.id
@@ -130,7 +130,8 @@ func (s suite) remove(t *testing.T) {
 	}
 }
 
-// manyKeys makes calls share their work, beside an entry that is not theirs.
+// manyKeys makes concurrent calls, which the client batches, next to an entry that none
+// of them may touch.
 func (s suite) manyKeys(t *testing.T) {
 	ours, theirs := twoKeys()
 	ids := []string{"1", "1_0", "many", "true", "1.50"} // YAML would read most as something else
@@ -141,9 +142,9 @@ func (s suite) manyKeys(t *testing.T) {
 		}
 		must(t, callers.Wait())
 	}
-	s.put(t, "many2", held{pending: theirs})
+	s.put(t, "many2", keyTexts{pending: theirs})
 	for _, id := range ids {
-		s.put(t, id, held{pending: ours, denied: theirs})
+		s.put(t, id, keyTexts{pending: ours, denied: theirs})
 	}
 	all(func(id string) error { return s.client.Accept(t.Context(), id, saltmaster.Fingerprint(ours)) })
 	all(func(id string) error {
@@ -154,12 +155,12 @@ func (s suite) manyKeys(t *testing.T) {
 		return err
 	})
 	for _, id := range ids {
-		s.expect(t, id, held{denied: theirs})
+		s.expect(t, id, keyTexts{denied: theirs})
 	}
-	s.expect(t, "many2", held{pending: theirs})
+	s.expect(t, "many2", keyTexts{pending: theirs})
 }
 
-func (s suite) minionLife(t *testing.T) {
+func (s suite) minionLifecycle(t *testing.T) {
 	const id = "life.example.com"
 	key, stop := s.StartMinion(t, id)
 	s.awaitEntry(t, pending, id)
@@ -177,19 +178,20 @@ func (s suite) minionLife(t *testing.T) {
 	s.expect(t, id, nil)
 }
 
-// wrongKey is saltstack/salt issue 61328 and its repair.
+// wrongKey reproduces saltstack/salt issue 61328, in which the master has accepted
+// another key under the minion's id, and then repairs it.
 func (s suite) wrongKey(t *testing.T) {
 	const id = "duplicate"
 	stale, _ := twoKeys()
 	s.PutKey(t, accepted, id, stale)
 	key, _ := s.StartMinion(t, id)
 	s.awaitEntry(t, denied, id)
-	s.expect(t, id, held{accepted: stale, denied: key})
+	s.expect(t, id, keyTexts{accepted: stale, denied: key})
 
 	_, err := s.client.Remove(t.Context(), id, saltmaster.Fingerprint(stale))
 	must(t, err)
 	s.awaitEntry(t, pending, id)
 	must(t, s.client.Accept(t.Context(), id, saltmaster.Fingerprint(key)))
 	await(t, "an answer", func() bool { return s.ping(t, id) })
-	s.expect(t, id, held{accepted: key, denied: key})
+	s.expect(t, id, keyTexts{accepted: key, denied: key})
 }

@@ -1,6 +1,8 @@
-// Package mastercontract is what the client must do on any master, by either route.
-// Running one suite on the simulator and on real Salt keeps the simulator honest.
-// Only tests import it.
+// Package mastercontract is the test suite for the Salt master client, through salt-api
+// and through the master's own files and commands. It runs against both the simulator and
+// real Salt, which shows that the two agree. Only tests import it.
+//
+// Start with [Run], which lists the cases.
 package mastercontract
 
 import (
@@ -19,27 +21,28 @@ import (
 	"example.com/muster/machine"
 )
 
-// patience allows for a real minion's start on a busy machine.
-const patience = 2 * time.Minute
+// waitTimeout allows for a real minion's start on a busy machine.
+const waitTimeout = 2 * time.Minute
 
-// Harness is a running master that accepts no key by itself, seen from behind.
+// Harness gives direct access to a running master that does not accept keys by itself.
 type Harness interface {
 	// Connect returns a client; through salt-api, it has the shipped ACL.
 	Connect(t *testing.T) *saltmaster.Client
-	// PublicKey is the master's own.
+	// PublicKey returns the master's own public key.
 	PublicKey(t *testing.T) string
 	// PutKey stores an entry without going through the client.
 	PutKey(t *testing.T, bucket saltmaster.Bucket, id, text string)
 	// StartMinion runs a minion with a new key, which it keeps presenting until
 	// it is accepted. The minion ends at stop, or with the test.
 	StartMinion(t *testing.T, id string) (publicKey string, stop func())
-	// FailStates makes the state bad fail in a minion's highstate, which else passes.
+	// FailStates makes the state "bad" fail in a minion's highstate, which otherwise
+	// passes.
 	FailStates(t *testing.T, id string)
 	// Event returns the data that a reactor got with that tag, or nil.
 	Event(t *testing.T, tag string) map[string]any
 }
 
-// Password is an api.Secrets that always gives itself.
+// Password is an api.Secrets that resolves every reference to itself.
 type Password string
 
 // Resolve implements api.Secrets.
@@ -61,18 +64,18 @@ func Run(t *testing.T, h Harness) {
 	s := suite{h, h.Connect(t)}
 	t.Run("check", s.check)
 	t.Run("master key", s.masterKey)
-	t.Run("key texts", s.keyTexts)
+	t.Run("key texts", s.keyFormats)
 	t.Run("accept", s.accept)
-	t.Run("twins accept at once", s.twins)
+	t.Run("two callers accept at once", s.concurrentAccepts)
 	t.Run("remove", s.remove)
-	t.Run("life of a minion", s.minionLife)
+	t.Run("life of a minion", s.minionLifecycle)
 	t.Run("minion with the wrong key", s.wrongKey)
 	t.Run("many keys at once", s.manyKeys)
 	t.Run("events", s.events)
 	t.Run("jobs", s.jobs)
 }
 
-// Connect returns a client of salt-api, after seeing it refuse a wrong password.
+// Connect returns a client of salt-api. It first checks that a wrong password is refused.
 func Connect(t *testing.T, master machine.Master, password string) *saltmaster.Client {
 	t.Helper()
 	connect := func(password string) *saltmaster.Client {
@@ -103,17 +106,17 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// held is the text in each bucket under one id.
-type held map[saltmaster.Bucket]string
+// keyTexts is the key text in each bucket under one id.
+type keyTexts map[saltmaster.Bucket]string
 
-func (s suite) put(t *testing.T, id string, entries held) {
+func (s suite) put(t *testing.T, id string, entries keyTexts) {
 	t.Helper()
 	for bucket, text := range entries {
 		s.PutKey(t, bucket, id, text)
 	}
 }
 
-func (s suite) expect(t *testing.T, id string, entries held) {
+func (s suite) expect(t *testing.T, id string, entries keyTexts) {
 	t.Helper()
 	want := saltmaster.Keys{}
 	for bucket, text := range entries {
@@ -144,15 +147,16 @@ func (s suite) awaitEntry(t *testing.T, bucket saltmaster.Bucket, id string) {
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
 }
 
-// outcome is the code that err is, or would end as if it is a wait.
-func outcome(err error) string {
+// describeError returns err's failure code or, for a wait, the code with which the wait
+// would expire.
+func describeError(err error) string {
 	if wait, ok := errors.AsType[*machine.Wait](err); ok {
 		return "wait for " + string(wait.Expiry.Code)
 	}

@@ -12,7 +12,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// events sends one alone and then several at once. Texts must stay texts.
+// events sends one event and then several at once. Strings must arrive as strings, even
+// where YAML would read them as something else.
 func (s suite) events(t *testing.T) {
 	tag := func(i int) string { return fmt.Sprintf("salt/cloud/web%d.example.com/created", i) }
 	data := func(i int) map[string]string {

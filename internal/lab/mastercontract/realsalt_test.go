@@ -3,11 +3,7 @@
 package mastercontract_test
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,6 +23,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/muster/internal/lab/mastercontract"
+	"example.com/muster/internal/lab/minionkey"
 	"example.com/muster/internal/lab/needs"
 	"example.com/muster/internal/saltmaster"
 	"example.com/muster/machine"
@@ -79,7 +76,7 @@ func TestRealSalt(t *testing.T) {
 				})
 			}
 			configure(t, r.root, "master", master)
-			r.handOver(t, r.root)
+			r.chown(t, r.root)
 			start(t, "salt-master", r.root)
 			awaitPort(t, r.requestPort)
 			if route == "api" {
@@ -108,8 +105,8 @@ type realSalt struct {
 	apiPort, requestPort int
 }
 
-// handOver gives a file or a folder to the master's account.
-func (r realSalt) handOver(t *testing.T, path string) {
+// chown gives a file or a folder to the master's account.
+func (r realSalt) chown(t *testing.T, path string) {
 	t.Helper()
 	uid, err := strconv.Atoi(r.owner.Uid)
 	must(t, err)
@@ -145,24 +142,20 @@ func (r realSalt) PublicKey(t *testing.T) string {
 func (r realSalt) PutKey(t *testing.T, bucket saltmaster.Bucket, id, text string) {
 	path := filepath.Join(r.root, "pki", string(bucket), id)
 	write(t, path, []byte(text))
-	r.handOver(t, path)
+	r.chown(t, path)
 }
 
 func (r realSalt) StartMinion(t *testing.T, id string) (string, func()) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	pair, err := minionkey.New()
 	must(t, err)
-	der, err := x509.MarshalPKIXPublicKey(&key.PublicKey)
-	must(t, err)
-	public := pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})
 	root := shortTempDir(t)
-	write(t, filepath.Join(root, "pki", "minion.pub"), public)
-	write(t, filepath.Join(root, "pki", "minion.pem"),
-		pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
+	write(t, filepath.Join(root, "pki", "minion.pub"), []byte(pair.Public))
+	write(t, filepath.Join(root, "pki", "minion.pem"), []byte(pair.Private))
 	configure(t, root, "minion", settings{
 		"id": id, "master": "127.0.0.1", "master_port": r.requestPort,
 		"acceptance_wait_time": 1, "rejected_retry": true, "random_reauth_delay": 1,
 	})
-	return string(public), start(t, "salt-minion", root)
+	return pair.Public, start(t, "salt-minion", root)
 }
 
 // configure writes a daemon's configuration, with all its files kept under root.

@@ -20,12 +20,13 @@ const (
 	currentRoot = `C:\ProgramData\Salt Project\Salt`
 )
 
-// Run runs the suite. Its scenarios are few and long, as a call may take seconds.
+// Run runs the suite for Windows guests. Its scenarios are few and long, because a call
+// to a real guest may take seconds.
 func Run(t *testing.T, h Harness) {
 	for _, scenario := range []struct {
 		name, installer string
 		template        Template
-		play            func(Driver, guest.Installation)
+		run             func(Driver, guest.Installation)
 	}{
 		{"clean template and a lagging worker", "3004-2", Template{}, cleanTemplate},
 		{"stale minion and a hanging installer", "3006.27", Template{StaleMinion: true, InstallerHangs: true}, staleMinion},
@@ -33,7 +34,10 @@ func Run(t *testing.T, h Harness) {
 		{"failed install and a crash loop", "3003.3", Template{Paused1722: true, InstallerExits: []int{1603, 3010}}, crashLoop},
 		{"domain member with a service account", "3006.27", Template{Customizes: true}, domainMember},
 		{"enrolling a working minion", "", Template{StaleMinion: true, MinionWorks: true}, enroll},
-		{"a reinstall that fails", "3006.27-msi", Template{StaleMinion: true, MinionWorks: true, InstallerExits: []int{1603}}, failedWindowsReinstall},
+		{
+			"a reinstall that fails", "3006.27-msi",
+			Template{StaleMinion: true, MinionWorks: true, InstallerExits: []int{1603}}, failedWindowsReinstall,
+		},
 	} {
 		t.Run(scenario.name, func(t *testing.T) {
 			if h.Parallel {
@@ -45,7 +49,7 @@ func Run(t *testing.T, h Harness) {
 				installation = d.Installation(h.Installer(t, scenario.installer))
 			}
 			d.Machine = h.Boot(t, scenario.template)
-			scenario.play(d, installation)
+			scenario.run(d, installation)
 		})
 	}
 }
@@ -101,11 +105,11 @@ func checkIdentity(d Driver) {
 	if service := as(machine.Identity{UUID: swapped}).Service(guest.ServiceAbsent); service.BootID != state.BootID {
 		t.Errorf("the boot id changed from %q to %q", state.BootID, service.BootID)
 	}
-	for _, stranger := range []machine.Identity{
+	for _, other := range []machine.Identity{
 		{UUID: "00000000-1111-2222-3333-444444444444", MACs: d.Identity.MACs},
 		{UUID: d.Identity.UUID, MACs: []string{"02:00:00:00:00:fe"}},
 	} {
-		d.Refused(machine.WrongGuest, "", func() error { return as(stranger).Guest().Reboot(t.Context(), state.BootID) })
+		d.Refused(machine.WrongGuest, "", func() error { return as(other).Guest().Reboot(t.Context(), state.BootID) })
 	}
 }
 
@@ -149,7 +153,7 @@ func staleMinion(d Driver, i guest.Installation) {
 		t.Fatal("SeedKey returned the template's key")
 	}
 
-	_ = d.InstallStep(i)() // whatever this gives, Install below gives it again
+	_ = d.InstallStep(i)() // Install below reports any error again
 	if diff := cmp.Diff(inherited, d.StopInherited()); diff != "" {
 		t.Errorf("StopInherited changed its answer during the install:\n%s", diff)
 	}
@@ -164,7 +168,7 @@ func staleMinion(d Driver, i guest.Installation) {
 func legacyRootByURL(d Driver, i guest.Installation) {
 	path := i.Installer.Path
 	server := d.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// The name is wrong on purpose: only the content tells an MSI.
+		// The name is wrong on purpose: the guest must recognize an MSI by its content.
 		if r.URL.Path != "/setup.exe" {
 			http.NotFound(w, r)
 			return
@@ -223,7 +227,11 @@ func domainMember(d Driver, i guest.Installation) {
 	t := d.T
 	first := d.Settled(nil)
 	if d.SpareAddress.IsValid() {
-		network := machine.Network{Address: d.SpareAddress, Gateway: d.SpareAddress.Masked().Addr().Next(), DNSServers: []netip.Addr{netip.MustParseAddr("127.0.0.53")}}
+		network := machine.Network{
+			Address:    d.SpareAddress,
+			Gateway:    d.SpareAddress.Masked().Addr().Next(),
+			DNSServers: []netip.Addr{netip.MustParseAddr("127.0.0.53")},
+		}
 		d.Do("SetNetwork", func() error { return d.Guest().SetNetwork(t.Context(), network) })
 		d.Settled(func(s guest.State) bool { return slices.Contains(s.Addresses, d.SpareAddress.Addr()) })
 	}
@@ -294,11 +302,11 @@ func failedWindowsReinstall(d Driver, i guest.Installation) {
 	old := d.Settled(nil).Salt
 	key := d.SeedKey(d.Fingerprint(old.PublicKey))
 	d.Refused(machine.InstallFailed, "exited with code", d.InstallStep(i))
-	d.Refused(machine.InstallFailed, "key pair is no longer", d.restoring("00"))
-	d.Do("RestoreMinion", d.restoring(key))
+	d.Refused(machine.InstallFailed, "key pair is no longer", d.restoreStep("00"))
+	d.Do("RestoreMinion", d.restoreStep(key))
 	before := d.Service(guest.ServiceRunning)
 	d.Connected(old.MinionID, key)
-	d.Do("RestoreMinion again", d.restoring(key))
+	d.Do("RestoreMinion again", d.restoreStep(key))
 	if after := d.Service(guest.ServiceRunning); after != before {
 		d.T.Errorf("nothing was held, yet %+v became %+v", before, after)
 	}
