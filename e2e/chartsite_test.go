@@ -141,7 +141,7 @@ func (c *chartSite) values(reference string) realkube.Object {
 			"proxmox": onLoopback(c.ProxmoxPort),
 			"vcenter": onLoopback(c.VCenter.Port()),
 			"masters": onLoopback(portOfURL(c.t, cloud.Muster.Masters[0].URL)),
-			"guests":  realkube.Object{"to": []string{lab.Leases().String()}, "ports": []int{c.Ports.WinRM, c.Ports.SMB}},
+			"guests":  realkube.Object{"to": []string{lab.DHCPRange().String()}, "ports": []int{c.Ports.WinRM, c.Ports.SMB}},
 		},
 	}
 }

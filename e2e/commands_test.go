@@ -48,7 +48,7 @@ func TestTheLabAsACommand(t *testing.T) {
 		state.VMs[0].ID = ""
 		equal(t, "VMs", []lab.VMState{{
 			Name: "web", Provider: "proxmox", Hostname: "web", Installs: 1, Reboots: 1, Running: true,
-			Memory: 4096, Cores: 2, Address: lab.Leases().Addr().Next().String(), Snapshots: []string{},
+			Memory: 4096, Cores: 2, Address: lab.DHCPRange().Addr().Next().String(), Snapshots: []string{},
 		}}, state.VMs)
 		equal(t, "accepted", []string{"web"}, state.Keys.Accepted)
 	}

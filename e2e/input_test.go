@@ -108,7 +108,7 @@ func (s *site) existingMachine(name string) (guest *fastguest.Guest, address str
 	eventually(s.t, "the machine is up", func() bool {
 		for _, nic := range guest.Report().Interfaces {
 			for _, prefix := range nic.Addresses {
-				if lab.Leases().Contains(prefix.Addr()) {
+				if lab.DHCPRange().Contains(prefix.Addr()) {
 					address = prefix.Addr().String()
 				}
 			}

@@ -99,7 +99,7 @@ func TestRealVMWholeBuild(t *testing.T) {
 
 	web := s.up(cloudImage, "web01").finished().ends(machine.Ready).result("web01")
 	equal(t, "warnings", nil, web.Warnings)
-	if address, err := netip.ParseAddr(web.Address); err != nil || !lab.Leases().Contains(address) {
+	if address, err := netip.ParseAddr(web.Address); err != nil || !lab.DHCPRange().Contains(address) {
 		t.Errorf("the address %q is not from DHCP", web.Address)
 	}
 	state := readState()

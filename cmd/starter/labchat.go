@@ -153,7 +153,7 @@ func (c *labChatCommand) awaitEnd(ctx context.Context, replies *lab.Replies) err
 	show := func(message slacksim.Message) { writeReply(os.Stderr, message) }
 	err := replies.Watch(limited, show, func(quiet time.Duration) bool {
 		if c.until != "" {
-			return replies.Say(c.until)
+			return replies.Contain(c.until)
 		}
 		return quiet > settleAfter && replies.Ended()
 	})

@@ -21,7 +21,7 @@ type labServeCommand struct {
 }
 
 func newLabServeCommand() *cobra.Command {
-	c := &labServeCommand{options: lab.Options{AckPatience: slacksim.AckLimit}}
+	c := &labServeCommand{options: lab.Options{AckTimeout: slacksim.AckLimit}}
 	command := &cobra.Command{
 		Use:   "serve --dir D",
 		Short: "Simulate Proxmox, vCenter, Windows and Linux guests, a Salt master and Slack on loopback",

@@ -113,7 +113,7 @@ func TestAnACLIsToldFromALogin(t *testing.T) {
 		clients []string
 		lacking []string
 	}{
-		"functions": {saltsim.LeastACL().Without("key.delete_dict", "key.master_key_str"), nil, []string{"key.delete_dict", "key.master_key_str", "state.highstate"}},
+		"functions": {saltsim.MinimalACL().Without("key.delete_dict", "key.master_key_str"), nil, []string{"key.delete_dict", "key.master_key_str", "state.highstate"}},
 		"clients":   {saltsim.FullACL(), []string{}, []string{"netapi_enable_clients"}},
 	} {
 		t.Run(name, func(t *testing.T) {

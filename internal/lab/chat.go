@@ -36,7 +36,7 @@ func (l *Lab) gatewayAddress() string {
 func (l *Lab) startSlack() (err error) {
 	l.Slack, err = slacksim.Start(slacksim.Config{
 		AppURL: l.GatewayURL(), Secrets: []string{secretMarker, l.Password, "PRIVATE KEY"},
-		AckPatience: l.options.AckPatience, Violations: l.violations,
+		AckTimeout: l.options.AckTimeout, Violations: l.violations,
 	})
 	if err == nil {
 		l.onClose(l.Slack.Close)

@@ -113,7 +113,7 @@ func (l *Lab) start() (err error) {
 	}
 	l.network = &network{
 		ports: l.Ports, masters: l.Masters, violations: l.violations,
-		next: Leases().Addr().Next(), services: map[sim.WindowsHost]*winrmsim.Service{},
+		next: DHCPRange().Addr().Next(), services: map[sim.WindowsHost]*winrmsim.Service{},
 	}
 	if err := l.startProxmox(certificate); err != nil {
 		return err

@@ -22,8 +22,8 @@ const (
 	StaticAddress = "127.77.0.240"
 )
 
-// Leases is the range that DHCP hands out.
-func Leases() netip.Prefix { return netip.MustParsePrefix("127.78.0.0/16") }
+// DHCPRange is the range that DHCP hands out.
+func DHCPRange() netip.Prefix { return netip.MustParsePrefix("127.78.0.0/16") }
 
 // Ports are the ports that the lab has reserved. Every guest uses the same ones, on its
 // own address.

@@ -39,7 +39,7 @@ type Options struct {
 	// Password replaces the guests' administrator and domain passwords.
 	Password string
 	// AckTimeout is passed on as slacksim.Config.AckTimeout.
-	AckPatience time.Duration
+	AckTimeout time.Duration
 	// TuneFastGuest and TuneFastLinux let a test change each template beyond the named faults.
 	TuneFastGuest func(*fastguest.Config)
 	TuneFastLinux func(*fastlinux.Config)

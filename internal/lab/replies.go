@@ -86,8 +86,8 @@ func words(text string) []string {
 	})
 }
 
-// Say reports whether any reply contains text, ignoring case.
-func (r *Replies) Say(text string) bool {
+// Contain reports whether any reply contains text, ignoring case.
+func (r *Replies) Contain(text string) bool {
 	return slices.ContainsFunc(r.Messages, func(message slacksim.Message) bool {
 		return strings.Contains(strings.ToLower(message.Text), strings.ToLower(text))
 	})

@@ -56,7 +56,7 @@ func TestAnUnstartedServiceComesUpAtTheNextBoot(t *testing.T) {
 	t.Parallel()
 	g, d := bootOne(t, fastguest.Config{})
 	runInstaller(t, g, "3006.27-msi", `msiexec /i x.msi /qn START_MINION="" MASTER=`+guestcontract.MasterHost)
-	d.Reboot(d.Service(guest.ServiceStopped).BootID)
+	d.Reboot(d.AwaitService(guest.ServiceStopped).BootID)
 	d.Until("a key is presented", func() bool { return len(d.Master.Presented()) > 0 })
 }
 
@@ -73,7 +73,7 @@ func TestCloneOfAProvisionedMachineGetsANewKey(t *testing.T) {
 	if inherited := d.StopInherited(); !slices.Contains(inherited.IDs, guestcontract.MinionID) {
 		t.Errorf("inherited %+v", inherited)
 	}
-	d.Service(guest.ServiceStopped)
+	d.AwaitService(guest.ServiceStopped)
 	key := d.SeedKey("")
 	if key == old {
 		t.Fatal("the clone has the key of its template")
@@ -88,18 +88,18 @@ func TestADeniedMinionStaysUpUnlessTheUserSaysOtherwise(t *testing.T) {
 	_, d := bootOne(t, fastguest.Config{})
 	c := guestcontract.Configuration(d.SeedKey(""))
 	d.Install(d.Installation(installer(t, "3006.27")))
-	d.Master.Answer(sim.Denied)
+	d.Master.SetAuthResult(sim.Denied)
 	d.Configure(c)
 	before := d.Start()
 	d.Until("it has tried again", func() bool { return len(d.Master.Presented()) >= 2 })
-	if after := d.Service(guest.ServiceRunning); after != before {
+	if after := d.AwaitService(guest.ServiceRunning); after != before {
 		t.Errorf("%+v became %+v", before, after)
 	}
 
 	c.Config += "rejected_retry: False\n"
 	d.Configure(c)
 	d.Start()
-	d.Service(guest.ServicePaused)
+	d.AwaitService(guest.ServicePaused)
 	if cause, _, _ := windows.Explain(d.Diagnose(guest.MasterPorts{})); !strings.Contains(cause, "refuses") {
 		t.Errorf("the cause is %q", cause)
 	}
@@ -113,7 +113,7 @@ func TestFallingBackToLocalSystem(t *testing.T) {
 	d.Configure(c)
 	d.Start()
 	d.RemoveStaging()
-	d.Service(guest.ServicePaused)
+	d.AwaitService(guest.ServicePaused)
 	c.Account = &guest.Account{Username: guest.LocalSystem}
 	d.Finish(c)
 }
@@ -134,7 +134,7 @@ func TestPreserveLaysSettingsOverTheMachinesOwn(t *testing.T) {
 	const own = "# ours\r\nlog_level: info\r\nmine_functions: {a: [], b: []}\r\n"
 	g.WriteFile(conf+"minion", []byte(own))
 	c := guest.Configuration{
-		MinionID: fastguest.StaleID, Key: d.SeedKey(d.Fingerprint(d.Settled(nil).Salt.PublicKey)), Preserve: true,
+		MinionID: fastguest.StaleID, Key: d.SeedKey(d.Fingerprint(d.AwaitIdle(nil).Salt.PublicKey)), Preserve: true,
 		Config: "log_level: info\numask: &mask 0022\nother: *mask\nmine_functions: {c: []}\n", Grains: "role: 'no'\n",
 	}
 	d.Finish(c)
@@ -147,7 +147,7 @@ func TestPreserveLaysSettingsOverTheMachinesOwn(t *testing.T) {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
 	}
-	before := d.Service(guest.ServiceRunning)
+	before := d.AwaitService(guest.ServiceRunning)
 	if after := d.Configure(c).Service; after != before {
 		t.Errorf("the same settings again turned %+v into %+v", before, after)
 	}
@@ -163,11 +163,11 @@ func TestAJoinCanDisableTheLocalLogin(t *testing.T) {
 	}
 	join := &guest.Join{Domain: guestcontract.Domain, OU: "OU=Nowhere", Account: guest.Account{Username: guestcontract.JoinUser, Password: guestcontract.Password}}
 	customize := func() error { return d.Guest().Customize(t.Context(), guest.Customization{Join: join}) }
-	d.Refused(machine.CustomizationFailed, "error 2", customize)
+	d.CheckRefused(machine.CustomizationFailed, "error 2", customize)
 	join.OU = ""
 	d.Do("Customize", customize)
 	before := logins()
-	d.Reboot(d.Settled(nil).BootID)
+	d.Reboot(d.AwaitIdle(nil).BootID)
 	if after := logins(); before != [2]bool{true, false} || after != [2]bool{false, true} {
 		t.Errorf("the local and domain logins were %v, then %v", before, after)
 	}
@@ -178,7 +178,7 @@ func TestFirstBootOfASealedCloudbaseInitTemplate(t *testing.T) {
 	s := newSite(t, fastguest.Config{Generalized: true, CloudbaseInit: true, LateAgent: time.Millisecond})
 	address := netip.MustParsePrefix("127.78.0.5/24")
 	g, d := s.boot(t, s.template, &sim.CloudInit{Hostname: "web01.example.com", Address: address})
-	if state := d.Settled(nil); state.ComputerName != "WEB01" || !state.Generalized || state.Addresses[0] != address.Addr() {
+	if state := d.AwaitIdle(nil); state.ComputerName != "WEB01" || !state.Generalized || state.Addresses[0] != address.Addr() {
 		t.Errorf("the guest is %+v", state)
 	}
 	d.Until("the agent is up", func() bool { return g.Report().AgentUp })
@@ -186,7 +186,7 @@ func TestFirstBootOfASealedCloudbaseInitTemplate(t *testing.T) {
 		t.Errorf("the report is %+v", r)
 	}
 	g.PowerOff()
-	if _, copied := s.boot(t, g, nil); copied.Settled(nil).Generalized {
+	if _, copied := s.boot(t, g, nil); copied.AwaitIdle(nil).Generalized {
 		t.Error("a copy of a machine that has been set up counts as generalized")
 	}
 }
@@ -197,7 +197,7 @@ func TestViolations(t *testing.T) {
 	violations := s.violations
 	s.violations = nil
 	g, d := s.boot(t, s.template, nil)
-	d.Settled(nil)
+	d.AwaitIdle(nil)
 	g.Execute(t.Context(), "net user x "+guestcontract.Password, strings.NewReader(""), io.Discard, io.Discard)
 	s.boot(t, s.template, nil)
 	d.Until("there are two violations", func() bool { return len(violations.List()) == 2 })

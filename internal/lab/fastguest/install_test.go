@@ -71,7 +71,7 @@ func TestExitCodes(t *testing.T) {
 		_, d := bootOne(t, fastguest.Config{InstallerExits: test.exits})
 		i := d.Installation(installer(t, "3006.27-msi"))
 		if test.failure != "" {
-			d.Refused(machine.InstallFailed, test.failure, d.InstallStep(i))
+			d.CheckRefused(machine.InstallFailed, test.failure, d.InstallStep(i))
 		}
 		if got := d.Install(i); got.RebootWanted != test.rebootWanted || got.Service.State != guest.ServiceStopped {
 			t.Errorf("exit codes %v left %+v", test.exits, got)
@@ -87,7 +87,7 @@ func TestBadInstallersAreNeverRun(t *testing.T) {
 	if err := os.WriteFile(page, []byte("<html>Please sign in"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	d.Refused(machine.InstallerRejected, "neither an exe nor an MSI", d.InstallStep(d.Installation(page)))
+	d.CheckRefused(machine.InstallerRejected, "neither an exe nor an MSI", d.InstallStep(d.Installation(page)))
 
 	good := d.Installation(installer(t, "3006.27"))
 	changed := good
@@ -95,13 +95,13 @@ func TestBadInstallersAreNeverRun(t *testing.T) {
 	signed := good
 	quoted := good
 	changed.Installer.Path = page
-	d.Refused(machine.InstallerRejected, "has the SHA-256", d.InstallStep(changed))
+	d.CheckRefused(machine.InstallerRejected, "has the SHA-256", d.InstallStep(changed))
 	missing.Installer.Path += ".gone"
-	d.Refused(machine.InstallerRejected, "cannot be read", d.InstallStep(missing))
+	d.CheckRefused(machine.InstallerRejected, "cannot be read", d.InstallStep(missing))
 	signed.Installer.Signer = "Salt Project"
-	d.Refused(machine.InstallerRejected, "Someone Else", d.InstallStep(signed))
+	d.CheckRefused(machine.InstallerRejected, "Someone Else", d.InstallStep(signed))
 	quoted.InstallDir = `D:\Salt" /master=other`
-	d.Refused(machine.BadInput, "not a Windows path", d.InstallStep(quoted))
+	d.CheckRefused(machine.BadInput, "not a Windows path", d.InstallStep(quoted))
 	d.CheckInstalls(0)
 }
 
@@ -134,7 +134,7 @@ func TestAStagedInstallerIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	_, d := bootOne(t, fastguest.Config{InstallerExits: []int{1603}})
 	i := d.Installation(installer(t, "3006.27-msi"))
-	d.Refused(machine.InstallFailed, "1603", d.InstallStep(i))
+	d.CheckRefused(machine.InstallFailed, "1603", d.InstallStep(i))
 	if err := os.Remove(i.Installer.Path); err != nil {
 		t.Fatal(err)
 	}
@@ -147,7 +147,7 @@ func TestEveryReplyLostOnce(t *testing.T) {
 	var known []string
 	for cut, reached := 1, true; reached; cut++ {
 		g, d := s.boot(t, s.template, nil)
-		d.Settled(nil)
+		d.AwaitIdle(nil)
 		calls := 0
 		direct := d.Runner
 		d.Runner = runnerFunc(func(ctx context.Context, commandLine string, stdin io.Reader) (transport.Output, error) {
@@ -211,7 +211,7 @@ func TestAWorkerMayLagAtAnyPoint(t *testing.T) {
 	s := newSite(t, fastguest.Config{StaleMinion: true})
 	for freeze, reached := 1, true; reached; freeze++ {
 		g, fast := s.boot(t, s.template, nil)
-		fast.Settled(nil)
+		fast.AwaitIdle(nil)
 		i := fast.Installation(installer(t, "3006.27"))
 		slow := fast
 		calls := 0
@@ -220,13 +220,13 @@ func TestAWorkerMayLagAtAnyPoint(t *testing.T) {
 			calls++
 			if calls == freeze {
 				fast.Do("the fast worker", func() error { return provision(fast, i) })
-				before = fast.Service(guest.ServiceRunning)
+				before = fast.AwaitService(guest.ServiceRunning)
 			}
 			return fast.Runner.Run(ctx, commandLine, stdin)
 		})
 		slow.Do("the slow worker", func() error { return provision(slow, i) })
 		reached = calls >= freeze
-		if reached && fast.Service(guest.ServiceRunning) != before {
+		if reached && fast.AwaitService(guest.ServiceRunning) != before {
 			t.Errorf("a worker frozen before call %d restarted the minion", freeze)
 		}
 		fast.CheckInstalls(1)
@@ -259,7 +259,7 @@ func TestNoRebootDuringAnInstall(t *testing.T) {
 	t.Parallel()
 	g, d := bootOne(t, fastguest.Config{Delays: fastguest.Delays{Install: time.Hour}})
 	_ = d.InstallStep(d.Installation(installer(t, "3006.27")))()
-	err := d.Guest().Reboot(t.Context(), d.Settled(nil).BootID)
+	err := d.Guest().Reboot(t.Context(), d.AwaitIdle(nil).BootID)
 	if _, wait := errors.AsType[*machine.Wait](err); !wait || !g.Installing() {
 		t.Errorf("Reboot gave %v, and Installing is %t", err, g.Installing())
 	}

@@ -67,7 +67,7 @@ func (s *site) boot(t *testing.T, from *fastguest.Guest, drive *sim.CloudInit) (
 func bootOne(t *testing.T, config fastguest.Config) (*fastguest.Guest, guestcontract.Driver) {
 	s := newSite(t, config)
 	g, d := s.boot(t, s.template, nil)
-	d.Settled(nil)
+	d.AwaitIdle(nil)
 	return g, d
 }
 

@@ -42,7 +42,7 @@ func TestSysprepShowsTheTemplateFirst(t *testing.T) {
 	release := s.template.HoldCustomization()
 	g, d := s.bootWithSysprep(t, sim.Sysprep{})
 	first := awaitStage(g, d, sim.Customizing).Interfaces[0].Addresses[0].Addr()
-	if early := d.Settled(nil); early.ComputerName != "TEMPLATE" || early.Generalized || first.String() == "127.78.0.21" {
+	if early := d.AwaitIdle(nil); early.ComputerName != "TEMPLATE" || early.Generalized || first.String() == "127.78.0.21" {
 		t.Errorf("before Sysprep: %+v at %s", early, first)
 	}
 	g.Host().Password("", "Administrator")
@@ -58,7 +58,7 @@ func TestSysprepShowsTheTemplateFirst(t *testing.T) {
 	if report.Hostname != "sql01" || report.Reboots != 1 || report.Interfaces[0].Addresses[0].String() != "127.78.0.21/24" || password != "Sysprep's own" {
 		t.Errorf("at the verdict: %+v, with the password %q", report, password)
 	}
-	if state := d.Settled(nil); !state.Generalized || state.TimeZone != "W. Europe Standard Time" {
+	if state := d.AwaitIdle(nil); !state.Generalized || state.TimeZone != "W. Europe Standard Time" {
 		t.Errorf("after Sysprep: %+v", state)
 	}
 }
@@ -74,7 +74,7 @@ func TestSysprepJoinsTheDomainAfterItSucceeds(t *testing.T) {
 	join.DomainPassword = guestcontract.Password
 	g, d := newSite(t, fastguest.Config{Delays: fastguest.Delays{Customize: 50 * time.Millisecond}}).bootWithSysprep(t, join)
 	awaitStage(g, d, sim.Customized)
-	d.Settled(func(s guest.State) bool { return s.Domain == guestcontract.Domain })
+	d.AwaitIdle(func(s guest.State) bool { return s.Domain == guestcontract.Domain })
 	if report := g.Report(); report.Reboots != 2 || report.Domain != guestcontract.Domain {
 		t.Errorf("after the join: %+v", report)
 	}
@@ -87,13 +87,13 @@ func TestLateRebootCutsOffSeedKeyOnce(t *testing.T) {
 	t.Parallel()
 	g, d := newSite(t, fastguest.Config{LateReboot: time.Hour}).bootWithSysprep(t, sim.Sysprep{})
 	awaitStage(g, d, sim.Customized)
-	before := d.Settled(nil)
+	before := d.AwaitIdle(nil)
 	d.StopInherited()
 	if reboots := g.Report().Reboots; reboots != 1 {
 		t.Errorf("%d restarts before seed-key", reboots)
 	}
 	d.SeedKey(d.SeedKey(""))
-	if g.Report().Reboots != 2 || d.Settled(nil).BootID == before.BootID {
+	if g.Report().Reboots != 2 || d.AwaitIdle(nil).BootID == before.BootID {
 		t.Errorf("after seed-key: %+v", g.Report())
 	}
 }
@@ -110,7 +110,7 @@ func TestFailedSysprepLeavesTheTemplateReachable(t *testing.T) {
 	g, d := newSite(t, fastguest.Config{CustomizationFails: true}).bootWithSysprep(t, sim.Sysprep{})
 	report := awaitStage(g, d, sim.CustomizationFailed)
 	password, _ := g.Host().Password("", "Administrator")
-	if report.CustomizationError != fastguest.SysprepFailure || password != guestcontract.Password || d.Settled(nil).ComputerName != "TEMPLATE" {
+	if report.CustomizationError != fastguest.SysprepFailure || password != guestcontract.Password || d.AwaitIdle(nil).ComputerName != "TEMPLATE" {
 		t.Errorf("after the failure: %+v", report)
 	}
 	for path, want := range map[string]string{

@@ -28,10 +28,10 @@ const (
 // pendingLAN has one address, and a master that accepts nothing.
 type pendingLAN struct{}
 
-func (pendingLAN) Lease() netip.Addr                   { return netip.MustParseAddr(address) }
-func (pendingLAN) Subscribe(sim.Minion) func()         { return func() {} }
-func (pendingLAN) Authenticate(sim.Minion) sim.Verdict { return sim.Pending }
-func (l pendingLAN) Master(string) sim.Master          { return l }
+func (pendingLAN) Lease() netip.Addr                      { return netip.MustParseAddr(address) }
+func (pendingLAN) Subscribe(sim.Minion) func()            { return func() {} }
+func (pendingLAN) Authenticate(sim.Minion) sim.AuthResult { return sim.Pending }
+func (l pendingLAN) Master(string) sim.Master             { return l }
 
 func freePort(t *testing.T) int {
 	t.Helper()

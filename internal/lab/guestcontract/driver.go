@@ -86,9 +86,9 @@ func (d Driver) Until(what string, holds func() bool) {
 	})
 }
 
-// Refused checks that a step fails permanently with that code. The message must contain
+// CheckRefused checks that a step fails permanently with that code. The message must contain
 // mention and no password, and there must be a remedy.
-func (d Driver) Refused(code machine.Code, mention string, step func() error) {
+func (d Driver) CheckRefused(code machine.Code, mention string, step func() error) {
 	d.T.Helper()
 	err := d.Try(step)
 	failure, ok := errors.AsType[*machine.Failure](err)
@@ -107,8 +107,8 @@ func doValue[T any](d Driver, what string, step func() (T, error)) (value T) {
 	return value
 }
 
-// Settled inspects the guest until it is not busy and wanted, if not nil, returns true.
-func (d Driver) Settled(wanted func(guest.State) bool) guest.State {
+// AwaitIdle inspects the guest until it is not busy and wanted, if not nil, returns true.
+func (d Driver) AwaitIdle(wanted func(guest.State) bool) guest.State {
 	d.T.Helper()
 	return doValue(d, "Inspect", func() (guest.State, error) {
 		state, err := d.Guest().Inspect(d.T.Context())
@@ -123,7 +123,7 @@ func (d Driver) Settled(wanted func(guest.State) bool) guest.State {
 func (d Driver) Reboot(bootID string) guest.State {
 	d.T.Helper()
 	d.Do("Reboot", func() error { return d.Guest().Reboot(d.T.Context(), bootID) })
-	return d.Settled(func(s guest.State) bool { return s.BootID != bootID })
+	return d.AwaitIdle(func(s guest.State) bool { return s.BootID != bootID })
 }
 
 // StopInherited stops a template's minion.
@@ -244,9 +244,9 @@ func (d Driver) Start() guest.Service {
 	return doValue(d, "StartMinion", func() (guest.Service, error) { return d.Guest().StartMinion(d.T.Context()) })
 }
 
-// Service waits for the minion's service to be in that state. A running service must also
+// AwaitService waits for the minion's service to be in that state. A running service must also
 // have a process.
-func (d Driver) Service(state guest.ServiceState) guest.Service {
+func (d Driver) AwaitService(state guest.ServiceState) guest.Service {
 	d.T.Helper()
 	return doValue(d, "MinionService", func() (guest.Service, error) {
 		service, err := d.Guest().MinionService(d.T.Context())
@@ -263,8 +263,8 @@ func (d Driver) Diagnose(masters guest.MasterPorts) guest.Evidence {
 	return doValue(d, "Diagnose", func() (guest.Evidence, error) { return d.Guest().Diagnose(d.T.Context(), masters) })
 }
 
-// Connected waits for the minion to reach the master under id, and checks its key.
-func (d Driver) Connected(id, key string) (minion sim.Minion) {
+// AwaitConnected waits for the minion to reach the master under id, and checks its key.
+func (d Driver) AwaitConnected(id, key string) (minion sim.Minion) {
 	d.T.Helper()
 	if d.Master == nil {
 		return minion
@@ -311,7 +311,7 @@ func (d Driver) Finish(c guest.Configuration) sim.Minion {
 		d.T.Fatalf("StartMinion gave %+v", service)
 	}
 	d.RemoveStaging()
-	return d.Connected(c.MinionID, c.Key)
+	return d.AwaitConnected(c.MinionID, c.Key)
 }
 
 func (d Driver) restoreStep(key string) func() error {

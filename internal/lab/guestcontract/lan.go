@@ -123,20 +123,20 @@ func (r directRunner) Run(ctx context.Context, commandLine string, stdin io.Read
 // every sign-in. The zero value is ready for use.
 type Master struct {
 	mu        sync.Mutex
-	result    sim.Verdict
+	result    sim.AuthResult
 	presented []sim.Minion
 	connected []*sim.Minion
 }
 
-// Answer sets the result of every authentication from now on.
-func (m *Master) Answer(result sim.Verdict) {
+// SetAuthResult sets the result of every authentication from now on.
+func (m *Master) SetAuthResult(result sim.AuthResult) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.result = result
 }
 
 // Authenticate implements sim.Master.
-func (m *Master) Authenticate(minion sim.Minion) sim.Verdict {
+func (m *Master) Authenticate(minion sim.Minion) sim.AuthResult {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.presented = append(m.presented, minion)

@@ -102,7 +102,7 @@ func (d Driver) CheckFile(path, want string) {
 
 func cleanLinux(d Driver, _, deb machine.InstallFile) {
 	t := d.T
-	first := d.Settled(nil)
+	first := d.AwaitIdle(nil)
 	if !slices.Equal(first.RebootReasons, []string{"packages"}) {
 		t.Errorf("after an upgrade the guest is %+v", first)
 	}
@@ -116,17 +116,17 @@ func cleanLinux(d Driver, _, deb machine.InstallFile) {
 	customize := func(c guest.Customization) func() error {
 		return func() error { return d.Guest().Customize(t.Context(), c) }
 	}
-	d.Refused(machine.CustomizationFailed, "Mars/Olympus", customize(guest.Customization{TimeZone: "Mars/Olympus"}))
+	d.CheckRefused(machine.CustomizationFailed, "Mars/Olympus", customize(guest.Customization{TimeZone: "Mars/Olympus"}))
 	d.Do("Customize", customize(guest.Customization{ComputerName: "web01", TimeZone: "Europe/Zurich"}))
-	if s := d.Settled(nil); s.ComputerName != "web01" || s.TimeZone != "Europe/Zurich" || len(s.RebootReasons) > 0 || s.BootID != second.BootID {
+	if s := d.AwaitIdle(nil); s.ComputerName != "web01" || s.TimeZone != "Europe/Zurich" || len(s.RebootReasons) > 0 || s.BootID != second.BootID {
 		t.Errorf("on boot %s, after Customize the guest is %+v", second.BootID, s)
 	}
 
 	key := d.SeedKey("")
-	d.Refused(machine.InstallFailed, "not installed", d.InstallStep(guest.Installation{}))
+	d.CheckRefused(machine.InstallFailed, "not installed", d.InstallStep(guest.Installation{}))
 	i := guest.Installation{Linux: guest.LinuxInstallation{Packages: []machine.InstallFile{deb}}}
 	checkInstalled(d, d.Install(i), "3006.27", linuxRoot)
-	d.Refused(machine.InstallFailed, "before the minion had its key", func() error {
+	d.CheckRefused(machine.InstallFailed, "before the minion had its key", func() error {
 		_, err := d.Guest().StartMinion(t.Context())
 		return err
 	})
@@ -139,7 +139,7 @@ func cleanLinux(d Driver, _, deb machine.InstallFile) {
 	d.CheckFile(linuxRoot+"/minion", c.Config)
 
 	// A second worker wakes up and does everything again.
-	before := d.Service(guest.ServiceRunning)
+	before := d.AwaitService(guest.ServiceRunning)
 	d.StopInherited()
 	if again := d.SeedKey(""); again != key {
 		t.Errorf("the key changed from %s to %s", key, again)
@@ -162,7 +162,7 @@ func cleanLinux(d Driver, _, deb machine.InstallFile) {
 
 func staleLinux(d Driver, script, _ machine.InstallFile) {
 	t := d.T
-	old := d.Settled(nil).Salt
+	old := d.AwaitIdle(nil).Salt
 	if old == nil {
 		t.Fatal("Inspect does not see the template's minion")
 	}
@@ -172,7 +172,7 @@ func staleLinux(d Driver, script, _ machine.InstallFile) {
 		!inherited.MachineID || !inherited.HostKeys {
 		t.Errorf("inherited %+v from %+v", inherited, old)
 	}
-	d.Service(guest.ServiceStopped)
+	d.AwaitService(guest.ServiceStopped)
 	checkSameAnswer := func(when string) {
 		if diff := cmp.Diff(inherited, d.StopInherited()); diff != "" {
 			t.Errorf("StopInherited changed its answer %s:\n%s", when, diff)
@@ -198,8 +198,8 @@ func staleLinux(d Driver, script, _ machine.InstallFile) {
 			Args: []string{"-A", MasterHost, "-i", "early"},
 		}}
 	}
-	d.Refused(machine.InstallFailed, "404", d.InstallStep(byURL("/missing.sh", script.SHA256)))
-	d.Refused(machine.InstallerRejected, script.SHA256, d.InstallStep(byURL("/bootstrap.sh", strings.Repeat("0", 64))))
+	d.CheckRefused(machine.InstallFailed, "404", d.InstallStep(byURL("/missing.sh", script.SHA256)))
+	d.CheckRefused(machine.InstallerRejected, script.SHA256, d.InstallStep(byURL("/bootstrap.sh", strings.Repeat("0", 64))))
 	checkInstalled(d, d.Install(byURL("/bootstrap.sh", script.SHA256)), "3006.27", linuxRoot)
 	checkSameAnswer("after the install")
 	if minion := d.Finish(Configuration(key)); minion.Grains["from_template"] != nil {
@@ -215,7 +215,7 @@ func staleLinux(d Driver, script, _ machine.InstallFile) {
 
 func userFilesAndCommands(d Driver, _, _ machine.InstallFile) {
 	t := d.T
-	oldKey := d.Fingerprint(d.Settled(nil).Salt.PublicKey)
+	oldKey := d.Fingerprint(d.AwaitIdle(nil).Salt.PublicKey)
 	d.StopInherited()
 	key := d.SeedKey("")
 	put := func(destination, content string) func() error {
@@ -230,13 +230,13 @@ func userFilesAndCommands(d Driver, _, _ machine.InstallFile) {
 	const odd, extra = "/srv/new folder/it's $HOME", linuxRoot + "/minion.d/extra.conf"
 	d.Do("PutFiles", put(odd, "\x00\xff\n\nbytes"))
 	d.CheckFile(odd, "\x00\xff\n\nbytes")
-	d.Refused(machine.InstallFailed, "file_map", put(odd+"/under a file", "x"))
+	d.CheckRefused(machine.InstallFailed, "file_map", put(odd+"/under a file", "x"))
 	d.Do("PutFiles", put("/srv/trace", "copied\n"))
 
 	failing := d.CommandsStep(guest.PreflightCommands,
 		"echo first >> /srv/trace", "echo try >> /srv/tries; echo sorry; exit 3", "echo third >> /srv/trace")
 	for range 2 { // as if the first reply were lost
-		d.Refused(machine.InstallFailed, "entry 2 of preflight_cmds exited with code 3; its log ends:\n  sorry", failing)
+		d.CheckRefused(machine.InstallFailed, "entry 2 of preflight_cmds exited with code 3; its log ends:\n  sorry", failing)
 	}
 	d.CheckFile("/srv/tries", "try\n")
 	for range 2 {
@@ -249,7 +249,7 @@ func userFilesAndCommands(d Driver, _, _ machine.InstallFile) {
 	checkInstalled(d, d.Install(guest.Installation{}), "3006.27", linuxRoot)
 	c := Configuration(key)
 	d.Do("PutFiles", put(linuxRoot+"/minion.d/", "id: another\n"))
-	d.Refused(machine.InstallFailed, extra, func() error {
+	d.CheckRefused(machine.InstallFailed, extra, func() error {
 		_, err := d.Guest().Configure(t.Context(), c)
 		return err
 	})
@@ -262,8 +262,8 @@ func userFilesAndCommands(d Driver, _, _ machine.InstallFile) {
 
 func failedReinstall(d Driver, _, _ machine.InstallFile) {
 	t := d.T
-	old := d.Settled(nil).Salt
-	before := d.Service(guest.ServiceRunning)
+	old := d.AwaitIdle(nil).Salt
+	before := d.AwaitService(guest.ServiceRunning)
 	key := d.SeedKey(d.Fingerprint(old.PublicKey))
 	path := filepath.Join(t.TempDir(), "failing.sh")
 	if err := os.WriteFile(path, []byte("exit 7\n"), 0o600); err != nil {
@@ -272,31 +272,31 @@ func failedReinstall(d Driver, _, _ machine.InstallFile) {
 	script := d.InstallFile(path)
 
 	missing := machine.InstallFile{URL: d.serve(http.NotFoundHandler()).URL, SHA256: script.SHA256}
-	d.Refused(machine.InstallFailed, "404", d.InstallStep(guest.Installation{Linux: guest.LinuxInstallation{Script: missing}}))
+	d.CheckRefused(machine.InstallFailed, "404", d.InstallStep(guest.Installation{Linux: guest.LinuxInstallation{Script: missing}}))
 	d.Do("RestoreMinion", d.restoreStep(key))
-	if after := d.Service(guest.ServiceRunning); after != before {
+	if after := d.AwaitService(guest.ServiceRunning); after != before {
 		t.Errorf("nothing was fetched, yet %+v became %+v", before, after)
 	}
 
-	d.Refused(machine.InstallFailed, "exited with code 7", d.InstallStep(guest.Installation{Linux: guest.LinuxInstallation{Script: script}}))
-	d.Refused(machine.InstallFailed, "key pair is no longer", d.restoreStep("00"))
-	d.Service(guest.ServiceStopped)
+	d.CheckRefused(machine.InstallFailed, "exited with code 7", d.InstallStep(guest.Installation{Linux: guest.LinuxInstallation{Script: script}}))
+	d.CheckRefused(machine.InstallFailed, "key pair is no longer", d.restoreStep("00"))
+	d.AwaitService(guest.ServiceStopped)
 	d.Do("RestoreMinion", d.restoreStep(key))
 	d.CheckFile(linuxRoot+"/minion.d/zzzz-muster-hold.conf", "")
-	d.Reboot(d.Service(guest.ServiceRunning).BootID)
-	d.Service(guest.ServiceRunning)
-	d.Connected(old.MinionID, key)
+	d.Reboot(d.AwaitService(guest.ServiceRunning).BootID)
+	d.AwaitService(guest.ServiceRunning)
+	d.AwaitConnected(old.MinionID, key)
 	d.CheckOnlyKeys(key)
 }
 
 func failingLinux(d Driver, script, _ machine.InstallFile) {
 	t := d.T
-	d.Settled(nil)
+	d.AwaitIdle(nil)
 	d.StopInherited()
 	key := d.SeedKey("")
 	i := guest.Installation{Linux: guest.LinuxInstallation{Script: script}}
 	for range 2 { // as if the first reply were lost
-		d.Refused(machine.InstallFailed, "exited with code 42; its log ends", d.InstallStep(i))
+		d.CheckRefused(machine.InstallFailed, "exited with code 42; its log ends", d.InstallStep(i))
 	}
 	d.CheckInstalls(1)
 	i.Linux.Run = "the next"
@@ -305,7 +305,7 @@ func failingLinux(d Driver, script, _ machine.InstallFile) {
 
 	d.Configure(Configuration(key))
 	d.Start()
-	d.Service(guest.ServicePaused)
+	d.AwaitService(guest.ServicePaused)
 	evidence := d.Diagnose(guest.MasterPorts{})
 	if cause, _, _ := linux.Explain(evidence); !strings.Contains(cause, "master_finger") || evidence.Version != "3006.27" || len(evidence.InstallerLog) == 0 {
 		t.Errorf("the cause is %q, from %+v", cause, evidence)

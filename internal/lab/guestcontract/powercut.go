@@ -12,7 +12,7 @@ import (
 // straight afterwards, and cloud-init's work at the next boot.
 func powerCut(d Driver, _, deb machine.InstallFile) {
 	t := d.T
-	first := d.Settled(nil)
+	first := d.AwaitIdle(nil)
 	if first.ComputerName != CloudInitName {
 		t.Errorf("cloud-init has left the guest as %+v", first)
 	}
@@ -25,7 +25,7 @@ func powerCut(d Driver, _, deb machine.InstallFile) {
 	d.Finish(Configuration(key))
 
 	d.PowerCut()
-	second := d.Settled(func(s guest.State) bool { return s.BootID != first.BootID })
+	second := d.AwaitIdle(func(s guest.State) bool { return s.BootID != first.BootID })
 	if second.ComputerName != "web01" || second.TimeZone != "Europe/Zurich" || !second.InstallDone {
 		t.Errorf("after a power cut the guest is %+v", second)
 	}
@@ -37,7 +37,7 @@ func powerCut(d Driver, _, deb machine.InstallFile) {
 	if second.Salt == nil || second.Salt.Service.State != guest.ServiceRunning {
 		t.Fatalf("after a power cut the minion is %+v", second.Salt)
 	}
-	d.Connected(MinionID, key)
+	d.AwaitConnected(MinionID, key)
 	d.CheckNoStaging()
 	d.CheckOnlyKeys(key)
 	d.CheckInstalls(1)

@@ -59,7 +59,7 @@ func boot(t *testing.T, template guestcontract.Template) guestcontract.Machine {
 	if _, err := d.Guest().Inspect(t.Context()); errors.Is(err, transport.ErrLogonRefused) {
 		t.Fatal(err)
 	}
-	d.Identity = d.Settled(nil).Identity
+	d.Identity = d.AwaitIdle(nil).Identity
 	return d.Machine
 }
 

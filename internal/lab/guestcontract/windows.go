@@ -69,7 +69,7 @@ func cleanTemplate(d Driver, i guest.Installation) {
 	checkFiles(d, c)
 
 	// A second worker wakes up and does everything again.
-	before := d.Service(guest.ServiceRunning)
+	before := d.AwaitService(guest.ServiceRunning)
 	d.StopInherited()
 	if again := d.SeedKey(""); again != key {
 		t.Errorf("the key changed from %s to %s", key, again)
@@ -96,20 +96,20 @@ func checkIdentity(d Driver) {
 		other.Identity = identity
 		return other
 	}
-	state := as(machine.Identity{}).Settled(nil)
+	state := as(machine.Identity{}).AwaitIdle(nil)
 	if state.Salt != nil || len(state.RebootReasons) > 0 || len(state.Addresses) == 0 || !slices.Contains(state.Identity.MACs, d.Identity.MACs[0]) {
 		t.Fatalf("a clean guest with %v is %+v", d.Identity, state)
 	}
 	u := strings.ToUpper(d.Identity.UUID)
 	swapped := u[6:8] + u[4:6] + u[2:4] + u[:2] + "-" + u[11:13] + u[9:11] + "-" + u[16:18] + u[14:16] + u[18:]
-	if service := as(machine.Identity{UUID: swapped}).Service(guest.ServiceAbsent); service.BootID != state.BootID {
+	if service := as(machine.Identity{UUID: swapped}).AwaitService(guest.ServiceAbsent); service.BootID != state.BootID {
 		t.Errorf("the boot id changed from %q to %q", state.BootID, service.BootID)
 	}
 	for _, other := range []machine.Identity{
 		{UUID: "00000000-1111-2222-3333-444444444444", MACs: d.Identity.MACs},
 		{UUID: d.Identity.UUID, MACs: []string{"02:00:00:00:00:fe"}},
 	} {
-		d.Refused(machine.WrongGuest, "", func() error { return as(other).Guest().Reboot(t.Context(), state.BootID) })
+		d.CheckRefused(machine.WrongGuest, "", func() error { return as(other).Guest().Reboot(t.Context(), state.BootID) })
 	}
 }
 
@@ -138,7 +138,7 @@ func checkFiles(d Driver, c guest.Configuration) {
 
 func staleMinion(d Driver, i guest.Installation) {
 	t := d.T
-	old := d.Settled(nil).Salt
+	old := d.AwaitIdle(nil).Salt
 	if old == nil {
 		t.Fatal("Inspect does not see the template's minion")
 	}
@@ -147,7 +147,7 @@ func staleMinion(d Driver, i guest.Installation) {
 	if !slices.Contains(inherited.IDs, old.MinionID) || len(inherited.PublicKeys) != 1 || d.Fingerprint(inherited.PublicKeys[0]) != oldKey {
 		t.Errorf("inherited %+v from %+v", inherited, old)
 	}
-	d.Service(guest.ServiceStopped)
+	d.AwaitService(guest.ServiceStopped)
 	key := d.SeedKey("")
 	if key == oldKey {
 		t.Fatal("SeedKey returned the template's key")
@@ -175,14 +175,14 @@ func legacyRootByURL(d Driver, i guest.Installation) {
 		}
 		http.ServeFile(w, r, path)
 	}))
-	d.Settled(nil)
+	d.AwaitIdle(nil)
 	key := d.SeedKey("")
 
 	bad := i
 	bad.Installer = machine.Installer{URL: server.URL + "/missing.exe"}
-	d.Refused(machine.InstallFailed, "404", d.InstallStep(bad))
+	d.CheckRefused(machine.InstallFailed, "404", d.InstallStep(bad))
 	bad.Installer = machine.Installer{URL: server.URL + "/setup.exe", SHA256: strings.Repeat("0", 64)}
-	d.Refused(machine.InstallerRejected, i.Installer.SHA256, d.InstallStep(bad))
+	d.CheckRefused(machine.InstallerRejected, i.Installer.SHA256, d.InstallStep(bad))
 	d.CheckInstalls(0)
 
 	i.Installer.Path = ""
@@ -194,9 +194,9 @@ func legacyRootByURL(d Driver, i guest.Installation) {
 
 func crashLoop(d Driver, i guest.Installation) {
 	t := d.T
-	d.Settled(nil)
+	d.AwaitIdle(nil)
 	key := d.SeedKey("")
-	d.Refused(machine.InstallFailed, "1603", d.InstallStep(i))
+	d.CheckRefused(machine.InstallFailed, "1603", d.InstallStep(i))
 	installed := d.Install(i)
 	checkInstalled(d, installed, "3003.3", legacyRoot)
 	if !installed.RebootWanted {
@@ -207,7 +207,7 @@ func crashLoop(d Driver, i guest.Installation) {
 	c := Configuration(key)
 	d.Configure(c)
 	d.Start()
-	d.Service(guest.ServicePaused)
+	d.AwaitService(guest.ServicePaused)
 	evidence := d.Diagnose(guest.MasterPorts{})
 	if cause, _, _ := windows.Explain(evidence); !strings.Contains(cause, "(1722, 'NetUserGetLocalGroups'") {
 		t.Errorf("the cause is %q, from %+v", cause, evidence)
@@ -225,7 +225,7 @@ func crashLoop(d Driver, i guest.Installation) {
 
 func domainMember(d Driver, i guest.Installation) {
 	t := d.T
-	first := d.Settled(nil)
+	first := d.AwaitIdle(nil)
 	if d.SpareAddress.IsValid() {
 		network := machine.Network{
 			Address:    d.SpareAddress,
@@ -233,17 +233,17 @@ func domainMember(d Driver, i guest.Installation) {
 			DNSServers: []netip.Addr{netip.MustParseAddr("127.0.0.53")},
 		}
 		d.Do("SetNetwork", func() error { return d.Guest().SetNetwork(t.Context(), network) })
-		d.Settled(func(s guest.State) bool { return slices.Contains(s.Addresses, d.SpareAddress.Addr()) })
+		d.AwaitIdle(func(s guest.State) bool { return slices.Contains(s.Addresses, d.SpareAddress.Addr()) })
 	}
 
 	join := &guest.Join{Domain: Domain, OU: OU, Account: guest.Account{Username: `CORP\` + JoinUser, Password: Password + "x"}}
 	wanted := guest.Customization{ComputerName: "web01", TimeZone: "W. Europe Standard Time", Join: join}
 	customize := func() error { return d.Guest().Customize(t.Context(), wanted) }
-	d.Refused(machine.CustomizationFailed, "1326", customize)
+	d.CheckRefused(machine.CustomizationFailed, "1326", customize)
 	join.Account.Password = Password
 	d.Do("Customize", customize)
 	d.Do("Customize again", customize)
-	if s := d.Settled(nil); s.ComputerName != first.ComputerName || s.Domain != "" || len(s.RebootReasons) == 0 {
+	if s := d.AwaitIdle(nil); s.ComputerName != first.ComputerName || s.Domain != "" || len(s.RebootReasons) == 0 {
 		t.Errorf("before the restart the guest is %+v", s)
 	}
 	second := d.Reboot(first.BootID)
@@ -267,17 +267,17 @@ func domainMember(d Driver, i guest.Installation) {
 		if s := d.Start(); s.StartError != 0 || !strings.EqualFold(s.Account, account.Username) || s.BootID != second.BootID {
 			t.Errorf("as %s on boot %s the service is %+v", account.Username, second.BootID, s)
 		}
-		d.Connected(MinionID, c.Key)
+		d.AwaitConnected(MinionID, c.Key)
 	}
 }
 
 func enroll(d Driver, _ guest.Installation) {
 	t := d.T
-	old := d.Settled(nil).Salt
+	old := d.AwaitIdle(nil).Salt
 	if old == nil {
 		t.Fatal("Inspect does not see the machine's minion")
 	}
-	before := d.Service(guest.ServiceRunning)
+	before := d.AwaitService(guest.ServiceRunning)
 	key := d.Fingerprint(old.PublicKey)
 	if kept := d.SeedKey(key); kept != key {
 		t.Fatalf("SeedKey returned %s, not the key to keep, %s", kept, key)
@@ -299,15 +299,15 @@ func enroll(d Driver, _ guest.Installation) {
 }
 
 func failedWindowsReinstall(d Driver, i guest.Installation) {
-	old := d.Settled(nil).Salt
+	old := d.AwaitIdle(nil).Salt
 	key := d.SeedKey(d.Fingerprint(old.PublicKey))
-	d.Refused(machine.InstallFailed, "exited with code", d.InstallStep(i))
-	d.Refused(machine.InstallFailed, "key pair is no longer", d.restoreStep("00"))
+	d.CheckRefused(machine.InstallFailed, "exited with code", d.InstallStep(i))
+	d.CheckRefused(machine.InstallFailed, "key pair is no longer", d.restoreStep("00"))
 	d.Do("RestoreMinion", d.restoreStep(key))
-	before := d.Service(guest.ServiceRunning)
-	d.Connected(old.MinionID, key)
+	before := d.AwaitService(guest.ServiceRunning)
+	d.AwaitConnected(old.MinionID, key)
 	d.Do("RestoreMinion again", d.restoreStep(key))
-	if after := d.Service(guest.ServiceRunning); after != before {
+	if after := d.AwaitService(guest.ServiceRunning); after != before {
 		d.T.Errorf("nothing was held, yet %+v became %+v", before, after)
 	}
 	d.CheckOnlyKeys(key)

@@ -147,7 +147,7 @@ func (l *lab) untilAgent(request string, parts ...string) (data any) {
 func (l *lab) slowTask(request string) {
 	l.t.Helper()
 	upid := l.want(request, "200")
-	for deadline := time.Now().Add(vmtest.Patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(vmtest.Timeout); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		if strings.Contains(fmt.Sprint(l.want("GET /nodes/a/tasks/"+url.PathEscape(fmt.Sprint(upid))+"/status", "200")), "exitstatus") {
 			break
 		}

@@ -34,7 +34,7 @@ type Rule struct {
 }
 
 // MinimalACL returns the permissions that Muster's account needs for keys and pings.
-func LeastACL() ACL {
+func MinimalACL() ACL {
 	return ACL{
 		{Target: "*", Functions: []string{"test.ping"}},
 		{Target: "@wheel", Functions: []string{"key.print", "key.accept_dict", "key.delete_dict", "key.master_key_str", "key.list_all"}},
@@ -43,7 +43,7 @@ func LeastACL() ACL {
 
 // ShippedACL returns MinimalACL plus what events and the usual start jobs need.
 func ShippedACL() ACL {
-	acl := LeastACL()
+	acl := MinimalACL()
 	acl[0].Functions = append(acl[0].Functions, "saltutil.running", "saltutil.sync_.*", "state.apply", "state.highstate")
 	return append(acl, Rule{Target: "@runner", Functions: []string{"event.send", "jobs.list_job"}})
 }

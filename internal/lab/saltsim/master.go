@@ -121,7 +121,7 @@ func (m *Master) is3008() bool { return m.config.Release == Release3008 }
 func (m *Master) PublicKey() string { return m.publicKey }
 
 // Authenticate implements sim.Master.
-func (m *Master) Authenticate(minion sim.Minion) sim.Verdict {
+func (m *Master) Authenticate(minion sim.Minion) sim.AuthResult {
 	id := minion.ID
 	presented := cleanKey(minion.PublicKey)
 	if minion.AuthVersion < m.config.MinimumAuthVersion || id == "" || strings.ContainsAny(id, "/\\\x00") {
@@ -153,7 +153,7 @@ func (m *Master) Authenticate(minion sim.Minion) sim.Verdict {
 }
 
 // deny stores a wrong key as denied. 3006 keeps the latest such key, and 3008 the first.
-func (m *Master) deny(id, key string) sim.Verdict {
+func (m *Master) deny(id, key string) sim.AuthResult {
 	if !m.is3008() || !m.has(saltmaster.Denied, id) {
 		m.put(saltmaster.Denied, id, key)
 	}

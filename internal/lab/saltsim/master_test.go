@@ -58,7 +58,7 @@ func TestAuthenticate(t *testing.T) {
 		holds      saltmaster.Bucket
 		autoAccept bool
 		minion     sim.Minion
-		want       sim.Verdict
+		want       sim.AuthResult
 	}{
 		"new":                      {"", false, minion("m", keyA), sim.Pending},
 		"new, auto_accept":         {"", true, minion("m", keyA), sim.Accepted},

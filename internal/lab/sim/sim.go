@@ -104,7 +104,7 @@ type Interface struct {
 // Master is a Salt master as a minion sees it.
 type Master interface {
 	// Authenticate presents a key, as a minion does each acceptance_wait_time.
-	Authenticate(Minion) Verdict
+	Authenticate(Minion) AuthResult
 	// Subscribe makes an accepted minion answer jobs until unsubscribe is called, or until
 	// its key is no longer the accepted one.
 	Subscribe(Minion) (unsubscribe func())
@@ -135,16 +135,16 @@ func AuthVersion(saltVersion string) int {
 	return 3
 }
 
-// Verdict is a master's answer to a minion's authentication request.
-type Verdict string
+// AuthResult is a master's answer to a minion's authentication request.
+type AuthResult string
 
 // The verdicts. Ignored is what a minion below minimum_auth_version gets.
 const (
-	Accepted Verdict = "accepted"
-	Pending  Verdict = "pending"
-	Denied   Verdict = "denied"
-	Rejected Verdict = "rejected"
-	Ignored  Verdict = "ignored"
+	Accepted AuthResult = "accepted"
+	Pending  AuthResult = "pending"
+	Denied   AuthResult = "denied"
+	Rejected AuthResult = "rejected"
+	Ignored  AuthResult = "ignored"
 )
 
 // ClosedPort is a master_port at which no master listens, whatever its host.

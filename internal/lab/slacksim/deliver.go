@@ -133,14 +133,14 @@ func (w *Workspace) deliver(ctx context.Context, d Delivery) (Delivery, error) {
 	case down:
 		return d, ErrOutage
 	}
-	patient, cancel := context.WithTimeout(ctx, w.config.AckPatience)
+	patient, cancel := context.WithTimeout(ctx, w.config.AckTimeout)
 	defer cancel()
 	began := time.Now()
 	ack, err := send(patient, &d)
 	d.Took = time.Since(began)
 	if err != nil && patient.Err() != nil && ctx.Err() == nil {
-		w.violatef("a command or click was not acknowledged within %s", w.config.AckPatience)
-		return d, fmt.Errorf("operation_timeout: the app did not acknowledge within %s", w.config.AckPatience)
+		w.violatef("a command or click was not acknowledged within %s", w.config.AckTimeout)
+		return d, fmt.Errorf("operation_timeout: the app did not acknowledge within %s", w.config.AckTimeout)
 	}
 	if err != nil {
 		return d, err

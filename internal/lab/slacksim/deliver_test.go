@@ -47,7 +47,7 @@ func TestAnEnvelopeOutlivesTheConnectionThatDropsIt(t *testing.T) {
 }
 
 func TestAnAcknowledgementMustComeAndBeSmall(t *testing.T) {
-	f := start(t, slacksim.Config{AckPatience: 50 * time.Millisecond})
+	f := start(t, slacksim.Config{AckTimeout: 50 * time.Millisecond})
 	// slack-go refuses to send one that large.
 	_, address, err := f.api.StartSocketModeContext(t.Context())
 	must(t, err)

@@ -42,11 +42,11 @@ type Config struct {
 	AppURL string
 	// Secrets may be in no message. Nor may the app's own credentials.
 	Secrets []string
-	// AckPatience is when a missing acknowledgement becomes a violation. It is a
+	// AckTimeout is when a missing acknowledgement becomes a violation. It is a
 	// minute unless set, because an overloaded machine makes any app late. With
 	// AckLimit it is Slack's own rule.
-	AckPatience time.Duration
-	Violations  *sim.Violations
+	AckTimeout time.Duration
+	Violations *sim.Violations
 }
 
 // Workspace is a running Slack.
@@ -77,7 +77,7 @@ func Start(config Config) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.AckPatience = cmp.Or(config.AckPatience, time.Minute)
+	config.AckTimeout = cmp.Or(config.AckTimeout, time.Minute)
 	config.Violations = cmp.Or(config.Violations, &sim.Violations{})
 	config.Secrets = append([]string{BotToken, AppToken, SigningSecret}, config.Secrets...)
 	w := &Workspace{

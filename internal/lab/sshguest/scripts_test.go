@@ -52,8 +52,8 @@ func TestInstallOutlastsALockAndAPowerCut(t *testing.T) {
 		file := machine.InstallFile{URL: server.URL + "/" + name + "?lab-secret", SHA256: strings.Repeat("0", 64)}
 		return f.InstallStep(guest.Installation{Linux: guest.LinuxInstallation{Script: file}})
 	}
-	f.Refused(machine.InstallFailed, "404", byURL("missing"))
-	f.Refused(machine.InstallerRejected, f.InstallFile(script).SHA256, byURL(filepath.Base(script)))
+	f.CheckRefused(machine.InstallFailed, "404", byURL("missing"))
+	f.CheckRefused(machine.InstallerRejected, f.InstallFile(script).SHA256, byURL(filepath.Base(script)))
 
 	arguments := []string{"-A", guestcontract.MasterHost, "", "two words", "$(touch /run/evaluated)", "*", "line\n", "--"}
 	i := guest.Installation{Linux: guest.LinuxInstallation{
@@ -71,7 +71,7 @@ func TestInstallOutlastsALockAndAPowerCut(t *testing.T) {
 
 	// Nobody polls now. The package has started its minion, and dpkg is not through.
 	f.awaitFile("/lab/install-paused")
-	bootID := f.Service(guest.ServiceRunning).BootID
+	bootID := f.AwaitService(guest.ServiceRunning).BootID
 	f.CheckFile("/etc/salt/minion.d/zzzz-muster-hold.conf", "master: 127.0.0.1\nmaster_port: 1\nmaster_type: str\nipv6: False\n")
 	f.awaitWait("other work", func() error { return f.Guest().Reboot(t.Context(), bootID) })
 	f.shell("rm /lab/install-paused; mv /lab/pause-install /run; ln -s /run/pause-install /lab/pause-install")
@@ -114,7 +114,7 @@ func TestAStrangerIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	script, _ := installers(t)
 	f := boot(t, sshguest.Config{StaleMinion: true, MinionWorks: true}, nil)
-	before := f.Service(guest.ServiceRunning)
+	before := f.AwaitService(guest.ServiceRunning)
 	stranger := f.Driver
 	stranger.Identity.UUID = "00000000-1111-2222-3333-444444444444"
 	g := stranger.Guest()
@@ -143,7 +143,7 @@ func TestAStrangerIsLeftAlone(t *testing.T) {
 			t.Errorf("%s gave %v", name, err)
 		}
 	}
-	if after := f.Service(guest.ServiceRunning); after != before || slices.ContainsFunc(f.Files(), func(path string) bool { return strings.Contains(path, "muster") }) {
+	if after := f.AwaitService(guest.ServiceRunning); after != before || slices.ContainsFunc(f.Files(), func(path string) bool { return strings.Contains(path, "muster") }) {
 		t.Errorf("%+v became %+v, with the files %v", before, after, f.Files())
 	}
 }
@@ -156,7 +156,7 @@ func TestCloudInitAndABuiltMachineAsTemplate(t *testing.T) {
 	if state, err := f.Guest().Inspect(t.Context()); err != nil || state.Busy != "cloud-init" {
 		t.Errorf("at first the guest is %+v, %v", state, err)
 	}
-	state := f.Settled(nil)
+	state := f.AwaitIdle(nil)
 	if state.ComputerName != "web01" || state.Domain != "example.com" || !strings.Contains(state.SetupError, `"no \ such group"`) ||
 		!slices.Equal(state.Addresses, []netip.Addr{drive.Address.Addr()}) || !slices.Equal(state.Identity.MACs, f.Identity.MACs) {
 		t.Errorf("then it is %+v", state)
@@ -164,7 +164,7 @@ func TestCloudInitAndABuiltMachineAsTemplate(t *testing.T) {
 	if inherited := f.StopInherited(); !inherited.MachineID || inherited.HostKeys {
 		t.Errorf("with new host keys and the old machine-id, it has inherited %+v", inherited)
 	}
-	f.Refused(machine.CustomizationFailed, "127.78.0.10", func() error {
+	f.CheckRefused(machine.CustomizationFailed, "127.78.0.10", func() error {
 		return f.Guest().SetNetwork(t.Context(), machine.Network{Address: netip.MustParsePrefix("127.78.0.10/24")})
 	})
 	f.shell(`echo '10.0.0.5 web01.example.com web01 web011' >>/etc/hosts`)
@@ -182,7 +182,7 @@ func TestCloudInitAndABuiltMachineAsTemplate(t *testing.T) {
 	// The same disk in another VM has Muster's record of the first.
 	f.shell("echo 11111111-2222-3333-4444-555555555555 >/sys/class/dmi/id/product_uuid")
 	f.Identity.UUID = "11111111-2222-3333-4444-555555555555"
-	if state := f.Settled(nil); state.InstallBegun || state.InstallDone {
+	if state := f.AwaitIdle(nil); state.InstallBegun || state.InstallDone {
 		t.Errorf("the copy is %+v", state)
 	}
 	if inherited := f.StopInherited(); len(inherited.PublicKeys) != 1 || f.Fingerprint(inherited.PublicKeys[0]) != c.Key || f.SeedKey("") == c.Key {
@@ -220,7 +220,7 @@ func TestFilesAndCommandsThatGoWrong(t *testing.T) {
 	f.guest.PowerOff()
 	f.guest.PowerOn(f.hardware)
 	for range 2 {
-		f.Refused(machine.InstallFailed, "entry 2 of preflight_cmds was cut off", commands)
+		f.CheckRefused(machine.InstallFailed, "entry 2 of preflight_cmds was cut off", commands)
 	}
 	f.Do("RunCommands", f.CommandsStep(guest.PreflightCommands, lines...))
 	f.Do("a command that needrestart would end", f.CommandsStep(guest.InlineScript, `[ "$NEEDRESTART_SUSPEND" = 1 ]`))

@@ -56,7 +56,7 @@ func (l *lan) Start(address netip.Addr) error {
 
 func (l *lan) Stop() { l.locked(func() { l.listening = netip.Addr{} }) }
 
-func (l *lan) Authenticate(m sim.Minion) sim.Verdict {
+func (l *lan) Authenticate(m sim.Minion) sim.AuthResult {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if known, ok := l.accepted[m.ID]; ok && known != m.PublicKey {

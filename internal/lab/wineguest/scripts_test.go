@@ -43,9 +43,9 @@ func TestScriptsCheckSignaturesAndSurviveARestartInMidInstall(t *testing.T) {
 		return i
 	}
 	const signature = "\nsigned-by: CN=Example Software, C=US\n"
-	d.Refused(machine.InstallerRejected, "neither", d.InstallStep(installation([]byte("<html>"), "")))
-	d.Refused(machine.InstallerRejected, "NotSigned", d.InstallStep(installation([]byte("MZ"), "example")))
-	d.Refused(machine.InstallerRejected, "CN=Example Software", d.InstallStep(installation([]byte("MZ"+signature), "CN=Ex*")))
+	d.CheckRefused(machine.InstallerRejected, "neither", d.InstallStep(installation([]byte("<html>"), "")))
+	d.CheckRefused(machine.InstallerRejected, "NotSigned", d.InstallStep(installation([]byte("MZ"), "example")))
+	d.CheckRefused(machine.InstallerRejected, "CN=Example Software", d.InstallStep(installation([]byte("MZ"+signature), "CN=Ex*")))
 	d.CheckInstalls(0)
 
 	d.Install(installation(append(content, signature...), "example software"))
@@ -98,7 +98,7 @@ func TestScriptsLockWhatHoldsTheKey(t *testing.T) {
 	c := guestcontract.Configuration(d.Fingerprint(public))
 	c.Config += "pki_dir: '" + keys + "' # elsewhere\n"
 	c.Account = &guest.Account{Username: "nobody", Password: guestcontract.Password}
-	d.Refused(machine.InstallFailed, "1332", func() error {
+	d.CheckRefused(machine.InstallFailed, "1332", func() error {
 		_, err := d.Guest().Configure(t.Context(), c)
 		return err
 	})
@@ -164,7 +164,7 @@ func TestScriptsWaitForWhatWindowsIsStillDoing(t *testing.T) {
 	vm.mustRun(`reg add "HKLM\SOFTWARE\Microsoft\Windows\CurrentVersion\Component Based Servicing\RebootPending" /f`)
 	check("", "servicing")
 
-	d.Refused(machine.CustomizationFailed, "Europe/Zurich", func() error {
+	d.CheckRefused(machine.CustomizationFailed, "Europe/Zurich", func() error {
 		return d.Guest().Customize(t.Context(), guest.Customization{TimeZone: "Europe/Zurich"})
 	})
 }
@@ -193,14 +193,14 @@ func TestScriptsGoBackFromADuplicateAddress(t *testing.T) {
 	network = machine.Network{Address: netip.MustParsePrefix("127.0.0.53/8")}
 	d.Do("SetNetwork", setNetwork)
 	want := []netip.Addr{netip.MustParseAddr("127.78.1.1")}
-	if diff := cmp.Diff(want, d.Settled(nil).Addresses, cmpopts.EquateComparable(netip.Addr{})); diff != "" {
+	if diff := cmp.Diff(want, d.AwaitIdle(nil).Addresses, cmpopts.EquateComparable(netip.Addr{})); diff != "" {
 		t.Errorf("addresses (-want +got):\n%s", diff)
 	}
-	d.Refused(machine.CustomizationFailed, "Another machine", setNetwork)
+	d.CheckRefused(machine.CustomizationFailed, "Another machine", setNetwork)
 
 	network.Address = d.SpareAddress
 	d.Do("SetNetwork", setNetwork)
-	d.Settled(func(s guest.State) bool { return slices.Contains(s.Addresses, d.SpareAddress.Addr()) })
+	d.AwaitIdle(func(s guest.State) bool { return slices.Contains(s.Addresses, d.SpareAddress.Addr()) })
 	vm.script(`$m = Invoke-Lab machine; $m.gateway; "$($m.dns_servers)"; (Get-DnsClient -InterfaceIndex $m.interfaces[0].index).ConnectionSpecificSuffix`,
 		"127.78.1.254", "127.0.0.3 127.0.0.2", guestcontract.Domain)
 }

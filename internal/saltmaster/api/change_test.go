@@ -37,7 +37,7 @@ func onEachRelease(t *testing.T, test func(*testing.T, scene)) {
 	}
 	for _, release := range saltsim.Releases() {
 		t.Run(release, func(t *testing.T) {
-			master := newMaster(t, saltsim.Config{Release: release}, saltsim.LeastACL())
+			master := newMaster(t, saltsim.Config{Release: release}, saltsim.MinimalACL())
 			s := scene{master, connect(t, serve(t, master), password), newKey(), newKey()}
 			master.PutKey(pending, "m", s.ours.text)
 			test(t, s)

@@ -149,7 +149,7 @@ func TestWrongPasswordIsSentOnce(t *testing.T) {
 }
 
 func TestCheck(t *testing.T) {
-	least := saltsim.LeastACL()
+	least := saltsim.MinimalACL()
 	rule := func(target string, functions ...string) saltsim.Rule {
 		return saltsim.Rule{Target: target, Functions: functions}
 	}

@@ -43,7 +43,7 @@ func TestWhatJobsAndEventsLackIsNamed(t *testing.T) {
 }
 
 func TestAMinionOutsideTheACLFailsAlone(t *testing.T) {
-	acl := append(saltsim.LeastACL().Without("test.ping"), saltsim.Rule{Target: "web*", Functions: []string{"test.ping"}})
+	acl := append(saltsim.MinimalACL().Without("test.ping"), saltsim.Rule{Target: "web*", Functions: []string{"test.ping"}})
 	master := newMaster(t, saltsim.Config{Release: "3006", DownPingDelay: 20 * time.Millisecond}, acl)
 	client := connect(t, serve(t, master), password)
 	var fleet sync.WaitGroup

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// Patience bounds every wait. An emulated processor on a busy host is very slow.
-	Patience = 30 * time.Minute
+	// Timeout bounds every wait. An emulated processor on a busy host is very slow.
+	Timeout = 30 * time.Minute
 	// Poll leaves the guest time for its own work.
 	Poll = time.Second
 
@@ -39,7 +39,7 @@ func Image(t testing.TB) string {
 // Until waits for a condition.
 func Until(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(Poll) {
+	for deadline := time.Now().Add(Timeout); !holds(); time.Sleep(Poll) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
