@@ -16,7 +16,7 @@ import (
 func (f *Factory) DoctorWorker(queue string) worker.Worker {
 	// Its activities are local, so that the worker which is asked is the one that looks.
 	w := worker.New(f.temporal, workflows.DoctorQueue(queue), worker.Options{
-		Identity:                 upgrade.ExaminerIdentity(),
+		Identity:                 upgrade.DoctorWorkerIdentity(),
 		LocalActivityWorkerOnly:  true,
 		DeadlockDetectionTimeout: workflows.MaxCheckupTime,
 	})

@@ -26,7 +26,7 @@ func (u *upgrader) review(ctx context.Context, link *link) (olderWorker string, 
 		return "", []workers.Problem{{Text: err.Error(), Temporary: true}}
 	}
 	if olderWorker != "" {
-		u.migration.Hurry()
+		u.migration.ResetInterval()
 		return olderWorker, nil
 	}
 

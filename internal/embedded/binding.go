@@ -18,8 +18,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// rebindPatience lets a process of another configuration folder finish its exit.
-const rebindPatience = 2 * time.Second
+// rebindTimeout is how long to wait for a process of another configuration folder to
+// exit.
+const rebindTimeout = 2 * time.Second
 
 // Binding ties a state folder's runs to the configuration folder that they began with.
 // Names, profiles and providers mean other machines in another folder, so no process
@@ -99,26 +100,26 @@ func (t *Temporal) rebindIfOther(ctx context.Context, b Binding) error {
 	return t.folder.writeBinding(b.ConfigDir)
 }
 
-// checkReleased returns nil, with the binding locked exclusively, if nothing needs the
-// state folder to stay bound as it is.
+// checkReleased returns nil if no process and no open run needs the current binding. The
+// binding is then locked exclusively.
 func (t *Temporal) checkReleased(ctx context.Context, b Binding, bound string) error {
-	waiting, cancel := context.WithTimeout(ctx, rebindPatience)
+	waiting, cancel := context.WithTimeout(ctx, rebindTimeout)
 	defer cancel()
 	if err := waitForLock(waiting, t.bindingLock); err != nil {
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
-		return t.otherFolder(b, bound, "is in use by a starter or chatops")
+		return t.otherFolderFailure(b, bound, "is in use by a starter or chatops")
 	}
 	const named = 3
 	open, err := t.openRuns(ctx, b, named)
 	if err != nil || len(open) == 0 {
 		return err
 	}
-	return t.otherFolder(b, bound, "has open runs, such as "+strings.Join(open, ", ")+",")
+	return t.otherFolderFailure(b, bound, "has open runs, such as "+strings.Join(open, ", ")+",")
 }
 
-func (t *Temporal) otherFolder(b Binding, bound, why string) *machine.Failure {
+func (t *Temporal) otherFolderFailure(b Binding, bound, why string) *machine.Failure {
 	failure := machine.Fail(machine.BadInput, "the state folder %s %s of the configuration folder %s, and this command has %s", t.folder.path, why, bound, b.ConfigDir)
 	if _, err := os.Stat(bound); errors.Is(err, fs.ErrNotExist) {
 		return failure.WithRemedy("Nothing was changed. If that folder was moved to this one, leave a link for its runs: `ln -s %s %s`. "+
@@ -171,7 +172,7 @@ func (t *Temporal) openRuns(ctx context.Context, b Binding, limit int) ([]string
 
 // writeBinding replaces the record in one step. The caller holds the setup lock.
 func (f *folder) writeBinding(configDir string) error {
-	file, err := f.root.OpenFile(join.BindingFile+unfinished, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := f.root.OpenFile(join.BindingFile+tempSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -179,7 +180,7 @@ func (f *folder) writeBinding(configDir string) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := f.root.Rename(join.BindingFile+unfinished, join.BindingFile); err != nil {
+	if err := f.root.Rename(join.BindingFile+tempSuffix, join.BindingFile); err != nil {
 		return err
 	}
 	return f.sync()

@@ -28,7 +28,7 @@ const (
 	maxFullCheck = 4 << 20
 )
 
-// These have SQLite's own words, by which they are recognized in the log.
+// These errors have SQLite's own text, by which they are recognized in the server's log.
 var (
 	errCorrupt  = errors.New("database disk image is malformed")
 	errFull     = errors.New("database or disk is full")
@@ -36,8 +36,9 @@ var (
 	errReadOnly = errors.New("attempt to write a readonly database")
 )
 
-// isDiskTrouble goes by the text, since the server does not wrap SQLite's errors.
-func isDiskTrouble(err error) bool {
+// isDiskError reports whether the disk is full or failing. It compares text, because the
+// server does not wrap SQLite's errors.
+func isDiskError(err error) bool {
 	return slices.ContainsFunc([]error{errFull, errIO, syscall.ENOSPC, syscall.EDQUOT}, func(known error) bool {
 		return strings.Contains(err.Error(), known.Error())
 	})
@@ -80,7 +81,8 @@ func createDatabase(path string, keywords []string) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// checkDatabase finds damage before the server, which would retry for ever.
+// checkDatabase looks for damage before the server starts, because the server would
+// retry a damaged database for ever.
 func checkDatabase(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {

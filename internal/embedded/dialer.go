@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	dialTarget    = join.Target
-	heartbeatWait = 30 * time.Second
+	dialTarget       = join.Target
+	heartbeatTimeout = 30 * time.Second
 )
 
 // dialer connects to whichever process owns the folder now.
@@ -26,7 +26,7 @@ type dialer struct {
 }
 
 func (d *dialer) options() []grpc.DialOption {
-	return append(join.DialOptions(d.endpoint, pollInterval), grpc.WithChainUnaryInterceptor(patientHeartbeats))
+	return append(join.DialOptions(d.endpoint, pollInterval), grpc.WithChainUnaryInterceptor(extendHeartbeatTimeout))
 }
 
 func (d *dialer) endpoint() (*join.Endpoint, error) {
@@ -36,8 +36,8 @@ func (d *dialer) endpoint() (*join.Endpoint, error) {
 	return d.folder.readEndpoint()
 }
 
-// whileUnavailable repeats a call that a change of owner cut short.
-func whileUnavailable(ctx context.Context, call func() error) error {
+// retryWhileUnavailable repeats a call that failed because the folder is changing owner.
+func retryWhileUnavailable(ctx context.Context, call func() error) error {
 	for {
 		err := call()
 		if status.Code(err) != codes.Unavailable || pause(ctx) != nil {
@@ -46,18 +46,19 @@ func whileUnavailable(ctx context.Context, call func() error) error {
 	}
 }
 
-// patientHeartbeats lets a heartbeat outlast a slow takeover. The SDK may give
-// it as little as a second, and cancels the activity if it fails.
-func patientHeartbeats(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+// extendHeartbeatTimeout is a gRPC interceptor that lets a heartbeat outlast a slow
+// takeover. The SDK may give it as little as a second, and cancels the activity if it
+// fails.
+func extendHeartbeatTimeout(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	if method != workflowservice.WorkflowService_RecordActivityTaskHeartbeat_FullMethodName {
 		return invoke(ctx, method, request, reply, conn, opts...)
 	}
-	longer, cancel := context.WithTimeout(context.WithoutCancel(ctx), heartbeatWait)
+	longer, cancel := context.WithTimeout(context.WithoutCancel(ctx), heartbeatTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			cancel()
 		}
 	})()
-	return whileUnavailable(longer, func() error { return invoke(longer, method, request, reply, conn, opts...) })
+	return retryWhileUnavailable(longer, func() error { return invoke(longer, method, request, reply, conn, opts...) })
 }

@@ -1,8 +1,9 @@
-// Package embedded runs a real Temporal server, and its Web UI, inside this
-// process, on SQLite in a state folder.
+// Package embedded runs a real Temporal server, and its Web UI, inside this process, on
+// SQLite in a state folder. Start with Open; owner.go runs the server, and folder.go
+// manages the files.
 //
-// One process at a time owns a folder and runs the server. Others join it as
-// clients, and one of them takes over when the owner ends, however it ends.
+// One process at a time owns a folder and runs the server. Others join it as clients,
+// and one of them takes over when the owner ends, however it ends.
 package embedded
 
 import (
@@ -49,7 +50,8 @@ type Options struct {
 	Interceptors []interceptor.ClientInterceptor
 }
 
-// Temporal is this process's hold on a state folder, as owner or as joiner.
+// Temporal is this process's connection to a state folder, as its owner or as a client
+// of the owner.
 type Temporal struct {
 	folder    *folder
 	logFile   *logFile
@@ -65,9 +67,9 @@ type Temporal struct {
 	failed   chan error
 	failOnce sync.Once
 
-	resign    func() // ends the goroutine that owns, or waits to, and waits for it
-	closeOnce sync.Once
-	closeErr  error
+	stopOwning func() // ends the goroutine that owns, or waits to, and waits for it
+	closeOnce  sync.Once
+	closeErr   error
 }
 
 // Open returns once the folder's server answers, whether this process runs it
@@ -109,7 +111,7 @@ func (t *Temporal) open(ctx context.Context, opts Options) (err error) {
 	if err != nil {
 		return fmt.Errorf("prepare the connection to Temporal: %w", err)
 	}
-	t.resign = background(t.own)
+	t.stopOwning = background(t.own)
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -122,7 +124,7 @@ func (t *Temporal) open(ctx context.Context, opts Options) (err error) {
 		return err
 	case err := <-connected:
 		if err != nil && ctx.Err() != nil {
-			return t.explainSilence(context.Cause(ctx))
+			return t.explainOpenTimeout(context.Cause(ctx))
 		}
 		return err
 	}
@@ -141,7 +143,7 @@ func background(fn func(context.Context)) (stop func()) {
 
 func (t *Temporal) connect(ctx context.Context, opts Options) (err error) {
 	// The owner may change at any step, and each step is safe to repeat.
-	if err := whileUnavailable(ctx, func() error { return t.addKeywords(ctx, opts.Keywords) }); err != nil {
+	if err := retryWhileUnavailable(ctx, func() error { return t.addKeywords(ctx, opts.Keywords) }); err != nil {
 		return t.folder.wrap(fmt.Errorf("register search attributes: %w", err))
 	}
 	t.client, err = client.DialContext(ctx, client.Options{
@@ -187,7 +189,7 @@ func (t *Temporal) addKeywords(ctx context.Context, keywords []string) error {
 	return err
 }
 
-func (t *Temporal) explainSilence(cause error) error {
+func (t *Temporal) explainOpenTimeout(cause error) error {
 	if !errors.Is(cause, errNoAnswer) {
 		return t.folder.wrap(cause)
 	}
@@ -204,8 +206,9 @@ func (t *Temporal) ping(ctx context.Context) error {
 	return err
 }
 
-// Client stays valid from one owner to the next: calls wait out a takeover.
-// Workers must keep its identity, which Reclaim relies on. Close closes it.
+// Client returns the Temporal client, which Close closes. It stays valid from one owner
+// to the next, as calls wait for the takeover. Workers must keep its identity, which
+// Reclaim relies on.
 func (t *Temporal) Client() client.Client { return t.client }
 
 // Owner reports whether this process runs the server at the moment.
@@ -241,8 +244,8 @@ func (t *Temporal) Close() error {
 			releaseLock(t.bindingLock)
 			errs = append(errs, t.bindingLock.Close())
 		}
-		if t.resign != nil {
-			t.resign()
+		if t.stopOwning != nil {
+			t.stopOwning()
 		}
 		if t.processes != nil {
 			errs = append(errs, t.processes.close())

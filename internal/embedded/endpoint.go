@@ -24,7 +24,8 @@ func (f *folder) publishEndpoint(e *join.Endpoint) error {
 	return f.writeJSON(endpointName, e)
 }
 
-// withdrawEndpoint is a courtesy: a stale endpoint only fails its handshake.
+// withdrawEndpoint removes the published endpoint. A failure is harmless, because a
+// stale endpoint only fails its TLS handshake.
 func (f *folder) withdrawEndpoint() {
 	if _, err := f.readEndpoint(); err == nil {
 		_ = f.root.Remove(endpointName)

@@ -18,8 +18,8 @@ const (
 	endpointName = join.EndpointFile
 	logName      = "temporal.log"
 	processesDir = join.ProcessesDir
-	// unfinished ends the name of a file that is still being written.
-	unfinished = ".new"
+	// tempSuffix ends the name of a file that is still being written.
+	tempSuffix = ".new"
 )
 
 // folder is an open state folder. Files are reached through root, never by
@@ -37,8 +37,8 @@ type folder struct {
 // DefaultStateDir names the state folder that belongs to a config folder.
 func DefaultStateDir(configDir string) (string, error) { return join.DefaultStateDir(configDir) }
 
-// Exists reports whether stateDir holds any state. A folder that cannot be read
-// counts, so that Open gets to say what is wrong with it.
+// Exists reports whether stateDir holds any state. It is true for a folder that cannot
+// be read, so that Open reports what is wrong with it.
 func Exists(stateDir string) bool {
 	entries, err := os.ReadDir(stateDir)
 	if err != nil {
@@ -102,7 +102,7 @@ func (f *folder) prepare(ctx context.Context, keywords []string) error {
 	if f.stampFile, err = f.root.OpenFile(stampName, os.O_RDWR, 0); err != nil {
 		return err
 	}
-	if err := f.raiseFormat(); err != nil {
+	if err := f.upgradeFormat(); err != nil {
 		return errors.Join(err, f.stampFile.Close())
 	}
 	return nil
@@ -120,18 +120,18 @@ func (f *folder) private() (bool, error) {
 	return err == nil && info.Mode().Perm() == 0o700, err
 }
 
-// create builds the database under a temporary name, then writes the stamp.
-// A process killed before the stamp leaves only scraps, which the next one
-// clears; after it, the next one has only installDatabase left to do.
+// create builds the database under a temporary name, then writes the stamp. If the
+// process is killed before the stamp, the next one removes the leftovers. If it is
+// killed after, the next one only has to call installDatabase.
 func (f *folder) create(keywords []string) error {
-	if err := f.clearScraps(); err != nil {
+	if err := f.removeLeftovers(); err != nil {
 		return err
 	}
 	if err := f.makePrivate(); err != nil {
 		return err
 	}
 	f.stamp = newStamp()
-	if err := createDatabase(f.database()+unfinished, keywords); err != nil {
+	if err := createDatabase(f.database()+tempSuffix, keywords); err != nil {
 		return fmt.Errorf("create the database: %w", err)
 	}
 	if err := f.writeJSON(stampName, f.stamp); err != nil {
@@ -140,8 +140,9 @@ func (f *folder) create(keywords []string) error {
 	return f.writeBinding("")
 }
 
-// clearScraps readies a folder without a stamp, or refuses it untouched.
-func (f *folder) clearScraps() error {
+// removeLeftovers deletes half-made databases from a folder that has no stamp. It
+// refuses, without any change, a folder that seems to be used for something else.
+func (f *folder) removeLeftovers() error {
 	entries, err := fs.ReadDir(f.root.FS(), ".")
 	if err != nil {
 		return err
@@ -150,20 +151,20 @@ func (f *folder) clearScraps() error {
 	if err != nil {
 		return err
 	}
-	var scraps []string
+	var leftovers []string
 	for _, e := range entries {
 		name := e.Name()
-		switch finished := strings.TrimSuffix(name, unfinished); {
+		switch finished := strings.TrimSuffix(name, tempSuffix); {
 		case isDatabase(name):
 			return fmt.Errorf("it holds %s but no %s, so its format is unknown; %s", name, stampName, startAfresh)
 		case isDatabase(finished):
-			scraps = append(scraps, name)
+			leftovers = append(leftovers, name)
 		case !private && finished != stampName && name != "lost+found":
 			// Taking a folder such as /etc private would lock everyone else out.
 			return fmt.Errorf("it holds other files, such as %s, and is not private; give --state-dir a folder of its own", name)
 		}
 	}
-	for _, name := range scraps {
+	for _, name := range leftovers {
 		if err := f.root.Remove(name); err != nil {
 			return err
 		}
@@ -176,7 +177,7 @@ func (f *folder) installDatabase() error {
 	if _, err := f.root.Stat(name); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	err := f.root.Rename(name+unfinished, name)
+	err := f.root.Rename(name+tempSuffix, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("its database %s is missing; %s", name, startAfresh)
 	}
@@ -228,7 +229,7 @@ func (f *folder) database() string { return f.join(f.stamp.databaseName()) }
 func (f *folder) join(name string) string { return filepath.Join(f.path, name) }
 
 func (f *folder) wrap(err error) error {
-	if isDiskTrouble(err) {
+	if isDiskError(err) {
 		err = fmt.Errorf("%w; its disk is full or failing: make room on it, then run the same command again (machines and runs are kept)", err)
 	}
 	if errors.Is(err, errReadOnly) {

@@ -138,15 +138,15 @@ func TestCreationCutShort(t *testing.T) {
 	t.Run("before the stamp", func(t *testing.T) {
 		dir := t.TempDir()
 		must(t, os.Chmod(dir, 0o755))
-		scrap := filepath.Join(dir, newStamp().databaseName()+unfinished)
+		scrap := filepath.Join(dir, newStamp().databaseName()+tempSuffix)
 		must(t, os.WriteFile(scrap, []byte("half a schema"), 0o600))
-		must(t, os.WriteFile(filepath.Join(dir, stampName+unfinished), []byte("{"), 0o600))
+		must(t, os.WriteFile(filepath.Join(dir, stampName+tempSuffix), []byte("{"), 0o600))
 		if Exists(dir) {
 			t.Error("scraps count as state")
 		}
 		open(t, dir)
 		if _, err := os.Stat(scrap); err == nil || !Exists(dir) {
-			t.Error("the scraps were not replaced")
+			t.Error("the leftovers were not replaced")
 		}
 		for name, file := range snapshot(t, dir) {
 			if !strings.HasPrefix(file, "-rw------- ") && !strings.HasPrefix(file, "drwx------ ") {
@@ -156,7 +156,7 @@ func TestCreationCutShort(t *testing.T) {
 	})
 	t.Run("after the stamp", func(t *testing.T) {
 		dir, database := usedFolder(t)
-		must(t, os.Rename(filepath.Join(dir, database), filepath.Join(dir, database+unfinished)))
+		must(t, os.Rename(filepath.Join(dir, database), filepath.Join(dir, database+tempSuffix)))
 		if got := filepath.Base(open(t, dir).folder.database()); got != database {
 			t.Errorf("opened %s, want %s", got, database)
 		}

@@ -37,8 +37,8 @@ func waitForLock(ctx context.Context, file *os.File) error {
 	}
 }
 
-// releaseLock does not leave it to Close, since a child between fork and exec
-// shares the lock.
+// releaseLock unlocks explicitly. Closing the file is not enough, because a child
+// process shares the lock between fork and exec.
 func releaseLock(file *os.File) {
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) // fails only on a closed file
 }

@@ -15,8 +15,8 @@ import (
 
 const maxLogSize = 8 << 20
 
-// logFile appends to the log that a folder's processes share. A full log
-// replaces the one older generation.
+// logFile appends to the log that a folder's processes share. When the log is full it is
+// renamed, and one older file is kept.
 type logFile struct {
 	root  *os.Root
 	limit int64
@@ -74,8 +74,8 @@ func (l *logFile) Close() error {
 	return l.file.Close()
 }
 
-// serverLogger keeps the server's warnings and errors, and turns what the
-// server cannot survive into an error on a channel instead of an exit.
+// serverLogger logs the server's warnings and errors. It sends a fatal error to a
+// channel instead of exiting the process.
 type serverLogger struct {
 	log   *slog.Logger
 	fatal chan<- error

@@ -25,9 +25,9 @@ const (
 	childDirVariable   = "EMBEDDED_TEST_DIR"
 	childQueueVariable = "EMBEDDED_TEST_QUEUE"
 
-	// patience is below every timeout that the test workflows set, so a test that
+	// waitTimeout is below every timeout that the test workflows set, so a test that
 	// passes did not wait for one.
-	patience = 90 * time.Second
+	waitTimeout = 90 * time.Second
 )
 
 func TestMain(m *testing.M) {
@@ -187,8 +187,8 @@ func open(t *testing.T, dir string, keywords ...string) *Temporal {
 	return tp
 }
 
-func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func testContext(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -196,7 +196,7 @@ func patient(t *testing.T) context.Context {
 func start(t *testing.T, tp *Temporal, workflowType, id, queue string) client.WorkflowRun {
 	t.Helper()
 	options := client.StartWorkflowOptions{ID: id, TaskQueue: queue, WorkflowTaskTimeout: 2 * time.Minute}
-	run, err := tp.Client().ExecuteWorkflow(patient(t), options, workflowType)
+	run, err := tp.Client().ExecuteWorkflow(testContext(t), options, workflowType)
 	must(t, err)
 	return run
 }
@@ -206,7 +206,7 @@ func startHeld(t *testing.T, tp *Temporal, id, queue string) client.WorkflowRun 
 	t.Helper()
 	run := start(t, tp, "Hold", id, queue)
 	eventually(t, "a heartbeat", func() bool {
-		described, err := tp.Client().DescribeWorkflowExecution(patient(t), id, "")
+		described, err := tp.Client().DescribeWorkflowExecution(testContext(t), id, "")
 		must(t, err)
 		pending := described.GetPendingActivities()
 		return len(pending) == 1 && pending[0].GetHeartbeatDetails() != nil
@@ -217,7 +217,7 @@ func startHeld(t *testing.T, tp *Temporal, id, queue string) client.WorkflowRun 
 func wantOutcome(t *testing.T, run client.WorkflowRun, want outcome) {
 	t.Helper()
 	var got outcome
-	must(t, run.Get(patient(t), &got))
+	must(t, run.Get(testContext(t), &got))
 	if got != want {
 		t.Errorf("%s ended with %+v, want %+v", run.GetID(), got, want)
 	}
@@ -225,7 +225,7 @@ func wantOutcome(t *testing.T, run client.WorkflowRun, want outcome) {
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for ctx := patient(t); !done(); {
+	for ctx := testContext(t); !done(); {
 		if pause(ctx) != nil {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -250,7 +250,7 @@ func failure(t *testing.T, tp *Temporal) error {
 	select {
 	case err := <-tp.Failed():
 		return err
-	case <-patient(t).Done():
+	case <-testContext(t).Done():
 		return nil
 	}
 }

@@ -71,7 +71,7 @@ func (t *Temporal) watch(ctx context.Context, srv *server) error {
 			if errors.Is(err, errCorrupt) {
 				return damaged(t.folder.database(), err)
 			}
-			if isDiskTrouble(err) {
+			if isDiskError(err) {
 				return err
 			}
 			return fmt.Errorf("its Temporal server died: %w; see %s", err, t.LogPath())

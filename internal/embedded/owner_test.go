@@ -35,7 +35,7 @@ func TestJoinerTakesOverWithWorkInFlight(t *testing.T) {
 			run := startHeld(t, tp, "held", "q")
 			var got outcome
 			waiting := make(chan error, 1)
-			ctx := patient(t)
+			ctx := testContext(t)
 			go func() { waiting <- run.Get(ctx, &got) }()
 
 			end(t, owner)
@@ -61,7 +61,7 @@ func TestManyStartAtOnceThenLeaveOneByOne(t *testing.T) {
 	start(t, tp, "Hold", "kept", "q")
 	for _, c := range children {
 		c.ready(t).exit(t)
-		_, err := tp.Client().DescribeWorkflowExecution(patient(t), "kept", "")
+		_, err := tp.Client().DescribeWorkflowExecution(testContext(t), "kept", "")
 		must(t, err)
 	}
 	if databases, _ := filepath.Glob(filepath.Join(filepath.Dir(dir), "*", "*.db")); len(databases) != 1 {
@@ -98,7 +98,7 @@ func TestFolderDeletedUnderItsOwner(t *testing.T) {
 			must(t, wipe(dir))
 
 			fresh := open(t, dir)
-			_, err := fresh.Client().DescribeWorkflowExecution(patient(t), "old", "")
+			_, err := fresh.Client().DescribeWorkflowExecution(testContext(t), "old", "")
 			if _, notFound := errors.AsType[*serviceerror.NotFound](err); !notFound || !fresh.Owner() {
 				t.Fatalf("the new process joined the old server: %v", err)
 			}
@@ -110,7 +110,7 @@ func TestFolderDeletedUnderItsOwner(t *testing.T) {
 				t.Error("the old joiner would dial the new server")
 			}
 			must(t, oldJoiner.Close())
-			_, err = open(t, dir).Client().DescribeWorkflowExecution(patient(t), "new", "")
+			_, err = open(t, dir).Client().DescribeWorkflowExecution(testContext(t), "new", "")
 			must(t, err)
 		})
 	}
@@ -120,7 +120,7 @@ func TestKeywordsAreAddedToAnExistingFolder(t *testing.T) {
 	dir := stateDir(t)
 	spawn(t, dir, "").ready(t).exit(t)
 	tp := open(t, dir, "Phase", "Profile")
-	_, err := tp.Client().ExecuteWorkflow(patient(t), client.StartWorkflowOptions{
+	_, err := tp.Client().ExecuteWorkflow(testContext(t), client.StartWorkflowOptions{
 		TaskQueue: "q",
 		TypedSearchAttributes: temporal.NewSearchAttributes(
 			temporal.NewSearchAttributeKeyKeyword("Phase").ValueSet("clone"),
@@ -128,12 +128,12 @@ func TestKeywordsAreAddedToAnExistingFolder(t *testing.T) {
 	}, "Hold")
 	must(t, err)
 	eventually(t, "the workflow to be listed", func() bool {
-		list, err := tp.Client().ListWorkflow(patient(t), &workflowservice.ListWorkflowExecutionsRequest{Query: "Phase = 'clone' AND Profile = 'web'"})
+		list, err := tp.Client().ListWorkflow(testContext(t), &workflowservice.ListWorkflowExecutionsRequest{Query: "Phase = 'clone' AND Profile = 'web'"})
 		must(t, err)
 		return len(list.GetExecutions()) == 1
 	})
 
-	described, err := tp.Client().WorkflowService().DescribeNamespace(patient(t), &workflowservice.DescribeNamespaceRequest{Namespace: "default"})
+	described, err := tp.Client().WorkflowService().DescribeNamespace(testContext(t), &workflowservice.DescribeNamespaceRequest{Namespace: "default"})
 	must(t, err)
 	if days := described.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration().Hours() / 24; days != 30 {
 		t.Errorf("history is kept for %v days, want 30", days)

@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// settleTime is how long after a process comes or goes workflows are still
-	// examined. The server may hand one last task to a poll of the dead.
+	// settleTime is how long after a process starts or ends workflows are still checked
+	// on every call, because the server may hand one last task to a dead process's poll.
 	settleTime = 2 * time.Second
-	// maxSettled bounds what a long-lived process remembers.
-	maxSettled = 50000
+	// maxReclaimed bounds what a long-lived process remembers.
+	maxReclaimed = 50000
 )
 
 // processes tells which users of a folder are alive. Each holds a lock on a
@@ -30,7 +30,7 @@ type processes struct {
 	mu        sync.Mutex
 	modified  time.Time       // of the directory, which every arrival and departure changes
 	changedAt time.Time       // when that was noticed
-	settled   map[string]bool // workflows found in order since then
+	reclaimed map[string]bool // workflows that have been reclaimed since then
 }
 
 func register(folder *os.Root) (*processes, error) {
@@ -41,14 +41,14 @@ func register(folder *os.Root) (*processes, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &processes{root: root, settled: map[string]bool{}}
+	p := &processes{root: root, reclaimed: map[string]bool{}}
 	for p.lock == nil && err == nil {
 		err = p.tryRegister()
 	}
 	if err != nil {
 		return nil, errors.Join(err, root.Close())
 	}
-	p.sweep()
+	p.removeDead()
 	return p, nil
 }
 
@@ -78,7 +78,7 @@ func isIdentity(s string) bool {
 	return len(parts) == 3 && parts[0] == "muster" && isID(parts[2])
 }
 
-// dead is true only when it is certain, and then removes the process's file.
+// dead reports whether the process has certainly ended, and if so removes its file.
 func (p *processes) dead(identity string) bool {
 	if identity == p.self || !isIdentity(identity) {
 		return false
@@ -89,7 +89,8 @@ func (p *processes) dead(identity string) bool {
 		return errors.Is(err, fs.ErrNotExist) && p.listed(p.self)
 	}
 	defer file.Close()
-	// Shared, so that two who ask at once do not take each other for the process.
+	// The lock is shared, so that two processes that check at once do not mistake each
+	// other for the holder.
 	free, _ := tryLock(file, syscall.LOCK_SH)
 	if free {
 		_ = p.root.Remove(identity) // someone else may have
@@ -97,35 +98,36 @@ func (p *processes) dead(identity string) bool {
 	return free
 }
 
-func (p *processes) sweep() {
+func (p *processes) removeDead() {
 	entries, _ := fs.ReadDir(p.root.FS(), ".") // an unreadable folder proves no death
 	for _, e := range entries {
 		p.dead(e.Name())
 	}
 }
 
-// suspect reports whether a process may have died since the workflow was last
-// examined. If so, call examined once it has been put in order.
-func (p *processes) suspect(workflowID string) (suspect bool, examined func()) {
+// needsReclaim reports whether a process may have died since the workflow was last
+// reclaimed. If so, call markReclaimed after reclaiming it.
+func (p *processes) needsReclaim(workflowID string) (needsReclaim bool, markReclaimed func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.sweep()
+	p.removeDead()
 	info, err := p.root.Stat(".")
 	if err != nil {
 		return true, func() {}
 	}
-	if !info.ModTime().Equal(p.modified) || len(p.settled) >= maxSettled {
+	if !info.ModTime().Equal(p.modified) || len(p.reclaimed) >= maxReclaimed {
 		p.modified = info.ModTime()
 		p.changedAt = time.Now()
-		p.settled = map[string]bool{}
+		p.reclaimed = map[string]bool{}
 	}
-	// A change during the examination replaces the map, and so voids the result.
-	settled := p.settled
-	calm := time.Since(p.changedAt) > settleTime
-	return !settled[workflowID], func() {
+	// If a process starts or ends meanwhile, the map is replaced and this entry is
+	// discarded.
+	reclaimed := p.reclaimed
+	isSettled := time.Since(p.changedAt) > settleTime
+	return !reclaimed[workflowID], func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		settled[workflowID] = calm
+		reclaimed[workflowID] = isSettled
 	}
 }
 

@@ -25,24 +25,24 @@ const WorkerDied = "WorkerDied"
 
 const reclaimTimeout = 30 * time.Second
 
-// Reclaim frees whatever part of a workflow a dead process was holding, so that
-// it goes on now rather than after a timeout. Activities are retried at once,
-// with their heartbeat details. A living worker's tasks are never touched, and
-// a workflow that is closed or unknown is no error.
+// Reclaim frees the workflow task and the activities of a workflow that a dead process
+// had started, so that they are retried now rather than after a timeout. Activities keep
+// their heartbeat details. A living worker's tasks are never touched, and a workflow
+// that is closed or unknown is no error.
 //
-// It is safe to call often and from several processes. While no process comes
-// or goes, it makes no call to the server.
+// It is safe to call often and from several processes. While no process starts or ends,
+// it makes no call to the server.
 func (t *Temporal) Reclaim(ctx context.Context, workflowID string) error {
-	suspect, examined := t.processes.suspect(workflowID)
-	if !suspect {
+	needed, markReclaimed := t.processes.needsReclaim(workflowID)
+	if !needed {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, reclaimTimeout)
 	defer cancel()
-	if err := whileUnavailable(ctx, func() error { return unlessGone(t.reclaim(ctx, workflowID)) }); err != nil {
+	if err := retryWhileUnavailable(ctx, func() error { return ignoreNotFound(t.reclaim(ctx, workflowID)) }); err != nil {
 		return fmt.Errorf("reclaim %s from a dead process: %w", workflowID, err)
 	}
-	examined()
+	markReclaimed()
 	return nil
 }
 
@@ -64,40 +64,40 @@ func (t *Temporal) reclaim(ctx context.Context, workflowID string) error {
 	if state.GetExecutionState().GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return nil
 	}
-	r := &rescue{
+	r := &reclaimer{
 		service:   workflowservice.NewWorkflowServiceClient(t.conn),
 		processes: t.processes,
 		info:      state.GetExecutionInfo(),
 		execution: &commonpb.WorkflowExecution{WorkflowId: workflowID, RunId: state.GetExecutionState().GetRunId()},
 	}
-	if err := unlessGone(r.workflowTask(ctx)); err != nil {
+	if err := ignoreNotFound(r.workflowTask(ctx)); err != nil {
 		return err
 	}
 	for _, activity := range state.GetActivityInfos() {
-		if err := unlessGone(r.activity(ctx, activity)); err != nil {
+		if err := ignoreNotFound(r.activity(ctx, activity)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// unlessGone forgives a task or workflow that has ended in the meantime.
-func unlessGone(err error) error {
+// ignoreNotFound drops the error for a task or workflow that has ended in the meantime.
+func ignoreNotFound(err error) error {
 	if status.Code(err) == codes.NotFound {
 		return nil
 	}
 	return err
 }
 
-// rescue frees the tasks of one run.
-type rescue struct {
+// reclaimer frees the tasks of one run.
+type reclaimer struct {
 	service   workflowservice.WorkflowServiceClient
 	processes *processes
 	info      *persistencespb.WorkflowExecutionInfo
 	execution *commonpb.WorkflowExecution
 }
 
-func (r *rescue) activity(ctx context.Context, a *persistencespb.ActivityInfo) error {
+func (r *reclaimer) activity(ctx context.Context, a *persistencespb.ActivityInfo) error {
 	if a.GetStartedEventId() == common.EmptyEventID || !r.processes.dead(a.GetStartedIdentity()) {
 		return nil
 	}
@@ -113,14 +113,14 @@ func (r *rescue) activity(ctx context.Context, a *persistencespb.ActivityInfo) e
 		return err
 	}
 	_, err = r.service.RespondActivityTaskFailed(ctx, &workflowservice.RespondActivityTaskFailedRequest{
-		Namespace: Namespace, TaskToken: token, Identity: r.processes.self, Failure: deathOf(a.GetStartedIdentity()),
+		Namespace: Namespace, TaskToken: token, Identity: r.processes.self, Failure: workerDiedFailure(a.GetStartedIdentity()),
 	})
 	return err
 }
 
-// workflowTask saves the timeout of a task that a dead worker had begun, and
-// that of the next one, which would be offered to its sticky queue first.
-func (r *rescue) workflowTask(ctx context.Context) error {
+// workflowTask fails a workflow task that a dead worker had started, or resets that
+// worker's sticky queue. Either would otherwise hold the run up until a timeout.
+func (r *reclaimer) workflowTask(ctx context.Context) error {
 	started := r.info.GetWorkflowTaskStartedEventId()
 	if started == common.EmptyEventID && r.info.GetStickyTaskQueue() == "" {
 		return nil
@@ -143,7 +143,7 @@ func (r *rescue) workflowTask(ctx context.Context) error {
 		return err
 	}
 	_, err = r.service.RespondWorkflowTaskFailed(ctx, &workflowservice.RespondWorkflowTaskFailedRequest{
-		Namespace: Namespace, TaskToken: token, Identity: r.processes.self, Failure: deathOf(worker),
+		Namespace: Namespace, TaskToken: token, Identity: r.processes.self, Failure: workerDiedFailure(worker),
 		Cause: enumspb.WORKFLOW_TASK_FAILED_CAUSE_RESET_STICKY_TASK_QUEUE,
 	})
 	return err
@@ -151,7 +151,7 @@ func (r *rescue) workflowTask(ctx context.Context) error {
 
 // lastWorkflowTask finds the latest start of a workflow task near the end of
 // history. worker is empty if there is none.
-func (r *rescue) lastWorkflowTask(ctx context.Context) (eventID int64, worker string, err error) {
+func (r *reclaimer) lastWorkflowTask(ctx context.Context) (eventID int64, worker string, err error) {
 	page, err := r.service.GetWorkflowExecutionHistoryReverse(ctx, &workflowservice.GetWorkflowExecutionHistoryReverseRequest{
 		Namespace: Namespace, Execution: r.execution, MaximumPageSize: 16,
 	})
@@ -163,14 +163,14 @@ func (r *rescue) lastWorkflowTask(ctx context.Context) (eventID int64, worker st
 	return 0, "", err
 }
 
-func (r *rescue) token(task *tokenspb.Task) ([]byte, error) {
+func (r *reclaimer) token(task *tokenspb.Task) ([]byte, error) {
 	task.NamespaceId = r.info.GetNamespaceId()
 	task.WorkflowId = r.execution.GetWorkflowId()
 	task.RunId = r.execution.GetRunId()
 	return tasktoken.NewSerializer().Serialize(task)
 }
 
-func deathOf(worker string) *failurepb.Failure {
+func workerDiedFailure(worker string) *failurepb.Failure {
 	return &failurepb.Failure{
 		Message: fmt.Sprintf("the process that was working on this (%s) has ended", worker),
 		FailureInfo: &failurepb.Failure_ApplicationFailureInfo{ApplicationFailureInfo: &failurepb.ApplicationFailureInfo{

@@ -20,10 +20,10 @@ func TestReclaimAfterRestart(t *testing.T) {
 	owner.kill()
 
 	tp := open(t, dir)
-	must(t, tp.Reclaim(patient(t), "held"))
-	must(t, tp.Reclaim(patient(t), "held")) // costs no further attempt
+	must(t, tp.Reclaim(testContext(t), "held"))
+	must(t, tp.Reclaim(testContext(t), "held")) // costs no further attempt
 	work(t, tp, "q")
-	wantOutcome(t, tp.Client().GetWorkflow(patient(t), "held", ""), outcome{Attempt: 2, Progress: "halfway"})
+	wantOutcome(t, tp.Client().GetWorkflow(testContext(t), "held", ""), outcome{Attempt: 2, Progress: "halfway"})
 }
 
 func TestReclaimFromAJoiner(t *testing.T) {
@@ -34,24 +34,24 @@ func TestReclaimFromAJoiner(t *testing.T) {
 	cancelled := startHeld(t, tp, "cancelled", "q")
 	stalled := start(t, tp, "Stall", "stalled", "q")
 	eventually(t, "the workflow task to start", func() bool {
-		described, err := tp.Client().DescribeWorkflowExecution(patient(t), "stalled", "")
+		described, err := tp.Client().DescribeWorkflowExecution(testContext(t), "stalled", "")
 		must(t, err)
 		return described.GetPendingWorkflowTask().GetState() == enumspb.PENDING_WORKFLOW_TASK_STATE_STARTED
 	})
 
 	// While the joiner lives nothing is taken from it, and in time Reclaim stops asking.
 	eventually(t, "Reclaim to settle", func() bool {
-		must(t, tp.Reclaim(patient(t), "held"))
-		must(t, tp.Reclaim(patient(t), "stalled"))
-		suspect, _ := tp.processes.suspect("held")
+		must(t, tp.Reclaim(testContext(t), "held"))
+		must(t, tp.Reclaim(testContext(t), "stalled"))
+		suspect, _ := tp.processes.needsReclaim("held")
 		return !suspect
 	})
-	described, err := tp.Client().DescribeWorkflowExecution(patient(t), "held", "")
+	described, err := tp.Client().DescribeWorkflowExecution(testContext(t), "held", "")
 	must(t, err)
 	if attempt := described.GetPendingActivities()[0].GetAttempt(); attempt != 1 {
 		t.Fatalf("a living worker's activity is on attempt %d", attempt)
 	}
-	described, err = tp.Client().DescribeWorkflowExecution(patient(t), "stalled", "")
+	described, err = tp.Client().DescribeWorkflowExecution(testContext(t), "stalled", "")
 	must(t, err)
 	if events := described.GetWorkflowExecutionInfo().GetHistoryLength(); events != 3 {
 		t.Fatalf("a living worker's workflow task was disturbed: %d events", events)
@@ -59,26 +59,26 @@ func TestReclaimFromAJoiner(t *testing.T) {
 
 	joiner.kill()
 	// Get the cancellation as far as the activity before Reclaim sees it.
-	_, err = tp.Client().WorkflowService().ResetStickyTaskQueue(patient(t), &workflowservice.ResetStickyTaskQueueRequest{
+	_, err = tp.Client().WorkflowService().ResetStickyTaskQueue(testContext(t), &workflowservice.ResetStickyTaskQueueRequest{
 		Namespace: Namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: "cancelled"},
 	})
 	must(t, err)
-	must(t, tp.Client().CancelWorkflow(patient(t), "cancelled", ""))
+	must(t, tp.Client().CancelWorkflow(testContext(t), "cancelled", ""))
 	work(t, tp, "q")
 	eventually(t, "the activity's cancellation to be requested", func() bool {
-		described, err := tp.Client().DescribeWorkflowExecution(patient(t), "cancelled", "")
+		described, err := tp.Client().DescribeWorkflowExecution(testContext(t), "cancelled", "")
 		must(t, err)
 		return described.GetPendingActivities()[0].GetState() == enumspb.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED
 	})
 	for _, id := range []string{"held", "cancelled", "stalled", "unknown"} {
-		must(t, tp.Reclaim(patient(t), id))
+		must(t, tp.Reclaim(testContext(t), id))
 	}
 	wantOutcome(t, held, outcome{Attempt: 2, Progress: "halfway"})
 	wantOutcome(t, stalled, outcome{})
-	if err := cancelled.Get(patient(t), nil); !temporal.IsCanceledError(err) {
+	if err := cancelled.Get(testContext(t), nil); !temporal.IsCanceledError(err) {
 		t.Errorf("the cancelled workflow ended with %v", err)
 	}
-	must(t, tp.Reclaim(patient(t), "held")) // closed
+	must(t, tp.Reclaim(testContext(t), "held")) // closed
 }
 
 func TestOnlyCertainDeathCounts(t *testing.T) {

@@ -40,7 +40,8 @@ type ports struct{ frontend, history, matching int }
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
 
-// freePorts finds ports that were free a moment ago. Temporal takes no listener.
+// freePorts finds ports that were free a moment ago. Temporal accepts only port numbers,
+// not open listeners.
 func freePorts() (p ports, err error) {
 	for _, port := range []*int{&p.frontend, &p.history, &p.matching} {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
@@ -73,7 +74,7 @@ func startServer(database string, e *join.Endpoint, log *slog.Logger, pickPorts 
 			return nil, err
 		}
 		s.stopping, s.drain = context.WithCancel(context.Background())
-		err := s.guard(func() error { return s.start(database, tlsConfig, log) })
+		err := s.catchFatal(func() error { return s.start(database, tlsConfig, log) })
 		if err == nil {
 			return s, nil
 		}
@@ -84,8 +85,9 @@ func startServer(database string, e *join.Endpoint, log *slog.Logger, pickPorts 
 	}
 }
 
-// guard gives fn a goroutine of its own, which a fatal log entry may end.
-func (s *server) guard(fn func() error) error {
+// catchFatal runs fn in a goroutine of its own, which serverLogger.Fatal may end, and
+// returns the fatal error in that case.
+func (s *server) catchFatal(fn func() error) error {
 	err := errors.New("the server gave up") // unless fn returns
 	done := make(chan struct{})
 	go func() {
@@ -149,11 +151,12 @@ func (s *server) stop() error {
 	if s.temporal == nil {
 		return nil
 	}
-	return s.guard(s.temporal.Stop)
+	return s.catchFatal(s.temporal.Stop)
 }
 
-// endLongPolls sends waiting callers on to the next owner when the server
-// stops. The frontend would give them a full second to finish.
+// endLongPolls is a gRPC interceptor that fails long polls as soon as the server stops,
+// so that their callers move to the next owner. The frontend would otherwise wait a full
+// second for them.
 func (s *server) endLongPolls(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	if !isLongPoll(path.Base(info.FullMethod)) {
 		return handle(ctx, request)

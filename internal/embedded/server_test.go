@@ -39,7 +39,7 @@ func answers(t *testing.T, port int, creds credentials.TransportCredentials) boo
 	conn, err := grpc.NewClient(address(port), grpc.WithTransportCredentials(creds))
 	must(t, err)
 	defer conn.Close()
-	_, err = grpc_health_v1.NewHealthClient(conn).Check(patient(t), &grpc_health_v1.HealthCheckRequest{})
+	_, err = grpc_health_v1.NewHealthClient(conn).Check(testContext(t), &grpc_health_v1.HealthCheckRequest{})
 	return status.Code(err) != codes.Unavailable
 }
 
@@ -91,7 +91,7 @@ func TestLostRaceForAPortIsRetried(t *testing.T) {
 func TestWhatTheServerCannotSurviveBecomesAnError(t *testing.T) {
 	srv := &server{fatal: make(chan error, 1)}
 	logger := &serverLogger{log: slog.New(slog.DiscardHandler), fatal: srv.fatal}
-	wantError(t, srv.guard(func() error {
+	wantError(t, srv.catchFatal(func() error {
 		logger.Fatal("cannot serve", tag.Error(errors.New("no more files")))
 		return nil
 	}), "cannot serve: no more files")

@@ -23,8 +23,8 @@ const folderFormat = join.Format
 
 const startAfresh = "restore the folder from a backup, or move it aside to start afresh (machines are kept; run history is lost)"
 
-// stamp says what wrote a folder. Temporal neither records nor checks the
-// version of an SQLite schema, and would run on the wrong one until it broke.
+// stamp records the versions that wrote a folder. Temporal neither records nor checks
+// the version of an SQLite schema, and would run on the wrong one until it broke.
 type stamp struct {
 	Format           int    `json:"format"`
 	Schema           string `json:"temporal_schema"`
@@ -84,7 +84,8 @@ func isID(s string) bool {
 	return err == nil && len(id) == idBytes
 }
 
-// readSmallFile reads far more than any of our JSON files holds, and no more.
+// readSmallFile reads at most 64 KiB, which is far more than any of the folder's JSON
+// files holds.
 func readSmallFile(root *os.Root, name string) ([]byte, error) {
 	file, err := root.Open(name)
 	if err != nil {
@@ -96,7 +97,7 @@ func readSmallFile(root *os.Root, name string) ([]byte, error) {
 
 // writeJSON replaces a file in one step. The caller holds a lock that covers it.
 func (f *folder) writeJSON(name string, value any) error {
-	file, err := f.root.OpenFile(name+unfinished, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := f.root.OpenFile(name+tempSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -105,5 +106,5 @@ func (f *folder) writeJSON(name string, value any) error {
 	if err := errors.Join(encoder.Encode(value), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return f.root.Rename(name+unfinished, name)
+	return f.root.Rename(name+tempSuffix, name)
 }

@@ -32,7 +32,7 @@ func newBrowser(t *testing.T, ui *UI) *browser {
 func (b *browser) want(t *testing.T, status int, line, body string, headers ...string) (http.Header, string) {
 	t.Helper()
 	method, target, _ := strings.Cut(line, " ")
-	request, err := http.NewRequestWithContext(patient(t), method, b.base.String()+target, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(testContext(t), method, b.base.String()+target, strings.NewReader(body))
 	must(t, err)
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
@@ -132,7 +132,7 @@ func TestUIWritesAcrossATakeover(t *testing.T) {
 	b.want(t, http.StatusOK, "GET "+workflow+"/history", "")
 	b.want(t, http.StatusOK, "POST "+workflow+"/cancel", "{}", "X-CSRF-Token", csrfToken)
 	work(t, tp, "q")
-	if err := tp.Client().GetWorkflow(patient(t), "machine/web1", "").Get(patient(t), nil); !temporal.IsCanceledError(err) {
+	if err := tp.Client().GetWorkflow(testContext(t), "machine/web1", "").Get(testContext(t), nil); !temporal.IsCanceledError(err) {
 		t.Errorf("the workflow ended with %v", err)
 	}
 }

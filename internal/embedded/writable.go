@@ -11,8 +11,8 @@ import (
 
 const makeWritable = "every command writes there, even one that only looks: make it writable, or choose another with --state-dir"
 
-// checkWritable comes before anything is opened, since SQLite would open a read-only
-// database without complaint and the server would then retry its writes for ever.
+// checkWritable must be called before anything is opened. SQLite would open a read-only
+// database without complaint, and the server would then retry its writes for ever.
 func (f *folder) checkWritable() error {
 	if err := unix.Access(f.path, unix.W_OK); err != nil {
 		return fmt.Errorf("it is read-only (%w); %s", err, makeWritable)

@@ -41,20 +41,21 @@ func readCollector(signal string) (*collector, error) {
 		}
 		c.host = cmp.Or(host, c.host)
 		c.secrets = append(c.secrets, secrets...)
-		if variable(prefix+"PROTOCOL") != "" {
+		if getenv(prefix+"PROTOCOL") != "" {
 			protocol = prefix + "PROTOCOL"
 		}
 	}
-	c.grpc = strings.EqualFold(variable(protocol), "grpc")
+	c.grpc = strings.EqualFold(getenv(protocol), "grpc")
 	return c, oneOf(protocol, strings.ToLower, "grpc", "http/protobuf")
 }
 
-// endpointHost never quotes the URL, which might hold a password.
+// endpointHost returns the host and port of the URL in the variable name. Its errors
+// never quote the URL, which might hold a password.
 func endpointHost(name string) (string, error) {
-	if variable(name) == "" {
+	if getenv(name) == "" {
 		return "", nil
 	}
-	address, err := url.Parse(variable(name))
+	address, err := url.Parse(getenv(name))
 	switch {
 	case err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https":
 		return "", fmt.Errorf("%s must be an http or https URL, also for grpc, such as http://collector:4318", name)
@@ -79,10 +80,10 @@ type pair struct{ key, value string }
 
 // pairs reads key=value,key=value. Its errors quote nothing.
 func pairs(name string) (all []pair, err error) {
-	if variable(name) == "" {
+	if getenv(name) == "" {
 		return nil, nil
 	}
-	for i, entry := range strings.Split(variable(name), ",") {
+	for i, entry := range strings.Split(getenv(name), ",") {
 		key, encoded, found := strings.Cut(entry, "=")
 		value, err := url.PathUnescape(encoded)
 		key = strings.TrimSpace(key)
@@ -95,7 +96,7 @@ func pairs(name string) (all []pair, err error) {
 }
 
 func checkCertificates(prefix string) error {
-	if path := variable(prefix + "CERTIFICATE"); path != "" {
+	if path := getenv(prefix + "CERTIFICATE"); path != "" {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			return fmt.Errorf("%sCERTIFICATE cannot be read: %w", prefix, redact.PathError(err))
@@ -104,8 +105,8 @@ func checkCertificates(prefix string) error {
 			return fmt.Errorf("%sCERTIFICATE names %s, which holds no PEM certificate", prefix, path)
 		}
 	}
-	certificate := variable(prefix + "CLIENT_CERTIFICATE")
-	key := variable(prefix + "CLIENT_KEY")
+	certificate := getenv(prefix + "CLIENT_CERTIFICATE")
+	key := getenv(prefix + "CLIENT_KEY")
 	if certificate+key == "" {
 		return nil
 	}

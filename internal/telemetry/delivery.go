@@ -10,17 +10,18 @@ import (
 )
 
 const (
-	// moment is all the time that a run or an exit gives to a collector in trouble.
-	moment = 300 * time.Millisecond
-	// At the exit, one that is yet to answer gets firstPatience, and one that has
-	// answered lastPatience.
-	firstPatience = time.Second
-	lastPatience  = 3 * time.Second
+	// briefWait is the longest that a run or an exit waits for a collector that is
+	// failing.
+	briefWait = 300 * time.Millisecond
+	// At exit, a collector that has yet to answer gets untriedExitWait, and one that has
+	// answered gets healthyExitWait.
+	untriedExitWait = time.Second
+	healthyExitWait = 3 * time.Second
 
-	longestReason = 300
+	maxReasonLength = 300
 )
 
-// delivery follows how one signal's exports fare, so that nobody waits for a
+// delivery tracks whether one signal's exports succeed, so that nobody waits for a
 // collector that is down.
 type delivery struct {
 	collector
@@ -30,11 +31,12 @@ type delivery struct {
 	// since is when the export that is under way began, and else zero.
 	since            time.Time
 	answered, failed bool
-	// slow is set if the last export took more than a moment.
+	// slow is set if the last export took longer than briefWait.
 	slow bool
 }
 
-// send keeps export's error from the SDK, which would print each one.
+// send calls export and records how it went. It keeps the error from the SDK, which
+// would print every one.
 func (d *delivery) send(export func() error) {
 	d.mu.Lock()
 	d.since = time.Now()
@@ -44,7 +46,7 @@ func (d *delivery) send(export func() error) {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.slow = time.Since(d.since) > moment
+	d.slow = time.Since(d.since) > briefWait
 	d.since = time.Time{}
 	if err != nil {
 		d.fail(err.Error())
@@ -66,10 +68,10 @@ func (d *delivery) fail(reason string) {
 			reason = strings.ReplaceAll(reason, word, mask)
 		}
 	}
-	d.warn(fmt.Sprintf("%s are being lost, as the collector at %s does not take them: %.*s", d.signal, cmp.Or(d.host, "localhost"), longestReason, reason))
+	d.warn(fmt.Sprintf("%s are being lost, as the collector at %s does not take them: %.*s", d.signal, cmp.Or(d.host, "localhost"), maxReasonLength, reason))
 }
 
-// outstanding is for how long the current export has gone on. The lock is held.
+// outstanding returns how long the current export has taken so far. The lock is held.
 func (d *delivery) outstanding() time.Duration {
 	if d.since.IsZero() {
 		return 0
@@ -77,28 +79,28 @@ func (d *delivery) outstanding() time.Duration {
 	return time.Since(d.since)
 }
 
-// prompt reports whether an export can be expected to succeed in a moment.
-func (d *delivery) prompt() bool {
+// isResponsive reports whether an export can be expected to succeed within briefWait.
+func (d *delivery) isResponsive() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return !d.failed && !d.slow && d.outstanding() < moment
+	return !d.failed && !d.slow && d.outstanding() < briefWait
 }
 
-func (d *delivery) patience() time.Duration {
+func (d *delivery) exitWait() time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
 	case d.failed:
-		return moment
+		return briefWait
 	case d.answered:
-		return max(lastPatience-d.outstanding(), moment)
+		return max(healthyExitWait-d.outstanding(), briefWait)
 	}
-	return max(firstPatience-d.outstanding(), moment)
+	return max(untriedExitWait-d.outstanding(), briefWait)
 }
 
-// finish runs a provider's shutdown for as long as the collector deserves.
+// finish calls a provider's shutdown, and gives it until exitWait.
 func (d *delivery) finish(shutdown func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.Background(), d.patience())
+	ctx, cancel := context.WithTimeout(context.Background(), d.exitWait())
 	defer cancel()
 	if shutdown(ctx) != nil && ctx.Err() != nil {
 		d.mu.Lock()

@@ -28,14 +28,14 @@ func (t *Telemetry) startTraces(ctx context.Context, to collector, origin *resou
 		return fmt.Errorf("setting up the exporter of traces: %w", err)
 	}
 	var batching []sdktrace.BatchSpanProcessorOption
-	if variable("OTEL_BSP_SCHEDULE_DELAY") == "" {
+	if getenv("OTEL_BSP_SCHEDULE_DELAY") == "" {
 		batching = append(batching, sdktrace.WithBatchTimeout(batchDelay))
 	}
-	if variable("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
+	if getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
 		batching = append(batching, sdktrace.WithMaxQueueSize(queueSize))
 	}
 	t.traceDelivery = &delivery{collector: to, warn: warn}
-	t.traces = sdktrace.NewTracerProvider(sdktrace.WithResource(origin), sdktrace.WithIDGenerator(ids{}),
+	t.traces = sdktrace.NewTracerProvider(sdktrace.WithResource(origin), sdktrace.WithIDGenerator(idGenerator{}),
 		sdktrace.WithBatcher(watchedSpans{exporter, t.traceDelivery}, batching...))
 	t.tracer = t.traces.Tracer(scope)
 	t.flusher = &flusher{flush: t.traces.ForceFlush}
@@ -67,11 +67,11 @@ func (t *Telemetry) startMetrics(ctx context.Context, wanted settings, origin *r
 	return err
 }
 
-// plain is true for the default endpoint, where the SDK would use TLS although
-// the standard does not.
-func (c collector) plain() bool { return c.host == "" }
+// isDefaultEndpoint reports whether no endpoint is set. The standard's default has no
+// TLS, but the SDK would use it unless told otherwise.
+func (c collector) isDefaultEndpoint() bool { return c.host == "" }
 
-func only[Option any](wanted bool, option Option) []Option {
+func optionIf[Option any](wanted bool, option Option) []Option {
 	if wanted {
 		return []Option{option}
 	}
@@ -80,16 +80,16 @@ func only[Option any](wanted bool, option Option) []Option {
 
 func (c collector) spanExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 	if c.grpc {
-		return otlptracegrpc.New(ctx, only(c.plain(), otlptracegrpc.WithInsecure())...)
+		return otlptracegrpc.New(ctx, optionIf(c.isDefaultEndpoint(), otlptracegrpc.WithInsecure())...)
 	}
-	return otlptracehttp.New(ctx, only(c.plain(), otlptracehttp.WithInsecure())...)
+	return otlptracehttp.New(ctx, optionIf(c.isDefaultEndpoint(), otlptracehttp.WithInsecure())...)
 }
 
 func (c collector) metricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
 	if c.grpc {
-		return otlpmetricgrpc.New(ctx, only(c.plain(), otlpmetricgrpc.WithInsecure())...)
+		return otlpmetricgrpc.New(ctx, optionIf(c.isDefaultEndpoint(), otlpmetricgrpc.WithInsecure())...)
 	}
-	return otlpmetrichttp.New(ctx, only(c.plain(), otlpmetrichttp.WithInsecure())...)
+	return otlpmetrichttp.New(ctx, optionIf(c.isDefaultEndpoint(), otlpmetrichttp.WithInsecure())...)
 }
 
 type watchedSpans struct {

@@ -14,7 +14,7 @@ const mask = "********"
 const LogFormatUsage = "the `format` of log lines: text or json (MUSTER_LOG_FORMAT)"
 
 // DefaultLogFormat is the default of that flag.
-func DefaultLogFormat() string { return cmp.Or(variable("MUSTER_LOG_FORMAT"), "text") }
+func DefaultLogFormat() string { return cmp.Or(getenv("MUSTER_LOG_FORMAT"), "text") }
 
 // NewLogger returns a logger that writes text or json, and masks the login and the
 // query of each URL in what it is given.

@@ -23,15 +23,15 @@ const (
 	workerInfo    = "muster.worker.info"
 )
 
-// Metrics records what runs do. Each label's values come from Muster's own words
-// or from the configuration, never from a request, so the series stay few.
+// Metrics records what runs do. Label values are Muster's own constants or come from the
+// configuration, never from a request, so the number of series stays small.
 type Metrics struct {
 	instruments map[string]func(value float64, labels metric.MeasurementOption)
 	// relay, if set, leads to a daemon that counts for this process.
 	relay *relay
 }
 
-// Run is what the metrics of a machine's run are told apart by.
+// Run has the labels of the metrics of a machine's run.
 type Run struct {
 	Workflow string
 	// Provider is empty until the request has been resolved.
@@ -77,7 +77,8 @@ func newMetrics(meter metric.Meter) (*Metrics, error) {
 	)
 }
 
-// record ignores a metric that only another release has.
+// record records a measurement in this process. It ignores an unknown metric, which a
+// command of another release may relay.
 func (m *Metrics) record(measured measurement) {
 	var attributes []attribute.KeyValue
 	for key, value := range measured.Labels {
@@ -88,10 +89,11 @@ func (m *Metrics) record(measured measurement) {
 	}
 }
 
-// event is recorded once: by the daemon, or else here.
+// event records a measurement exactly once: in the daemon if the relay reaches it, and
+// otherwise here.
 func (m *Metrics) event(name string, value float64, with labels) {
 	measured := measurement{name, value, with}
-	if m.relay == nil || !m.relay.send(relayed{Measurement: &measured}) {
+	if m.relay == nil || !m.relay.send(relayMessage{Measurement: &measured}) {
 		m.record(measured)
 	}
 }
@@ -109,7 +111,8 @@ func outcomeOf(failed bool) string {
 	return "ok"
 }
 
-// WorkerBegan shows that this process stays to run steps, also while it has none.
+// WorkerBegan records that this process is a long-running worker, so that it shows even
+// while it is idle.
 func (m *Metrics) WorkerBegan() { m.record(measurement{Metric: workerInfo, Value: 1}) }
 
 // StepBegan counts a step as active until ended is called. That is never relayed,

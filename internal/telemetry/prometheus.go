@@ -15,10 +15,11 @@ import (
 
 const (
 	scrapeTimeout = 30 * time.Second
-	mostScrapes   = 8
+	maxScrapes    = 8
 )
 
-// newEndpoint has a registry of its own, so nothing of the embedded server's shows.
+// newEndpoint makes the Prometheus endpoint. It has a registry of its own, so that the
+// embedded server's metrics do not show.
 func newEndpoint(address string) (sdkmetric.Reader, *http.Server, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -26,7 +27,7 @@ func newEndpoint(address string) (sdkmetric.Reader, *http.Server, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes})
+	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		// Prometheus 3 would be given names with dots, which no dashboard expects.
@@ -36,7 +37,7 @@ func newEndpoint(address string) (sdkmetric.Reader, *http.Server, error) {
 	return reader, &http.Server{Addr: address, Handler: routes, ReadTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout}, nil
 }
 
-// ServeMetrics opens the Prometheus endpoint, if one is wanted. It is apart from
+// ServeMetrics opens the Prometheus endpoint, if one is wanted. It is separate from
 // Start since only a process that runs steps has metrics, and should take the port.
 func (t *Telemetry) ServeMetrics() error {
 	if t.endpoint == nil {

@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// faltering fails once before it accepts.
-type faltering struct {
+// flakyListener fails once before it accepts.
+type flakyListener struct {
 	net.Listener
 	failed bool
 }
 
-func (l *faltering) Accept() (net.Conn, error) {
+func (l *flakyListener) Accept() (net.Conn, error) {
 	if !l.failed {
 		l.failed = true
 		return nil, syscall.EMFILE
@@ -27,7 +27,7 @@ func (l *faltering) Accept() (net.Conn, error) {
 func TestTheRelayOutlastsAFailedAcceptARestartAndAStall(t *testing.T) {
 	dir := t.TempDir()
 	var listener net.Listener
-	if err := atSocket(dir, func(path string) (err error) {
+	if err := withSocketPath(dir, func(path string) (err error) {
 		listener, err = net.Listen("unix", path)
 		return err
 	}); err != nil {
@@ -37,7 +37,7 @@ func TestTheRelayOutlastsAFailedAcceptARestartAndAStall(t *testing.T) {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		acceptAll(&faltering{Listener: listener}, func(conn net.Conn) {
+		acceptAll(&flakyListener{Listener: listener}, func(conn net.Conn) {
 			_, _ = io.WriteString(conn, "{}\n")
 			accepted <- conn
 		})
@@ -50,12 +50,12 @@ func TestTheRelayOutlastsAFailedAcceptARestartAndAStall(t *testing.T) {
 	// The first daemon took metrics, and those that follow do not.
 	first, gone := net.Pipe()
 	r := &relay{conn: first, hello: greeting{TakesMetrics: true}}
-	go r.keepUp(dir, first)
+	go r.reconnect(dir, first)
 	defer r.close()
 	_ = gone.Close()
 
 	for _, after := range []string{"a restart", "a stall"} {
-		for end := time.Now().Add(time.Minute); !r.send(relayed{Message: after}); time.Sleep(10 * time.Millisecond) {
+		for end := time.Now().Add(time.Minute); !r.send(relayMessage{Message: after}); time.Sleep(10 * time.Millisecond) {
 			if time.Now().After(end) {
 				t.Fatalf("no connection after %s", after)
 			}
@@ -65,10 +65,10 @@ func TestTheRelayOutlastsAFailedAcceptARestartAndAStall(t *testing.T) {
 			defer conn.Close()
 			line, _ = bufio.NewReader(conn).ReadString('\n')
 		}
-		if r.send(relayed{Measurement: &measurement{}}) {
+		if r.send(relayMessage{Measurement: &measurement{}}) {
 			t.Error("a measurement went to a daemon that has no metrics")
 		}
-		if after == "a restart" && r.send(relayed{Message: strings.Repeat("x", 16<<20)}) {
+		if after == "a restart" && r.send(relayMessage{Message: strings.Repeat("x", 16<<20)}) {
 			t.Fatal("the write did not stall")
 		}
 	}

@@ -16,8 +16,9 @@ import (
 	"time"
 )
 
-// A command does its own work even beside a daemon, which would then have nothing
-// to log or to serve. So it relays both through a socket in their state folder.
+// A command does its own work even while a daemon runs, so the daemon would have nothing
+// to log or count. Commands therefore relay their log lines and measurements to it,
+// through a socket in the state folder.
 const (
 	relaySocket = "relay.sock"
 	// relayTimeout is spent at most once for each connection, on a daemon that is frozen.
@@ -26,26 +27,26 @@ const (
 	redialPause = time.Second
 	// acceptPause follows an error such as a lack of file descriptors.
 	acceptPause = 100 * time.Millisecond
-	// longestSocketPath is within every system's limit.
-	longestSocketPath = 100
+	// maxSocketPath is within every system's limit.
+	maxSocketPath = 100
 )
 
-// greeting is all that the daemon says.
+// greeting is the only message from the daemon to a command.
 type greeting struct {
 	TakesMetrics bool `json:"takes_metrics"`
 }
 
-// relayed is a measurement or a log line.
-type relayed struct {
+// relayMessage is a measurement or a log line.
+type relayMessage struct {
 	Measurement *measurement `json:"measurement,omitempty"`
 	Level       slog.Level   `json:"level,omitempty"`
 	Message     string       `json:"message,omitempty"`
 	Fields      []any        `json:"fields,omitempty"`
 }
 
-// atSocket calls use with a path to dir's socket that is short enough to bind.
-func atSocket(dir string, use func(path string) error) error {
-	if path := filepath.Join(dir, relaySocket); len(path) <= longestSocketPath {
+// withSocketPath calls use with a path to dir's socket that is short enough to bind.
+func withSocketPath(dir string, use func(path string) error) error {
+	if path := filepath.Join(dir, relaySocket); len(path) <= maxSocketPath {
 		return use(path)
 	}
 	folder, err := os.Open(dir)
@@ -56,11 +57,11 @@ func atSocket(dir string, use func(path string) error) error {
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), relaySocket))
 }
 
-// Collect takes in what commands relay through dir, which must be private, until
-// stop is called. It displaces an earlier daemon.
+// Collect receives what commands relay through dir, which must be private, until stop is
+// called. It takes the socket over from an earlier daemon.
 func (t *Telemetry) Collect(dir string, log *slog.Logger) (stop func(), err error) {
 	var listener *net.UnixListener
-	err = atSocket(dir, func(path string) (err error) {
+	err = withSocketPath(dir, func(path string) (err error) {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -77,7 +78,8 @@ func (t *Telemetry) Collect(dir string, log *slog.Logger) (stop func(), err erro
 	return func() { _ = listener.Close() }, nil
 }
 
-// acceptAll ends only with the listener: commands would wait at a socket that nobody serves.
+// acceptAll serves connections until the listener is closed. It outlasts other errors,
+// because commands would wait at a socket that nobody serves.
 func acceptAll(listener net.Listener, serve func(net.Conn)) {
 	for {
 		switch conn, err := listener.Accept(); {
@@ -97,7 +99,7 @@ func (t *Telemetry) collectFrom(conn net.Conn, log *slog.Logger) {
 		return
 	}
 	for decoder := json.NewDecoder(conn); ; {
-		var item relayed
+		var item relayMessage
 		switch {
 		case decoder.Decode(&item) != nil:
 			return
@@ -118,7 +120,7 @@ func (t *Telemetry) RelayTo(dir string) *slog.Logger {
 		return nil
 	}
 	t.relay = &relay{conn: conn, hello: hello}
-	go t.relay.keepUp(dir, conn)
+	go t.relay.reconnect(dir, conn)
 	if hello.TakesMetrics {
 		t.Metrics.relay = t.relay
 	}
@@ -126,7 +128,7 @@ func (t *Telemetry) RelayTo(dir string) *slog.Logger {
 }
 
 func dialDaemon(dir string) (conn net.Conn, hello greeting, err error) {
-	err = atSocket(dir, func(path string) (err error) {
+	err = withSocketPath(dir, func(path string) (err error) {
 		conn, err = net.DialTimeout("unix", path, relayTimeout)
 		return err
 	})
@@ -150,8 +152,9 @@ type relay struct {
 	closed bool
 }
 
-// keepUp replaces conn whenever it ends, until r is closed. No sender waits for that.
-func (r *relay) keepUp(dir string, conn net.Conn) {
+// reconnect dials the daemon again whenever the connection ends, until r is closed.
+// Senders do not wait for it.
+func (r *relay) reconnect(dir string, conn net.Conn) {
 	for {
 		if conn != nil {
 			_, _ = io.Copy(io.Discard, conn) // the daemon says no more, so this waits for the end
@@ -160,14 +163,14 @@ func (r *relay) keepUp(dir string, conn net.Conn) {
 		time.Sleep(redialPause)
 		var hello greeting
 		conn, hello, _ = dialDaemon(dir) // without one, it is tried again
-		if !r.adopt(conn, hello) {
+		if !r.setConn(conn, hello) {
 			return
 		}
 	}
 }
 
-// adopt takes conn, if there is one, and reports whether r is still open.
-func (r *relay) adopt(conn net.Conn, hello greeting) bool {
+// setConn switches to conn, unless that is nil, and reports whether r is still open.
+func (r *relay) setConn(conn net.Conn, hello greeting) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if conn != nil {
@@ -180,8 +183,9 @@ func (r *relay) adopt(conn net.Conn, hello greeting) bool {
 	return !r.closed
 }
 
-// send reports whether a daemon that has a use for item got it.
-func (r *relay) send(item relayed) bool {
+// send reports whether item was sent. A measurement is sent only to a daemon that takes
+// metrics.
+func (r *relay) send(item relayMessage) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if item.Measurement != nil && !r.hello.TakesMetrics {
@@ -201,7 +205,8 @@ func (r *relay) close() {
 	_ = r.conn.Close() // what was written is still delivered
 }
 
-// relayHandler leaves it to the daemon which levels are written. It has no groups.
+// relayHandler is a slog.Handler that sends lines of every level, and leaves the
+// filtering to the daemon. It ignores groups.
 type relayHandler struct {
 	relay  *relay
 	fields []any
@@ -224,6 +229,6 @@ func (h relayHandler) Handle(_ context.Context, line slog.Record) error {
 	for attr := range line.Attrs {
 		h = h.with(attr)
 	}
-	h.relay.send(relayed{Level: line.Level, Message: line.Message, Fields: h.fields})
+	h.relay.send(relayMessage{Level: line.Level, Message: line.Message, Fields: h.fields})
 	return nil
 }

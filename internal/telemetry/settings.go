@@ -22,10 +22,10 @@ type settings struct {
 
 func (s settings) off() bool { return s == settings{} }
 
-func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
 func readSettings() (s settings, err error) {
-	if err := oneOf("OTEL_SDK_DISABLED", strings.ToLower, "true", "false"); err != nil || strings.EqualFold(variable("OTEL_SDK_DISABLED"), "true") {
+	if err := oneOf("OTEL_SDK_DISABLED", strings.ToLower, "true", "false"); err != nil || strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") {
 		return s, err
 	}
 	traces, tracesErr := exporters("TRACES", "otlp")
@@ -53,44 +53,44 @@ func readSettings() (s settings, err error) {
 	return s, cmp.Or(problems...)
 }
 
-// exporters differs from the standard in its default, which is otlp only where an
-// endpoint is given.
+// exporters returns the exporters that are chosen for a signal. Unlike the standard, it
+// defaults to otlp only if an endpoint is set.
 func exporters(signal string, known ...string) ([]string, error) {
 	name := "OTEL_" + signal + "_EXPORTER"
-	if variable(name) == "" {
-		if variable(otlpPrefix+"ENDPOINT")+variable(otlpPrefix+signal+"_ENDPOINT") == "" {
+	if getenv(name) == "" {
+		if getenv(otlpPrefix+"ENDPOINT")+getenv(otlpPrefix+signal+"_ENDPOINT") == "" {
 			return nil, nil
 		}
 		return []string{"otlp"}, nil
 	}
-	chosen := strings.Split(strings.ToLower(strings.ReplaceAll(variable(name), " ", "")), ",")
+	chosen := strings.Split(strings.ToLower(strings.ReplaceAll(getenv(name), " ", "")), ",")
 	if slices.Equal(chosen, []string{"none"}) {
 		return nil, nil
 	}
 	for _, exporter := range chosen {
 		if !slices.Contains(known, exporter) {
-			return nil, fmt.Errorf("%s must be %s, or else none, not %.60q", name, strings.Join(known, " or "), variable(name))
+			return nil, fmt.Errorf("%s must be %s, or else none, not %.60q", name, strings.Join(known, " or "), getenv(name))
 		}
 	}
 	return chosen, nil
 }
 
 func prometheusAddress() (string, error) {
-	port := cmp.Or(variable("OTEL_EXPORTER_PROMETHEUS_PORT"), "9464")
+	port := cmp.Or(getenv("OTEL_EXPORTER_PROMETHEUS_PORT"), "9464")
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
 		return "", fmt.Errorf("OTEL_EXPORTER_PROMETHEUS_PORT must be from 1 to 65535, not %.60q", port)
 	}
-	return net.JoinHostPort(strings.Trim(cmp.Or(variable("OTEL_EXPORTER_PROMETHEUS_HOST"), "localhost"), "[]"), port), nil
+	return net.JoinHostPort(strings.Trim(cmp.Or(getenv("OTEL_EXPORTER_PROMETHEUS_HOST"), "localhost"), "[]"), port), nil
 }
 
 func checkSampler() error {
 	const name = "OTEL_TRACES_SAMPLER"
-	if _, set := os.LookupEnv(name); set && variable(name) == "" {
+	if _, set := os.LookupEnv(name); set && getenv(name) == "" {
 		return errors.New(name + " is empty: give it a sampler, or unset it")
 	}
 	err := oneOf(name, strings.ToLower, "always_on", "always_off", "traceidratio", "parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio")
 	argument, set := os.LookupEnv(name + "_ARG")
-	if err != nil || !set || !strings.HasSuffix(strings.ToLower(variable(name)), "ratio") {
+	if err != nil || !set || !strings.HasSuffix(strings.ToLower(getenv(name)), "ratio") {
 		return err
 	}
 	if ratio, err := strconv.ParseFloat(strings.TrimSpace(argument), 64); err == nil && ratio >= 0 && ratio <= 1 {
@@ -101,7 +101,7 @@ func checkSampler() error {
 
 // oneOf accepts a variable that is unset, or one of words once it is normalized.
 func oneOf(name string, normalize func(string) string, words ...string) error {
-	if value := variable(name); value != "" && !slices.Contains(words, normalize(value)) {
+	if value := getenv(name); value != "" && !slices.Contains(words, normalize(value)) {
 		return fmt.Errorf("%s must be one of %s, not %.60q", name, strings.Join(words, ", "), value)
 	}
 	return nil

@@ -14,9 +14,10 @@ import (
 	"example.com/muster/internal/telemetry/outcall"
 )
 
-// Span is a stretch of work. A span is sent only when it has ended, and a process
-// may be killed before then. So none is kept open: what lasts long is a parent
-// only through its mark, a span of no length that is sent at its start.
+// Span describes a piece of work. OpenTelemetry sends a span only when it ends, and the
+// process may be killed before then, so Muster keeps no span open. Long work is
+// represented by a mark: a span of zero length that is sent at its start, and is the
+// parent of the spans within.
 type Span struct {
 	Name string
 	// End is zero for a mark.
@@ -73,16 +74,16 @@ func (t *Telemetry) Flush() {
 	}
 }
 
-// Settle is Flush, and waits a moment for a collector that is in good health. Call
-// it between sending a mark and letting another process hear of it.
-func (t *Telemetry) Settle() {
+// FlushAndWait is Flush, and waits briefly if the collector is responsive. Call it after
+// sending a mark and before passing the mark's id to another process.
+func (t *Telemetry) FlushAndWait() {
 	if !t.Tracing() {
 		return
 	}
-	if flushed := t.flusher.request(); t.traceDelivery.prompt() {
+	if flushed := t.flusher.request(); t.traceDelivery.isResponsive() {
 		select {
 		case <-flushed:
-		case <-time.After(moment):
+		case <-time.After(briefWait):
 		}
 	}
 }
@@ -94,7 +95,7 @@ func (t *Telemetry) Command(ctx context.Context, name string) (within context.Co
 		return ctx, func(string) {}
 	}
 	start := time.Now()
-	ctx = Extract(ctx, Carrier{"traceparent": variable("TRACEPARENT"), "tracestate": variable("TRACESTATE")})
+	ctx = Extract(ctx, Carrier{"traceparent": getenv("TRACEPARENT"), "tracestate": getenv("TRACESTATE")})
 	within, calls := outcall.Record(t.Send(ctx, Span{Name: name, Start: start}), t.Metrics.CallEnded)
 	t.Flush()
 	return within, func(fault string) {
@@ -119,10 +120,11 @@ func Extract(ctx context.Context, carrier Carrier) context.Context {
 
 type seedKey struct{}
 
-// ids are random, unless the context has a seed.
-type ids struct{}
+// idGenerator derives ids from the seed in the context, or makes random ones if there is
+// none.
+type idGenerator struct{}
 
-func (ids) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
+func (idGenerator) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
 	seed, _ := ctx.Value(seedKey{}).(string)
 	if seed == "" {
 		seed = rand.Text()
@@ -131,7 +133,7 @@ func (ids) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
 	return trace.TraceID(sum[:16]), trace.SpanID(sum[16:24])
 }
 
-func (g ids) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
+func (g idGenerator) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
 	_, id := g.NewIDs(ctx)
 	return id
 }

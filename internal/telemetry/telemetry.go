@@ -1,8 +1,20 @@
-// Package telemetry sends traces and metrics where the standard OTEL_* variables
-// say, and makes the logger of a daemon. With none of them set it is off.
+// Package telemetry sends traces and metrics where the standard OTEL_* variables say,
+// and makes the logger of a daemon. With none of them set it is off. Start with Start.
+// Package workers/observe connects it to Temporal, and adapters use outcall.
 //
-// It sets none of OpenTelemetry's globals, which the embedded Temporal server
-// shares. Package workers/observe joins it to Temporal, and adapters use outcall.
+// It sets none of OpenTelemetry's globals, which the embedded Temporal server shares.
+//
+// Two parts are written here although libraries come close:
+//
+// Spans are not made by Temporal's OpenTelemetry interceptor, which keeps a span open
+// for as long as a workflow or an activity runs. A killed process would never send it,
+// and would leave its children without a parent. See Span.
+//
+// The relay (relay.go) lets `starter serve` log and count what other commands do in its
+// state folder. The OpenTelemetry SDK only exports: it has no receiver, and cannot add
+// another process's measurements to its own instruments. Without the relay, a short
+// command's metrics would need a separate collector to reach serve's Prometheus
+// endpoint, and its log lines would not reach serve's log at all.
 package telemetry
 
 import (
@@ -42,8 +54,8 @@ type Telemetry struct {
 	closing sync.Once
 }
 
-// Start reads the OTEL_* variables, and fails only if one is bad: it does not
-// wait for a collector. warn hears when one stops taking data.
+// Start reads the OTEL_* variables, and fails only if one is bad: it does not wait for a
+// collector. warn is called when a collector stops taking data.
 func Start(ctx context.Context, service string, warn func(message string)) (*Telemetry, error) {
 	wanted, err := readSettings()
 	if err != nil {
@@ -53,7 +65,7 @@ func Start(ctx context.Context, service string, warn func(message string)) (*Tel
 	if t.Metrics, err = newMetrics(metricnoop.Meter{}); err != nil || wanted.off() {
 		return t, err
 	}
-	origin, err := describe(ctx, service)
+	origin, err := newResource(ctx, service)
 	if err == nil && wanted.traces != nil {
 		err = t.startTraces(ctx, *wanted.traces, origin, warn)
 	}
@@ -67,8 +79,9 @@ func Start(ctx context.Context, service string, warn func(message string)) (*Tel
 	return t, nil
 }
 
-// describe leaves out the command line, which the SDK's detectors would add.
-func describe(ctx context.Context, service string) (*resource.Resource, error) {
+// newResource describes this process. It leaves out the command line, which the SDK's
+// process detector would add.
+func newResource(ctx context.Context, service string) (*resource.Resource, error) {
 	host, _ := os.Hostname() // it only tells instances apart
 	origin, err := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithAttributes(
 		attribute.String("service.name", service),

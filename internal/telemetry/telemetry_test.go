@@ -68,7 +68,7 @@ func start(t *testing.T, settings ...string) (*telemetry.Telemetry, *warnings) {
 // work makes two spans and one metric.
 func work(tel *telemetry.Telemetry) {
 	_, end := tel.Command(context.Background(), "starter up")
-	tel.Settle()
+	tel.FlushAndWait()
 	tel.Metrics.Retried(telemetry.Run{Workflow: "Provision"}, machine.Clone, machine.VMLocked)
 	end("")
 }

@@ -20,11 +20,12 @@ import (
 )
 
 const (
-	// mostEntries keeps a journal within a payload. A fleet is never split, and may
-	// add a window's worth and its pages.
-	mostEntries = 2000
-	// Temporal starts a child, and lists a run, a moment after it was asked to.
-	lagPatience = 30 * time.Second
+	// maxJournalEntries keeps a journal within Temporal's payload limit. A fleet is
+	// never split, so its pages and running machines may go beyond it.
+	maxJournalEntries = 2000
+	// Temporal starts a child, and lists a run, a moment after it is asked to. These
+	// bound and pace the wait for that.
+	lagTimeout  = 30 * time.Second
 	lagInterval = 50 * time.Millisecond
 )
 
@@ -48,13 +49,13 @@ func (m *Migration) find(ctx context.Context) ([]entry, error) {
 			older = append(older, info)
 		}
 	}
-	// A parent has started before its children, and takes them along.
+	// Sorting by start time puts a parent before its children, which add then includes.
 	slices.SortFunc(older, func(a, b *workflowpb.WorkflowExecutionInfo) int {
 		return cmp.Or(cmp.Compare(m.orderOf(a), m.orderOf(b)), a.GetStartTime().AsTime().Compare(b.GetStartTime().AsTime()))
 	})
 	f := &finder{Migration: m, found: map[activities.Execution]bool{}}
 	for _, info := range older {
-		if len(f.entries) >= mostEntries {
+		if len(f.entries) >= maxJournalEntries {
 			break
 		}
 		if err := f.add(ctx, executionOf(info), false); err != nil {
@@ -68,7 +69,8 @@ func (m *Migration) orderOf(info *workflowpb.WorkflowExecutionInfo) int {
 	return m.Scope.Kinds[info.GetType().GetName()].Order
 }
 
-// listOpen returns the scope's open runs: all, or those begun by a time that is not zero.
+// listOpen returns the scope's open runs. If begunBy is not zero, it leaves out those
+// that began later.
 func (m *Migration) listOpen(ctx context.Context, begunBy time.Time) ([]*workflowpb.WorkflowExecutionInfo, error) {
 	var types []string
 	for _, name := range slices.Sorted(maps.Keys(m.Scope.Kinds)) {
@@ -82,8 +84,8 @@ func (m *Migration) listOpen(ctx context.Context, begunBy time.Time) ([]*workflo
 	return slices.DeleteFunc(open, func(info *workflowpb.WorkflowExecutionInfo) bool { return !m.Scope.HasQueue(info.GetTaskQueue()) }), err
 }
 
-// formatOf reads the history only where the list has no stamp of the run's own. A run
-// that no worker has begun will be of this format, unless its input is not.
+// formatOf returns a run's format, from its memo or else from its history. A run that no
+// worker has begun counts as current, unless its input is of an older format.
 func (m *Migration) formatOf(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) (int, error) {
 	run := executionOf(info)
 	if stamp := workflows.FormatStampIn(info.GetMemo()); stamp.RunID == run.RunID {
@@ -96,7 +98,7 @@ func (m *Migration) formatOf(ctx context.Context, info *workflowpb.WorkflowExecu
 	format := workflows.Format
 	hasOlderInput := m.Scope.Kinds[info.GetType().GetName()].HasOlderInput
 	for _, event := range events {
-		if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil && hasOlderInput != nil && hasOlderInput(first(started.GetInput())) {
+		if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil && hasOlderInput != nil && hasOlderInput(firstPayload(started.GetInput())) {
 			format = workflows.FirstFormat
 		}
 		if event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED {
@@ -116,8 +118,8 @@ type finder struct {
 	found   map[activities.Execution]bool
 }
 
-// add takes in a run after its children. Those are taken whatever their format,
-// since the end of their parent would cancel them.
+// add appends a run's children and then the run. The children are included whatever
+// their format, because terminating their parent would cancel them.
 func (f *finder) add(ctx context.Context, run activities.Execution, parentCancelled bool) error {
 	if f.found[run] {
 		return nil
@@ -140,10 +142,11 @@ func (f *finder) add(ctx context.Context, run activities.Execution, parentCancel
 	return nil
 }
 
-// describeWithChildren waits for the children that Temporal is still starting.
+// describeWithChildren describes a run once Temporal has started all its pending
+// children.
 func (f *finder) describeWithChildren(ctx context.Context, run activities.Execution) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
 	starting := func(child *workflowpb.PendingChildExecutionInfo) bool { return child.GetRunId() == "" }
-	for deadline := time.Now().Add(lagPatience); ; {
+	for deadline := time.Now().Add(lagTimeout); ; {
 		description, err := describe(ctx, f.Temporal, run)
 		if err != nil || !isOpen(description.GetWorkflowExecutionInfo()) {
 			return description, err
@@ -160,7 +163,7 @@ func (f *finder) describeWithChildren(ctx context.Context, run activities.Execut
 // awaitListed returns once the list has each of runs that is still open, so that a
 // command which goes on to list the open runs misses none.
 func (m *Migration) awaitListed(ctx context.Context, runs []activities.Execution) error {
-	deadline := time.Now().Add(lagPatience)
+	deadline := time.Now().Add(lagTimeout)
 	for interval := lagInterval; len(runs) > 0 && time.Now().Before(deadline); interval = min(2*interval, time.Second) {
 		if !sleep.For(ctx, interval) {
 			return ctx.Err()

@@ -14,8 +14,8 @@ import (
 	"example.com/muster/workflows"
 )
 
-// restartFleet sends the fleet's pages as they came, with each member marked that
-// has ended, was dropped, or has a run. The new fleet starts only the others.
+// restartFleet resends the fleet's original pages. Each member that has ended, was
+// dropped, or has a run is marked as such, and the new fleet starts only the others.
 func restartFleet(ctx context.Context, old OldRun) (Restart, error) {
 	var in workflows.FleetInput
 	if err := old.Input(&in); err != nil {
@@ -35,7 +35,7 @@ func restartFleet(ctx context.Context, old OldRun) (Restart, error) {
 		}
 		input, err := converter.GetDefaultDataConverter().ToPayloads(page)
 		if err != nil {
-			return Restart{}, unfitError{err}
+			return Restart{}, unrestartableError{err}
 		}
 		restart.Signals = append(restart.Signals, Signal{Name: workflows.PageSignal, Input: input})
 	}
@@ -45,7 +45,7 @@ func restartFleet(ctx context.Context, old OldRun) (Restart, error) {
 // fleetProgress is what the histories of an old fleet's pages tell of its members.
 type fleetProgress struct {
 	old OldRun
-	// pages are the further ones, as the fleet was sent them.
+	// pages are the pages after the first, as they were signalled to the fleet.
 	pages [][]workflows.Member
 	// members and dropped are by workflows.Key. A member with a run and no success
 	// may still be at work.
@@ -75,7 +75,7 @@ func (p *fleetProgress) read(ctx context.Context, events []*historypb.HistoryEve
 		}
 		if len(page) == 0 {
 			// Its members may have ended and been destroyed since, so none can be started.
-			return unfitError{errors.New("the history of one of its pages has expired")}
+			return unrestartableError{errors.New("the history of one of its pages has expired")}
 		}
 		if err := p.read(ctx, page); err != nil {
 			return err
@@ -90,9 +90,9 @@ func (p *fleetProgress) readSignal(signal *historypb.WorkflowExecutionSignaledEv
 	var page []workflows.Member
 	var names []string
 	switch name := signal.GetSignalName(); {
-	case name == workflows.PageSignal && Decode(first(signal.GetInput()), &page):
+	case name == workflows.PageSignal && Decode(firstPayload(signal.GetInput()), &page):
 		p.pages = append(p.pages, page)
-	case name == workflows.DropSignal && Decode(first(signal.GetInput()), &names):
+	case name == workflows.DropSignal && Decode(firstPayload(signal.GetInput()), &names):
 		for _, dropped := range names {
 			p.dropped[workflows.Key(dropped)] = true
 		}
@@ -116,7 +116,7 @@ func (p *fleetProgress) mark(ctx context.Context, members []workflows.Member) (e
 	return nil
 }
 
-// earlier returns nil for a member that is still to be started.
+// earlier returns how far a member had got, or nil if it is still to be started.
 func (p *fleetProgress) earlier(ctx context.Context, member workflows.Member) (*workflows.Earlier, error) {
 	key := workflows.Key(member.Name)
 	earlier, known := p.members[key]
@@ -135,7 +135,7 @@ func (p *fleetProgress) earlier(ctx context.Context, member workflows.Member) (*
 	case earlier.RunID == "" || earlier.Succeeded:
 		return &earlier, nil
 	}
-	run, err := followUp(ctx, p.old.Temporal, activities.Execution{WorkflowID: workflows.ID(member.Name), RunID: earlier.RunID})
+	run, err := describeCurrent(ctx, p.old.Temporal, activities.Execution{WorkflowID: workflows.ID(member.Name), RunID: earlier.RunID})
 	if err != nil || run == nil {
 		return &workflows.Earlier{RunID: earlier.RunID}, err
 	}

@@ -22,7 +22,8 @@ const (
 	journalPrefix   = "upgrade/"
 )
 
-// endReason is why Temporal shows a run as terminated. Successor goes by it.
+// endReason is the reason with which the migration terminates a run. Successor
+// recognizes such a run by this exact text.
 const endReason = "An upgrade of Muster ended this run, to start it again if it has work left."
 
 type journal struct {
@@ -41,8 +42,8 @@ type entry struct {
 // openJournal returns the scope's open journal, or begins one, or returns nil if
 // there is nothing to move.
 func (m *Migration) openJournal(ctx context.Context) (*journal, error) {
-	// The list comes first, so that a run which it no longer shows is in a journal
-	// that is then found open, or has been moved.
+	// List before reading the journal. A run that the list no longer shows is then
+	// either in the open journal or already moved.
 	entries, err := m.find(ctx)
 	if err != nil {
 		return nil, err
@@ -84,9 +85,9 @@ func (m *Migration) readJournal(ctx context.Context, run activities.Execution) (
 	return j, nil
 }
 
-// work ends all of a journal's runs before it restarts any, so that each restart
-// reads histories that can no longer change.
-func (m *Migration) work(ctx context.Context, j *journal, report *Report) error {
+// applyJournal terminates all of a journal's runs before it restarts any, so that each
+// restart reads histories that can no longer change.
+func (m *Migration) applyJournal(ctx context.Context, j *journal, report *Report) error {
 	for _, e := range j.entries {
 		if err := m.terminate(ctx, e.Execution, endReason); err != nil {
 			return err
@@ -97,8 +98,8 @@ func (m *Migration) work(ctx context.Context, j *journal, report *Report) error 
 	var ids []string
 	for _, e := range j.entries {
 		successor, err := m.restart(ctx, e)
-		if unfit, ok := errors.AsType[unfitError](err); ok {
-			report.Warnings = append(report.Warnings, fmt.Sprintf("%s was ended, and could not be started again (%v); ask for it again", e.WorkflowID, unfit))
+		if unrestartable, ok := errors.AsType[unrestartableError](err); ok {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("%s was ended, and could not be started again (%v); ask for it again", e.WorkflowID, unrestartable))
 			continue
 		}
 		if err != nil {
@@ -112,8 +113,8 @@ func (m *Migration) work(ctx context.Context, j *journal, report *Report) error 
 	if err := m.awaitListed(ctx, started); err != nil {
 		return err
 	}
-	if m.Settle != nil {
-		m.Settle(ctx, ids)
+	if m.OnRestarted != nil {
+		m.OnRestarted(ctx, ids)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -122,7 +123,7 @@ func (m *Migration) work(ctx context.Context, j *journal, report *Report) error 
 	return m.terminate(ctx, j.Execution, "All of its runs have been moved.")
 }
 
-// terminate takes a run that has ended already as done.
+// terminate terminates a run. A run that has already ended is no error.
 func (m *Migration) terminate(ctx context.Context, run activities.Execution, reason string) error {
 	if err := m.Temporal.TerminateWorkflow(ctx, run.WorkflowID, run.RunID, reason); err != nil && !activities.IsNotFound(err) {
 		return fmt.Errorf("ending %s: %w", run.WorkflowID, err)

@@ -12,11 +12,11 @@ import (
 const machinesScope = "machines"
 
 // The order of restarts. A lease comes before any run that could rewrite its VM's
-// marker. A turn names its holder's successor, and a fleet those of its members.
+// marker. An address lock comes last, because it names its holder's new run.
 const (
 	leaseOrder = iota
 	runOrder
-	turnOrder
+	addressLockOrder
 )
 
 // Machines is the scope of everything but chat requests. siteQueues are the task
@@ -25,11 +25,11 @@ func Machines(siteQueues ...string) Scope {
 	kinds := map[string]Kind{
 		activities.LeaseWorkflow:       {Restart: restartLease, Order: leaseOrder, HasOlderInput: isFirstFormatLease},
 		workflows.FleetName:            {Restart: restartFleet, Order: runOrder},
-		activities.AddressLockWorkflow: {Restart: restartTurn, Order: turnOrder},
-		// A fleet starts its own pages, and a run that wants a gate starts that.
+		activities.AddressLockWorkflow: {Restart: restartAddressLock, Order: addressLockOrder},
+		// A fleet starts its own pages, and a run that needs a clone semaphore starts that.
 		workflows.FleetPageName:           {Order: runOrder},
 		activities.CloneSemaphoreWorkflow: {Order: runOrder},
-		// Each standing worker starts one.
+		// Each long-running worker starts the sweep.
 		workflows.LeaseSweepName: {Order: runOrder},
 	}
 	for _, name := range workflows.MachineWorkflowNames() {
@@ -49,12 +49,13 @@ func Machines(siteQueues ...string) Scope {
 
 func inStateFolder(queue string) bool { return strings.HasPrefix(queue, workflows.TaskQueue+"/") }
 
-// restartTurn keeps the template's address for the clone that may be on it.
-func restartTurn(ctx context.Context, old OldRun) (Restart, error) {
+// restartAddressLock restarts a lock whose holder is still open, because that run's
+// clone may be on the template's address.
+func restartAddressLock(ctx context.Context, old OldRun) (Restart, error) {
 	var holder activities.Execution
 	if !old.Memo(activities.HolderKey, &holder) || len(old.UnseenSignals(activities.ReleaseAddressLockSignal)) > 0 {
 		return Restart{Skip: true}, nil
 	}
-	now, err := followUp(ctx, old.Temporal, holder)
+	now, err := describeCurrent(ctx, old.Temporal, holder)
 	return Restart{Skip: !isOpen(now), Memo: map[string]any{activities.HolderKey: executionOf(now)}}, err
 }

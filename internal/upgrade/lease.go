@@ -8,7 +8,8 @@ import (
 	"example.com/muster/activities"
 )
 
-// restartLease sends no signal again, as those that were stored are in the carried lease.
+// restartLease restarts a Lease workflow. It resends no signals, because the new input
+// already includes the extensions that were pending.
 func restartLease(ctx context.Context, old OldRun) (Restart, error) {
 	if _, found := activities.LeaseOf(old.Info); !found {
 		return Restart{Skip: true}, nil
@@ -17,7 +18,8 @@ func restartLease(ctx context.Context, old OldRun) (Restart, error) {
 	return Restart{Input: in, Memo: options.Memo}, err
 }
 
-// isFirstFormatLease goes by the request for the destroy, which only that format stored.
+// isFirstFormatLease recognizes a lease of format 1 by its "destroy" field, which no
+// later format has.
 func isFirstFormatLease(input *commonpb.Payload) bool {
 	var in struct {
 		Destroy *struct{} `json:"destroy"`

@@ -13,8 +13,9 @@ import (
 	"example.com/muster/workflows"
 )
 
-// restartMachine is for each workflow that changes one machine. It knows steps by
-// the JSON of their arguments and results, so that a release may rename them.
+// restartMachine restarts any workflow that changes one machine. It recognizes
+// activities by the JSON of their arguments and results, so that a release may rename
+// them.
 func restartMachine(ctx context.Context, old OldRun) (Restart, error) {
 	var request machine.Request
 	if err := old.Input(&request); err != nil {
@@ -49,7 +50,7 @@ func restartDelegate(ctx context.Context, old OldRun, request machine.Request) (
 		}
 	}
 	if child != nil {
-		now, err := followUp(ctx, old.Temporal, *child)
+		now, err := describeCurrent(ctx, old.Temporal, *child)
 		if err != nil {
 			return Restart{}, err
 		}
@@ -58,7 +59,7 @@ func restartDelegate(ctx context.Context, old OldRun, request machine.Request) (
 	return Restart{Input: request, Predecessor: workflows.Predecessor{Child: child}}, nil
 }
 
-// foundVM is the VM that a destroy had found, or zero if it had not yet looked.
+// foundVM returns the VM that a Destroy had found, or zero if it had not yet searched.
 func foundVM(old OldRun) machine.VMRef {
 	for _, step := range old.Steps() {
 		var found struct {
@@ -77,14 +78,14 @@ func foundVM(old OldRun) machine.VMRef {
 	return machine.VMRef{}
 }
 
-// predecessorOf adds what the old run did to what it had itself inherited, if an
-// earlier upgrade started it.
+// predecessorOf returns what the new run inherits: the old run's progress, on top of
+// what the old run had itself inherited from an earlier upgrade.
 func predecessorOf(old OldRun, status machine.Status) workflows.Predecessor {
 	p := workflows.PredecessorIn(old.Info.GetMemo())
 	p.Token = cmp.Or(p.Token, old.started().GetOriginalExecutionRunId())
 	if old.LastSeenEvent() > 0 {
-		noteWork(&p, old, status)
-		noteApproval(&p, old, status)
+		inheritProgress(&p, old, status)
+		inheritApproval(&p, old, status)
 	}
 	if p.Ending == nil && status.Phase() == machine.CleanUp && !old.Cancelled {
 		p.Ending = causeOfCleanUp(old)
@@ -96,14 +97,15 @@ func predecessorOf(old OldRun, status machine.Status) workflows.Predecessor {
 	return p
 }
 
-// noteWork records how far the run had got.
-func noteWork(p *workflows.Predecessor, old OldRun, status machine.Status) {
+// inheritProgress records in p the phase that the old run had reached and, if it had
+// begun to build, its job.
+func inheritProgress(p *workflows.Predecessor, old OldRun, status machine.Status) {
 	building := false
 	for _, entered := range status.Phases {
 		if !slices.Contains([]machine.Phase{machine.Preflight, machine.AwaitApproval, machine.CleanUp}, entered.Phase) {
 			p.Phase = entered.Phase
 		}
-		// A provision's first change is in the one, and an enrolment's in the other.
+		// Provision makes its first change in the clone phase, and Enroll in seed-key.
 		building = building || entered.Phase == machine.Clone || entered.Phase == machine.SeedKey
 	}
 	if p.Phase == machine.StartAction {
@@ -114,15 +116,15 @@ func noteWork(p *workflows.Predecessor, old OldRun, status machine.Status) {
 		return
 	}
 	for _, step := range old.Steps() {
-		var survey struct {
+		var found struct {
 			Job *storedJob `json:"job"`
 		}
 		var job storedJob
 		if len(step.Args) > 0 && Decode(step.Args[0], &job) && job.Spec != nil {
 			p.Job = &job.Job
 		}
-		if Decode(step.Result, &survey) && survey.Job != nil {
-			p.Job = &survey.Job.Job
+		if Decode(step.Result, &found) && found.Job != nil {
+			p.Job = &found.Job.Job
 		}
 		// An enrolled machine has no VM, so only the reports have its marker.
 		var report activities.Report
@@ -132,14 +134,15 @@ func noteWork(p *workflows.Predecessor, old OldRun, status machine.Status) {
 	}
 }
 
-// storedJob is a job whose spec, which a format may reshape, is left unread.
+// storedJob decodes a job without its spec, whose shape may differ between formats.
 type storedJob struct {
 	activities.Job
 	Spec *struct{} `json:"spec"`
 }
 
-// noteApproval keeps an approval together with the survey that its plan was made from.
-func noteApproval(p *workflows.Predecessor, old OldRun, status machine.Status) {
+// inheritApproval records in p a pending or granted approval, together with the
+// preflight result that its plan was made from.
+func inheritApproval(p *workflows.Predecessor, old OldRun, status machine.Status) {
 	approval := status.Approval
 	switch {
 	case approval == nil:
@@ -155,7 +158,7 @@ func noteApproval(p *workflows.Predecessor, old OldRun, status machine.Status) {
 	}
 	p.Approval = nil
 	for _, step := range old.Steps() {
-		var survey struct {
+		var found struct {
 			activities.PreflightResult
 			Job *storedJob `json:"job"`
 			// Tenure is where format 1 had what is known of leases.
@@ -164,16 +167,16 @@ func noteApproval(p *workflows.Predecessor, old OldRun, status machine.Status) {
 				Leasable bool               `json:"leasable"`
 			} `json:"tenure"`
 		}
-		if !Decode(step.Result, &survey) || survey.Job == nil || survey.Finding == activities.Cloning {
+		if !Decode(step.Result, &found) || found.Job == nil || found.Finding == activities.Cloning {
 			continue
 		}
-		survey.PreflightResult.Job = survey.Job.Job
-		survey.KnownIDs = nil
-		survey.Leasable = survey.Leasable || survey.Tenure.Leasable
-		if marker := survey.PreflightResult.Job.VM.Marker; marker != nil {
-			marker.Lease = cmp.Or(marker.Lease, survey.Tenure.Lease)
+		found.PreflightResult.Job = found.Job.Job
+		found.KnownIDs = nil
+		found.Leasable = found.Leasable || found.Tenure.Leasable
+		if marker := found.PreflightResult.Job.VM.Marker; marker != nil {
+			marker.Lease = cmp.Or(marker.Lease, found.Tenure.Lease)
 		}
-		p.Approval = &workflows.InheritedApproval{Approval: *approval, AskedIn: executionOf(old.Info).RunID, Survey: survey.PreflightResult}
+		p.Approval = &workflows.InheritedApproval{Approval: *approval, AskedIn: executionOf(old.Info).RunID, Survey: found.PreflightResult}
 		return
 	}
 }

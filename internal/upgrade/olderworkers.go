@@ -19,24 +19,25 @@ import (
 )
 
 const (
-	// formatMark comes before the format in the identity of a worker's examiner.
-	formatMark = " format "
-	// probesPerWorker makes it most unlikely that a living worker takes none.
+	// formatSeparator comes before the format number in DoctorWorkerIdentity.
+	formatSeparator = " format "
+	// probesPerWorker is enough probes that a living worker almost surely takes one.
 	probesPerWorker = 12
-	// probeTimeout is how long a queue is silent before nobody is taken to be on it.
+	// probeTimeout is how long a probe waits before the queue counts as having no
+	// worker.
 	probeTimeout = 5 * time.Second
 )
 
-// ExaminerIdentity is the identity with which a worker answers `starter doctor`. It
-// shows other workers its format.
-func ExaminerIdentity() string {
+// DoctorWorkerIdentity returns the Temporal identity with which a worker polls its
+// doctor queue. It includes the workflow format, for other workers to read.
+func DoctorWorkerIdentity() string {
 	host, _ := os.Hostname() // the identity only informs
-	return fmt.Sprintf("%d@%s%s%d", os.Getpid(), host, formatMark, workflows.Format)
+	return fmt.Sprintf("%d@%s%s%d", os.Getpid(), host, formatSeparator, workflows.Format)
 }
 
-// OlderWorkers finds living workers of an older format. Beside one of those a worker
-// must neither migrate nor work, since each would take the other's steps and misread
-// them. It is for one goroutine at a time.
+// OlderWorkers finds living workers of an older format. While there is one, a worker
+// must neither migrate nor work, because each would take the other's tasks and misread
+// them. It is not safe for concurrent use.
 type OlderWorkers struct {
 	Temporal client.Client
 	// gone has, for each worker that did not answer, when it had last polled.
@@ -45,17 +46,18 @@ type OlderWorkers struct {
 
 type poller struct{ queue, identity string }
 
-// isOlder is true of an identity with no format in it, as in format 1.
+// isOlder reports whether the worker is of an older format. An identity of format 1 has
+// no number.
 func (p poller) isOlder() bool {
-	_, number, _ := strings.Cut(p.identity, formatMark)
+	_, number, _ := strings.Cut(p.identity, formatSeparator)
 	format, err := strconv.Atoi(number)
 	return err != nil || format < workflows.Format
 }
 
-// Find returns the identity of one that lives and works on one of queues, or "".
+// Find returns the identity of a living older worker on one of queues, or "".
 //
-// Temporal lists a dead worker for minutes. So while it lists an older one, this
-// sends small workflows to the queue and sees whether that worker polls again.
+// Temporal lists a dead worker for minutes. So if it lists an older one, Find sends
+// small workflows to the queue and sees whether that worker polls again.
 func (o *OlderWorkers) Find(ctx context.Context, queues []string) (identity string, err error) {
 	if o.gone == nil {
 		o.gone = map[poller]time.Time{}

@@ -22,8 +22,9 @@ type OldRun struct {
 	Cancelled bool
 }
 
-// unfitError is why a run can never be started again.
-type unfitError struct{ error }
+// unrestartableError says why a run can never be started again. The migration warns and
+// goes on.
+type unrestartableError struct{ error }
 
 // Step is one activity of an old run.
 type Step struct {
@@ -41,7 +42,7 @@ func Decode(payload *commonpb.Payload, value any) bool {
 	return json.Unmarshal(payload.GetData(), value) == nil
 }
 
-func first(payloads *commonpb.Payloads) *commonpb.Payload {
+func firstPayload(payloads *commonpb.Payloads) *commonpb.Payload {
 	if len(payloads.GetPayloads()) == 0 {
 		return nil
 	}
@@ -52,10 +53,10 @@ func (o OldRun) started() *historypb.WorkflowExecutionStartedEventAttributes {
 	return o.Events[0].GetWorkflowExecutionStartedEventAttributes()
 }
 
-// Input reads the run's input. After its error the run is not started again.
+// Input decodes the run's input. If it fails, the run is not started again.
 func (o OldRun) Input(value any) error {
-	if !Decode(first(o.started().GetInput()), value) {
-		return unfitError{errors.New("its input cannot be read")}
+	if !Decode(firstPayload(o.started().GetInput()), value) {
+		return unrestartableError{errors.New("its input cannot be read")}
 	}
 	return nil
 }
@@ -76,7 +77,7 @@ func (o OldRun) Steps() []Step {
 		}
 		if completed := event.GetActivityTaskCompletedEventAttributes(); completed != nil {
 			step := &steps[byEvent[completed.GetScheduledEventId()]]
-			step.Result = first(completed.GetResult())
+			step.Result = firstPayload(completed.GetResult())
 			step.EndEvent = event.GetEventId()
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"example.com/muster/workflows"
 )
 
-// identity is whom a successor's history shows as its starter.
+// identity is the client identity in the history of a restarted run.
 const identity = "muster-upgrade"
 
 // Restart says how an old run starts again, under the same ID and type.
@@ -77,8 +77,8 @@ func (m *Migration) restart(ctx context.Context, e entry) (activities.Execution,
 	return successor, nil
 }
 
-// readOldRun reports whether it was the migration that ended the run. Somebody else,
-// or the run itself, may have been first.
+// readOldRun reads a run, and reports whether it was the migration that ended it. The
+// run may instead have finished by itself, or been terminated by somebody else.
 func (m *Migration) readOldRun(ctx context.Context, e entry) (old OldRun, ended bool, err error) {
 	description, err := describe(ctx, m.Temporal, e.Execution)
 	if err != nil {
@@ -97,7 +97,8 @@ func (m *Migration) readOldRun(ctx context.Context, e entry) (old OldRun, ended 
 	return old, endedByUpgrade(events), nil
 }
 
-// start never ends a run, so a late call cannot harm a later request.
+// start starts old's successor, unless it has one or a later run has taken the ID. It
+// never terminates a run, so a late call cannot harm a later request.
 func (m *Migration) start(ctx context.Context, old OldRun, restart Restart) (activities.Execution, error) {
 	run := executionOf(old.Info)
 	successor, free, err := findSuccessor(ctx, m.Temporal, run)
@@ -106,7 +107,7 @@ func (m *Migration) start(ctx context.Context, old OldRun, restart Restart) (act
 	}
 	request, err := m.startRequest(old, restart)
 	if err != nil {
-		return successor, unfitError{err}
+		return successor, unrestartableError{err}
 	}
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -116,7 +117,7 @@ func (m *Migration) start(ctx context.Context, old OldRun, restart Restart) (act
 		return successor, err
 	}
 	if _, invalid := errors.AsType[*serviceerror.InvalidArgument](err); invalid {
-		return successor, unfitError{err}
+		return successor, unrestartableError{err}
 	}
 	if err != nil {
 		return successor, fmt.Errorf("starting %s again: %w", run.WorkflowID, err)
@@ -124,7 +125,8 @@ func (m *Migration) start(ctx context.Context, old OldRun, restart Restart) (act
 	return activities.Execution{WorkflowID: run.WorkflowID, RunID: response.GetRunId()}, nil
 }
 
-// startRequest is made by hand, since the SDK lets no caller choose the request's id.
+// startRequest builds the raw request, because the SDK does not let a caller choose the
+// request id.
 func (m *Migration) startRequest(old OldRun, restart Restart) (*workflowservice.StartWorkflowExecutionRequest, error) {
 	run := executionOf(old.Info)
 	restart.Predecessor.RunID = run.RunID
@@ -182,7 +184,8 @@ func (m *Migration) signal(ctx context.Context, to activities.Execution, signal 
 	return nil
 }
 
-// requestID is the same in every pass and process, so Temporal takes their calls for one.
+// requestID returns the same id in every pass and process, so that Temporal deduplicates
+// their calls.
 func requestID(oldRunID, call string) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(oldRunID+" "+call)).String()
 }

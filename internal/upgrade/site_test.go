@@ -24,8 +24,8 @@ import (
 	"example.com/muster/workflows"
 )
 
-// patience bounds every wait. It is long because it is no measure of speed.
-const patience = 2 * time.Minute
+// waitTimeout bounds every wait. It is long because it is no measure of speed.
+const waitTimeout = 2 * time.Minute
 
 func TestMain(m *testing.M) {
 	worker.SetBinaryChecksum("test")
@@ -59,7 +59,7 @@ func must(t *testing.T, err error) {
 
 func (s *site) eventually(what string, holds func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.t.Fatal("gave up waiting until " + what)
 		}

@@ -40,8 +40,8 @@ func endedByUpgrade(events []*historypb.HistoryEvent) bool {
 	return len(events) > 0 && events[len(events)-1].GetWorkflowExecutionTerminatedEventAttributes().GetReason() == endReason
 }
 
-// findSuccessor returns the zero run if old has no successor, and then reports
-// whether old is still the latest run under its ID.
+// findSuccessor returns the run that was started in place of old. If there is none, free
+// reports whether old is still the latest run under its ID.
 func findSuccessor(ctx context.Context, c client.Client, old activities.Execution) (successor activities.Execution, free bool, err error) {
 	description, err := describe(ctx, c, activities.Execution{WorkflowID: old.WorkflowID})
 	if err != nil {
@@ -63,9 +63,9 @@ func findSuccessor(ctx context.Context, c client.Client, old activities.Executio
 	return successor, false, err
 }
 
-// followUp returns the run that stands for run now: its successor if an upgrade
-// has ended it, or else itself. It returns nil for a run that Temporal has forgotten.
-func followUp(ctx context.Context, c client.Client, run activities.Execution) (*workflowpb.WorkflowExecutionInfo, error) {
+// describeCurrent describes run or, if upgrades have restarted it, its latest successor.
+// It returns nil for a run that Temporal no longer has.
+func describeCurrent(ctx context.Context, c client.Client, run activities.Execution) (*workflowpb.WorkflowExecutionInfo, error) {
 	description, err := describe(ctx, c, run)
 	info := description.GetWorkflowExecutionInfo()
 	if err != nil || info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
@@ -75,5 +75,5 @@ func followUp(ctx context.Context, c client.Client, run activities.Execution) (*
 	if err != nil || successor.RunID == "" {
 		return info, err
 	}
-	return followUp(ctx, c, successor)
+	return describeCurrent(ctx, c, successor)
 }

@@ -1,9 +1,10 @@
-// Package upgrade moves open runs of an older workflow format to this one. It ends
-// each and starts it again from its input, so that workflows keep no old paths.
+// Package upgrade moves open runs of an older workflow format to this one. It terminates
+// each and starts it again from its input, so that workflows need no code for old
+// histories. Start with Migration.Run; kinds.go says what happens to each workflow type.
 //
-// The runs to be moved are first written to a journal in Temporal. Every later step
-// may be repeated, and whoever finds the journal open goes through it again, so a
-// migration can be killed anywhere, and any number can run at once. It starts no
+// The runs to be moved are first written to a journal in Temporal. Every later step may
+// be repeated, and any process that finds the journal open goes through it again. So a
+// migration can be killed at any point, and several can run at once. It starts no
 // worker, so a paused run stays paused.
 package upgrade
 
@@ -23,9 +24,9 @@ const (
 	// callTimeout bounds one call to Temporal.
 	callTimeout = 30 * time.Second
 	// Temporal's list lags, and an older client may still start runs, so a process
-	// looks again at intervals between these two.
-	firstInterval   = 2 * time.Second
-	slowestInterval = time.Minute
+	// checks again at intervals between these two.
+	minCheckInterval = 2 * time.Second
+	maxCheckInterval = time.Minute
 )
 
 // ErrNewerFormat means that a later release has begun runs which are still open.
@@ -37,34 +38,37 @@ type Migration struct {
 	Namespace string
 	Scope     Scope
 	// Before, if set, is a time after which no run of an older format can have begun.
-	// It keeps the look from growing with the number of open runs.
+	// Later runs are not listed, which keeps the check cheap when many are open.
 	Before time.Time
-	// Settle, if set, gets the workflow IDs that were restarted while their journal is
-	// still open. So it is called again if a kill cuts it short.
-	Settle func(ctx context.Context, restarted []string)
+	// OnRestarted, if set, is given the IDs of the restarted workflows. It is called
+	// before the journal closes, so it is called again if the process is killed during
+	// it.
+	OnRestarted func(ctx context.Context, restarted []string)
 
 	interval time.Duration
 	due      time.Time
 }
 
-// Scope is the runs that one kind of process works on, and so moves.
+// Scope is the set of runs that one kind of process works on, and therefore migrates.
 type Scope struct {
-	// Name tells its journal from that of another scope.
+	// Name distinguishes the scope's journal from that of another scope.
 	Name string
 	// Kinds has each workflow type, including those that only an older format has.
 	Kinds map[string]Kind
-	// HasQueue keeps another program's workflows in the namespace out of reach.
+	// HasQueue reports whether a task queue is ours. Other programs' workflows in the
+	// namespace are left alone.
 	HasQueue func(taskQueue string) bool
 }
 
 // Kind says what becomes of the runs of one workflow type.
 type Kind struct {
-	// Restart is nil where a run is only ended. It must change nothing.
+	// Restart plans how a run starts again, and must change nothing. If it is nil, the
+	// run is only terminated.
 	Restart func(context.Context, OldRun) (Restart, error)
-	// Order places its restarts among the others, lowest first.
+	// Order sorts the restarts, lowest first.
 	Order int
-	// HasOlderInput, if set, tells an older run that no worker has begun by its input.
-	// Otherwise such a run is left to begin as it is.
+	// HasOlderInput, if set, recognizes by its input an older run that no worker has
+	// begun. Without it, such a run is left to begin as it is.
 	HasOlderInput func(*commonpb.Payload) bool
 }
 
@@ -86,7 +90,7 @@ func (m *Migration) Run(ctx context.Context) (Report, error) {
 			return report, nil
 		}
 		if err == nil {
-			err = m.work(ctx, j, &report)
+			err = m.applyJournal(ctx, j, &report)
 		}
 		if errors.Is(err, ErrNewerFormat) {
 			return report, err
@@ -97,32 +101,32 @@ func (m *Migration) Run(ctx context.Context) (Report, error) {
 	}
 }
 
-// RunIfDue is Run for a process that calls it every few seconds. It looks ever more
-// seldom while it finds nothing.
+// RunIfDue is Run for a process that calls it every few seconds. While it finds nothing,
+// it skips more and more of those calls.
 func (m *Migration) RunIfDue(ctx context.Context) (Report, error) {
 	if time.Now().Before(m.due) {
 		return Report{}, nil
 	}
 	report, err := m.Run(ctx)
 	if err != nil || len(report.Restarted) > 0 {
-		m.Hurry()
+		m.ResetInterval()
 	}
 	if err == nil {
-		m.interval = min(max(2*m.interval, firstInterval), slowestInterval)
+		m.interval = min(max(2*m.interval, minCheckInterval), maxCheckInterval)
 		m.due = time.Now().Add(m.interval)
 	}
 	return report, err
 }
 
-// Hurry makes the next RunIfDue look.
-func (m *Migration) Hurry() {
+// ResetInterval makes the next RunIfDue check at once.
+func (m *Migration) ResetInterval() {
 	m.interval = 0
 	m.due = time.Time{}
 }
 
-// Watch calls RunIfDue until ctx ends, and gives tell what came of each call.
+// Watch calls RunIfDue until ctx ends, and passes the result of each call to tell.
 func (m *Migration) Watch(ctx context.Context, tell func(Report, error)) {
-	for sleep.For(ctx, firstInterval) {
+	for sleep.For(ctx, minCheckInterval) {
 		if report, err := m.RunIfDue(ctx); ctx.Err() == nil {
 			tell(report, err)
 		}

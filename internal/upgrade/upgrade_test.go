@@ -235,7 +235,7 @@ func TestOnlyOurRunsOfAnOlderFormatAreMoved(t *testing.T) {
 	}
 }
 
-func newerGate(ctx workflow.Context) error {
+func newerSemaphore(ctx workflow.Context) error {
 	workflow.SideEffect(ctx, func(workflow.Context) any { return workflows.Format + 1 })
 	stamp := workflows.FormatStamp{Number: workflows.Format + 1, RunID: workflow.GetInfo(ctx).WorkflowExecution.RunID}
 	return errors.Join(workflow.UpsertMemo(ctx, map[string]any{workflows.FormatKey: stamp}), waitForever(ctx))
@@ -243,7 +243,7 @@ func newerGate(ctx workflow.Context) error {
 
 func TestRunsOfAnotherFormatAreRefused(t *testing.T) {
 	s := newSite(t)
-	stop := s.work(workflows.TaskQueue, worker.Options{}, map[string]any{activities.CloneSemaphoreWorkflow: newerGate, activities.AddressLockWorkflow: waitForever})
+	stop := s.work(workflows.TaskQueue, worker.Options{}, map[string]any{activities.CloneSemaphoreWorkflow: newerSemaphore, activities.AddressLockWorkflow: waitForever})
 	s.begin(onSharedQueue(gateID), activities.CloneSemaphoreWorkflow)
 	older := s.begin(onSharedQueue(turnID), activities.AddressLockWorkflow)
 	stop()
@@ -271,7 +271,7 @@ func TestAnOlderWorkerIsFoundOnlyWhileItLives(t *testing.T) {
 	s := newSite(t)
 	queue := workflows.DoctorQueue(workflows.TaskQueue)
 	rollCall := map[string]any{workflows.RollCallName: func(workflow.Context) error { return nil }}
-	defer s.work(queue, worker.Options{Identity: upgrade.ExaminerIdentity()}, rollCall)()
+	defer s.work(queue, worker.Options{Identity: upgrade.DoctorWorkerIdentity()}, rollCall)()
 	stop := s.work(queue, worker.Options{Identity: "1@older@"}, rollCall)
 	workers := &upgrade.OlderWorkers{Temporal: s.temporal}
 	finds := func(want string) func() bool {

@@ -19,19 +19,19 @@ import (
 	"example.com/muster/workflows"
 )
 
-// firstAttempts of a step are all traced. A wait of hours has hundreds more, and
-// of those only the last and each power of two.
+// firstAttempts is how many attempts of an activity are all traced. A wait of hours has
+// hundreds more, and of those only the last and each power of two are traced.
 const firstAttempts = 8
 
-// ending is how an attempt ended.
-type ending string
+// attemptOutcome is how an attempt ended.
+type attemptOutcome string
 
 const (
-	done        ending = "done"
-	waiting     ending = "waiting"
-	retrying    ending = "retrying"
-	failed      ending = "failed"
-	interrupted ending = "interrupted"
+	done        attemptOutcome = "done"
+	waiting     attemptOutcome = "waiting"
+	retrying    attemptOutcome = "retrying"
+	failed      attemptOutcome = "failed"
+	interrupted attemptOutcome = "interrupted"
 )
 
 func (o *observer) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
@@ -43,8 +43,8 @@ type attempt struct {
 	observer *observer
 }
 
-// ExecuteActivity sends the attempt's span and its calls together, at the end. The
-// span in the attempt's context is the run's mark, which has been sent.
+// ExecuteActivity sends the attempt's span together with its calls, when it ends. The
+// span in the attempt's context is the run's mark, which has already been sent.
 func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	t := a.observer.telemetry
 	info := activity.GetInfo(ctx)
@@ -61,7 +61,7 @@ func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteAc
 	result, err := a.Next.ExecuteActivity(ctx, in)
 
 	span.End = time.Now()
-	end, code, message := endingOf(ctx, err)
+	end, code, message := classify(ctx, err)
 	if end == retrying && info.IsLocalActivity {
 		end = waiting
 		code = "" // it only hands over to an ordinary attempt
@@ -77,30 +77,31 @@ func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteAc
 	}
 	if level := end.level(); a.observer.log.Enabled(ctx, level) {
 		fields := append(from.fields(), "step", span.Name, "attempt", info.Attempt, "seconds", seconds(span.End.Sub(span.Start)))
-		a.observer.log.Log(ctx, level, "step "+string(end), append(fields, explanation(code, message)...)...)
+		a.observer.log.Log(ctx, level, "step "+string(end), append(fields, failureFields(code, message)...)...)
 	}
 	return result, err
 }
 
-// endingOf gives a message only if a step has scrubbed it for the history.
-func endingOf(ctx context.Context, err error) (end ending, code machine.Code, message string) {
-	sorted, ok := errors.AsType[*temporal.ApplicationError](err)
+// classify says how an attempt ended. It returns a message only for an application
+// error, because only those have had their secrets removed.
+func classify(ctx context.Context, err error) (end attemptOutcome, code machine.Code, message string) {
+	failure, ok := errors.AsType[*temporal.ApplicationError](err)
 	switch {
 	case err == nil:
 		return done, "", ""
-	case ok && sorted.Category() == temporal.ApplicationErrorCategoryBenign:
-		return waiting, "", sorted.Message()
-	case ok && sorted.NonRetryable():
-		return failed, machine.Code(sorted.Type()), sorted.Message()
+	case ok && failure.Category() == temporal.ApplicationErrorCategoryBenign:
+		return waiting, "", failure.Message()
+	case ok && failure.NonRetryable():
+		return failed, machine.Code(failure.Type()), failure.Message()
 	case ok:
-		return retrying, machine.Code(sorted.Type()), sorted.Message()
+		return retrying, machine.Code(failure.Type()), failure.Message()
 	case ctx.Err() != nil:
 		return interrupted, "", ""
 	}
 	return retrying, "error", ""
 }
 
-func (e ending) level() slog.Level {
+func (e attemptOutcome) level() slog.Level {
 	switch e {
 	case retrying, failed:
 		return slog.LevelWarn
@@ -110,7 +111,7 @@ func (e ending) level() slog.Level {
 	return slog.LevelInfo
 }
 
-func explanation(code machine.Code, message string) (fields []any) {
+func failureFields(code machine.Code, message string) (fields []any) {
 	if code != "" {
 		fields = append(fields, "code", string(code))
 	}

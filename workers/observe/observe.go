@@ -1,5 +1,6 @@
-// Package observe turns what workflows and activities do into spans, metrics and
-// log lines, from outside: it adds no command to any history.
+// Package observe turns what workflows and activities do into spans, metrics and log
+// lines. It is a set of Temporal interceptors, and adds no command to any history. Start
+// with Interceptors; run.go follows a workflow, and activity.go an activity.
 package observe
 
 import (
@@ -19,9 +20,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// Interceptors are for a Temporal client, and serve its workers too. log gets a
-// line for each phase, retry and result. With a nil one and telemetry off, there
-// are none.
+// Interceptors returns the interceptors for a Temporal client, which its workers use
+// too. log gets a line for each phase, retry and result. If log is nil and telemetry is
+// off, there are none.
 func Interceptors(t *telemetry.Telemetry, log *slog.Logger) []interceptor.ClientInterceptor {
 	if log == nil {
 		if !t.On() {
@@ -41,8 +42,8 @@ type observer struct {
 // headerKey names the Temporal header that holds an origin.
 const headerKey = "muster-origin"
 
-// origin is what a workflow or an activity is told about whoever started it. Its
-// JSON is stored in histories.
+// origin is the header that tells a workflow or an activity who started it. Its JSON is
+// stored in histories.
 type origin struct {
 	Trace    telemetry.Carrier `json:"trace,omitempty"`
 	Machine  string            `json:"machine,omitempty"`
@@ -91,27 +92,27 @@ func (o origin) fields() (fields []any) {
 }
 
 func (o *observer) InterceptClient(next interceptor.ClientOutboundInterceptor) interceptor.ClientOutboundInterceptor {
-	return &starts{ClientOutboundInterceptorBase: interceptor.ClientOutboundInterceptorBase{Next: next}, telemetry: o.telemetry}
+	return &clientOutbound{ClientOutboundInterceptorBase: interceptor.ClientOutboundInterceptorBase{Next: next}, telemetry: o.telemetry}
 }
 
-// starts hands a client's trace to the workflows that it starts.
-type starts struct {
+// clientOutbound passes a client's trace to the workflows that it starts.
+type clientOutbound struct {
 	interceptor.ClientOutboundInterceptorBase
 	telemetry *telemetry.Telemetry
 }
 
-func (s *starts) ExecuteWorkflow(ctx context.Context, in *interceptor.ClientExecuteWorkflowInput) (client.WorkflowRun, error) {
-	s.handOn(ctx, in.WorkflowType)
+func (s *clientOutbound) ExecuteWorkflow(ctx context.Context, in *interceptor.ClientExecuteWorkflowInput) (client.WorkflowRun, error) {
+	s.writeHeader(ctx, in.WorkflowType)
 	return s.Next.ExecuteWorkflow(ctx, in)
 }
 
-func (s *starts) SignalWithStartWorkflow(ctx context.Context, in *interceptor.ClientSignalWithStartWorkflowInput) (client.WorkflowRun, error) {
-	s.handOn(ctx, in.WorkflowType)
+func (s *clientOutbound) SignalWithStartWorkflow(ctx context.Context, in *interceptor.ClientSignalWithStartWorkflowInput) (client.WorkflowRun, error) {
+	s.writeHeader(ctx, in.WorkflowType)
 	return s.Next.SignalWithStartWorkflow(ctx, in)
 }
 
-func (s *starts) handOn(ctx context.Context, workflow string) {
-	if !s.telemetry.Tracing() || isShared(workflow) {
+func (s *clientOutbound) writeHeader(ctx context.Context, workflow string) {
+	if !s.telemetry.Tracing() || isLock(workflow) {
 		return
 	}
 	parent := ctx
@@ -119,6 +120,6 @@ func (s *starts) handOn(ctx context.Context, workflow string) {
 		// A daemon has no command to be the root.
 		parent = s.telemetry.Send(ctx, telemetry.Span{Name: "request " + workflow, Start: time.Now()})
 	}
-	s.telemetry.Settle()
+	s.telemetry.FlushAndWait()
 	origin{Trace: telemetry.Inject(parent)}.write(interceptor.Header(ctx))
 }

@@ -122,7 +122,7 @@ func TestAFailedRunShowsItsCodeAndPhaseButNoText(t *testing.T) {
 	}
 }
 
-func TestAGateIsInNoTrace(t *testing.T) {
+func TestTheCloneSemaphoreIsInNoTrace(t *testing.T) {
 	sink, _ := observed(t, activities.CloneSemaphoreWorkflow, oneStep, func(context.Context) error { return nil })
 	equal(t, "spans beside the last", 1, len(sink.Spans()))
 }

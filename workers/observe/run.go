@@ -18,17 +18,17 @@ import (
 	"example.com/muster/workflows"
 )
 
-// run follows one workflow execution. A replay rebuilds its fields, and reports
-// nothing.
+// run follows one workflow execution. A replay rebuilds its fields, but reports nothing.
 type run struct {
-	// origin is what the run tells those that it starts.
+	// origin is the header that the run passes to its activities and children.
 	origin
 	observer *observer
 	info     *workflow.Info
-	// mark holds the parent of the run's spans.
+	// mark holds the zero-length span that is the parent of the run's spans. See
+	// telemetry.Span.
 	mark context.Context
-	// unsent sends the mark, if this worker still has to.
-	unsent func()
+	// sendMark is nil once the mark has been sent.
+	sendMark func()
 	// entered is when the current phase began.
 	entered time.Time
 	result  *machine.Result
@@ -45,12 +45,13 @@ func (r *run) begin(ctx workflow.Context, from origin, args []any) {
 	mark.Seed = r.info.OriginalRunID
 	mark.Attributes = append(mark.Attributes,
 		attribute.String("temporal.workflow.id", r.info.WorkflowExecution.ID), attribute.String("temporal.run.id", r.info.WorkflowExecution.RunID))
-	r.mark, r.unsent = r.observer.telemetry.Prepare(telemetry.Extract(context.Background(), from.Trace), mark)
+	r.mark, r.sendMark = r.observer.telemetry.Prepare(telemetry.Extract(context.Background(), from.Trace), mark)
 	r.Trace = telemetry.Inject(r.mark)
-	// Whoever began a run that has a parent sent its mark. One without may have
-	// been begun with tracing off, and a mark sent twice is better than none.
+	// If the run has a parent span, the worker that began it has sent the mark.
+	// Otherwise that worker may have had tracing off, and a mark sent twice is better
+	// than none.
 	if workflow.IsReplaying(ctx) && len(from.Trace) > 0 {
-		r.unsent = nil
+		r.sendMark = nil
 	}
 	r.live(ctx)
 }
@@ -64,21 +65,21 @@ func requestIn(arg any) machine.Request {
 	return request
 }
 
-// live is false during a replay. Otherwise it sees to it that the collector has the
-// mark before Temporal records anything that could lead to a child of it.
+// live reports whether the workflow is not replaying. If so, it first makes sure that
+// the mark has been sent, before Temporal records anything that could become its child.
 func (r *run) live(ctx workflow.Context) bool {
 	if workflow.IsReplaying(ctx) {
 		return false
 	}
-	if r.unsent != nil {
-		r.unsent()
-		r.unsent = nil
-		r.observer.telemetry.Settle()
+	if r.sendMark != nil {
+		r.sendMark()
+		r.sendMark = nil
+		r.observer.telemetry.FlushAndWait()
 	}
 	return true
 }
 
-func (r *run) handOn(ctx workflow.Context) {
+func (r *run) writeHeader(ctx workflow.Context) {
 	r.live(ctx)
 	r.write(interceptor.WorkflowHeader(ctx))
 }
@@ -87,7 +88,8 @@ func (r *run) span(name string, start, end time.Time) telemetry.Span {
 	return telemetry.Span{Name: name, Start: start, End: end, Attributes: r.attributes()}
 }
 
-// changesMachine is false for a run that only reads, which no metric counts.
+// changesMachine reports whether the run can change a machine. Only such runs are
+// counted in metrics.
 func (r *run) changesMachine() bool {
 	return slices.Contains(workflows.MachineWorkflowNames(), r.info.WorkflowType.Name)
 }
@@ -96,7 +98,7 @@ func (r *run) labels() telemetry.Run {
 	return telemetry.Run{Workflow: r.info.WorkflowType.Name, Provider: r.Provider}
 }
 
-func (r *run) see(ctx workflow.Context, status machine.Status) {
+func (r *run) observeStatus(ctx workflow.Context, status machine.Status) {
 	r.result = status.Result
 	phase := status.Phase()
 	if len(status.Phases) == 0 || phase == r.Phase {
@@ -133,7 +135,8 @@ func (r *run) end(ctx workflow.Context, err error) {
 		r.Phase = r.result.Phase
 	}
 	span := r.span(r.info.WorkflowType.Name+" total", r.info.WorkflowStartTime, workflow.Now(ctx))
-	// A run that only stands in for another has no result, so none is counted twice.
+	// A run that only delegates to another has no result, so no machine is counted
+	// twice.
 	if r.result != nil && r.changesMachine() {
 		span.Attributes = append(span.Attributes, attribute.String("muster.outcome", string(r.result.Status)))
 		r.report(*r.result, span.End.Sub(span.Start))
@@ -149,7 +152,7 @@ func (r *run) report(result machine.Result, took time.Duration) {
 	fields := append(r.fields(), "workflow", r.info.WorkflowType.Name, "outcome", string(result.Status), "seconds", seconds(took))
 	if failure := result.Failure; failure != nil {
 		level = slog.LevelError
-		fields = append(fields, explanation(failure.Code, failure.Message)...)
+		fields = append(fields, failureFields(failure.Code, failure.Message)...)
 	}
 	r.observer.log.Log(context.Background(), level, "run ended", fields...)
 }
@@ -162,8 +165,8 @@ func faultOf(err error) string {
 	if temporal.IsCanceledError(err) {
 		return string(machine.Cancelled)
 	}
-	if sorted, ok := errors.AsType[*temporal.ApplicationError](err); ok && sorted.Type() != "" {
-		return sorted.Type()
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.Type() != "" {
+		return failure.Type()
 	}
 	return "error"
 }

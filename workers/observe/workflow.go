@@ -11,8 +11,9 @@ import (
 	"example.com/muster/workflows"
 )
 
-// isShared is true of the locks, which serve many runs and belong to no trace.
-func isShared(name string) bool {
+// isLock reports whether a workflow type is one of the locks, which serve many runs and
+// so belong to no trace.
+func isLock(name string) bool {
 	return name == activities.CloneSemaphoreWorkflow || name == activities.AddressLockWorkflow
 }
 
@@ -30,7 +31,7 @@ func (i *inbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
 }
 
 func (i *inbound) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
-	if isShared(workflow.GetInfo(ctx).WorkflowType.Name) {
+	if isLock(workflow.GetInfo(ctx).WorkflowType.Name) {
 		return i.Next.ExecuteWorkflow(ctx, in)
 	}
 	i.run.begin(ctx, readOrigin(interceptor.WorkflowHeader(ctx)), in.Args)
@@ -46,34 +47,36 @@ type outbound struct {
 }
 
 func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
-	o.run.handOn(ctx)
+	o.run.writeHeader(ctx)
 	return o.Next.ExecuteActivity(ctx, name, args...)
 }
 
 func (o *outbound) ExecuteLocalActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
-	o.run.handOn(ctx)
+	o.run.writeHeader(ctx)
 	return o.Next.ExecuteLocalActivity(ctx, name, args...)
 }
 
 func (o *outbound) ExecuteChildWorkflow(ctx workflow.Context, name string, args ...any) workflow.ChildWorkflowFuture {
-	o.run.handOn(ctx)
+	o.run.writeHeader(ctx)
 	return o.Next.ExecuteChildWorkflow(ctx, name, args...)
 }
 
 func (o *outbound) NewContinueAsNewError(ctx workflow.Context, function any, args ...any) error {
-	o.run.handOn(ctx)
+	o.run.writeHeader(ctx)
 	return o.Next.NewContinueAsNewError(ctx, function, args...)
 }
 
-// UpsertMemo is how a run shows each phase, and its result.
+// UpsertMemo watches the status memo, in which a run publishes each phase and its
+// result.
 func (o *outbound) UpsertMemo(ctx workflow.Context, memo map[string]any) error {
 	if status, ok := memo[workflows.StatusKey].(machine.Status); ok && o.run.info != nil {
-		o.run.see(ctx, status)
+		o.run.observeStatus(ctx, status)
 	}
 	return o.Next.UpsertMemo(ctx, memo)
 }
 
-// UpsertTypedSearchAttributes names the provider a whole phase before the memo does.
+// UpsertTypedSearchAttributes picks up the provider, which is set here a whole phase
+// before it appears in the memo.
 func (o *outbound) UpsertTypedSearchAttributes(ctx workflow.Context, updates ...temporal.SearchAttributeUpdate) error {
 	if provider, ok := temporal.NewSearchAttributes(updates...).GetKeyword(temporal.NewSearchAttributeKeyKeyword(workflows.ProviderAttribute)); ok {
 		o.run.Provider = provider

@@ -25,11 +25,11 @@ func (t Target) upgradeRuns(ctx context.Context, c *control.Controller, upgraded
 		return func() {}, nil
 	}
 	migration := &upgrade.Migration{
-		Temporal:  c.Temporal,
-		Namespace: embedded.Namespace,
-		Scope:     upgrade.Machines(),
-		Before:    upgraded,
-		Settle:    func(ctx context.Context, restarted []string) { t.writeLeases(ctx, c, restarted) },
+		Temporal:    c.Temporal,
+		Namespace:   embedded.Namespace,
+		Scope:       upgrade.Machines(),
+		Before:      upgraded,
+		OnRestarted: func(ctx context.Context, restarted []string) { t.writeLeases(ctx, c, restarted) },
 	}
 	report, err := migration.RunIfDue(ctx)
 	t.showUpgrade(report)

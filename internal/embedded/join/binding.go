@@ -43,9 +43,9 @@ func SameFolder(a, b string) bool {
 	return err == nil && otherErr == nil && os.SameFile(firstInfo, secondInfo)
 }
 
-// hold keeps a state folder bound to one configuration folder for a client that
+// bindingLock keeps a state folder bound to one configuration folder, for a client that
 // starts runs in it.
-type hold struct {
+type bindingLock struct {
 	mu sync.Mutex
 	// configDir is empty until the first connection if the client has no site of its own.
 	configDir string
@@ -53,7 +53,7 @@ type hold struct {
 }
 
 // renew is called for each connection, as the state folder may have been made anew.
-func (h *hold) renew(stateDir string) error {
+func (h *bindingLock) renew(stateDir string) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	root, err := os.OpenRoot(stateDir)
@@ -77,7 +77,7 @@ func (h *hold) renew(stateDir string) error {
 	return nil
 }
 
-func (h *hold) release() {
+func (h *bindingLock) release() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.lock != nil {
@@ -85,7 +85,7 @@ func (h *hold) release() {
 	}
 }
 
-func (h *hold) check(root *os.Root, lock *os.File) (bound string, err error) {
+func (h *bindingLock) check(root *os.Root, lock *os.File) (bound string, err error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB); err != nil {
 		return "", fmt.Errorf("it is being bound to a configuration folder: %w", err)
 	}

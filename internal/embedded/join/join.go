@@ -1,5 +1,5 @@
-// Package join reaches the Temporal server of a state folder, without linking
-// the server itself.
+// Package join connects to the Temporal server of a state folder, without linking the
+// server itself. Start with Dial.
 package join
 
 import (
@@ -42,7 +42,7 @@ func Dial(ctx context.Context, stateDir string, options client.Options) (client.
 // while the state folder is bound to configDir or, if that is "", to the folder that it
 // first finds. No other can take the state folder over while the client lives.
 func DialBound(ctx context.Context, stateDir, configDir string, options client.Options) (client.Client, error) {
-	h := &hold{configDir: configDir}
+	h := &bindingLock{configDir: configDir}
 	c, err := connect(ctx, stateDir, func() (*Endpoint, error) {
 		e, err := published(stateDir)
 		if err != nil {
@@ -76,7 +76,8 @@ func connect(ctx context.Context, stateDir string, find func() (*Endpoint, error
 	return c, nil
 }
 
-// published goes by the path each time, as the folder may be made, or made anew, later.
+// published reads the endpoint that the folder's owner has published. It opens the
+// folder by path each time, because the folder may be created or replaced later.
 func published(stateDir string) (*Endpoint, error) {
 	root, err := os.OpenRoot(stateDir)
 	if err != nil {

@@ -14,17 +14,17 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// Of calls that are alike, a log keeps the first and the latest. A poll of any
-// length then leaves few spans, and crowds out no other call.
+// Of the calls with the same name, a log keeps the first few and the latest few. So a
+// long poll leaves few spans, and crowds out no other call.
 const (
 	firstKept  = 8
 	latestKept = 2
-	// mostSpans bounds a log however its calls are nested.
-	mostSpans = 400
+	// maxSpans bounds a log however its calls are nested.
+	maxSpans = 400
 )
 
-// Log holds the calls of one piece of work until that has a span. Were they sent
-// as they end, a killed process would leave them without their parent.
+// Log holds the calls of one piece of work until that work's span has been sent. If
+// calls were sent as they end, a killed process would leave them without a parent.
 type Log struct {
 	observe func(system System, took time.Duration, failed bool)
 
@@ -74,7 +74,7 @@ func (l *Log) Emit(ctx context.Context) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.root.nested.emit(ctx, parent.TracerProvider().Tracer("example.com/muster"), mostSpans)
+	l.root.nested.emit(ctx, parent.TracerProvider().Tracer("example.com/muster"), maxSpans)
 }
 
 // emit makes at most room spans, and returns the room that is left.

@@ -1,8 +1,9 @@
-// Package outcall lets an adapter note its calls to outside systems, for traces
-// and metrics. Where the context has no Log, as with telemetry off, it does nothing.
+// Package outcall lets an adapter record its calls to outside systems, for traces and
+// metrics. Start with Start. If the context has no Log, as with telemetry off, it does
+// nothing.
 //
-// Of an error it keeps only the code, and it adds nothing to any request. So no
-// error text reaches a trace, and no trace header a guest.
+// It keeps only the code of an error, and adds nothing to any request. So no error text
+// reaches a trace, and no trace header reaches a guest.
 package outcall
 
 import (
@@ -57,8 +58,8 @@ func Start(ctx context.Context, system System, operation, peer string) (context.
 	return start(ctx, system, operation, peer, false)
 }
 
-// Join is Start for one who takes the answer to another's call. It shows in the
-// trace, and is not counted a second time.
+// Join is Start for a caller that shares the answer to another's call. It shows in the
+// trace, but is not counted a second time.
 func Join(ctx context.Context, system System, operation, peer string) *Call {
 	_, call := start(ctx, system, operation, peer, true)
 	return call
@@ -74,8 +75,8 @@ func start(ctx context.Context, system System, operation, peer string, shared bo
 	return context.WithValue(ctx, contextKey{}, call), call
 }
 
-// Carry has the calls made under ctx noted for caller. It is for a request that
-// many share, whose context belongs to none of them.
+// Carry returns a copy of ctx whose calls are recorded in caller's log. It is for a
+// request that several callers share, whose context belongs to none of them.
 func Carry(ctx, caller context.Context) context.Context {
 	if parent, ok := caller.Value(contextKey{}).(*Call); ok {
 		return context.WithValue(ctx, contextKey{}, parent)

@@ -11,14 +11,14 @@ import (
 	"time"
 )
 
-// Upgraded returns when the folder was last raised from an older format, after which
-// no older Muster could open it. It is zero for a folder that was made in this one.
+// Upgraded returns when the folder was last upgraded from an older format, after which
+// no older Muster could open it. It is zero for a folder that was made in this format.
 func (t *Temporal) Upgraded() time.Time { return t.folder.stamp.Upgraded }
 
-// raiseFormat shuts older releases out of the folder. None may be using it, as its
-// workers would misread the runs that this release starts. The caller holds the
-// setup lock.
-func (f *folder) raiseFormat() error {
+// upgradeFormat stamps the folder with this release's format, which older releases
+// refuse. It fails while one of them uses the folder, because its workers would misread
+// the runs that this release starts. The caller holds the setup lock.
+func (f *folder) upgradeFormat() error {
 	if f.stamp.Format == folderFormat {
 		return nil
 	}

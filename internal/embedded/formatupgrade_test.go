@@ -15,7 +15,7 @@ func TestTheFolderFormatRisesWithTheWorkflowFormat(t *testing.T) {
 	}
 }
 
-func TestAnOlderFolderIsRaisedOnlyOnceNobodyUsesIt(t *testing.T) {
+func TestAnOlderFolderIsUpgradedOnlyOnceNobodyUsesIt(t *testing.T) {
 	t.Parallel()
 	check := func(err error) {
 		t.Helper()

@@ -19,7 +19,8 @@ import (
 const (
 	// A run has read its configuration well within this many events.
 	eventsSearched = 50
-	// endedRunsSearched is how many of the latest runs speak for those that show no folder.
+	// endedRunsSearched is how many ended runs are searched when an open run shows no
+	// configuration folder.
 	endedRunsSearched = 300
 )
 
@@ -31,14 +32,14 @@ var secretRefDir = regexp.MustCompile(`\{"dir":("(?:[^"\\]|\\.)+"),"file":"(?:[^
 // configuration folder began with b.ConfigDir, as far as the histories tell.
 func (t *Temporal) checkUnrecorded(ctx context.Context, b Binding, open []string) error {
 	var shown folderSet
-	var silent []string
+	var unknown []string
 	for _, id := range open {
 		dir, err := t.folderShownBy(ctx, id, "")
 		if err != nil {
 			return err
 		}
 		if dir == "" {
-			silent = append(silent, id)
+			unknown = append(unknown, id)
 		}
 		shown.add(dir)
 	}
@@ -48,8 +49,8 @@ func (t *Temporal) checkUnrecorded(ctx context.Context, b Binding, open []string
 			WithRemedy("Nothing was changed. Terminate the runs of all but one in `starter ui`, and give the others a --state-dir of their own. " +
 				"Repeat the commands that began them there.")
 	case len(shown) == 1 && !shown.isOnly(b.ConfigDir):
-		return t.otherFolder(b, shown[0], "has open runs")
-	case len(silent) == 0 || t.isDefaultFor(b.ConfigDir):
+		return t.otherFolderFailure(b, shown[0], "has open runs")
+	case len(unknown) == 0 || t.isDefaultFor(b.ConfigDir):
 		return nil
 	}
 	if err := t.addFoldersOfEndedRuns(ctx, &shown); err != nil || shown.isOnly(b.ConfigDir) {
@@ -59,7 +60,7 @@ func (t *Temporal) checkUnrecorded(ctx context.Context, b Binding, open []string
 	if len(shown) > 0 {
 		history = "it has been used with " + strings.Join(shown, " and ")
 	}
-	return machine.Fail(machine.BadInput, "the state folder %s does not say which configuration folder its open run %s began with, and %s", t.folder.path, silent[0], history).
+	return machine.Fail(machine.BadInput, "the state folder %s does not say which configuration folder its open run %s began with, and %s", t.folder.path, unknown[0], history).
 		WithRemedy("Nothing was changed. Look at the open runs in `starter ui`. If all belong to %s, write that path into the file %s. "+
 			"Otherwise give this command a --state-dir of its own.", b.ConfigDir, t.folder.join(join.BindingFile))
 }
