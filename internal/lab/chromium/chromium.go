@@ -1,5 +1,6 @@
-// Package chromium drives a real headless Chromium for a test, through
-// chromedriver and the W3C WebDriver protocol. It can reach only 127.0.0.1.
+// Package chromium drives a real headless Chromium for a test, through chromedriver and
+// the W3C WebDriver protocol. It can reach only 127.0.0.1. Start with [Start]; page.go
+// has the actions on a page.
 package chromium
 
 import (
@@ -19,8 +20,9 @@ import (
 	"example.com/muster/internal/lab/needs"
 )
 
-// patience bounds every wait. It is long because it is no measure of speed.
-const patience = 4 * time.Minute
+// waitTimeout bounds every wait. It is generous, because these tests do not measure
+// speed.
+const waitTimeout = 4 * time.Minute
 
 type object = map[string]any
 
@@ -44,9 +46,10 @@ func Start(t testing.TB) *Browser {
 	b := &Browser{t: t, session: startDriver(t, driver) + "/session"}
 	var opened struct{ SessionID string }
 	b.must(b.call(http.MethodPost, "", object{"capabilities": object{"alwaysMatch": object{
-		"timeouts": object{"script": patience.Milliseconds(), "pageLoad": patience.Milliseconds()},
-		"goog:chromeOptions": object{"binary": browser, "browserStartupTimeout": patience.Milliseconds(), "args": []string{
-			"--headless=new", "--window-size=1440,1400", "--lang=en-US", "--hide-scrollbars", "--disable-gpu", "--disable-dev-shm-usage", "--force-prefers-reduced-motion",
+		"timeouts": object{"script": waitTimeout.Milliseconds(), "pageLoad": waitTimeout.Milliseconds()},
+		"goog:chromeOptions": object{"binary": browser, "browserStartupTimeout": waitTimeout.Milliseconds(), "args": []string{
+			"--headless=new", "--window-size=1440,1400", "--lang=en-US", "--hide-scrollbars", "--disable-gpu",
+			"--disable-dev-shm-usage", "--force-prefers-reduced-motion",
 			// The sandbox cannot start as root, nor in most containers.
 			"--no-sandbox",
 			"--disable-background-networking", "--disable-component-update", "--disable-domain-reliability", "--disable-sync",
@@ -103,7 +106,7 @@ func (b *Browser) call(method, path string, arguments, result any) error {
 	if err != nil {
 		return err
 	}
-	response, err := (&http.Client{Timeout: patience + time.Minute}).Do(request)
+	response, err := (&http.Client{Timeout: waitTimeout + time.Minute}).Do(request)
 	if err != nil {
 		return err
 	}

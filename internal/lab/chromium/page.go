@@ -39,7 +39,7 @@ func (b *Browser) Type(selector, keys string) {
 	b.act(selector, "", "/value", object{"text": keys})
 }
 
-// Enter is that key, for Type.
+// Enter is the Enter key, for Type.
 const Enter = "\ue007"
 
 func (b *Browser) act(selector, text, command string, arguments object) {
@@ -69,7 +69,8 @@ func (b *Browser) Shows(texts ...string) {
 	b.Until(func() error { return b.Lacks(texts...) })
 }
 
-// Lacks names the first of the texts that the page does not show now.
+// Lacks returns an error that names the first of the texts that the page does not show
+// now.
 func (b *Browser) Lacks(texts ...string) error {
 	page, err := b.text()
 	for _, text := range texts {
@@ -87,11 +88,11 @@ func (b *Browser) Screenshot() (png []byte) {
 	return png
 }
 
-// Until repeats try until it succeeds. Pages draw themselves bit by bit, so an
-// element may be missing, covered or replaced at first.
+// Until repeats try until it succeeds. Pages render gradually, so an element may be
+// missing, covered or replaced at first.
 func (b *Browser) Until(try func() error) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(200 * time.Millisecond) {
 		err := try()
 		if err == nil {
 			return

@@ -1,8 +1,6 @@
 package fastguest_test
 
 import (
-	"context"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -14,9 +12,6 @@ import (
 	"example.com/muster/internal/lab/fastguest"
 	"example.com/muster/internal/lab/guestcontract"
 	"example.com/muster/internal/lab/sim"
-	"example.com/muster/internal/lab/winrmsim"
-	"example.com/muster/internal/transport"
-	"example.com/muster/internal/transport/winrm"
 	"example.com/muster/machine"
 )
 
@@ -106,51 +101,12 @@ func TestContractOverWinRM(t *testing.T) {
 	t.Parallel()
 	guestcontract.Run(t, guestcontract.Harness{Installer: installer,
 		Boot: func(t *testing.T, template guestcontract.Template) guestcontract.Machine {
-			port := freePort(t)
+			port := guestcontract.ReservePort(t)
 			s := newSite(t, configFor(template), func(n sim.Network, v *sim.Violations) sim.Network {
-				return winrmNetwork{n, winrmsim.Config{HTTPPort: port, Violations: v}}
+				return guestcontract.WithWinRM(n, port, v)
 			})
 			g, d := s.boot(t, s.template, nil)
-			d.Runner = winrmRunner{g, port}
+			d.Runner = guestcontract.WinRMRunner(g, port)
 			return d.Machine
 		}})
-}
-
-func freePort(t *testing.T) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	// Holding it on this address keeps others from being given the same number.
-	t.Cleanup(func() { listener.Close() })
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
-type winrmNetwork struct {
-	sim.Network
-	config winrmsim.Config
-}
-
-func (n winrmNetwork) WinRM(host sim.WindowsHost) sim.WinRMService {
-	return winrmsim.New(n.config, host)
-}
-
-// winrmRunner asks the guest's agent for its address at each call.
-type winrmRunner struct {
-	guest *fastguest.Guest
-	port  int
-}
-
-func (r winrmRunner) Run(ctx context.Context, commandLine string, stdin io.Reader) (transport.Output, error) {
-	report := r.guest.Report()
-	if !report.AgentUp {
-		return transport.Output{}, net.ErrClosed
-	}
-	address := report.Interfaces[0].Addresses[0].Addr().String()
-	client, err := winrm.New(address, machine.WinRM{Port: r.port}, "Administrator", guestcontract.Password)
-	if err != nil {
-		return transport.Output{}, err
-	}
-	defer client.Close()
-	return client.Run(ctx, commandLine, stdin)
 }

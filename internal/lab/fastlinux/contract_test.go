@@ -28,7 +28,7 @@ func bootForContract(t *testing.T, template guestcontract.LinuxTemplate) guestco
 	const password = guestcontract.Password
 	lan := &guestcontract.LAN{}
 	violations := &sim.Violations{}
-	port := freePort(t)
+	port := guestcontract.ReservePort(t)
 	clone := fastlinux.NewTemplate(fastlinux.Config{
 		Network: lan.Network(), Violations: violations, Port: port, Secrets: []string{"lab-secret"},
 		Users: map[string]sim.User{"admin": {Password: password, Sudo: sim.SudoWithPassword}},

@@ -2,7 +2,6 @@ package fastlinux_test
 
 import (
 	"errors"
-	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"example.com/muster/internal/guest"
 	"example.com/muster/internal/guest/linux"
 	"example.com/muster/internal/lab/fastlinux"
+	"example.com/muster/internal/lab/guestcontract"
 	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/saltkey"
 	"example.com/muster/internal/transport"
@@ -33,14 +33,6 @@ func (pendingLAN) Subscribe(sim.Minion) func()            { return func() {} }
 func (pendingLAN) Authenticate(sim.Minion) sim.AuthResult { return sim.Pending }
 func (l pendingLAN) Master(string) sim.Master             { return l }
 
-func freePort(t *testing.T) int {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -60,7 +52,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func TestViolations(t *testing.T) {
 	ctx := t.Context()
 	violations := &sim.Violations{}
-	port := freePort(t)
+	port := guestcontract.ReservePort(t)
 	identity := machine.Identity{UUID: "00112233-4455-6677-8899-aabbccddeeff", MACs: []string{"02:00:00:00:00:01"}}
 	clone := fastlinux.NewTemplate(fastlinux.Config{
 		Network: pendingLAN{}, Violations: violations, Port: port, Secrets: []string{"lab-secret"}, ForeignPasswords: []string{"the hypervisor's"},

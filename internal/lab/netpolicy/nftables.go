@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// Nftables returns a script for `nft -f` that holds the sockets of one group id
-// to a pod's egress rules, in place of any earlier script for that group.
-// Selectors are matched against neighbours.
+// Nftables returns a script for `nft -f` that applies a pod's egress rules to the sockets
+// of one group id. It replaces any earlier script for that group. Selectors are matched
+// against neighbours.
 func (s Set) Nftables(pod Endpoint, group int, neighbours []Endpoint) string {
 	var script strings.Builder
 	fmt.Fprintf(&script, "add table inet pod%[1]d\ndelete table inet pod%[1]d\n", group)

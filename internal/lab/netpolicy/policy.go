@@ -1,6 +1,9 @@
-// Package netpolicy gives NetworkPolicies the meaning that the Kubernetes API
-// documents, as verdicts and as nftables rules. It stands in for a CNI, and
-// knows neither matchExpressions, named ports nor port ranges.
+// Package netpolicy evaluates NetworkPolicies as the Kubernetes API documents them. It
+// stands in for a CNI, and supports neither matchExpressions, named ports nor port
+// ranges.
+//
+// Start with [Set.Allows], which decides one connection. [Set.Nftables] turns the same
+// policies into firewall rules.
 package netpolicy
 
 import (
@@ -101,7 +104,7 @@ func (r rule) hasPort(protocol string, number int) bool {
 	})
 }
 
-// matches takes the namespace of the policy that p is in.
+// matches reports whether other is this peer. namespace is that of the peer's policy.
 func (p peer) matches(namespace string, other Endpoint) bool {
 	switch {
 	case p.IPBlock != nil:

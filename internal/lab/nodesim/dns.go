@@ -12,7 +12,8 @@ import (
 
 const dnsAddress = "127.10.0.53"
 
-// startDNS serves Config.Hosts, as the pod that most clusters have for it.
+// startDNS serves Config.Hosts, and returns the endpoint that policies see as the
+// kube-dns pod.
 func (n *Node) startDNS() netpolicy.Endpoint {
 	n.t.Helper()
 	socket, err := net.ListenPacket("udp", dnsAddress+":53")

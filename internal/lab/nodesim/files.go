@@ -12,8 +12,8 @@ import (
 
 const programDir = "/usr/local/bin"
 
-// installImage gives the pod the programs and nothing else. All is root's, so
-// to the pod it is read-only.
+// installImage gives the pod the programs and nothing else. Root owns every file, so the
+// pod cannot change them.
 func (p *Pod) installImage() {
 	n := p.node
 	n.t.Helper()

@@ -1,6 +1,6 @@
 package nodesim
 
-// manifest is as much of a stored pod as the node acts on.
+// manifest holds the fields of a stored pod that the node uses.
 type manifest struct {
 	Metadata struct {
 		Name, Namespace     string

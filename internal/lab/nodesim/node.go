@@ -1,10 +1,10 @@
-// Package nodesim stands in for a kubelet and a CNI. It runs the pods that a
-// real API server stores as local processes, each with its pod's command,
-// environment, user and files in a root folder of its own, and with its egress
-// policies as nftables rules.
+// Package nodesim stands in for a kubelet and a CNI. It runs the pods that a real API
+// server stores as local processes, each with its pod's command, environment, user and
+// files in a root folder of its own, and with its egress policies as nftables rules.
+// Start with [Start] and [Node.Sync].
 //
-// It needs root, and a network namespace that the test made for itself, which
-// all pods share: so two pods cannot listen on one port.
+// It needs root, and a network namespace that the test made for itself. All pods share
+// that namespace, so two pods cannot listen on one port.
 package nodesim
 
 import (
@@ -38,7 +38,8 @@ type Config struct {
 	Hosts map[string]netip.Addr
 }
 
-// Node works only within its methods, which are for the test's goroutine.
+// Node is the simulated node. It does nothing in the background, and its methods must be
+// called from the test's goroutine.
 type Node struct {
 	t       testing.TB
 	cluster *realkube.Cluster

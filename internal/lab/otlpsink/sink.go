@@ -1,5 +1,6 @@
-// Package otlpsink is an OTLP receiver for tests. It speaks grpc and http/protobuf
-// on loopback, and keeps all that it is sent.
+// Package otlpsink is an OTLP receiver for tests. It speaks grpc and http/protobuf on
+// loopback, and keeps everything that it receives. Start with [Start]; spans.go has the
+// queries on spans.
 package otlpsink
 
 import (

@@ -10,12 +10,12 @@ import (
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 )
 
-// Span is one that has arrived. Its ids are in hex.
+// Span is a received span. Its ids are in hex.
 type Span struct {
 	Trace, ID, Parent string
 	Name              string
 	Length            time.Duration
-	// Attributes has the resource's too, and numbers as text.
+	// Attributes includes the resource's attributes. Numbers are given as text.
 	Attributes map[string]string
 }
 

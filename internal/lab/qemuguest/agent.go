@@ -13,7 +13,8 @@ const (
 	pingTimeout  = 3 * time.Second
 	agentTimeout = 20 * time.Second
 	readChunk    = 1 << 20
-	// readLimit is a little more than Proxmox passes on, so that it sees the excess.
+	// readLimit is a little more than Proxmox returns, so that pvesim can tell that a file
+	// was truncated.
 	readLimit = 17 << 20
 )
 
@@ -26,8 +27,8 @@ func (g *Guest) agent() (*channel, error) {
 	return p.agent, nil
 }
 
-// ask runs one command of the agent.
-func ask(agent *channel, command string, arguments, result any) error {
+// callAgent runs one command of the guest agent.
+func callAgent(agent *channel, command string, arguments, result any) error {
 	err := agent.call(agentTimeout, command, arguments, result)
 	if refusal, ok := errors.AsType[*commandError](err); ok {
 		return sim.AgentError(refusal.Description)
@@ -49,7 +50,7 @@ func (g *Guest) AgentInterfaces() ([]sim.Interface, error) {
 			Prefix  int        `json:"prefix"`
 		} `json:"ip-addresses"`
 	}
-	if err := ask(agent, "guest-network-get-interfaces", nil, &listed); err != nil {
+	if err := callAgent(agent, "guest-network-get-interfaces", nil, &listed); err != nil {
 		return nil, err
 	}
 	var nics []sim.Interface
@@ -71,18 +72,18 @@ type fileRequest struct {
 	Count  int    `json:"count,omitempty"`
 }
 
-// withFile opens a file in the guest for the time of use.
+// withFile opens a file in the guest, calls use, and closes the file.
 func (g *Guest) withFile(path, mode string, use func(agent *channel, handle int) error) error {
 	agent, err := g.agent()
 	if err != nil {
 		return err
 	}
 	var handle int
-	if err := ask(agent, "guest-file-open", fileRequest{Path: path, Mode: mode}, &handle); err != nil {
+	if err := callAgent(agent, "guest-file-open", fileRequest{Path: path, Mode: mode}, &handle); err != nil {
 		return err
 	}
 	useErr := use(agent, handle)
-	closeErr := ask(agent, "guest-file-close", fileRequest{Handle: handle}, nil)
+	closeErr := callAgent(agent, "guest-file-close", fileRequest{Handle: handle}, nil)
 	if useErr != nil {
 		return useErr
 	}
@@ -98,7 +99,7 @@ func (g *Guest) AgentReadFile(path string) ([]byte, error) {
 				Data []byte `json:"buf-b64"`
 				EOF  bool   `json:"eof"`
 			}
-			if err := ask(agent, "guest-file-read", fileRequest{Handle: handle, Count: readChunk}, &chunk); err != nil {
+			if err := callAgent(agent, "guest-file-read", fileRequest{Handle: handle, Count: readChunk}, &chunk); err != nil {
 				return err
 			}
 			content = append(content, chunk.Data...)
@@ -117,7 +118,7 @@ func (g *Guest) AgentWriteFile(path string, content []byte) error {
 		if len(content) == 0 {
 			return nil
 		}
-		return ask(agent, "guest-file-write", struct {
+		return callAgent(agent, "guest-file-write", struct {
 			Handle int    `json:"handle"`
 			Data   []byte `json:"buf-b64"`
 		}{handle, content}, nil)
@@ -139,7 +140,7 @@ func (g *Guest) AgentExec(command []string, input []byte) (int, error) {
 		return 0, err
 	}
 	var started guestProcess
-	err = ask(agent, "guest-exec", struct {
+	err = callAgent(agent, "guest-exec", struct {
 		Path      string   `json:"path"`
 		Arguments []string `json:"arg,omitempty"`
 		Input     []byte   `json:"input-data,omitempty"`
@@ -155,6 +156,6 @@ func (g *Guest) AgentExecStatus(pid int) (sim.ExecStatus, error) {
 	if err != nil {
 		return status, err
 	}
-	err = ask(agent, "guest-exec-status", guestProcess{pid}, &status)
+	err = callAgent(agent, "guest-exec-status", guestProcess{pid}, &status)
 	return status, err
 }

@@ -41,7 +41,7 @@ type message struct {
 	} `json:"data"`
 }
 
-// commandError is a refusal by the monitor or the agent.
+// commandError is an error reply from the monitor or the agent.
 type commandError struct {
 	Description string `json:"desc"`
 }

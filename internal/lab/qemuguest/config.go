@@ -1,6 +1,9 @@
 // Package qemuguest is the lab's real VM: Debian 12 with its own kernel, systemd,
-// cloud-init, sshd and guest agent, in QEMU under software emulation. It also builds
-// the image. docs/real-guest.md says how it is connected and what is modelled.
+// cloud-init, sshd and guest agent, in QEMU under software emulation. It also builds the
+// image. docs/real-guest.md says how it is connected and what is modelled.
+//
+// Start with [NewTemplate] and [Guest.Start]. qemu.go has QEMU's command line, and
+// events.go reacts to what the guest reports. [BuildImage] builds the image.
 package qemuguest
 
 import (
@@ -37,7 +40,8 @@ type Config struct {
 	Image      string
 	Network    Network
 	Violations *sim.Violations
-	// Port leads to a guest's sshd, on the loopback address that the guest has taken.
+	// Port is forwarded to a guest's sshd, on the loopback address that the guest has
+	// taken.
 	Port int
 	// HostPorts are TCP ports of the host's 127.0.0.1 that a guest can reach at
 	// HostAddress. It can reach nothing else.
@@ -62,7 +66,7 @@ type Config struct {
 	MinionCrash string
 }
 
-// Available says why this host cannot boot the image in dir, or returns nil.
+// Available returns an error if this host cannot boot the image in that folder.
 func Available(image string) error {
 	err := requirePrograms("a real VM needs qemu-system-x86, qemu-utils, genisoimage, socat, openssl and dpkg",
 		qemuProgram, "qemu-img", "genisoimage", "socat", "openssl", "dpkg-deb")

@@ -72,7 +72,7 @@ func boot(t *testing.T, wanted guestcontract.LinuxTemplate) guestcontract.Machin
 
 	return guestcontract.Machine{
 		Identity: machine.Identity{UUID: hardware.UUID, MACs: hardware.MACs},
-		Runner:   patientRunner{client},
+		Runner:   retryableRunner{client},
 		Master:   &lan.Master,
 		Installs: func() int { return clone.Report().Installs },
 		ReadFile: func(path string) ([]byte, bool) { return vmtest.ReadFile(t, clone, path) },
@@ -110,11 +110,11 @@ func hardwareFor(wanted guestcontract.LinuxTemplate) sim.Machine {
 	}
 }
 
-// patientRunner hides what kind of error the transport gave, so that the suite waits
-// through a boot of any length.
-type patientRunner struct{ transport.Runner }
+// retryableRunner hides the kind of the transport's errors, so that the suite keeps
+// retrying through a boot of any length.
+type retryableRunner struct{ transport.Runner }
 
-func (r patientRunner) Run(ctx context.Context, commandLine string, stdin io.Reader) (transport.Output, error) {
+func (r retryableRunner) Run(ctx context.Context, commandLine string, stdin io.Reader) (transport.Output, error) {
 	output, err := r.Runner.Run(ctx, commandLine, stdin)
 	if err != nil {
 		return output, fmt.Errorf("the guest is not up: %s", err.Error())

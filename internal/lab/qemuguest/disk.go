@@ -14,7 +14,7 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// family is a template and all that was cloned from it.
+// family holds a template and all its clones.
 type family struct {
 	config         Config
 	kernelSettings []string
@@ -58,7 +58,8 @@ func NewTemplate(workDir string, config Config) (*Guest, error) {
 	return g, nil
 }
 
-// add returns a guest with an empty folder, even with an error.
+// add creates a guest with an empty folder. It returns the guest even if it also returns
+// an error, so that the caller can close it.
 func (f *family) add() (*Guest, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -82,7 +83,7 @@ func (g *Guest) Close() {
 	os.RemoveAll(g.family.workDir)
 }
 
-// Clone copies the overlay, which is all but empty in a template.
+// Clone copies the overlay disk, which is nearly empty in a template.
 func (g *Guest) Clone() sim.Guest {
 	g.power.Lock()
 	defer g.power.Unlock()
@@ -130,13 +131,13 @@ func (g *Guest) writeCloudInitDrive(files map[string]string) error {
 
 // run runs a program in the guest's folder, and returns its standard output.
 func (g *Guest) run(program string, arguments ...string) ([]byte, error) {
-	var complaint strings.Builder
+	var stderr strings.Builder
 	command := exec.Command(program, arguments...)
 	command.Dir = g.dir
-	command.Stderr = &complaint
+	command.Stderr = &stderr
 	output, err := command.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w: %s", program, err, strings.TrimSpace(complaint.String()))
+		return nil, fmt.Errorf("%s: %w: %s", program, err, strings.TrimSpace(stderr.String()))
 	}
 	return output, nil
 }

@@ -22,8 +22,8 @@ import (
 
 const (
 	eventBacklog = 256
-	// signInPause is how often a minion presents a key that is not accepted yet.
-	signInPause = 200 * time.Millisecond
+	// signInInterval is how often a minion presents a key that is not accepted yet.
+	signInInterval = 200 * time.Millisecond
 )
 
 // event is something that has happened to a VM.
@@ -81,15 +81,15 @@ func (p *process) readReports(conn net.Conn) {
 	}
 }
 
-// follower does the lab's part for one run of QEMU: it keeps the Report true,
+// eventLoop handles the events of one QEMU process. It updates the guest's Report,
 // forwards the SSH port, and signs in for the stand-in minion.
-type follower struct {
+type eventLoop struct {
 	guest   *Guest
 	process *process
 	mac     string
 
-	// booted is set once this boot has shown a sign of life. The firmware resets the
-	// machine again during a restart, and that must not count as another.
+	// booted is set once this boot has reported its host name. The firmware resets the
+	// machine again during a restart, and that must not count as another restart.
 	booted bool
 	paused bool
 	// forwarded is the host's end of the SSH port, or invalid.
@@ -98,9 +98,9 @@ type follower struct {
 	minion *standin.Minion
 }
 
-func (f *follower) run() {
+func (f *eventLoop) run() {
 	defer close(f.process.done)
-	ticker := time.NewTicker(signInPause)
+	ticker := time.NewTicker(signInInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -109,7 +109,7 @@ func (f *follower) run() {
 		case <-ticker.C:
 		case <-f.process.exited:
 			f.endBoot()
-			f.guest.noteExit(f.process)
+			f.guest.markExited(f.process)
 			return
 		}
 		if f.minion != nil && !f.paused {
@@ -118,7 +118,7 @@ func (f *follower) run() {
 	}
 }
 
-func (f *follower) handle(e event) {
+func (f *eventLoop) handle(e event) {
 	g := f.guest
 	switch e.kind {
 	case tookAddress:
@@ -148,7 +148,7 @@ func (f *follower) handle(e event) {
 	}
 }
 
-func (f *follower) endBoot() {
+func (f *eventLoop) endBoot() {
 	f.booted = false
 	f.stopMinion()
 	f.stopForwarding()
@@ -159,7 +159,7 @@ func (f *follower) endBoot() {
 }
 
 // forward makes the guest's sshd answer on the host at the address that the guest has taken.
-func (f *follower) forward(text string) {
+func (f *eventLoop) forward(text string) {
 	config := f.guest.family.config
 	address, err := netip.ParsePrefix(text)
 	if err != nil || !address.Addr().IsLoopback() {
@@ -182,7 +182,7 @@ func (f *follower) forward(text string) {
 	})
 }
 
-func (f *follower) stopForwarding() {
+func (f *eventLoop) stopForwarding() {
 	if f.forwarded.IsValid() {
 		_, _ = f.process.humanCommand("hostfwd_remove net0 tcp:" + f.forwarded.String()) // it fails only if QEMU has ended
 		f.forwarded = netip.AddrPort{}
@@ -190,7 +190,7 @@ func (f *follower) stopForwarding() {
 }
 
 // startMinion signs in at once, since even a minion that dies next may have presented its key.
-func (f *follower) startMinion(archive string) {
+func (f *eventLoop) startMinion(archive string) {
 	f.stopMinion()
 	config := f.guest.family.config
 	files, err := unpack(archive)
@@ -204,7 +204,7 @@ func (f *follower) startMinion(archive string) {
 	f.minion.SignIn()
 }
 
-func (f *follower) stopMinion() {
+func (f *eventLoop) stopMinion() {
 	if f.minion != nil {
 		f.minion.Disconnect()
 		f.minion = nil

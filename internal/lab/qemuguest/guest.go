@@ -16,7 +16,7 @@ import (
 const shutdownTimeout = 3 * time.Minute
 
 // Guest is one overlay disk, and the QEMU process that runs on it while it is on.
-// What goes wrong in the lab itself is recorded as a violation.
+// Errors in the lab itself are recorded as violations.
 type Guest struct {
 	family *family
 	dir    string
@@ -93,7 +93,7 @@ func (g *Guest) Start(m sim.Machine) error {
 	g.process = p
 	g.mu.Unlock()
 
-	f := &follower{guest: g, process: p}
+	f := &eventLoop{guest: g, process: p}
 	if len(m.MACs) > 0 {
 		f.mac = m.MACs[0]
 	}
@@ -101,8 +101,8 @@ func (g *Guest) Start(m sim.Machine) error {
 	return nil
 }
 
-// noteExit marks the guest as off. QEMU exits with 0 when the guest turns itself off.
-func (g *Guest) noteExit(p *process) {
+// markExited marks the guest as off. QEMU exits with 0 when the guest turns itself off.
+func (g *Guest) markExited(p *process) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.process != p {
@@ -154,12 +154,12 @@ func (g *Guest) Shutdown() error {
 }
 
 // Pause implements sim.Emulated.
-func (g *Guest) Pause() error { return g.tellMonitor("stop", nil) }
+func (g *Guest) Pause() error { return g.callMonitor("stop", nil) }
 
 // Resume implements sim.Emulated.
-func (g *Guest) Resume() error { return g.tellMonitor("cont", nil) }
+func (g *Guest) Resume() error { return g.callMonitor("cont", nil) }
 
-func (g *Guest) tellMonitor(command string, arguments any) error {
+func (g *Guest) callMonitor(command string, arguments any) error {
 	p := g.current()
 	if p == nil {
 		return errClosed
@@ -171,7 +171,7 @@ func (g *Guest) tellMonitor(command string, arguments any) error {
 func (g *Guest) Resize(bytes int64) error {
 	g.power.Lock()
 	defer g.power.Unlock()
-	err := g.tellMonitor("block_resize", struct {
+	err := g.callMonitor("block_resize", struct {
 		Device string `json:"device"`
 		Size   int64  `json:"size"`
 	}{"disk", bytes})

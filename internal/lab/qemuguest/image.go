@@ -32,7 +32,7 @@ const (
 //go:embed image
 var recipe embed.FS
 
-// recipeHash changes whenever this program would build another image.
+// recipeHash returns a hash of the files that the image is built from.
 func recipeHash() string {
 	hash := sha256.New()
 	for _, files := range []fs.FS{recipe, standin.Sources()} {
@@ -46,7 +46,7 @@ func recipeHash() string {
 	return fmt.Sprintf("%x\n", hash.Sum(nil))
 }
 
-// CheckImage says why dir has no image that this program can boot, or returns nil.
+// CheckImage returns an error unless dir has an image that this program can boot.
 func CheckImage(dir string) error {
 	remedy := fmt.Sprintf("build it with `starter lab image --dir %s`", dir)
 	for _, name := range []string{stampFile, diskFile, kernelFile, initrdFile} {
@@ -71,7 +71,7 @@ func BuildImage(ctx context.Context, dir string, log io.Writer) (built bool, err
 	if CheckImage(dir) == nil {
 		return false, nil
 	}
-	lock, err := claimImageFolder(dir)
+	lock, err := lockImageFolder(dir)
 	if err != nil {
 		return false, err
 	}
@@ -109,9 +109,9 @@ func canBuild() error {
 		"apt-get", "dpkg-deb", "mmdebstrap", "/sbin/mke2fs", "qemu-img", "unshare")
 }
 
-// claimImageFolder keeps two builds apart, and a build out of a folder whose files
-// it would overwrite.
-func claimImageFolder(dir string) (*os.File, error) {
+// lockImageFolder locks dir against a second build. It refuses a folder that has other
+// files, which a build might overwrite.
+func lockImageFolder(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func claimImageFolder(dir string) (*os.File, error) {
 	return lock, nil
 }
 
-// writeRecipe lays out all that build.sh reads.
+// writeRecipe writes the files that build.sh reads.
 func writeRecipe(ctx context.Context, work string) error {
 	sources, err := hostSources(ctx)
 	if err != nil {
@@ -184,8 +184,8 @@ func writeFiles(dir string, files map[string]string) error {
 	return nil
 }
 
-// publish moves a finished image into place. Without its stamp, a mix of old and
-// new files is never taken for an image.
+// publish moves a finished image into place. It removes the stamp first, so that a mix of
+// old and new files is never mistaken for an image.
 func publish(work, dir string) error {
 	stamp := filepath.Join(dir, stampFile)
 	if err := os.RemoveAll(stamp); err != nil {

@@ -53,7 +53,7 @@ func TestABuildLeavesOtherFilesAndOtherBuildsAlone(t *testing.T) {
 	wantError(t, err, "choose an empty folder")
 
 	busy := t.TempDir()
-	lock, err := claimImageFolder(busy)
+	lock, err := lockImageFolder(busy)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -17,7 +17,7 @@ import (
 
 const (
 	qemuProgram = "qemu-system-x86_64"
-	// monitorTimeout bears a host that is very busy.
+	// monitorTimeout allows for a very busy host.
 	monitorTimeout = time.Minute
 
 	// restrictedLAN is QEMU's user-mode network with every way out closed. Its DHCP
@@ -53,9 +53,10 @@ func (g *Guest) arguments(m sim.Machine) []string {
 		// Emulation is so slow that Linux would write everything back between two steps.
 		// These make a power cut lose what it would lose on a fast machine: all that was not synced.
 		"rootflags=commit=600", "sysctl.vm.dirty_expire_centisecs=60000",
-		// A busy host must not pass for broken hardware.
+		// A busy host must not look like broken hardware to the kernel.
 		"no_timer_check", "tsc=reliable", "nowatchdog",
-		// These save emulation. With fixed addresses, QEMU translates each program only once.
+		// These reduce the cost of emulation. With fixed addresses, QEMU translates each
+		// program only once.
 		"norandmaps", "mitigations=off", "cryptomgr.notests", "audit=0", "init_on_alloc=0",
 	}, g.family.kernelSettings...)
 	arguments := []string{

@@ -1,5 +1,5 @@
-// Package realkube starts etcd and kube-apiserver on loopback for a test. There
-// is no node, so pods are admitted and stored but never run.
+// Package realkube starts etcd and kube-apiserver on loopback for a test. There is no
+// node, so pods are admitted and stored but never run. Start with [Start].
 package realkube
 
 import (

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// patience bounds a start. It is long because it is no measure of speed.
-const patience = 5 * time.Minute
+// startTimeout is generous, because these tests do not measure speed.
+const startTimeout = 5 * time.Minute
 
 type daemon struct {
 	name    string
@@ -55,7 +55,7 @@ func (d *daemon) log() string {
 func (c *Cluster) onFreePorts(start func() *daemon, ready func() error) *daemon {
 	c.t.Helper()
 	d := start()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(startTimeout)
 	for err := ready(); err != nil; err = ready() {
 		if time.Now().After(deadline) {
 			c.t.Fatalf("%s is not ready: %v\n%s", d.name, err, d.log())

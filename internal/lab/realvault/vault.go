@@ -1,5 +1,5 @@
-// Package realvault starts a real Vault on loopback for a test, in memory and
-// behind TLS.
+// Package realvault starts a real Vault on loopback for a test, in memory and behind TLS.
+// Start with [Start].
 package realvault
 
 import (
@@ -25,8 +25,8 @@ const RootToken = "lab-secret-root"
 // Reader is the policy that may read everything below secret/muster/.
 const Reader = "muster"
 
-// patience bounds a start. It is long because it is no measure of speed.
-const patience = 5 * time.Minute
+// startTimeout is generous, because these tests do not measure speed.
+const startTimeout = 5 * time.Minute
 
 // Vault has KV version 2 at secret/, and ends with its test. Its methods fail that
 // test, so they must be called from the test's goroutine.
@@ -95,7 +95,7 @@ func (v *Vault) start(program string) (output string, up bool) {
 		<-ended
 	})
 	unsealKey := regexp.MustCompile(`Unseal Key: (\S+)\s`)
-	for deadline, running := time.Now().Add(patience), true; running && time.Now().Before(deadline); {
+	for deadline, running := time.Now().Add(startTimeout), true; running && time.Now().Before(deadline); {
 		select {
 		case <-ended:
 			running = false
@@ -112,10 +112,11 @@ func (v *Vault) start(program string) (output string, up bool) {
 	return output, false
 }
 
-// awaitEngine waits out the moment in which a new KV engine refuses requests.
+// awaitEngine waits until the KV engine accepts requests, which a new one refuses at
+// first.
 func (v *Vault) awaitEngine() {
 	v.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(startTimeout); ; time.Sleep(50 * time.Millisecond) {
 		_, err := v.Root.Logical().Read("secret/config")
 		if err == nil || time.Now().After(deadline) {
 			v.must(err)
@@ -155,7 +156,8 @@ func (v *Vault) AppRole() (roleID, secretID string) {
 	return fmt.Sprint(role.Data["role_id"]), fmt.Sprint(v.Write("auth/approle/role/muster/secret-id", nil).Data["secret_id"])
 }
 
-// Cluster is how Vault reaches a Kubernetes API server, and whom it lets in.
+// Cluster says how Vault reaches a Kubernetes API server, and which service account may
+// log in.
 type Cluster struct {
 	URL, CA, ReviewerToken    string
 	Namespace, ServiceAccount string
@@ -175,8 +177,8 @@ func (v *Vault) Kubernetes(c Cluster) {
 	})
 }
 
-// Config is a file for cloud.conf.d that defines the sdb profile "vault", with
-// auth as the vault: block's key of that name.
+// Config returns a file for cloud.conf.d that defines the sdb profile "vault", with the
+// given auth settings.
 func (v *Vault) Config(auth map[string]string) string {
 	v.t.Helper()
 	login, err := json.Marshal(auth)

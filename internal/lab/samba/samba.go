@@ -1,5 +1,5 @@
-// Package samba runs a real smbd that shares one folder as C$. It keeps all its
-// state in a temporary folder, and adds no account to the system.
+// Package samba runs a real smbd that shares one folder as C$. It keeps all its state in
+// a temporary folder, and adds no account to the system. Start with [Start].
 package samba
 
 import (
@@ -58,7 +58,8 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if !filepath.IsAbs(config.Folder) || config.Username == "" || strings.ContainsAny(config.Folder+config.Username, "\r\n\"%\\") {
 		return nil, errors.New(`the lab's Samba needs an absolute folder and a user name, without line breaks, ", % or \`)
 	}
-	// Taking the port first shows that it is free, so that what answers later is ours.
+	// Binding the port first shows that it is free, so whatever answers there later is this
+	// smbd.
 	listener, err := net.Listen("tcp", net.JoinHostPort(config.Address.String(), fmt.Sprint(config.Port)))
 	if err != nil {
 		return nil, err

@@ -40,7 +40,7 @@ type textObject struct {
 	Verbatim bool   `json:"verbatim"`
 }
 
-// layout is what a message's blocks come to.
+// layout is the result of rendering a message's blocks.
 type layout struct {
 	lines   []string
 	buttons []Button
@@ -49,8 +49,9 @@ type layout struct {
 	problems []error
 }
 
-// layOut reads blocks, and refuses those that Slack would.
-func layOut(raw json.RawMessage) (layout, error) {
+// renderBlocks renders blocks as text, and returns an error for any that Slack would
+// refuse.
+func renderBlocks(raw json.RawMessage) (layout, error) {
 	var (
 		l      layout
 		blocks []block
@@ -66,7 +67,7 @@ func layOut(raw json.RawMessage) (layout, error) {
 		return l, fmt.Errorf("a message has %d blocks, and %d are allowed", len(blocks), maxBlocks)
 	}
 	for i, b := range blocks {
-		l.within("block_id", utf8.RuneCountInString(b.BlockID), 0, maxID)
+		l.checkLength("block_id", utf8.RuneCountInString(b.BlockID), 0, maxID)
 		b.BlockID = cmp.Or(b.BlockID, fmt.Sprintf("auto%d", i))
 		if slices.Contains(ids, b.BlockID) {
 			l.failf("the block_id %q is used twice", b.BlockID)
@@ -89,14 +90,14 @@ func (l *layout) add(b block) {
 	case "divider":
 		l.lines = append(l.lines, "---")
 	case "context":
-		l.within("elements", len(b.Elements), 1, maxContext)
+		l.checkLength("elements", len(b.Elements), 1, maxContext)
 		l.addRow(b.Elements, func(raw json.RawMessage) string {
 			var text *textObject
 			l.decode(raw, &text)
 			return l.text("text", text, maxSectionText)
 		})
 	case "actions":
-		l.within("elements", len(b.Elements), 1, maxActions)
+		l.checkLength("elements", len(b.Elements), 1, maxActions)
 		l.addRow(b.Elements, func(raw json.RawMessage) string { return l.button(b.BlockID, raw) })
 	default:
 		l.failf("the lab has no such block")
@@ -104,7 +105,7 @@ func (l *layout) add(b block) {
 }
 
 func (l *layout) addSection(b block) {
-	l.within("fields", len(b.Fields), 0, maxFields)
+	l.checkLength("fields", len(b.Fields), 0, maxFields)
 	if b.Text != nil || len(b.Fields) == 0 {
 		l.lines = append(l.lines, l.text("text", b.Text, maxSectionText))
 	}
@@ -137,11 +138,18 @@ func (l *layout) button(blockID string, raw json.RawMessage) string {
 	if !slices.Contains([]string{"", "primary", "danger"}, element.Style) {
 		l.failf("there is no style %q", element.Style)
 	}
-	l.within("value", utf8.RuneCountInString(element.Value), 0, maxValue)
-	l.within("action_id", utf8.RuneCountInString(element.ActionID), 0, maxID)
-	l.within("url", utf8.RuneCountInString(element.URL), 0, maxButtonURL)
-	button := Button{Label: l.plain("label", element.Text, maxLabel), URL: element.URL, ActionID: element.ActionID, BlockID: blockID, Value: element.Value}
-	if button.ActionID != "" && slices.ContainsFunc(l.buttons, func(b Button) bool { return b.BlockID == blockID && b.ActionID == button.ActionID }) {
+	l.checkLength("value", utf8.RuneCountInString(element.Value), 0, maxValue)
+	l.checkLength("action_id", utf8.RuneCountInString(element.ActionID), 0, maxID)
+	l.checkLength("url", utf8.RuneCountInString(element.URL), 0, maxButtonURL)
+	button := Button{
+		Label:    l.plain("label", element.Text, maxLabel),
+		URL:      element.URL,
+		ActionID: element.ActionID,
+		BlockID:  blockID,
+		Value:    element.Value,
+	}
+	sameID := func(b Button) bool { return b.BlockID == blockID && b.ActionID == button.ActionID }
+	if button.ActionID != "" && slices.ContainsFunc(l.buttons, sameID) {
 		l.failf("the action_id %q is used twice", button.ActionID)
 	}
 	l.buttons = append(l.buttons, button)
@@ -163,7 +171,7 @@ func (l *layout) text(what string, text *textObject, most int) string {
 		l.failf("%s is missing", what)
 		return ""
 	}
-	l.within(what, utf8.RuneCountInString(text.Text), 1, most)
+	l.checkLength(what, utf8.RuneCountInString(text.Text), 1, most)
 	switch text.Type {
 	case "mrkdwn":
 		l.markups = append(l.markups, markup{text: text.Text, bareLinks: !text.Verbatim, bareNames: !text.Verbatim})
@@ -179,7 +187,7 @@ func (l *layout) decode(raw json.RawMessage, into any) {
 	l.problems = append(l.problems, json.Unmarshal(raw, into))
 }
 
-func (l *layout) within(what string, size, least, most int) {
+func (l *layout) checkLength(what string, size, least, most int) {
 	if size < least || size > most {
 		l.failf("%s has a length of %d, and %d to %d is allowed", what, size, least, most)
 	}

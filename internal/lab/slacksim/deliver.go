@@ -14,16 +14,16 @@ import (
 // AckLimit is how long Slack waits for an acknowledgement.
 const AckLimit = 3 * time.Second
 
-// Via is the way by which Slack reaches the app.
+// Via is the transport by which Slack reaches the app.
 type Via string
 
-// The ways.
+// The transports: Socket Mode, and signed HTTP requests.
 const (
 	Socket Via = "socket"
 	HTTP   Via = "http"
 )
 
-// Why a user could send nothing.
+// The errors with which a command or a click is not delivered.
 var (
 	ErrNoApp  = errors.New("no app is connected")
 	ErrOutage = errors.New("the workspace is down")
@@ -39,9 +39,10 @@ const (
 type Delivery struct {
 	Via  Via    `json:"via"`
 	User string `json:"user"`
-	// Serial is below Message.Posted and Message.Changed of all that came after.
+	// Serial is less than the Message.Posted and Message.Changed of every later post or
+	// edit.
 	Serial int `json:"serial"`
-	// Clicked is the ts of the message whose button it was.
+	// Clicked is the ts of the message whose button was clicked.
 	Clicked string `json:"clicked,omitempty"`
 	// Retries counts the times that it was sent again.
 	Retries int `json:"retries"`
@@ -78,8 +79,8 @@ func (w *Workspace) Click(ctx context.Context, via Via, user, label string) (Del
 	return Delivery{}, fmt.Errorf("the user %s sees no button %q", user, label)
 }
 
-// ClickOn presses a button of the message as it was, which may since have been
-// edited: a client can lag behind, and a double click does.
+// ClickOn presses a button of an earlier copy of a message, which may have been edited
+// since. This happens when a client lags behind, and on a double click.
 func (w *Workspace) ClickOn(ctx context.Context, via Via, user string, message Message, label string) (Delivery, error) {
 	button, ok := message.Button(label)
 	if !ok || !message.VisibleTo(user) {
@@ -108,14 +109,15 @@ func (w *Workspace) Redeliver(ctx context.Context, d Delivery) (Delivery, error)
 	return w.deliver(ctx, d)
 }
 
-// displayName differs from the id, as in Slack, where users choose it themselves.
+// displayName returns a name that differs from the id, as in Slack, where users choose
+// their names.
 func displayName(user string) string { return "name-of-" + user }
 
 func (w *Workspace) begin(d Delivery) Delivery {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.authors.users[d.User] = true
-	d.Serial = w.next()
+	w.userInput.users[d.User] = true
+	d.Serial = w.nextSerial()
 	d.payload["response_url"], d.response = w.newResponseURL(d.User, d.Clicked)
 	d.payload["trigger_id"] = fmt.Sprintf("%d.%d.%s", time.Now().Unix(), d.Serial, strings.ToLower(rand.Text()))
 	d.payload["api_app_id"] = appID
@@ -126,30 +128,31 @@ func (w *Workspace) deliver(ctx context.Context, d Delivery) (Delivery, error) {
 	w.mu.Lock()
 	down := w.down
 	w.mu.Unlock()
-	send := map[Via]func(context.Context, *Delivery) (json.RawMessage, error){Socket: w.bySocket, HTTP: w.byHTTP}[d.Via]
+	send := map[Via]func(context.Context, *Delivery) (json.RawMessage, error){Socket: w.deliverBySocket, HTTP: w.deliverByHTTP}[d.Via]
 	switch {
 	case send == nil:
 		return d, fmt.Errorf("there is no way %q to the app: use %s or %s", d.Via, Socket, HTTP)
 	case down:
 		return d, ErrOutage
 	}
-	patient, cancel := context.WithTimeout(ctx, w.config.AckTimeout)
+	ackCtx, cancel := context.WithTimeout(ctx, w.config.AckTimeout)
 	defer cancel()
 	began := time.Now()
-	ack, err := send(patient, &d)
+	ack, err := send(ackCtx, &d)
 	d.Took = time.Since(began)
-	if err != nil && patient.Err() != nil && ctx.Err() == nil {
-		w.violatef("a command or click was not acknowledged within %s", w.config.AckTimeout)
+	if err != nil && ackCtx.Err() != nil && ctx.Err() == nil {
+		w.addViolation("a command or click was not acknowledged within %s", w.config.AckTimeout)
 		return d, fmt.Errorf("operation_timeout: the app did not acknowledge within %s", w.config.AckTimeout)
 	}
 	if err != nil {
 		return d, err
 	}
-	return d, w.acknowledged(d, ack)
+	return d, w.handleAck(d, ack)
 }
 
-// acknowledged shows the message that a command's acknowledgement may carry.
-func (w *Workspace) acknowledged(d Delivery, ack json.RawMessage) error {
+// handleAck counts a late acknowledgement, and posts the message that a command's
+// acknowledgement may carry.
+func (w *Workspace) handleAck(d Delivery, ack json.RawMessage) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if d.Took > AckLimit {

@@ -33,7 +33,7 @@ func TestEachEnvelopeGoesToOneConnection(t *testing.T) {
 	equal(t, "retries", 1, one.Request.RetryAttempt+other.Request.RetryAttempt)
 	command := one.Data.(slack.SlashCommand)
 	equal(t, "the command", []string{"/muster", "up a b", "requester", slacksim.Channel}, []string{command.Command, command.Text, command.UserID, command.ChannelID})
-	f.violated()
+	f.wantViolations()
 }
 
 func TestAnEnvelopeOutlivesTheConnectionThatDropsIt(t *testing.T) {
@@ -43,7 +43,7 @@ func TestAnEnvelopeOutlivesTheConnectionThatDropsIt(t *testing.T) {
 	hangUp <- f.connect(func(*socketmode.Client, socketmode.Event) { (<-hangUp)() })
 	equal(t, "retries", 1, f.command("one").Retries+f.command("two").Retries)
 	equal(t, "envelopes", 2, len(survivor))
-	f.violated()
+	f.wantViolations()
 }
 
 func TestAnAcknowledgementMustComeAndBeSmall(t *testing.T) {
@@ -60,7 +60,7 @@ func TestAnAcknowledgementMustComeAndBeSmall(t *testing.T) {
 	must(t, conn.WriteJSON(socketmode.Response{EnvelopeID: "any", Payload: strings.Repeat("x", 20<<10)}))
 	must(t, conn.WriteMessage(websocket.CloseMessage, nil))
 	f.awaitConnections(0)
-	f.violated("not acknowledged", "20 KB")
+	f.wantViolations("not acknowledged", "20 KB")
 }
 
 func TestAResponseURLTakesFivePostsInHalfAnHour(t *testing.T) {
@@ -87,7 +87,7 @@ func TestAResponseURLTakesFivePostsInHalfAnHour(t *testing.T) {
 		got = append(got, message.OnlyFor+":"+message.Text)
 	}
 	equal(t, "messages", []string{"requester:replaced", ":public", ":public", ":public"}, got)
-	f.violated("used_url", "expired_url")
+	f.wantViolations("used_url", "expired_url")
 }
 
 func TestSignedCommandsAndClicks(t *testing.T) {
@@ -135,7 +135,7 @@ func TestSignedCommandsAndClicks(t *testing.T) {
 	if _, err := f.Command(t.Context(), slacksim.HTTP, slacksim.Requester, "help"); !errors.Is(err, slacksim.ErrNoApp) {
 		t.Errorf("with the app gone: %v", err)
 	}
-	f.violated()
+	f.wantViolations()
 }
 
 func TestAnOutageDropsEverythingUntilItEnds(t *testing.T) {
@@ -151,10 +151,10 @@ func TestAnOutageDropsEverythingUntilItEnds(t *testing.T) {
 	f.awaitConnections(1)
 	ts, err := f.post(slack.MsgOptionBlocks(button("Go", "1")))
 	must(t, err)
-	_, err = f.Click(t.Context(), slacksim.Socket, "stranger", "Go")
+	_, err = f.Click(t.Context(), slacksim.Socket, "someone-else", "Go")
 	must(t, err)
 	equal(t, "the clicked message", ts, (<-events).Data.(slack.InteractionCallback).Message.Timestamp)
-	f.violated()
+	f.wantViolations()
 }
 
 func TestALateAcknowledgementIsCountedWhereItIsNoViolation(t *testing.T) {
@@ -166,7 +166,7 @@ func TestALateAcknowledgementIsCountedWhereItIsNoViolation(t *testing.T) {
 	f.command("help")
 	equal(t, "late acknowledgements", 1, f.State().LateAcks)
 	equal(t, "the reply", "at last", f.Messages()[0].Text)
-	f.violated()
+	f.wantViolations()
 }
 
 func TestAnAppMayHaveTenConnections(t *testing.T) {
@@ -179,5 +179,5 @@ func TestAnAppMayHaveTenConnections(t *testing.T) {
 	_, response, err := websocket.DefaultDialer.Dial(address, nil)
 	fails(t, err, "bad handshake")
 	must(t, response.Body.Close())
-	f.violated("too_many_websockets")
+	f.wantViolations("too_many_websockets")
 }

@@ -89,8 +89,8 @@ func (f fixture) update(ts string, options ...slack.MsgOption) error {
 	return err
 }
 
-// violated requires one violation for each text, in order, and no other.
-func (f fixture) violated(texts ...string) {
+// wantViolations requires one violation for each text, in order, and no other.
+func (f fixture) wantViolations(texts ...string) {
 	f.t.Helper()
 	got := f.Violations()
 	if len(got) != len(texts) {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// rate allows so many calls in any stretch of that length.
+// rate allows a number of calls in any period of length per.
 type rate struct {
 	calls int
 	per   time.Duration
@@ -23,18 +23,19 @@ func rateOf(method string) rate {
 	return rate{100, time.Minute}
 }
 
-// earlyRetries of one call are a violation. One is not: an app that has just
-// been restarted, or a second replica, never saw the Retry-After.
-const earlyRetries = 2
+// maxEarlyRetries is how many retries of one call before its Retry-After make a
+// violation. A single one is allowed: an app that has just been restarted, or a second
+// replica, never saw the Retry-After.
+const maxEarlyRetries = 2
 
 type limits struct {
 	// calls has the times of each method's recent calls.
 	calls map[string][]time.Time
-	// blocked has the end of a Throttle.
+	// blocked is when the current Throttle ends.
 	blocked time.Time
-	// told has the calls that were given a Retry-After.
-	told     map[string]retryAfter
-	refusals int
+	// retryAfters holds the calls that were given a Retry-After.
+	retryAfters map[string]retryAfter
+	refusals    int
 }
 
 type retryAfter struct {
@@ -43,7 +44,7 @@ type retryAfter struct {
 }
 
 func newLimits() limits {
-	return limits{calls: map[string][]time.Time{}, told: map[string]retryAfter{}}
+	return limits{calls: map[string][]time.Time{}, retryAfters: map[string]retryAfter{}}
 }
 
 // Throttle answers every Web API call with a 429 for that long, as when others
@@ -71,14 +72,14 @@ func (w *Workspace) admit(method string, d draft) time.Duration {
 	l.calls[method] = recent
 	l.refusals++
 	call := method + " " + cmp.Or(d.TS, d.User+d.Text+string(d.Blocks))
-	told := l.told[call]
-	told.ignored++
-	if !now.Before(told.until) {
-		told = retryAfter{until: now.Add(wait)}
+	retry := l.retryAfters[call]
+	retry.ignored++
+	if !now.Before(retry.until) {
+		retry = retryAfter{until: now.Add(wait)}
 	}
-	l.told[call] = told
-	if told.ignored >= earlyRetries {
-		w.violatef("%s was called again and again before its Retry-After had passed", method)
+	l.retryAfters[call] = retry
+	if retry.ignored >= maxEarlyRetries {
+		w.addViolation("%s was called again and again before its Retry-After had passed", method)
 	}
 	return wait
 }

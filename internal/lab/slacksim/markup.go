@@ -35,24 +35,25 @@ func (m markup) targets() (targets []string) {
 	return targets
 }
 
-// authors knows which words are not the app's own.
-type authors struct {
-	// users have sent something, so the app has cause to mention them.
+// userInput records what users have written, to detect it in the app's messages.
+type userInput struct {
+	// users are those who have sent something, so the app has a reason to mention them.
 	users map[string]bool
 	texts []string
 }
 
-// Distrust names a text that reaches the app by another way than chat, such as a
-// line of a guest's log. As with a command, nothing in it may come out live.
+// Distrust registers a text that reaches the app from outside chat, such as a line of a
+// guest's log. As with a command, it is a violation if the app posts any of it as a
+// working link or mention.
 func (w *Workspace) Distrust(text string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.authors.texts = append(w.authors.texts, text)
+	w.userInput.texts = append(w.userInput.texts, text)
 }
 
-// injected describes each mention of a crowd, and each link or mention that is
-// there because somebody else wrote it.
-func (a authors) injected(markups []markup, buttons []Button) (found []string) {
+// injected describes each @channel, @here or @everyone, and each link or mention that
+// comes from a user's text.
+func (a userInput) injected(markups []markup, buttons []Button) (found []string) {
 	var targets []string
 	for _, m := range markups {
 		targets = append(targets, m.targets()...)
@@ -77,17 +78,20 @@ func (a authors) injected(markups []markup, buttons []Button) (found []string) {
 	return found
 }
 
-func (a authors) wrote(target string) bool {
+func (a userInput) wrote(target string) bool {
 	return slices.ContainsFunc(a.texts, func(text string) bool {
 		return strings.Contains(strings.ToLower(text), strings.ToLower(target))
 	})
 }
 
-// readable shows mentions and links as a client would, and keeps the rest.
+// readable renders mentions and links as a Slack client would, and leaves the rest as it
+// is.
 func readable(text string) string {
 	return unescape(control.ReplaceAllStringFunc(text, func(whole string) string {
 		match := control.FindStringSubmatch(whole)
-		switch target, label := match[1], match[2]; {
+		target := match[1]
+		label := match[2]
+		switch {
 		case strings.HasPrefix(target, "!date"):
 			return label
 		case target[0] == '!':

@@ -14,7 +14,7 @@ const (
 	maxEditedText = 4_000
 )
 
-// Message is one message of the app's, as it now stands.
+// Message is one of the app's messages, in its current state.
 type Message struct {
 	TS       string `json:"ts"`
 	ThreadTS string `json:"thread_ts,omitempty"`
@@ -25,7 +25,7 @@ type Message struct {
 	Buttons []Button `json:"buttons,omitempty"`
 	// Earlier has the Text before each edit, oldest first.
 	Earlier []string `json:"earlier,omitempty"`
-	// Posted and Changed order messages, edits and each Delivery.Serial.
+	// Posted and Changed are sequence numbers, comparable with Delivery.Serial.
 	Posted  int `json:"posted"`
 	Changed int `json:"changed"`
 
@@ -33,10 +33,10 @@ type Message struct {
 	Fallback string          `json:"-"`
 	Blocks   json.RawMessage `json:"-"`
 
-	frozen bool
+	editWindowClosed bool
 }
 
-// Button is one that a message has. A click on one with a URL only opens it.
+// Button is a button in a message. A click on one with a URL only opens the URL.
 type Button struct {
 	Label    string `json:"label"`
 	URL      string `json:"url,omitempty"`
@@ -60,7 +60,8 @@ func (m Message) Button(label string) (Button, bool) {
 	return Button{}, false
 }
 
-// draft is a message as the app sends it, by any way.
+// draft is a message as the app sends it: through the Web API, a response_url or an
+// acknowledgement.
 type draft struct {
 	Channel         string          `json:"channel"`
 	TS              string          `json:"ts"`
@@ -76,44 +77,46 @@ type draft struct {
 	DeleteOriginal  bool            `json:"delete_original"`
 }
 
-// refusal is one of Slack's error codes. It is empty where all is well.
-type refusal string
+// errorCode is one of Slack's error codes, or "" for success.
+type errorCode string
 
 // refusef records a violation, and returns the code that Slack answers it with.
-func (w *Workspace) refusef(code refusal, format string, args ...any) refusal {
-	w.violatef("%s: %s", code, fmt.Sprintf(format, args...))
+func (w *Workspace) refusef(code errorCode, format string, args ...any) errorCode {
+	w.addViolation("%s: %s", code, fmt.Sprintf(format, args...))
 	return code
 }
 
 // compose checks a draft, and lays it out as a reader would see it.
-func (w *Workspace) compose(d draft, textLimit int) (Message, refusal) {
+func (w *Workspace) compose(d draft, textLimit int) (Message, errorCode) {
 	for _, secret := range w.config.Secrets {
-		if quoted, _ := json.Marshal(secret); strings.Contains(d.Text, secret) || strings.Contains(string(d.Blocks), strings.Trim(string(quoted), `"`)) {
-			w.violatef("a message holds a secret")
+		quoted, _ := json.Marshal(secret)
+		if strings.Contains(d.Text, secret) || strings.Contains(string(d.Blocks), strings.Trim(string(quoted), `"`)) {
+			w.addViolation("a message holds a secret")
 		}
 	}
 	if !slices.Contains([]string{"", "null", "[]"}, string(d.Attachments)) {
 		return Message{}, w.refusef("invalid_attachments", "the lab has no legacy attachments")
 	}
-	laid, err := layOut(d.Blocks)
+	rendered, err := renderBlocks(d.Blocks)
 	switch length := utf8.RuneCountInString(d.Text); {
 	case err != nil:
 		return Message{}, w.refusef("invalid_blocks", "%v", err)
-	case length == 0 && len(laid.lines) == 0:
+	case length == 0 && len(rendered.lines) == 0:
 		return Message{}, w.refusef("no_text", "a message has neither text nor blocks")
 	case length > textLimit:
 		return Message{}, w.refusef("msg_too_long", "a text has %d characters, and %d are allowed", length, textLimit)
 	}
-	// Beside blocks the text is only a notification's, in which no URL is a link.
+	// In a message with blocks, the text is used only for notifications, where no URL
+	// becomes a link.
 	top := markup{
-		text: d.Text, bareLinks: len(laid.lines) == 0,
+		text: d.Text, bareLinks: len(rendered.lines) == 0,
 		bareNames: d.Parse == "full" || slices.Contains([]string{"1", "true"}, fmt.Sprint(d.LinkNames)),
 	}
-	for _, live := range w.authors.injected(append(laid.markups, top), laid.buttons) {
-		w.violatef("a message has a live %s", live)
+	for _, live := range w.userInput.injected(append(rendered.markups, top), rendered.buttons) {
+		w.addViolation("a message has a live %s", live)
 	}
-	message := Message{Text: strings.Join(laid.lines, "\n"), Buttons: laid.buttons, Fallback: d.Text, Blocks: d.Blocks}
-	if len(laid.lines) == 0 {
+	message := Message{Text: strings.Join(rendered.lines, "\n"), Buttons: rendered.buttons, Fallback: d.Text, Blocks: d.Blocks}
+	if len(rendered.lines) == 0 {
 		message.Text = readable(d.Text)
 		message.Blocks = nil
 	}
@@ -121,12 +124,12 @@ func (w *Workspace) compose(d draft, textLimit int) (Message, refusal) {
 }
 
 // post adds a message, which is ephemeral if onlyFor names a user.
-func (w *Workspace) post(d draft, onlyFor string) (*Message, refusal) {
+func (w *Workspace) post(d draft, onlyFor string) (*Message, errorCode) {
 	message, refused := w.compose(d, maxText)
 	if refused != "" {
 		return nil, refused
 	}
-	serial := w.next()
+	serial := w.nextSerial()
 	message.TS = fmt.Sprintf("%d.%06d", w.now().Unix(), serial)
 	message.ThreadTS = d.ThreadTS
 	message.OnlyFor = onlyFor
@@ -136,8 +139,8 @@ func (w *Workspace) post(d draft, onlyFor string) (*Message, refusal) {
 	return &message, ""
 }
 
-// edit replaces all of a message, so that a text without blocks wipes them.
-func (w *Workspace) edit(message *Message, d draft) refusal {
+// edit replaces the whole message, so an edit without blocks removes the blocks.
+func (w *Workspace) edit(message *Message, d draft) errorCode {
 	edited, refused := w.compose(d, maxEditedText)
 	if refused != "" {
 		return refused
@@ -147,7 +150,7 @@ func (w *Workspace) edit(message *Message, d draft) refusal {
 	message.Buttons = edited.Buttons
 	message.Fallback = edited.Fallback
 	message.Blocks = edited.Blocks
-	message.Changed = w.next()
+	message.Changed = w.nextSerial()
 	return ""
 }
 

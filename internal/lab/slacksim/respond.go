@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// What a response_url is good for.
+// The limits of a response_url.
 const (
-	responsePosts = 5
-	responseLife  = 30 * time.Minute
+	maxResponsePosts = 5
+	responseLifetime = 30 * time.Minute
 )
 
-// responseURL is the way back to the user who sent a command or a click.
+// responseURL lets the app reply to the user who sent a command or a click.
 type responseURL struct {
 	user    string
 	expires time.Time
@@ -27,7 +27,7 @@ type responseURL struct {
 
 func (w *Workspace) newResponseURL(user, original string) (string, *responseURL) {
 	id := rand.Text()
-	w.responses[id] = &responseURL{user: user, expires: w.now().Add(responseLife), original: original}
+	w.responses[id] = &responseURL{user: user, expires: w.now().Add(responseLifetime), original: original}
 	return w.url + "/respond/" + id, w.responses[id]
 }
 
@@ -37,7 +37,7 @@ func (w *Workspace) serveResponseURL(reply http.ResponseWriter, request *http.Re
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var refused refusal
+	var refused errorCode
 	status := http.StatusNotFound
 	switch r := w.responses[request.PathValue("id")]; {
 	case r == nil:
@@ -50,8 +50,8 @@ func (w *Workspace) serveResponseURL(reply http.ResponseWriter, request *http.Re
 		refused = w.refusef("invalid_payload", "a post to a response_url: %v", err)
 	case w.now().After(r.expires):
 		refused = w.refusef("expired_url", "a response_url was used after 30 minutes")
-	case r.posts >= responsePosts:
-		refused = w.refusef("used_url", "a response_url was used more than %d times", responsePosts)
+	case r.posts >= maxResponsePosts:
+		refused = w.refusef("used_url", "a response_url was used more than %d times", maxResponsePosts)
 	default:
 		r.posts++
 		status = http.StatusBadRequest
@@ -64,7 +64,7 @@ func (w *Workspace) serveResponseURL(reply http.ResponseWriter, request *http.Re
 	_, _ = io.WriteString(reply, "ok")
 }
 
-func (w *Workspace) respond(r *responseURL, d draft) refusal {
+func (w *Workspace) respond(r *responseURL, d draft) errorCode {
 	original := w.find(r.original)
 	switch {
 	case d.DeleteOriginal:

@@ -37,7 +37,7 @@ func (d *Delivery) form() (path, body string, err error) {
 	return "/slack/interactions", form.Encode(), err
 }
 
-func (w *Workspace) byHTTP(ctx context.Context, d *Delivery) (json.RawMessage, error) {
+func (w *Workspace) deliverByHTTP(ctx context.Context, d *Delivery) (json.RawMessage, error) {
 	w.mu.Lock()
 	appURL := w.config.AppURL
 	w.mu.Unlock()
@@ -54,7 +54,8 @@ func (w *Workspace) byHTTP(ctx context.Context, d *Delivery) (json.RawMessage, e
 		request.Header.Set("X-Slack-Retry-Num", strconv.Itoa(d.Retries))
 		request.Header.Set("X-Slack-Retry-Reason", "http_timeout")
 	}
-	// A kept connection would outlive an app that is restarted.
+	// Keep-alives are off, because a pooled connection would be dead after the app
+	// restarts.
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
 		return nil, fmt.Errorf("%w by HTTP: %w", ErrNoApp, err)

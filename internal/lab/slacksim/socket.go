@@ -28,11 +28,12 @@ type socket struct {
 
 	// mu guards writing to conn, and awaited.
 	mu sync.Mutex
-	// awaited takes the payload of each envelope's acknowledgement.
+	// awaited holds, by envelope id, the channel that receives the acknowledgement's
+	// payload.
 	awaited map[string]chan json.RawMessage
 }
 
-// socketURL is good for one connection.
+// socketURL returns a Socket Mode URL that is valid for one connection.
 func (w *Workspace) socketURL() string {
 	ticket := rand.Text()
 	w.tickets[ticket] = true
@@ -63,7 +64,8 @@ func (w *Workspace) serveSocket(reply http.ResponseWriter, request *http.Request
 	close(s.closed)
 }
 
-// accept returns nil once it has answered a request that it refuses.
+// accept upgrades a request to a WebSocket. If it refuses the request, it writes the
+// response and returns nil.
 func (w *Workspace) accept(reply http.ResponseWriter, request *http.Request) *socket {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -114,9 +116,9 @@ func (w *Workspace) readAcks(s *socket) {
 		}
 		switch {
 		case len(frame) >= maxAck:
-			w.violatef("an acknowledgement of 20 KB or more was dropped")
+			w.addViolation("an acknowledgement of 20 KB or more was dropped")
 		case json.Unmarshal(frame, &ack) != nil || ack.EnvelopeID == "":
-			w.violatef("the app sent a frame that is no acknowledgement")
+			w.addViolation("the app sent a frame that is no acknowledgement")
 		default:
 			s.mu.Lock()
 			if waiter, ok := s.awaited[ack.EnvelopeID]; ok {
@@ -128,9 +130,9 @@ func (w *Workspace) readAcks(s *socket) {
 	}
 }
 
-// bySocket gives the envelope to one connection, each in its turn. If that one
+// deliverBySocket sends the envelope to one connection, chosen round-robin. If that one
 // closes without acknowledging it, another gets it as a retry.
-func (w *Workspace) bySocket(ctx context.Context, d *Delivery) (json.RawMessage, error) {
+func (w *Workspace) deliverBySocket(ctx context.Context, d *Delivery) (json.RawMessage, error) {
 	for ; ; d.Retries++ {
 		s := w.nextSocket()
 		if s == nil {
@@ -157,8 +159,8 @@ func (w *Workspace) nextSocket() *socket {
 	if len(w.sockets) == 0 {
 		return nil
 	}
-	w.turn++
-	return w.sockets[w.turn%len(w.sockets)]
+	w.socketIndex++
+	return w.sockets[w.socketIndex%len(w.sockets)]
 }
 
 func (s *socket) send(envelope object) <-chan json.RawMessage {

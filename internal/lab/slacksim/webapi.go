@@ -65,7 +65,7 @@ func readCall(request *http.Request) (d draft, err error) {
 	}, err
 }
 
-func authorize(method, token string) refusal {
+func authorize(method, token string) errorCode {
 	switch {
 	case token == "":
 		return "not_authed"
@@ -77,7 +77,7 @@ func authorize(method, token string) refusal {
 	return ""
 }
 
-func (w *Workspace) call(method string, d draft) (object, refusal) {
+func (w *Workspace) call(method string, d draft) (object, errorCode) {
 	if strings.HasPrefix(method, "chat.") && d.Channel != Channel {
 		return nil, "channel_not_found"
 	}
@@ -97,8 +97,8 @@ func (w *Workspace) call(method string, d draft) (object, refusal) {
 	return nil, w.refusef("unknown_method", "the lab has no method %s", method)
 }
 
-func (w *Workspace) postEphemeral(d draft) (object, refusal) {
-	if !w.authors.users[d.User] && !slices.Contains([]string{Requester, Approver}, d.User) {
+func (w *Workspace) postEphemeral(d draft) (object, errorCode) {
+	if !w.userInput.users[d.User] && !slices.Contains([]string{Requester, Approver}, d.User) {
 		return nil, "user_not_in_channel"
 	}
 	message, refused := w.post(d, d.User)
@@ -108,11 +108,11 @@ func (w *Workspace) postEphemeral(d draft) (object, refusal) {
 	return object{"message_ts": message.TS}, ""
 }
 
-func (w *Workspace) update(d draft) (object, refusal) {
+func (w *Workspace) update(d draft) (object, errorCode) {
 	switch message := w.find(d.TS); {
 	case message == nil, message.OnlyFor != "":
 		return nil, "message_not_found"
-	case message.frozen:
+	case message.editWindowClosed:
 		return nil, "edit_window_closed"
 	default:
 		refused := w.edit(message, d)

@@ -52,7 +52,7 @@ func TestAnEditReplacesTheWholeMessage(t *testing.T) {
 	must(t, err)
 	must(t, f.update(fresh, text("in time")))
 	fails(t, f.update(fresh, text(strings.Repeat("x", 4001))), "msg_too_long")
-	f.violated("msg_too_long")
+	f.wantViolations("msg_too_long")
 }
 
 func TestBlockKitLimits(t *testing.T) {
@@ -94,7 +94,7 @@ func TestBlockKitLimits(t *testing.T) {
 			_, err = f.post(slack.MsgOptionBlocks(c.blocks(c.limit + 1)...))
 			fails(t, err, "invalid_blocks")
 			equal(t, "messages", 1, len(f.Messages()))
-			f.violated("invalid_blocks")
+			f.wantViolations("invalid_blocks")
 		})
 	}
 }
@@ -129,16 +129,16 @@ func TestRateLimits(t *testing.T) {
 	ts := f.Messages()[0].TS
 	untilRefused(50, func() error { return f.update(ts, text("again")) })
 	equal(t, "refusals", 2, f.State().RateLimited)
-	f.violated()
+	f.wantViolations()
 
 	f.Throttle(time.Hour)
 	for range 3 {
 		retryAfter(t, f.update(ts, text("impatient")))
 	}
-	f.violated("before its Retry-After")
+	f.wantViolations("before its Retry-After")
 }
 
-func TestWhatAUserWroteMustNotComeOutLive(t *testing.T) {
+func TestUserTextMustNotBecomeLinksOrMentions(t *testing.T) {
 	mrkdwn := func(s string, verbatim bool) slack.MsgOption {
 		return slack.MsgOptionBlocks(section(slack.NewTextBlockObject(slack.MarkdownType, s, false, verbatim)))
 	}
@@ -168,7 +168,7 @@ func TestWhatAUserWroteMustNotComeOutLive(t *testing.T) {
 			f.Distrust("Error: see www.guest.example")
 			_, err := f.post(c.message)
 			must(t, err)
-			f.violated(c.want...)
+			f.wantViolations(c.want...)
 		})
 	}
 }

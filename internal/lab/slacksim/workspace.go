@@ -1,6 +1,10 @@
-// Package slacksim is a Slack workspace with one channel and one app. It speaks
-// the Web API, Socket Mode and signed HTTP, keeps Slack's limits, and records as a
-// violation what would cost the app a message or let a user speak through it.
+// Package slacksim simulates a Slack workspace with one channel and one app. It speaks
+// the Web API, Socket Mode and signed HTTP, and enforces Slack's limits. It records a
+// violation for anything that would make the app lose a message, or let a user inject
+// links or mentions into one.
+//
+// Start with [Start] and [Workspace]. deliver.go sends users' commands and clicks to the
+// app, and webapi.go serves the app's calls.
 package slacksim
 
 import (
@@ -22,7 +26,7 @@ const (
 	SigningSecret = "lab-secret-signing-0123456789abcd"
 )
 
-// What is in the workspace. Any other user id is a user too.
+// The workspace's users and channel. Any other user id is accepted too.
 const (
 	Requester = "requester"
 	Approver  = "approver"
@@ -40,7 +44,8 @@ const (
 type Config struct {
 	// AppURL is where the app serves /slack/commands and /slack/interactions.
 	AppURL string
-	// Secrets may be in no message. Nor may the app's own credentials.
+	// Secrets are texts that no message may contain. The app's own credentials are added to
+	// them.
 	Secrets []string
 	// AckTimeout is when a missing acknowledgement becomes a violation. It is a
 	// minute unless set, because an overloaded machine makes any app late. With
@@ -58,17 +63,17 @@ type Workspace struct {
 	mu sync.Mutex
 	// skew is how far Advance has moved the clock.
 	skew time.Duration
-	// serial numbers all that needs an id or an order.
-	serial    int
-	down      bool
-	messages  []*Message
-	responses map[string]*responseURL
-	tickets   map[string]bool
-	sockets   []*socket
-	turn      int
-	limits    limits
-	authors   authors
-	lateAcks  int
+	// serial is the last sequence number given to a message, an edit or a delivery.
+	serial      int
+	down        bool
+	messages    []*Message
+	responses   map[string]*responseURL
+	tickets     map[string]bool
+	sockets     []*socket
+	socketIndex int
+	limits      limits
+	userInput   userInput
+	lateAcks    int
 }
 
 // Start serves a workspace on a free loopback port.
@@ -83,7 +88,7 @@ func Start(config Config) (*Workspace, error) {
 	w := &Workspace{
 		config: config, url: "http://" + listener.Addr().String(),
 		responses: map[string]*responseURL{}, tickets: map[string]bool{},
-		limits: newLimits(), authors: authors{users: map[string]bool{}},
+		limits: newLimits(), userInput: userInput{users: map[string]bool{}},
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("/api/{method}", w.serveMethod)
@@ -127,18 +132,19 @@ func (w *Workspace) CloseEditWindow() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, message := range w.messages {
-		message.frozen = true
+		message.editWindowClosed = true
 	}
 }
 
-// Advance ages every response_url and rate limit. Signatures keep to the real clock.
+// Advance moves the clock of response_urls and rate limits forward. Signatures keep using
+// the real clock.
 func (w *Workspace) Advance(by time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.skew += by
 }
 
-// State is the workspace's own truth.
+// State is a snapshot of the workspace.
 type State struct {
 	// Connections counts the open Socket Mode connections.
 	Connections int       `json:"connections"`
@@ -149,7 +155,7 @@ type State struct {
 	LateAcks int `json:"late_acks"`
 }
 
-// State takes a look.
+// State returns the workspace's current state.
 func (w *Workspace) State() State {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -166,7 +172,7 @@ func (w *Workspace) Messages() []Message { return w.State().Messages }
 // Connections counts the open Socket Mode connections.
 func (w *Workspace) Connections() int { return w.State().Connections }
 
-// Violations lists those of Config.Violations.
+// Violations lists the violations so far.
 func (w *Workspace) Violations() []string { return w.config.Violations.List() }
 
 func (w *Workspace) unlessDown(next http.Handler) http.Handler {
@@ -183,14 +189,15 @@ func (w *Workspace) unlessDown(next http.Handler) http.Handler {
 	})
 }
 
-func (w *Workspace) violatef(format string, args ...any) {
+func (w *Workspace) addViolation(format string, args ...any) {
 	w.config.Violations.Addf("slack: "+format, args...)
 }
 
-// now and next need the lock.
+// now returns the time, including what Advance has added. The caller holds w.mu.
 func (w *Workspace) now() time.Time { return time.Now().Add(w.skew) }
 
-func (w *Workspace) next() int {
+// nextSerial returns a new sequence number. The caller holds w.mu.
+func (w *Workspace) nextSerial() int {
 	w.serial++
 	return w.serial
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
 	"golang.org/x/crypto/ssh"
 
 	"example.com/muster/internal/lab/sim"
@@ -46,7 +47,7 @@ func (g *Guest) writeAccounts() {
 		}
 		passwd += fmt.Sprintf("%s:x:%d:%[2]d::%s:/bin/bash\n", name, id, home)
 		group += fmt.Sprintf("%s:x:%d:\n", name, id)
-		shadow += fmt.Sprintf("%s:%s:19000:0:99999:7:::\n", name, g.hash(user.Password))
+		shadow += fmt.Sprintf("%s:%s:19000:0:99999:7:::\n", name, g.hashPassword(user.Password))
 		switch user.Sudo {
 		case sim.SudoWithPassword:
 			sudoers += name + " ALL=(ALL) ALL\n"
@@ -62,7 +63,8 @@ func (g *Guest) writeAccounts() {
 	d.write("/etc/sudoers", sudoers, 0o440)
 }
 
-func (g *Guest) hash(password string) string {
+// hashPassword returns a password's entry for /etc/shadow.
+func (g *Guest) hashPassword(password string) string {
 	if password == "" {
 		return "*"
 	}
@@ -92,11 +94,5 @@ func (g *Guest) makeHostKeys() {
 }
 
 func (g *Guest) makeMachineID() {
-	g.disk.write("/etc/machine-id", strings.ReplaceAll(randomUUID(), "-", "")+"\n", 0o444)
-}
-
-func randomUUID() string {
-	var b [16]byte
-	_, _ = rand.Read(b[:]) // it never fails
-	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+	g.disk.write("/etc/machine-id", strings.ReplaceAll(uuid.NewString(), "-", "")+"\n", 0o444)
 }

@@ -10,15 +10,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"example.com/muster/internal/lab/sim"
 )
 
-const watchPause = 50 * time.Millisecond
+const minionPollInterval = 50 * time.Millisecond
 
-// boot is one life of the guest's namespaces.
+// boot is one run of the guest's namespaces, from a start to a stop or a restart.
 type boot struct {
-	// power is the first process's stdin. It ends when that is closed, so no guest
-	// outlives the lab, however the lab ends.
+	// power is the stdin of the guest's first process, which exits when it is closed. So no
+	// guest outlives the lab, however the lab ends.
 	power io.Closer
 	ended chan struct{}
 }
@@ -27,7 +29,8 @@ func nicName(index int) string { return fmt.Sprintf("eth%d", index) }
 
 // command runs shell text inside the guest's root.
 func (g *Guest) command(text string) *exec.Cmd {
-	return isolated(append([]string{"/bin/sh", "-c", source("init"), "init", g.disk.root, g.hostname(), text}, g.family.config.Shared...)...)
+	arguments := []string{"/bin/sh", "-c", source("init"), "init", g.disk.root, g.hostname(), text}
+	return isolated(append(arguments, g.family.config.Shared...)...)
 }
 
 func (g *Guest) startBoot() {
@@ -36,14 +39,14 @@ func (g *Guest) startBoot() {
 		g.bootedAs = g.hardware.UUID
 		g.firstBoot()
 	}
-	g.prepare()
+	g.applyCustomization()
 	if !g.address.IsValid() {
 		g.address = netip.PrefixFrom(g.family.config.Network.Lease(), 16)
 	}
 	if !g.address.Addr().IsLoopback() {
 		g.disk.err = cmp.Or(g.disk.err, fmt.Errorf("%s is not on loopback", g.address))
 	}
-	g.showHardware()
+	g.writeHardware()
 	g.configureSSHD()
 
 	var output bytes.Buffer
@@ -63,12 +66,12 @@ func (g *Guest) startBoot() {
 		return
 	}
 	g.boot = b
-	go g.follow(b, command, &output)
+	go g.supervise(b, command, &output)
 }
 
-// follow serves the guest's minions until the boot ends, and starts the next one
-// if the guest asked for that.
-func (g *Guest) follow(b *boot, command *exec.Cmd, output *bytes.Buffer) {
+// supervise signs in for the guest's minions until the boot ends, and starts the next
+// boot if the guest asked for a restart.
+func (g *Guest) supervise(b *boot, command *exec.Cmd, output *bytes.Buffer) {
 	defer close(b.ended)
 	exited := make(chan error, 1)
 	go func() { exited <- command.Wait() }()
@@ -78,7 +81,7 @@ func (g *Guest) follow(b *boot, command *exec.Cmd, output *bytes.Buffer) {
 		select {
 		case err = <-exited:
 			running = false
-		case <-time.After(watchPause):
+		case <-time.After(minionPollInterval):
 		}
 	}
 
@@ -105,7 +108,7 @@ func (g *Guest) clearRun() {
 	for _, path := range []string{"/run/sshd", "/run/systemd/system", "/run/minions"} {
 		g.disk.folder(path, 0o755)
 	}
-	g.disk.write("/run/boot_id", randomUUID()+"\n", 0o444)
+	g.disk.write("/run/boot_id", uuid.NewString()+"\n", 0o444)
 }
 
 // firstBoot does what systemd and cloud-init do in a new VM.
@@ -130,16 +133,20 @@ func (g *Guest) firstBoot() {
 	g.address = drive.Address
 	name := cmp.Or(drive.User, cloudUser)
 	user := g.users[name]
-	g.users[name] = sim.User{Password: cmp.Or(drive.Password, user.Password), AuthorizedKeys: user.AuthorizedKeys + drive.SSHKeys, Sudo: sim.SudoWithoutPassword}
+	g.users[name] = sim.User{
+		Password:       cmp.Or(drive.Password, user.Password),
+		AuthorizedKeys: user.AuthorizedKeys + drive.SSHKeys,
+		Sudo:           sim.SudoWithoutPassword,
+	}
 	g.writeAccounts()
 }
 
-// prepare does what VMware Tools does with a customization.
-func (g *Guest) prepare() {
+// applyCustomization does what VMware Tools does with a staged customization.
+func (g *Guest) applyCustomization() {
 	if staged := g.hardware.Sysprep; staged != nil {
 		g.rename(staged.ComputerName)
 		g.address = staged.Address
-		g.prepared = sim.Customized
+		g.customization = sim.Customized
 		g.hardware.Sysprep = nil
 	}
 }
@@ -151,7 +158,9 @@ func (g *Guest) rename(name string) {
 	}
 }
 
-func (g *Guest) showHardware() {
+// writeHardware writes the files through which the guest sees its UUID, NICs and
+// addresses.
+func (g *Guest) writeHardware() {
 	d := &g.disk
 	d.remove("/sys")
 	d.write("/sys/class/dmi/id/product_uuid", g.hardware.UUID+"\n", 0o400)

@@ -1,6 +1,9 @@
-// Package sshguest is the lab's real Linux guest: the host's own OpenSSH server,
-// sudo, apt and dpkg in a throwaway root, running Muster's scripts unmodified.
-// It needs root on Debian. docs/real-guest.md lists what is modelled.
+// Package sshguest is the lab's real Linux guest: the host's own OpenSSH server, sudo,
+// apt and dpkg in a throwaway root, running Muster's scripts unmodified. It needs root on
+// Debian. docs/real-guest.md lists what is modelled.
+//
+// Start with [NewTemplate], which builds the root, and then boot.go, which runs it. The
+// scripts in rootfs stand in for systemd and cloud-init.
 package sshguest
 
 import "example.com/muster/internal/lab/sim"
@@ -9,11 +12,11 @@ import "example.com/muster/internal/lab/sim"
 type Config struct {
 	Network    sim.LinuxNetwork
 	Violations *sim.Violations
-	// Port is sshd's, on each guest's own loopback address.
+	// Port is the port of sshd, on each guest's own loopback address.
 	Port int
 	// Users are the template's accounts by name.
 	Users map[string]sim.User
-	// SSHDOptions are lines for sshd_config, which win over the usual ones.
+	// SSHDOptions are lines for sshd_config, which override the defaults.
 	SSHDOptions []string
 	// BusyBox makes sh and the usual tools BusyBox's, not dash and coreutils.
 	BusyBox bool

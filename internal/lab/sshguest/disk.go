@@ -15,7 +15,8 @@ type disk struct {
 	err  error
 }
 
-// change works through an os.Root, so that no link in the guest leads to the host's files.
+// change calls work with an os.Root, so that no symbolic link in the guest can lead to
+// the host's files.
 func (d *disk) change(path string, work func(root *os.Root, name string) error) {
 	if d.err != nil {
 		return
@@ -71,7 +72,7 @@ func (d *disk) exists(path string) bool {
 	return err == nil
 }
 
-// read gives nothing for a file that is missing.
+// read returns a file's content, or "" if it is missing.
 func (d *disk) read(path string) string {
 	content, _ := os.ReadFile(filepath.Join(d.root, path))
 	return string(content)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"net"
 	"strings"
 	"testing"
 	"time"
@@ -41,7 +40,7 @@ func boot(t *testing.T, config sshguest.Config, drive *sim.CloudInit) fixture {
 	violations := &sim.Violations{}
 	config.Network = lan.Network()
 	config.Violations = violations
-	config.Port = reservePort(t)
+	config.Port = guestcontract.ReservePort(t)
 	config.StaleMaster = guestcontract.MasterHost
 	if config.Users == nil {
 		config.Users = map[string]sim.User{}
@@ -94,7 +93,8 @@ func boot(t *testing.T, config sshguest.Config, drive *sim.CloudInit) fixture {
 	return f
 }
 
-// afterBoot spares the scenarios a boot of any length.
+// afterBoot is a runner that waits for sshd before each command, however long the boot
+// takes.
 type afterBoot struct {
 	transport.Runner
 	fixture fixture
@@ -125,17 +125,6 @@ func (f fixture) awaitFile(path string) {
 		_, ok := f.ReadFile(path)
 		return ok
 	})
-}
-
-// reservePort holds a port on 127.0.0.1, so that no other test's guest has it.
-func reservePort(t *testing.T) int {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { listener.Close() })
-	return listener.Addr().(*net.TCPAddr).Port
 }
 
 func installers(t *testing.T) (script, deb string) {

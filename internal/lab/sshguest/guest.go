@@ -14,7 +14,7 @@ import (
 )
 
 // Guest is one root folder, and the namespaces that it runs in while it is on.
-// What goes wrong in the lab itself is recorded as a violation.
+// Errors in the lab itself are recorded as violations.
 type Guest struct {
 	family *family
 	dir    string
@@ -26,9 +26,9 @@ type Guest struct {
 	// address is static, or else the lease.
 	address netip.Prefix
 	// bootedAs is the UUID of the last boot.
-	bootedAs string
-	prepared sim.Customization
-	reboots  int
+	bootedAs      string
+	customization sim.Customization
+	reboots       int
 	// boot is nil while the guest is off.
 	boot *boot
 }
@@ -76,12 +76,12 @@ func (g *Guest) Discard() {
 	}
 }
 
-// Report gives the guest's own truth.
+// Report returns the guest's current state.
 func (g *Guest) Report() sim.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	name, _, _ := strings.Cut(g.hostname(), ".")
-	report := sim.Report{Hostname: name, Installs: len(g.disk.lines("/lab/installs")), Reboots: g.reboots, Customization: g.prepared}
+	report := sim.Report{Hostname: name, Installs: len(g.disk.lines("/lab/installs")), Reboots: g.reboots, Customization: g.customization}
 	report.AgentUp = g.boot != nil && g.disk.exists("/run/sshd.pid")
 	if !report.AgentUp {
 		return report

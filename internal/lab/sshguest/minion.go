@@ -9,13 +9,13 @@ import (
 	"example.com/muster/internal/lab/standin"
 )
 
-// minions signs in for each stand-in minion that starts on one boot. Even one
-// that ends at once presents its key, as a real one might have.
+// minions signs in for each stand-in minion that starts during one boot. Even a minion
+// that exits at once presents its key, as a real one might have.
 type minions struct {
 	network    sim.LinuxNetwork
 	violations *sim.Violations
 	root       string
-	// seen is by the folder in which a process left its copy of /etc/salt.
+	// seen is keyed by the folder in which each minion left its copy of /etc/salt.
 	seen map[string]*standin.Minion
 }
 

@@ -21,7 +21,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// awaitWait polls a step until it waits for that.
+// awaitWait polls a step until it returns a machine.Wait that mentions what.
 func (f fixture) awaitWait(what string, step func() error) {
 	f.T.Helper()
 	f.Do("waiting for "+what, func() error {
@@ -44,7 +44,7 @@ func TestInstallOutlastsALockAndAPowerCut(t *testing.T) {
 	f.StopInherited()
 	key := f.SeedKey("")
 
-	// Without curl, wget fetches.
+	// With curl hidden, the script falls back to wget.
 	server := httptest.NewServer(http.FileServer(http.Dir(filepath.Dir(script))))
 	defer server.Close()
 	f.shell("mount --bind /dev/null /usr/bin/curl")
@@ -69,7 +69,8 @@ func TestInstallOutlastsALockAndAPowerCut(t *testing.T) {
 	f.CheckInstalls(0)
 	f.shell("rm /run/hold")
 
-	// Nobody polls now. The package has started its minion, and dpkg is not through.
+	// The install goes on without being polled. The package has started its minion, and
+	// dpkg has not finished.
 	f.awaitFile("/lab/install-paused")
 	bootID := f.AwaitService(guest.ServiceRunning).BootID
 	f.CheckFile("/etc/salt/minion.d/zzzz-muster-hold.conf", "master: 127.0.0.1\nmaster_port: 1\nmaster_type: str\nipv6: False\n")
@@ -110,14 +111,14 @@ func TestInstallOutlastsALockAndAPowerCut(t *testing.T) {
 	}
 }
 
-func TestAStrangerIsLeftAlone(t *testing.T) {
+func TestTheWrongGuestIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	script, _ := installers(t)
 	f := boot(t, sshguest.Config{StaleMinion: true, MinionWorks: true}, nil)
 	before := f.AwaitService(guest.ServiceRunning)
-	stranger := f.Driver
-	stranger.Identity.UUID = "00000000-1111-2222-3333-444444444444"
-	g := stranger.Guest()
+	wrongGuest := f.Driver
+	wrongGuest.Identity.UUID = "00000000-1111-2222-3333-444444444444"
+	g := wrongGuest.Guest()
 	ctx := t.Context()
 	failed := func(_ any, err error) error { return err }
 	for name, err := range map[string]error{
@@ -131,7 +132,7 @@ func TestAStrangerIsLeftAlone(t *testing.T) {
 		"read-config":   failed(g.Configure(ctx, guest.Configuration{Preserve: true})),
 		"RemoveStaging": g.RemoveStaging(ctx),
 		"PutFiles":      g.PutFiles(ctx, []machine.FileCopy{{Source: script, Destination: "/srv/x"}}),
-		"RunCommands":   stranger.CommandsStep(guest.InlineScript, "true")(),
+		"RunCommands":   wrongGuest.CommandsStep(guest.InlineScript, "true")(),
 		"StartMinion":   failed(g.StartMinion(ctx)),
 		"RestoreMinion": failed(g.RestoreMinion(ctx, "00")),
 		"StopMinion":    g.StopMinion(ctx),

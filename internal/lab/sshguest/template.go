@@ -9,20 +9,18 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/standin"
 )
 
-// family is a template and all that was cloned from it.
+// family holds a template and all its clones.
 type family struct {
 	config  Config
 	workDir string
 
-	mu      sync.Mutex
-	members []*Guest
+	members sim.GuestSet
 }
 
 // NewTemplate makes a guest that is powered off, in a new folder under workDir.
@@ -37,13 +35,13 @@ func NewTemplate(workDir string, config Config) (*Guest, error) {
 	}
 	g := (&family{config: config, workDir: workDir}).add()
 	maps.Copy(g.users, config.Users)
-	g.layOut()
-	g.equip()
+	g.buildRoot()
+	g.installStandIns()
 	g.writeAccounts()
 	g.makeHostKeys()
 	g.makeMachineID()
 	if config.StaleMinion {
-		g.soil()
+		g.installStaleMinion()
 	}
 	// A template is older than its clones.
 	made := time.Now().AddDate(0, -1, 0)
@@ -57,38 +55,31 @@ func NewTemplate(workDir string, config Config) (*Guest, error) {
 	return g, nil
 }
 
-// add returns a guest with an empty disk, whose error is set if that went wrong.
+// add creates a guest with an empty disk. A failure is left in the disk's err.
 func (f *family) add() *Guest {
 	g := &Guest{family: f, users: map[string]sim.User{}}
 	g.disk.err = os.MkdirAll(f.workDir, 0o755)
 	if g.disk.err == nil {
-		// Only root can enter this one, so the guest's users are nothing to the host's.
+		// Only root can enter this folder, so the host's users cannot reach files that have
+		// the guest's user ids.
 		g.dir, g.disk.err = os.MkdirTemp(f.workDir, "linux-")
 	}
 	g.disk.root = filepath.Join(cmp.Or(g.dir, f.workDir), "root")
 	if g.disk.err == nil {
 		g.disk.err = os.Mkdir(g.disk.root, 0o755)
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.members = append(f.members, g)
+	f.members.Add(g)
 	return g
 }
 
 // Close discards the template and every guest that descends from it.
 func (g *Guest) Close() {
-	g.family.mu.Lock()
-	members := g.family.members
-	g.family.members = nil
-	g.family.mu.Unlock()
-	for _, member := range members {
-		member.Discard()
-	}
+	g.family.members.DiscardAll()
 }
 
-// layOut makes a small Debian around the host's /usr. Of the host's /etc it takes
-// only what leads to programs and libraries.
-func (g *Guest) layOut() {
+// buildRoot makes a small Debian around the host's /usr. From the host's /etc it copies
+// only what is needed to find programs and libraries.
+func (g *Guest) buildRoot() {
 	d := &g.disk
 	for _, path := range strings.Fields(`/ /dev /proc /usr /opt /home /local/bin /local/sbin /etc/apt/apt.conf.d /etc/apt/preferences.d
 		/etc/apt/sources.list.d /etc/systemd/system /var/log/apt /var/cache/apt/archives/partial /var/lib/apt/lists/partial
@@ -122,8 +113,9 @@ func (g *Guest) layOut() {
 	}
 }
 
-// equip puts the models in what the guest sees as /usr/local.
-func (g *Guest) equip() {
+// installStandIns puts the stand-ins for system commands in what the guest sees as
+// /usr/local.
+func (g *Guest) installStandIns() {
 	models := []string{"boot", "systemctl", "systemd-run", "systemd-notify", "journalctl", "ip", "lab-unmodelled", "lab-report"}
 	if g.family.config.CloudInit {
 		models = append(models, "cloud-init")
@@ -143,8 +135,9 @@ func (g *Guest) equip() {
 	}
 }
 
-// soil installs a minion and leaves it as a careless template does.
-func (g *Guest) soil() {
+// installStaleMinion installs a minion, and leaves its id and keys behind as a badly
+// prepared template does.
+func (g *Guest) installStaleMinion() {
 	d := &g.disk
 	config := g.family.config
 	installers, err := standin.BuildInstallers(filepath.Join(d.root, "tmp"))

@@ -52,7 +52,7 @@ func newUserKey(t *testing.T) userKey {
 }
 
 // echo returns who the command ran as and what it read, and the server's host key.
-func echo(ctx context.Context, config ssh.Config) (said, hostKey string, err error) {
+func echo(ctx context.Context, config ssh.Config) (stdout, hostKey string, err error) {
 	client, err := ssh.New(config)
 	if err != nil {
 		return "", "", err
@@ -143,19 +143,19 @@ func TestLogons(t *testing.T) {
 		{"gateway refuses the logon", ssh.Config{Endpoint: admin, Gateway: new(as("jumper", "wrong", ""))}, "ssh_gateway_user", machine.GuestLoginFailed},
 		{"gateway does not forward", ssh.Config{Endpoint: admin, Gateway: &byKey}, "AllowTcpForwarding", machine.GuestUnreachable},
 	} {
-		said, _, err := echo(t.Context(), c.config)
+		stdout, _, err := echo(t.Context(), c.config)
 		failure, _ := errors.AsType[*machine.Failure](err)
 		switch {
 		case c.code != "":
 			if failure == nil || failure.Code != c.code || !strings.Contains(failure.Message+failure.Remedy, c.want) || strings.Contains(failure.Message, "lab-secret") {
-				t.Errorf("%s: got %q, %v; want %s with %q", c.name, said, err, c.code, c.want)
+				t.Errorf("%s: got %q, %v; want %s with %q", c.name, stdout, err, c.code, c.want)
 			}
 		case c.want == refused:
 			if !errors.Is(err, transport.ErrLogonRefused) {
-				t.Errorf("%s: got %q, %v; want a refused logon", c.name, said, err)
+				t.Errorf("%s: got %q, %v; want a refused logon", c.name, stdout, err)
 			}
-		case err != nil || said != c.want+"\ninput":
-			t.Errorf("%s: got %q, %v; want %s and the input", c.name, said, err, c.want)
+		case err != nil || stdout != c.want+"\ninput":
+			t.Errorf("%s: got %q, %v; want %s and the input", c.name, stdout, err, c.want)
 		}
 	}
 	if log, _ := f.ReadFile("/var/log/sshd.log"); strings.Count(string(log), "Failed password for twice") != 1 || strings.Contains(string(log), "Authentication failure for twice") {

@@ -1,9 +1,10 @@
-// Package standin is what the lab's real Linux guests have in place of Salt: a
-// Debian package, a script that installs it, and the lab's half of its minion.
+// Package standin stands in for Salt on the lab's real Linux guests. [BuildInstallers]
+// makes a Debian package and a script that installs it. [Minion] runs in the lab, and
+// signs in to masters for that package's minion.
 //
 // A guest that uses it provides /lab/master.pub, /lab/installer-exits, the folder
-// /run/minions, CountInstall as the command lab-install, and a command lab-report,
-// which is called as "lab-report install" and "lab-report minion-started FOLDER".
+// /run/minions, CountInstall as the command lab-install, and a command lab-report, which
+// is called as "lab-report install" and "lab-report minion-started FOLDER".
 package standin
 
 import (
@@ -19,11 +20,11 @@ import (
 )
 
 const (
-	// SaltVersion is that of the package.
+	// SaltVersion is the package's version.
 	SaltVersion = "3006.27"
 	// StaleID is the id of a minion that was left in a template.
 	StaleID = "template-linux-minion"
-	// MasterKey is what a minion that has met the lab's master has cached.
+	// MasterKey is the text that a minion caches as the key of the lab's master.
 	MasterKey = "the key of the lab's master\n"
 )
 
@@ -46,7 +47,7 @@ type Installers struct {
 	Package, Script string
 }
 
-// BuildInstallers makes them in dir. It needs dpkg-deb.
+// BuildInstallers builds the package and the script in dir. It needs dpkg-deb.
 func BuildInstallers(dir string) (Installers, error) {
 	built := Installers{
 		Package: filepath.Join(dir, "salt-minion_"+SaltVersion+"_all.deb"),

@@ -26,8 +26,8 @@ type Network interface {
 type Minion struct {
 	identity sim.Minion
 	masters  []sim.Master
-	// leave has an entry for each master that has accepted the key.
-	leave map[sim.Master]func()
+	// unsubscribe has an entry for each master that has accepted the key.
+	unsubscribe map[sim.Master]func()
 }
 
 // ReadMinion reads a copy of /etc/salt as Salt does. With an error it returns a
@@ -48,7 +48,7 @@ func ReadMinion(config fs.FS, network Network) (*Minion, error) {
 	for _, name := range append([]string{"minion"}, included...) {
 		err = errors.Join(err, yaml.Unmarshal(read(name), &settings))
 	}
-	m := &Minion{leave: map[sim.Master]func(){}, identity: sim.Minion{
+	m := &Minion{unsubscribe: map[sim.Master]func(){}, identity: sim.Minion{
 		ID:          cmp.Or(settings.ID, strings.TrimSpace(string(read("minion_id")))),
 		PublicKey:   string(read("pki/minion/minion.pub")),
 		AuthVersion: 3,
@@ -76,18 +76,18 @@ func ReadMinion(config fs.FS, network Network) (*Minion, error) {
 // SignIn presents the key to each master that has not accepted it yet.
 func (m *Minion) SignIn() {
 	for _, master := range m.masters {
-		if m.leave[master] == nil && master.Authenticate(m.identity) == sim.Accepted {
-			m.leave[master] = master.Subscribe(m.identity)
+		if m.unsubscribe[master] == nil && master.Authenticate(m.identity) == sim.Accepted {
+			m.unsubscribe[master] = master.Subscribe(m.identity)
 		}
 	}
 }
 
 // Disconnect stops answering, until the next SignIn.
 func (m *Minion) Disconnect() {
-	for _, leave := range m.leave {
-		leave()
+	for _, unsubscribe := range m.unsubscribe {
+		unsubscribe()
 	}
-	clear(m.leave)
+	clear(m.unsubscribe)
 }
 
 func checkPair(private []byte, public string) error {

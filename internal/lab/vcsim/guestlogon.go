@@ -1,7 +1,6 @@
 package vcsim
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -10,23 +9,12 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// The baseline lockout policy of Windows since October 2022.
-const (
-	lockoutThreshold = 10
-	lockoutPeriod    = 10 * time.Minute
-)
-
 // tools is what VMware Tools keeps for guest operations.
 type tools struct {
 	missing   bool
-	accounts  map[string]*account
+	lockout   sim.Lockout
 	temporary map[string]*temporaryFile
 	processes []*process
-}
-
-type account struct {
-	failures    []time.Time
-	lockedUntil time.Time
 }
 
 // logon is an authenticated guest operation. Each operation logs on separately.
@@ -88,27 +76,12 @@ func splitAccount(name string) (domain, user string) {
 func (v *VCenter) checkPassword(m *vm, host sim.WindowsHost, given *types.NamePasswordAuthentication) bool {
 	domain, user := splitAccount(given.Username)
 	password, known := host.Password(domain, user)
-	name, _, _ := strings.Cut(strings.ToLower(user), "@")
-	if m.tools.accounts == nil {
-		m.tools.accounts = map[string]*account{}
+	name := sim.AccountKey(user)
+	accepted, nowLocked := m.tools.lockout.Attempt(name, known && password == given.Password, time.Now())
+	if nowLocked {
+		v.config.Violations.Addf("the account %s on %s is locked out after %d failed logons", name, m.name, sim.LockoutThreshold)
 	}
-	if m.tools.accounts[name] == nil {
-		m.tools.accounts[name] = &account{}
-	}
-	a := m.tools.accounts[name]
-	now := time.Now()
-	if now.Before(a.lockedUntil) {
-		return false
-	}
-	if known && password == given.Password {
-		return true
-	}
-	a.failures = slices.DeleteFunc(append(a.failures, now), func(at time.Time) bool { return now.Sub(at) >= lockoutPeriod })
-	if len(a.failures) >= lockoutThreshold {
-		*a = account{lockedUntil: now.Add(lockoutPeriod)}
-		v.config.Violations.Addf("the account %s on %s is locked out after %d failed logons", name, m.name, lockoutThreshold)
-	}
-	return false
+	return accepted
 }
 
 func (v *VCenter) validateCredentials(r *types.ValidateCredentialsInGuest) (any, *fault) {

@@ -13,8 +13,8 @@ const (
 	errorAlreadyJoined = 2691
 )
 
-// Password knows the local administrator and, once the guest has joined one,
-// the accounts of that domain.
+// Password returns the password of the local administrator or, once the guest has joined
+// a domain, of one of that domain's accounts.
 func (g *Guest) Password(domain, user string) (string, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -48,11 +48,11 @@ type joinRequest struct {
 	OU     string `json:"ou"`
 }
 
-func (b *boot) joinDomain(request joinRequest) outcome {
+func (b *boot) joinDomain(request joinRequest) errorCode {
 	g := b.guest
 	target := g.config.Domains.Find(request.Domain)
 	if target == nil {
-		return outcome{errorNoSuchDomain}
+		return errorCode{errorNoSuchDomain}
 	}
 	domain, user := sim.SplitAccount(request.Username)
 	home := target
@@ -60,23 +60,24 @@ func (b *boot) joinDomain(request joinRequest) outcome {
 		home = g.config.Domains.Find(domain)
 	}
 	if home == nil {
-		return outcome{errorLogonFailure}
+		return errorCode{errorLogonFailure}
 	}
 	if password, ok := home.Password(user); !ok || password != request.Password {
-		return outcome{errorLogonFailure}
+		return errorCode{errorLogonFailure}
 	}
 	if g.settings.domain != "" || g.settings.pendingDomain != "" {
-		return outcome{errorAlreadyJoined}
+		return errorCode{errorAlreadyJoined}
 	}
 	if request.OU != "" && !target.HasOU(request.OU) {
-		return outcome{errorFileNotFound}
+		return errorCode{errorFileNotFound}
 	}
 	g.settings.pendingDomain = target.Name
-	return outcome{}
+	return errorCode{}
 }
 
-// checkAccount lets a member use the accounts of every domain, as they trust each other.
-func (b *boot) checkAccount(request credentials) outcome {
+// checkAccount checks a service account's password. A domain member may use the accounts
+// of every domain, because all domains trust each other.
+func (b *boot) checkAccount(request credentials) errorCode {
 	g := b.guest
 	domain, user := sim.SplitAccount(request.Username)
 	var password string
@@ -90,9 +91,9 @@ func (b *boot) checkAccount(request credentials) outcome {
 	}
 	switch {
 	case !ok:
-		return outcome{errorNoSuchAccount}
+		return errorCode{errorNoSuchAccount}
 	case password != request.Password:
-		return outcome{errorLogonFailure}
+		return errorCode{errorLogonFailure}
 	}
-	return outcome{}
+	return errorCode{}
 }

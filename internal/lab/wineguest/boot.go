@@ -13,31 +13,37 @@ import (
 
 const bootTimeout = 3 * time.Minute
 
-// boot is one life of a prefix's wineserver.
+// boot is one run of a prefix's wineserver, from a start to a restart or a power-off.
 type boot struct {
 	guest   *Guest
 	token   string
 	started time.Time
-	// ctx ends with the boot; restart ends it and leaves the power on.
+	// ctx ends with the boot. restart cancels it, and leaves the power on.
 	ctx     context.Context
 	restart context.CancelFunc
 	// launched delivers the launcher's port.
 	launched chan uint16
-	// background is whatever must end before the boot has.
+	// background counts the goroutines that must end before runBoot returns.
 	background sync.WaitGroup
 
 	// The rest is guarded by guest.mu.
 	launcherPort uint16
 	shuttingDown bool
-	// commands counts those that came through WinRM and still run.
+	// commands counts the running commands that came through WinRM.
 	commands int
-	// running has the way to stop each running task.
+	// running holds the cancel function of each running scheduled task.
 	running map[string]context.CancelFunc
 }
 
 // runBoot returns when the guest restarts or loses power, with every process gone.
 func (g *Guest) runBoot(power context.Context) (err error) {
-	b := &boot{guest: g, token: rand.Text(), started: time.Now(), launched: make(chan uint16, 1), running: map[string]context.CancelFunc{}}
+	b := &boot{
+		guest:    g,
+		token:    rand.Text(),
+		started:  time.Now(),
+		launched: make(chan uint16, 1),
+		running:  map[string]context.CancelFunc{},
+	}
 	b.ctx, b.restart = context.WithCancel(power)
 	defer b.background.Wait()
 	defer b.restart()
@@ -51,17 +57,17 @@ func (g *Guest) runBoot(power context.Context) (err error) {
 	}
 	named := false
 	defer func() {
-		b.leave()
+		b.markDown()
 		err = errors.Join(err, g.stopWine(exited))
 		// Until the launcher has run, the registry holds the Unix host's name.
 		if named && err == nil {
-			err = g.notePendingName()
+			err = g.readPendingName()
 		}
 	}()
 	select {
 	case port := <-b.launched:
 		named = true
-		b.enter(port)
+		b.markUp(port)
 	case <-exited:
 		return fmt.Errorf("the launcher did not start: %s", g.wineLog())
 	case <-time.After(bootTimeout):
@@ -104,14 +110,15 @@ func (g *Guest) applyPending() {
 	}
 }
 
-// enter makes the guest reachable, unless the boot has ended meanwhile.
-func (b *boot) enter(launcherPort uint16) {
+// markUp makes the guest reachable, unless the boot has ended meanwhile.
+func (b *boot) markUp(launcherPort uint16) {
 	g := b.guest
 	g.listening.Lock()
 	defer g.listening.Unlock()
 	g.mu.Lock()
 	if b.ctx.Err() == nil {
-		b.launcherPort, g.up = launcherPort, b
+		b.launcherPort = launcherPort
+		g.up = b
 		for name, t := range g.settings.tasks {
 			if t.AtBoot {
 				b.launchTask(name)
@@ -122,7 +129,8 @@ func (b *boot) enter(launcherPort uint16) {
 	g.listenLocked()
 }
 
-func (b *boot) leave() {
+// markDown makes the guest unreachable, and counts a restart if the guest asked for one.
+func (b *boot) markDown() {
 	g := b.guest
 	b.restart()
 	g.mu.Lock()
@@ -138,14 +146,14 @@ type rebootRequest struct {
 	DelaySeconds float64 `json:"delay_seconds"`
 }
 
-func (b *boot) reboot(request rebootRequest) outcome {
+func (b *boot) reboot(request rebootRequest) errorCode {
 	const (
 		alreadyScheduled = 1190
 		// On a busy host the command that asked may need longer than its delay to reply.
 		commandGrace = 20 * time.Second
 	)
 	if b.shuttingDown {
-		return outcome{alreadyScheduled}
+		return errorCode{alreadyScheduled}
 	}
 	b.shuttingDown = true
 	delay := time.Duration(min(max(request.DelaySeconds, 1), 2) * float64(time.Second))
@@ -162,7 +170,7 @@ func (b *boot) reboot(request rebootRequest) outcome {
 			}
 		}
 	})
-	return outcome{}
+	return errorCode{}
 }
 
 func (b *boot) idle() bool {

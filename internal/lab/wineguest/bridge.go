@@ -14,40 +14,42 @@ import (
 // operation answers one kind of request from inside the guest.
 type operation func(arguments json.RawMessage) (any, error)
 
-// held is the result of an operation whose effect lasts until the guest hangs up.
-type held struct {
+// heldResult is the result of an operation whose effect lasts until the guest closes the
+// connection.
+type heldResult struct {
 	release func()
 }
 
 func (b *boot) operations() map[string]operation {
 	return map[string]operation{
-		"machine":       locked(b, b.machine),
-		"reboot":        locked(b, b.reboot),
-		"set-address":   decoded(b.setAddress),
-		"set-dns":       locked(b, b.setDNS),
-		"register-task": decoded(b.registerTask),
-		"start-task":    locked(b, b.startTask),
-		"task":          locked(b, b.describeTask),
-		"stop-task":     locked(b, b.stopTask),
-		"remove-task":   locked(b, b.removeTask),
-		"join-domain":   locked(b, b.joinDomain),
-		"check-account": locked(b, b.checkAccount),
-		"master":        decoded(b.findMaster),
-		"violation":     decoded(b.violation),
+		"machine":       withLock(b, b.machine),
+		"reboot":        withLock(b, b.reboot),
+		"set-address":   withArguments(b.setAddress),
+		"set-dns":       withLock(b, b.setDNS),
+		"register-task": withArguments(b.registerTask),
+		"start-task":    withLock(b, b.startTask),
+		"task":          withLock(b, b.describeTask),
+		"stop-task":     withLock(b, b.stopTask),
+		"remove-task":   withLock(b, b.removeTask),
+		"join-domain":   withLock(b, b.joinDomain),
+		"check-account": withLock(b, b.checkAccount),
+		"master":        withArguments(b.findMaster),
+		"violation":     withArguments(b.violation),
 
-		wire.OpNames:        locked(b, b.names),
-		wire.OpLauncher:     decoded(b.launcherUp),
-		wire.OpCommandLine:  decoded(b.commandLine),
-		wire.OpInstall:      decoded(b.install),
-		wire.OpRestart:      decoded(b.restartNow),
-		wire.OpMinion:       locked(b, b.minionWorld),
-		wire.OpAuthenticate: decoded(b.authenticate),
-		wire.OpSubscribe:    decoded(b.subscribe),
+		wire.OpNames:        withLock(b, b.names),
+		wire.OpLauncher:     withArguments(b.launcherUp),
+		wire.OpCommandLine:  withArguments(b.commandLine),
+		wire.OpInstall:      withArguments(b.install),
+		wire.OpRestart:      withArguments(b.restartNow),
+		wire.OpMinion:       withLock(b, b.minionEnvironment),
+		wire.OpAuthenticate: withArguments(b.authenticate),
+		wire.OpSubscribe:    withArguments(b.subscribe),
 	}
 }
 
-// decoded refuses unknown arguments, so that a slip in the prelude is not taken for a default.
-func decoded[A, R any](handle func(A) R) operation {
+// withArguments adapts a handler that takes typed arguments. It refuses unknown ones, so
+// that a typing mistake in the prelude does not silently become a default.
+func withArguments[A, R any](handle func(A) R) operation {
 	return func(text json.RawMessage) (any, error) {
 		var arguments A
 		decoder := json.NewDecoder(bytes.NewReader(text))
@@ -59,16 +61,17 @@ func decoded[A, R any](handle func(A) R) operation {
 	}
 }
 
-// locked is decoded for a handler that runs under the guest's lock.
-func locked[A, R any](b *boot, handle func(A) R) operation {
-	return decoded(func(arguments A) R {
+// withLock is withArguments for a handler that runs with the guest's mutex held.
+func withLock[A, R any](b *boot, handle func(A) R) operation {
+	return withArguments(func(arguments A) R {
 		b.guest.mu.Lock()
 		defer b.guest.mu.Unlock()
 		return handle(arguments)
 	})
 }
 
-// openBridge serves this boot's requests, and tells the guest where.
+// openBridge starts the server for this boot's requests, and writes its port and token to
+// the guest's disk.
 func (b *boot) openBridge() error {
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -103,7 +106,7 @@ func (b *boot) serve(conn *wire.Conn) {
 	if handle, ok := b.operations()[request.Operation]; ok {
 		result, err = handle(request.Arguments)
 	}
-	if h, ok := result.(held); ok {
+	if h, ok := result.(heldResult); ok {
 		defer h.release()
 	}
 	var response wire.Response

@@ -7,8 +7,8 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// Config describes a template, in the terms that fastguest.Config uses.
-// Network and Violations are required.
+// Config describes a template. Its fields mean the same as in fastguest.Config. Network
+// and Violations are required.
 type Config struct {
 	Network    sim.Network
 	Violations *sim.Violations
@@ -16,7 +16,7 @@ type Config struct {
 	// ComputerName is TEMPLATE and Username is Administrator when empty.
 	ComputerName       string
 	Username, Password string
-	// Address is a static one that every clone starts with; zero means DHCP.
+	// Address is a static address that every clone starts with; zero means DHCP.
 	Address netip.Addr
 	// Secrets must never be on a command line. Nor must any password given here.
 	Secrets []string

@@ -2,10 +2,6 @@ package wineguest_test
 
 import (
 	"bytes"
-	"context"
-	"errors"
-	"io"
-	"net"
 	"net/netip"
 	"testing"
 	"time"
@@ -14,9 +10,6 @@ import (
 	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/lab/wineguest"
 	"example.com/muster/internal/lab/wineguest/winetest"
-	"example.com/muster/internal/lab/winrmsim"
-	"example.com/muster/internal/transport"
-	"example.com/muster/internal/transport/winrm"
 	"example.com/muster/machine"
 )
 
@@ -58,8 +51,8 @@ func bootOverWinRM(t *testing.T, files map[string]string, config wineguest.Confi
 	t.Helper()
 	lan := &guestcontract.LAN{}
 	violations := &sim.Violations{}
-	port := reservePort(t)
-	config.Network = winrmNetwork{lan.Network(), winrmsim.Config{HTTPPort: port, Violations: violations}}
+	port := guestcontract.ReservePort(t)
+	config.Network = guestcontract.WithWinRM(lan.Network(), port, violations)
 	config.Violations = violations
 	config.Password = guestcontract.Password
 	config.StaleMaster = guestcontract.MasterHost
@@ -88,7 +81,7 @@ func bootOverWinRM(t *testing.T, files map[string]string, config wineguest.Confi
 	}
 	return clone, guestcontract.Driver{T: t, Poll: contractPoll, Machine: guestcontract.Machine{
 		Identity:     machine.Identity{UUID: hardware.UUID, MACs: hardware.MACs},
-		Runner:       winrmRunner{clone, port},
+		Runner:       guestcontract.WinRMRunner(clone, port),
 		SpareAddress: netip.MustParsePrefix("127.78.0.9/24"),
 		Master:       &lan.Master,
 		Installs:     func() int { return clone.Report().Installs },
@@ -109,43 +102,4 @@ func checkNoPasswordOnDisk(t *testing.T, g *wineguest.Guest) {
 			t.Errorf("%s holds a password", path)
 		}
 	}
-}
-
-// reservePort holds a port on 127.0.0.1, so that no other test's guest has it.
-func reservePort(t *testing.T) int {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { listener.Close() })
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
-type winrmNetwork struct {
-	sim.Network
-	config winrmsim.Config
-}
-
-func (n winrmNetwork) WinRM(host sim.WindowsHost) sim.WinRMService {
-	return winrmsim.New(n.config, host)
-}
-
-// winrmRunner follows a guest to its present address.
-type winrmRunner struct {
-	guest *wineguest.Guest
-	port  int
-}
-
-func (r winrmRunner) Run(ctx context.Context, commandLine string, stdin io.Reader) (transport.Output, error) {
-	nics := r.guest.Report().Interfaces
-	if len(nics) == 0 || len(nics[0].Addresses) == 0 {
-		return transport.Output{}, errors.New("the guest has no address")
-	}
-	client, err := winrm.New(nics[0].Addresses[0].Addr().String(), machine.WinRM{Port: r.port}, "Administrator", guestcontract.Password)
-	if err != nil {
-		return transport.Output{}, err
-	}
-	defer client.Close()
-	return client.Run(ctx, commandLine, stdin)
 }

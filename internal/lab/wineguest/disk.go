@@ -24,7 +24,7 @@ func (g *Guest) ReadFile(path string) ([]byte, error) {
 
 // WriteFile replaces a file, and makes its folders.
 func (g *Guest) WriteFile(path string, content []byte) error {
-	local, err := g.vacate(path)
+	local, err := g.prepareNewFile(path)
 	if err != nil {
 		return err
 	}
@@ -68,8 +68,9 @@ func (g *Guest) locate(path string) (string, error) {
 	return local, nil
 }
 
-// vacate makes room for a new file. The old one may be shared, so it is never written to.
-func (g *Guest) vacate(path string) (string, error) {
+// prepareNewFile removes any file at path, makes its folders, and returns its path on the
+// host. An old file may be a hard link into the kit, so it must never be written to.
+func (g *Guest) prepareNewFile(path string) (string, error) {
 	local, err := g.locate(path)
 	if err != nil {
 		return "", err
@@ -119,7 +120,8 @@ func (k *Kit) isProgram(relative string) bool {
 	return !slices.Contains(editable, filepath.Ext(relative)) && exists(k.path("prefix"+relative))
 }
 
-// share falls back on a symbolic link for a folder, or across file systems.
+// share makes target a hard link to source, or a symbolic link if source is a folder or
+// on another file system.
 func share(source, target string) error {
 	if os.Link(source, target) == nil {
 		return nil

@@ -47,7 +47,7 @@ var (
 	_ sim.WindowsHost = (*Guest)(nil)
 )
 
-// settings are what Windows keeps on disk and the lab keeps for Wine.
+// settings holds what Windows would keep on disk, and Wine does not.
 type settings struct {
 	hostname string
 	// pendingHostname is read from the registry when a boot ends.
@@ -141,7 +141,7 @@ func (g *Guest) Discard() {
 	}
 }
 
-// Report returns the guest's own truth.
+// Report returns the guest's current state.
 func (g *Guest) Report() sim.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -184,7 +184,8 @@ func (g *Guest) awaitOff() {
 	}
 }
 
-// fail records a fault of the lab's own as a violation, where every test looks.
+// fail records an error in the lab itself as a violation, because every test checks
+// those.
 func (g *Guest) fail(err error) {
 	g.mu.Lock()
 	g.failure = err

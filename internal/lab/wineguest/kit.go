@@ -1,6 +1,9 @@
-// Package wineguest is the lab's real guest: one Wine prefix per VM, which runs
-// command lines in the Windows build of PowerShell, with a real registry and
-// service manager. docs/real-guest.md describes it.
+// Package wineguest is the lab's real Windows guest: one Wine prefix per VM, which runs
+// command lines in the Windows build of PowerShell, with a real registry and service
+// manager. docs/real-guest.md describes it.
+//
+// Start with [Open] and [Kit.NewTemplate], then boot.go. Programs inside the prefix call
+// back into the lab through bridge.go.
 package wineguest
 
 import (

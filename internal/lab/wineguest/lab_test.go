@@ -20,7 +20,7 @@ import (
 	"example.com/muster/internal/lab/wineguest/winetest"
 )
 
-const patience = 3 * time.Minute
+const waitTimeout = 3 * time.Minute
 
 // lan is a network with one guest's WinRM service and one master, called salt.
 type lan struct {
@@ -49,7 +49,7 @@ func (l *lan) Master(host string) sim.Master {
 func (l *lan) Start(address netip.Addr) error {
 	l.locked(func() {
 		l.listening = address
-		l.starts = l.starts + 1
+		l.starts++
 	})
 	return nil
 }
@@ -124,7 +124,7 @@ func (vm *testVM) powerOn() {
 }
 
 func (vm *testVM) run(line string) (output string, code int) {
-	ctx, cancel := context.WithTimeout(vm.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(vm.t.Context(), waitTimeout)
 	defer cancel()
 	var out bytes.Buffer
 	code = vm.Execute(ctx, line, nil, &out, &out)
@@ -164,7 +164,7 @@ func (vm *testVM) write(path, text string) {
 	}
 }
 
-// text is a file's, or empty if there is none.
+// text returns a file's content, or "" if it is missing.
 func (vm *testVM) text(path string) string {
 	content, _ := vm.ReadFile(path)
 	return string(content)
@@ -177,7 +177,7 @@ func (vm *testVM) has(path string) bool {
 
 func (vm *testVM) await(what string, condition func() bool) {
 	vm.t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !condition(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			vm.t.Fatalf("gave up waiting for %s; the guest has %q", what, vm.Files())
 		}

@@ -40,7 +40,7 @@ func procFilesUnder(dir, file string) []string {
 
 func awaitNoProcesses(t *testing.T, dir string) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); len(processesUnder(dir)) > 0; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); len(processesUnder(dir)) > 0; time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("still running: %q", processesUnder(dir))
 		}
@@ -57,7 +57,7 @@ func TestPowerAffectsOnePrefix(t *testing.T) {
 	vm.mustRun(`echo edited>> C:\Windows\win.ini`)
 
 	sibling := &testVM{Guest: vm.template.Clone().(*wineguest.Guest), t: t}
-	for range 3 { // The plug may be pulled at any point of a boot.
+	for range 3 { // The power may be cut at any point of a boot.
 		sibling.PowerOn(testHardware())
 		time.Sleep(150 * time.Millisecond)
 		sibling.PowerOff()
@@ -115,7 +115,8 @@ func TestNothingOutlivesTheLab(t *testing.T) {
 	awaitNoProcesses(t, dir)
 }
 
-// A random heap kills too few processes for a test to wait for one, so this checks the cause.
+// A randomized heap kills a process too rarely to test for directly, so this checks the
+// cause.
 func TestNoProcessOfAGuestHasRandomAddresses(t *testing.T) {
 	const addrNoRandomize = 0x0040000
 	t.Parallel()

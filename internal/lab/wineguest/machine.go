@@ -7,8 +7,8 @@ import (
 	"example.com/muster/internal/lab/wineguest/wire"
 )
 
-// outcome is a Windows error number; 0 is success.
-type outcome struct {
+// errorCode is the result of an operation: a Windows error number, or 0 for success.
+type errorCode struct {
 	Code int `json:"code"`
 }
 
@@ -37,13 +37,23 @@ func (b *boot) machine(struct{}) machineFacts {
 	g := b.guest
 	s := b.guest.settings
 	facts := machineFacts{
-		UUID: strings.ToUpper(g.hardware.UUID), BootTime: b.started.UnixMilli(), ComputerName: netBIOS(s.hostname),
-		Domain: s.domain, PendingDomain: s.pendingDomain, Generalized: g.config.Generalized, ShuttingDown: b.shuttingDown,
-		DHCP: !s.static.IsValid(), Gateway: s.gateway, DNSServers: append([]netip.Addr{}, s.dnsServers...), Interfaces: []nicFacts{},
+		UUID:          strings.ToUpper(g.hardware.UUID),
+		BootTime:      b.started.UnixMilli(),
+		ComputerName:  netBIOS(s.hostname),
+		Domain:        s.domain,
+		PendingDomain: s.pendingDomain,
+		Generalized:   g.config.Generalized,
+		ShuttingDown:  b.shuttingDown,
+		DHCP:          !s.static.IsValid(),
+		Gateway:       s.gateway,
+		DNSServers:    append([]netip.Addr{}, s.dnsServers...),
+		Interfaces:    []nicFacts{},
 	}
 	for i, nic := range g.interfaces() {
 		// Windows does not number its adapters from 0 or 1.
-		facts.Interfaces = append(facts.Interfaces, nicFacts{i + 4, nic.Name, strings.ToUpper(nic.MAC), append([]netip.Prefix{}, nic.Addresses...)})
+		facts.Interfaces = append(facts.Interfaces, nicFacts{
+			Index: i + 4, Name: nic.Name, MAC: strings.ToUpper(nic.MAC), Addresses: append([]netip.Prefix{}, nic.Addresses...),
+		})
 	}
 	return facts
 }
@@ -56,24 +66,24 @@ func (b *boot) names(struct{}) wire.Names {
 	}
 }
 
-func (b *boot) launcherUp(launcher wire.Launcher) outcome {
+func (b *boot) launcherUp(launcher wire.Launcher) errorCode {
 	select {
 	case b.launched <- launcher.Port:
 	default:
 	}
-	return outcome{}
+	return errorCode{}
 }
 
-func (b *boot) commandLine(seen wire.CommandLine) outcome {
+func (b *boot) commandLine(seen wire.CommandLine) errorCode {
 	b.guest.checkCommandLine(seen.Line)
-	return outcome{}
+	return errorCode{}
 }
 
 type violationRequest struct {
 	Text string `json:"text"`
 }
 
-func (b *boot) violation(request violationRequest) outcome {
+func (b *boot) violation(request violationRequest) errorCode {
 	b.guest.config.Violations.Addf("%s: %s", b.guest.Report().Hostname, request.Text)
-	return outcome{}
+	return errorCode{}
 }

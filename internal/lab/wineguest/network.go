@@ -7,7 +7,7 @@ import (
 	"example.com/muster/internal/lab/sim"
 )
 
-// address is the first NIC's. The caller holds mu.
+// address returns the first NIC's address. The caller holds g.mu.
 func (g *Guest) address() netip.Prefix {
 	if g.settings.static.IsValid() {
 		return g.settings.static
@@ -76,7 +76,7 @@ type addressRequest struct {
 	Gateway netip.Addr   `json:"gateway"`
 }
 
-func (b *boot) setAddress(request addressRequest) outcome {
+func (b *boot) setAddress(request addressRequest) errorCode {
 	g := b.guest
 	g.mu.Lock()
 	before := g.address().Addr()
@@ -87,14 +87,14 @@ func (b *boot) setAddress(request addressRequest) outcome {
 	if moved {
 		g.listen()
 	}
-	return outcome{}
+	return errorCode{}
 }
 
 type dnsRequest struct {
 	Servers []netip.Addr `json:"dns_servers"`
 }
 
-func (b *boot) setDNS(request dnsRequest) outcome {
+func (b *boot) setDNS(request dnsRequest) errorCode {
 	b.guest.settings.dnsServers = request.Servers
-	return outcome{}
+	return errorCode{}
 }

@@ -22,18 +22,18 @@ func (b *boot) install(seen wire.CommandLine) wire.InstallFaults {
 	return faults
 }
 
-func (b *boot) restartNow(struct{}) outcome {
+func (b *boot) restartNow(struct{}) errorCode {
 	b.guest.Restart()
-	return outcome{}
+	return errorCode{}
 }
 
-func (b *boot) minionWorld(struct{}) wire.MinionWorld {
+func (b *boot) minionEnvironment(struct{}) wire.MinionEnvironment {
 	s := b.guest.settings
-	world := wire.MinionWorld{FQDN: strings.TrimSuffix(s.hostname+"."+s.domain, "."), MasterFinger: b.guest.config.MasterFinger}
+	environment := wire.MinionEnvironment{FQDN: strings.TrimSuffix(s.hostname+"."+s.domain, "."), MasterFinger: b.guest.config.MasterFinger}
 	if b.guest.config.Paused1722 {
-		world.GroupLookupError = 1722
+		environment.GroupLookupError = 1722
 	}
-	return world
+	return environment
 }
 
 func (g *Guest) master(host string) sim.Master {
@@ -51,22 +51,22 @@ func (b *boot) findMaster(request masterRequest) map[string]bool {
 	return map[string]bool{"known": b.guest.master(request.Host) != nil}
 }
 
-func minionOf(p wire.Presentation) sim.Minion {
+func minionOf(p wire.SignIn) sim.Minion {
 	return sim.Minion{ID: p.ID, PublicKey: p.PublicKey, AuthVersion: p.AuthVersion, Grains: p.Grains}
 }
 
-func (b *boot) authenticate(p wire.Presentation) wire.Answer {
+func (b *boot) authenticate(p wire.SignIn) wire.AuthReply {
 	master := b.guest.master(p.Master)
 	if master == nil {
-		return wire.Answer{}
+		return wire.AuthReply{}
 	}
-	return wire.Answer{Verdict: string(master.Authenticate(minionOf(p)))}
+	return wire.AuthReply{Result: string(master.Authenticate(minionOf(p)))}
 }
 
-func (b *boot) subscribe(p wire.Presentation) held {
+func (b *boot) subscribe(p wire.SignIn) heldResult {
 	master := b.guest.master(p.Master)
 	if master == nil {
-		return held{release: func() {}}
+		return heldResult{release: func() {}}
 	}
-	return held{release: master.Subscribe(minionOf(p))}
+	return heldResult{release: master.Subscribe(minionOf(p))}
 }

@@ -35,7 +35,7 @@ type taskFacts struct {
 	LastResult int  `json:"last_result"`
 }
 
-func (b *boot) registerTask(t task) outcome {
+func (b *boot) registerTask(t task) errorCode {
 	g := b.guest
 	g.checkCommandLine(t.CommandLine)
 	g.mu.Lock()
@@ -45,7 +45,7 @@ func (b *boot) registerTask(t task) outcome {
 	}
 	t.lastResult = taskHasNotRun
 	g.settings.tasks[strings.ToLower(t.Name)] = t
-	return outcome{}
+	return errorCode{}
 }
 
 func (b *boot) describeTask(name taskName) taskFacts {
@@ -53,11 +53,11 @@ func (b *boot) describeTask(name taskName) taskFacts {
 	return taskFacts{task: t, Exists: ok, Running: b.running[name.key()] != nil, LastResult: t.lastResult}
 }
 
-func (b *boot) startTask(name taskName) outcome {
+func (b *boot) startTask(name taskName) errorCode {
 	return b.withTask(name, b.launchTask)
 }
 
-func (b *boot) stopTask(name taskName) outcome {
+func (b *boot) stopTask(name taskName) errorCode {
 	return b.withTask(name, func(key string) {
 		if stop := b.running[key]; stop != nil {
 			stop()
@@ -65,16 +65,16 @@ func (b *boot) stopTask(name taskName) outcome {
 	})
 }
 
-func (b *boot) removeTask(name taskName) outcome {
+func (b *boot) removeTask(name taskName) errorCode {
 	return b.withTask(name, func(key string) { delete(b.guest.settings.tasks, key) })
 }
 
-func (b *boot) withTask(name taskName, act func(key string)) outcome {
+func (b *boot) withTask(name taskName, act func(key string)) errorCode {
 	if _, ok := b.guest.settings.tasks[name.key()]; !ok {
-		return outcome{errorFileNotFound}
+		return errorCode{errorFileNotFound}
 	}
 	act(name.key())
-	return outcome{}
+	return errorCode{}
 }
 
 // launchTask ignores a second start, as Task Scheduler does by default. The caller holds mu.

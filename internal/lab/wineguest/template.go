@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"example.com/muster/internal/lab/minionkey"
 	"example.com/muster/internal/lab/sim"
@@ -23,13 +22,12 @@ import (
 //go:embed channel.ps1 prelude*.ps1
 var scripts embed.FS
 
-// family is a template and all that was cloned from it.
+// family holds a template and all its clones.
 type family struct {
 	kit     *Kit
 	workDir string
 
-	mu      sync.Mutex
-	members []*Guest
+	members sim.GuestSet
 }
 
 // NewTemplate makes a guest that is powered off, in a new folder under workDir.
@@ -50,10 +48,10 @@ func (k *Kit) NewTemplate(workDir string, config Config) (*Guest, error) {
 	})
 	err = g.failure
 	if err == nil {
-		err = g.equip()
+		err = g.installLabFiles()
 	}
 	if err == nil {
-		err = g.soil()
+		err = g.applyTemplateFaults()
 	}
 	if err != nil {
 		g.Close()
@@ -62,7 +60,7 @@ func (k *Kit) NewTemplate(workDir string, config Config) (*Guest, error) {
 	return g, nil
 }
 
-// add copies a prefix for a new guest, which has its failure set if that went wrong.
+// add copies a prefix for a new guest. An error is left in the guest's failure.
 func (f *family) add(prefix string, config Config, s settings) *Guest {
 	g := &Guest{family: f, config: config, settings: s}
 	g.failure = os.MkdirAll(f.workDir, 0o755)
@@ -72,34 +70,24 @@ func (f *family) add(prefix string, config Config, s settings) *Guest {
 	if g.failure == nil {
 		g.failure = f.kit.copyPrefix(prefix, g.prefix())
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.members = append(f.members, g)
+	f.members.Add(g)
 	return g
 }
 
 // Close discards the template and every guest that descends from it.
 func (g *Guest) Close() {
-	g.family.mu.Lock()
-	members := g.family.members
-	g.family.members = nil
-	g.family.mu.Unlock()
-	var discards sync.WaitGroup
-	for _, member := range members {
-		discards.Go(member.Discard)
-	}
-	discards.Wait()
+	g.family.members.DiscardAll()
 }
 
-// equip adds the lab's programs and scripts to a bare prefix.
-func (g *Guest) equip() error {
+// installLabFiles adds the lab's programs and scripts to a bare prefix.
+func (g *Guest) installLabFiles() error {
 	for path, part := range map[string]string{
 		`C:\lab\launcher.exe`: "bin/launcher.exe",
 		`C:\lab\pwsh`:         "pwsh/powershell",
 		`C:\Windows\System32\bcryptprimitives.dll`:                  "bin/bcryptprimitives.dll",
 		`C:\Windows\System32\WindowsPowerShell\v1.0\powershell.exe`: "bin/launcher.exe",
 	} {
-		target, err := g.vacate(path)
+		target, err := g.prepareNewFile(path)
 		if err != nil {
 			return err
 		}
@@ -132,8 +120,8 @@ func (g *Guest) equip() error {
 	return g.WriteFile(`C:\lab\preludes.txt`, []byte(strings.Join(preludes, ".ps1\r\n")+".ps1\r\n"))
 }
 
-// soil leaves behind what the faults LegacyRoot and StaleMinion describe.
-func (g *Guest) soil() error {
+// applyTemplateFaults leaves behind what LegacyRoot and StaleMinion describe.
+func (g *Guest) applyTemplateFaults() error {
 	root := `C:\ProgramData\Salt Project\Salt`
 	if g.config.LegacyRoot {
 		root = `C:\salt`
@@ -174,14 +162,19 @@ func (g *Guest) installOffline(version string) error {
 	if err != nil {
 		return err
 	}
-	target, err := g.vacate(copied)
+	target, err := g.prepareNewFile(copied)
 	if err != nil {
 		return err
 	}
 	if err := share(installer, target); err != nil {
 		return err
 	}
-	builder := &Guest{family: g.family, dir: g.dir, settings: settings{hostname: g.settings.hostname}, config: Config{Violations: g.config.Violations}}
+	builder := &Guest{
+		family:   g.family,
+		dir:      g.dir,
+		settings: settings{hostname: g.settings.hostname},
+		config:   Config{Violations: g.config.Violations},
+	}
 	builder.PowerOn(sim.Hardware{})
 	defer builder.awaitOff()
 	defer builder.PowerOff()

@@ -38,9 +38,10 @@ func (g *Guest) wine(ctx context.Context, program string, arguments ...string) *
 	return command
 }
 
-// startWine boots the prefix by running the launcher, and tells when that has exited.
+// startWine boots the prefix by running the launcher. The channel is closed when the
+// launcher exits.
 func (g *Guest) startWine() (exited <-chan struct{}, err error) {
-	// A file, not a pipe: every process of the prefix inherits it.
+	// The log is a file and not a pipe, because every process of the prefix inherits it.
 	log, err := os.Create(filepath.Join(g.dir, "wine.log"))
 	if err != nil {
 		return nil, err
@@ -91,9 +92,9 @@ func (g *Guest) wineLog() string {
 	return strings.TrimSpace(string(text[:min(len(text), 2000)]))
 }
 
-// notePendingName reads the name for the next boot from the saved registry,
-// which Wine will overwrite before any program of ours runs.
-func (g *Guest) notePendingName() error {
+// readPendingName reads the name for the next boot from the saved registry, which Wine
+// will overwrite before any program of the lab runs.
+func (g *Guest) readPendingName() error {
 	hive, err := os.ReadFile(filepath.Join(g.prefix(), "system.reg"))
 	if err != nil {
 		return err

@@ -5,8 +5,8 @@ import (
 	"net"
 )
 
-// Faults is trouble to come. Each count runs down as it takes effect, and what
-// is left survives Stop and Start.
+// Faults lists the faults to inject. Each count decreases as its fault fires, and what is
+// left survives Stop and Start.
 type Faults struct {
 	// ResetConnections resets the next n connections at their first bytes.
 	ResetConnections int
@@ -28,7 +28,7 @@ type Faults struct {
 	TimedOutSends int
 }
 
-// Inject replaces the faults to come.
+// Inject replaces the pending faults.
 func (s *Service) Inject(faults Faults) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -58,8 +58,9 @@ func (s *Service) Refuse(refusing bool) error {
 	return s.listen(s.boot)
 }
 
-// strikes runs down one of the counts in s.faults, and reports whether it could.
-func (s *Service) strikes(count *int) bool {
+// takeFault decrements one of the counts in s.faults, and reports whether it was
+// positive.
+func (s *Service) takeFault(count *int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if *count <= 0 {
@@ -79,7 +80,8 @@ func (s *Service) dropsReply(action Action) bool {
 	return true
 }
 
-// cutsStdin returns how much of a Send gets through, and whether the cut follows.
+// cutsStdin returns how many bytes of a Send are delivered, and whether the connection is
+// reset after them.
 func (s *Service) cutsStdin(size int) (delivered int, cut bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -99,16 +101,17 @@ type resettingListener struct {
 
 func (l resettingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	if err == nil && l.service.strikes(&l.service.faults.ResetConnections) {
-		conn = doomedConn{conn}
+	if err == nil && l.service.takeFault(&l.service.faults.ResetConnections) {
+		conn = resetOnReadConn{conn}
 	}
 	return conn, err
 }
 
-// doomedConn waits for the client to speak, so that the reset never races its connect.
-type doomedConn struct{ net.Conn }
+// resetOnReadConn resets the connection after the client's first bytes. Waiting for them
+// keeps the reset from racing the client's connect.
+type resetOnReadConn struct{ net.Conn }
 
-func (c doomedConn) Read(into []byte) (int, error) {
+func (c resetOnReadConn) Read(into []byte) (int, error) {
 	_, _ = c.Conn.Read(into)
 	reset(c.Conn)
 	return 0, net.ErrClosed

@@ -21,7 +21,7 @@ type connection struct {
 	sealer    *sealer
 }
 
-// exchange is one request on its way to an answer.
+// exchange is one HTTP request and its response.
 type exchange struct {
 	service *Service
 	boot    *boot
@@ -38,8 +38,8 @@ func (s *Service) serve(b *boot, w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	if x.sealed && s.strikes(&s.faults.ForgetSessions) {
-		x.demandLogon()
+	if x.sealed && s.takeFault(&s.faults.ForgetSessions) {
+		x.requireLogon()
 		return
 	}
 	if x.sealed && x.conn.sealer == nil && r.Header.Get("Authorization") == "" {
@@ -63,7 +63,7 @@ func (x *exchange) readBody() ([]byte, bool) {
 	contentType := r.Header.Get("Content-Type")
 	x.sealed = len(body) > 0 && strings.HasPrefix(contentType, "multipart/encrypted")
 	if _, _, basic := r.BasicAuth(); basic && r.TLS == nil {
-		x.violate("a Basic logon over HTTP, which shows the password")
+		x.addViolation("a Basic logon over HTTP, which shows the password")
 	}
 	switch {
 	case err != nil:
@@ -73,16 +73,16 @@ func (x *exchange) readBody() ([]byte, bool) {
 	case r.Method != http.MethodPost:
 		x.hangUp(http.StatusMethodNotAllowed)
 	case r.URL.IsAbs():
-		x.violate("a request that was meant for a proxy")
+		x.addViolation("a request that was meant for a proxy")
 		x.hangUp(http.StatusBadRequest)
 	case strings.HasPrefix(contentType, "multipart/x-multi-encrypted"):
-		x.violate("a sealed message in several parts, which is for CredSSP only")
+		x.addViolation("a sealed message in several parts, which is for CredSSP only")
 		x.hangUp(http.StatusBadRequest)
 	case len(body) == x.service.config.MaxEnvelope+framing:
 		x.refuseOversize()
 	case len(body) > 0 && !x.sealed && r.TLS == nil:
-		x.violate("an unsealed message over HTTP")
-		x.demandLogon()
+		x.addViolation("an unsealed message over HTTP")
+		x.requireLogon()
 	case len(body) > 0 && !x.sealed && !strings.HasPrefix(contentType, "application/soap+xml"):
 		x.hangUp(http.StatusUnsupportedMediaType)
 	default:
@@ -100,7 +100,7 @@ func (x *exchange) open(body []byte) ([]byte, bool) {
 		}
 		var err error
 		if body, err = x.conn.sealer.unseal(body); err != nil {
-			x.violate("%v", err)
+			x.addViolation("%v", err)
 			x.hangUp(http.StatusBadRequest)
 			return nil, false
 		}
@@ -133,7 +133,7 @@ func (x *exchange) answer(r reply) {
 }
 
 func (x *exchange) refuseOversize() {
-	x.violate("a message over the envelope limit of %d bytes", x.service.config.MaxEnvelope)
+	x.addViolation("a message over the envelope limit of %d bytes", x.service.config.MaxEnvelope)
 	x.hangUp(http.StatusRequestEntityTooLarge)
 }
 
@@ -142,4 +142,6 @@ func (x *exchange) hangUp(status int) {
 	x.writer.WriteHeader(status)
 }
 
-func (x *exchange) violate(format string, args ...any) { x.service.violate(x.boot, format, args...) }
+func (x *exchange) addViolation(format string, args ...any) {
+	x.service.addViolation(x.boot, format, args...)
+}

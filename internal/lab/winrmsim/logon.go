@@ -3,49 +3,29 @@ package winrmsim
 import (
 	"encoding/base64"
 	"net/http"
-	"slices"
 	"strings"
-	"time"
+
+	"example.com/muster/internal/lab/sim"
 )
 
-// The baseline lockout policy of Windows since October 2022.
-const (
-	lockoutThreshold = 10
-	lockoutPeriod    = 10 * time.Minute
-)
-
-type account struct {
-	failures    []time.Time
-	lockedUntil time.Time
-}
-
-// logOn decides one logon, and returns the account's name if it succeeds.
+// logOn checks one logon against the password and the lockout policy, and returns the
+// account's name if it succeeds.
 func (s *Service) logOn(b *boot, domain, user string, proves func(password string) bool) (name string, ok bool) {
 	password, known := s.host.Password(domain, user)
-	ok = !s.strikes(&s.faults.RefuseLogons) && known && proves(password)
-	name, _, _ = strings.Cut(strings.ToLower(user), "@")
+	ok = !s.takeFault(&s.faults.RefuseLogons) && known && proves(password)
+	name = sim.AccountKey(user)
 	now := s.config.Now()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := s.accounts[name]
-	if a == nil {
-		a = &account{}
-		s.accounts[name] = a
-	}
-	locked := now.Before(a.lockedUntil)
-	if ok && !locked {
+	accepted, nowLocked := s.lockout.Attempt(name, ok, now)
+	if accepted {
 		s.counters.Logons++
 		return name, true
 	}
 	s.counters.FailedLogons++
-	if locked {
-		return "", false
-	}
-	a.failures = slices.DeleteFunc(append(a.failures, now), func(at time.Time) bool { return now.Sub(at) >= lockoutPeriod })
-	if len(a.failures) >= lockoutThreshold {
-		*a = account{lockedUntil: now.Add(lockoutPeriod)}
-		s.violate(b, "the account %s is locked out after %d failed logons", name, lockoutThreshold)
+	if nowLocked {
+		s.addViolation(b, "the account %s is locked out after %d failed logons", name, sim.LockoutThreshold)
 	}
 	return "", false
 }
@@ -70,7 +50,7 @@ func (x *exchange) authenticate() (user string, ok bool) {
 		ok = x.conn.user != ""
 	}
 	if !ok {
-		x.demandLogon()
+		x.requireLogon()
 	}
 	return user, ok
 }
@@ -94,9 +74,9 @@ func (x *exchange) finishNTLM(token []byte) (user string, ok bool) {
 	if h == nil || messageType(token) != authenticateMessage {
 		return "", false
 	}
-	c, err := parseClaim(token)
+	c, err := parseAuthMessage(token)
 	if err != nil {
-		x.violate("%v", err)
+		x.addViolation("%v", err)
 		return "", false
 	}
 	var sessionKey []byte
@@ -113,7 +93,7 @@ func (x *exchange) finishNTLM(token []byte) (user string, ok bool) {
 
 func (x *exchange) offersBasic() bool { return x.service.config.AllowBasic && x.request.TLS != nil }
 
-func (x *exchange) demandLogon() {
+func (x *exchange) requireLogon() {
 	header := x.writer.Header()
 	if !x.service.config.DisableNegotiate {
 		header.Add("WWW-Authenticate", "Negotiate")

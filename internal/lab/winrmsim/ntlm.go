@@ -16,7 +16,7 @@ import (
 	"golang.org/x/crypto/md4" //nolint:staticcheck // NTLM is defined on MD4
 )
 
-// The accepting side of NTLMv2, after MS-NLMP.
+// This file is the server's side of NTLMv2, as MS-NLMP specifies it.
 
 const (
 	ntlmMagic    = "NTLMSSP\x00"
@@ -85,16 +85,16 @@ func newHandshake(negotiate []byte) *handshake {
 	return h
 }
 
-// claim is a parsed AUTHENTICATE message.
-type claim struct {
+// authMessage is a parsed AUTHENTICATE message.
+type authMessage struct {
 	token                  []byte
 	domain, user           string
 	response, encryptedKey []byte
 }
 
-func parseClaim(token []byte) (claim, error) {
+func parseAuthMessage(token []byte) (authMessage, error) {
 	if len(token) < 64 {
-		return claim{}, errors.New("a truncated NTLM message")
+		return authMessage{}, errors.New("a truncated NTLM message")
 	}
 	var err error
 	field := func(at int) []byte {
@@ -106,7 +106,7 @@ func parseClaim(token []byte) (claim, error) {
 		}
 		return token[offset : offset+size]
 	}
-	c := claim{token: token, response: field(20), domain: fromUTF16(field(28)), user: fromUTF16(field(36)), encryptedKey: field(52)}
+	c := authMessage{token: token, response: field(20), domain: fromUTF16(field(28)), user: fromUTF16(field(36)), encryptedKey: field(52)}
 	if err == nil && len(c.response) < 48 {
 		err = errors.New("a response that is not NTLMv2")
 	}
@@ -114,7 +114,7 @@ func parseClaim(token []byte) (claim, error) {
 }
 
 // verify returns the session key if c proves knowledge of password.
-func (h *handshake) verify(c claim, password string) (sessionKey []byte, ok bool) {
+func (h *handshake) verify(c authMessage, password string) (sessionKey []byte, ok bool) {
 	ntHash := md4.New()
 	ntHash.Write(toUTF16(password))
 	responseKey := hmacMD5(ntHash.Sum(nil), toUTF16(strings.ToUpper(c.user)+c.domain))
@@ -136,7 +136,7 @@ func (h *handshake) verify(c claim, password string) (sessionKey []byte, ok bool
 	return sessionKey, hmac.Equal(mic, c.token[micOffset:micOffset+16])
 }
 
-func (c claim) hasMIC() bool {
+func (c authMessage) hasMIC() bool {
 	for pairs := c.response[44:]; len(pairs) >= 4; {
 		id := binary.LittleEndian.Uint16(pairs)
 		size := int(binary.LittleEndian.Uint16(pairs[2:]))
@@ -160,7 +160,7 @@ func (h *handshake) sealer(sessionKey []byte) *sealer {
 	return &sealer{in: newDirection(sessionKey, "client-to-server"), out: newDirection(sessionKey, "server-to-client")}
 }
 
-// direction is the running cipher state of one way of a connection.
+// direction is the cipher state of one direction of a connection.
 type direction struct {
 	cipher   *rc4.Cipher
 	signKey  []byte

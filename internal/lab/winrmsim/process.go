@@ -58,7 +58,7 @@ func (p *process) exit(code int) {
 	defer p.mu.Unlock()
 	p.exited = true
 	p.exitCode = code
-	p.announce()
+	p.broadcast()
 }
 
 func (p *process) running() bool {
@@ -67,13 +67,14 @@ func (p *process) running() bool {
 	return !p.exited
 }
 
-// announce needs p.mu.
-func (p *process) announce() {
+// broadcast wakes every await. The caller holds p.mu.
+func (p *process) broadcast() {
 	close(p.changed)
 	p.changed = make(chan struct{})
 }
 
-// await needs p.mu. It returns false if ctx ends or the process is killed first.
+// await waits until ready returns true. It returns false if ctx ends or the process is
+// killed first. The caller holds p.mu, which is released during the wait.
 func (p *process) await(ctx context.Context, ready func() bool) bool {
 	for p.ctx.Err() == nil {
 		if ready() {
@@ -94,7 +95,7 @@ func (p *process) await(ctx context.Context, ready func() bool) bool {
 	return false
 }
 
-// interrupted explains an await that failed.
+// interrupted returns the fault for an await that returned false.
 func (p *process) interrupted() *fault {
 	if p.ctx.Err() != nil {
 		return systemError(995, "The I/O operation has been aborted because of either a thread exit or an application request.")
@@ -102,8 +103,9 @@ func (p *process) interrupted() *fault {
 	return timedOut()
 }
 
-// feed queues data before it waits for room, so a Send that times out is delivered.
-func (p *process) feed(ctx context.Context, data []byte, end bool) *fault {
+// writeStdin queues data before it waits for room, so a Send that times out is still
+// delivered.
+func (p *process) writeStdin(ctx context.Context, data []byte, end bool) *fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.exited || p.stdinEnded {
@@ -111,15 +113,16 @@ func (p *process) feed(ctx context.Context, data []byte, end bool) *fault {
 	}
 	p.stdin.Write(data)
 	p.stdinEnded = end
-	p.announce()
+	p.broadcast()
 	if !p.await(ctx, func() bool { return p.exited || p.stdin.Len() <= stdinBuffer }) {
 		return p.interrupted()
 	}
 	return nil
 }
 
-// drain is the long poll: it waits for output or the exit, and takes at most limit bytes.
-func (p *process) drain(ctx context.Context, limit int) (output, *fault) {
+// readOutput waits for output or for the exit, and takes at most limit bytes. It is the
+// long poll behind Receive.
+func (p *process) readOutput(ctx context.Context, limit int) (output, *fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.await(ctx, func() bool { return p.exited || p.unread() > 0 }) {
@@ -128,7 +131,7 @@ func (p *process) drain(ctx context.Context, limit int) (output, *fault) {
 	out := output{stdout: bytes.Clone(p.stdout.Next(limit)), exitCode: p.exitCode}
 	out.stderr = bytes.Clone(p.stderr.Next(limit - len(out.stdout)))
 	out.done = p.exited && p.unread() == 0
-	p.announce()
+	p.broadcast()
 	return out, nil
 }
 
@@ -142,7 +145,7 @@ func (p stdinPipe) Read(into []byte) (int, error) {
 	if !p.await(p.ctx, func() bool { return p.stdin.Len() > 0 || p.stdinEnded || p.exited }) || p.exited {
 		return 0, io.ErrClosedPipe
 	}
-	p.announce()
+	p.broadcast()
 	return p.stdin.Read(into)
 }
 
@@ -157,6 +160,6 @@ func (p outputPipe) Write(data []byte) (int, error) {
 	if !p.await(p.ctx, func() bool { return p.unread() < outputBuffer || p.exited }) || p.exited {
 		return 0, io.ErrClosedPipe
 	}
-	p.announce()
+	p.broadcast()
 	return p.buffer.Write(data)
 }

@@ -1,4 +1,8 @@
 // Package winrmsim is a strict WinRM server for one simulated Windows guest.
+//
+// Start with [New] and [Service]. A request passes through http.go (framing), logon.go
+// and ntlm.go (authentication) and shell.go (the remote shell), which runs commands on a
+// sim.WindowsHost.
 package winrmsim
 
 import (
@@ -22,8 +26,8 @@ import (
 type Config struct {
 	// HTTPPort and HTTPSPort are the listeners; zero means no such listener.
 	HTTPPort, HTTPSPort int
-	// Certificate is asked at each Start. When nil, each boot gets a new
-	// self-signed certificate.
+	// Certificate is called at each Start. When nil, each boot gets a new self-signed
+	// certificate.
 	Certificate func(netip.Addr) (tls.Certificate, error)
 	// AllowBasic offers Basic logons, over HTTPS only.
 	AllowBasic       bool
@@ -38,7 +42,7 @@ type Config struct {
 	Now func() time.Time
 }
 
-// Counters is what a service has seen, across reboots.
+// Counters counts what clients have done, across reboots.
 type Counters struct {
 	// Logons counts successes: one per NTLM connection, one per Basic request.
 	Logons, FailedLogons int
@@ -59,7 +63,7 @@ type Service struct {
 	refusing bool
 	faults   Faults
 	counters Counters
-	accounts map[string]*account
+	lockout  sim.Lockout
 }
 
 var _ sim.WinRMService = (*Service)(nil)
@@ -89,7 +93,7 @@ func New(config Config, host sim.WindowsHost) *Service {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	return &Service{config: config, host: host, accounts: map[string]*account{}}
+	return &Service{config: config, host: host}
 }
 
 // Start listens on a loopback address.
@@ -133,7 +137,7 @@ func (s *Service) Stop() {
 	}
 	s.mu.Unlock()
 	if b != nil {
-		// Connections go first, so that no client hears of the shells' end.
+		// Close the connections first, so that no client is told that its shell has ended.
 		_ = b.server.Close()
 		b.end()
 	}
@@ -170,7 +174,7 @@ func (s *Service) newServer(b *boot) *http.Server {
 	}
 }
 
-// listen needs s.mu.
+// listen opens the boot's listeners. The caller holds s.mu.
 func (s *Service) listen(b *boot) error {
 	for _, want := range []struct {
 		port int
@@ -207,6 +211,6 @@ func (s *Service) count(change func(*Counters)) {
 	change(&s.counters)
 }
 
-func (s *Service) violate(b *boot, format string, args ...any) {
+func (s *Service) addViolation(b *boot, format string, args ...any) {
 	s.config.Violations.Addf("WinRM on %s: %s", b.address, fmt.Sprintf(format, args...))
 }

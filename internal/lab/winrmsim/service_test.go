@@ -116,7 +116,7 @@ func (f *fixture) command(shell, line string) string {
 
 func receive(id string) string { return `<Receive><DesiredStream CommandId="` + id + `"/></Receive>` }
 
-// wantViolation takes "" to mean none.
+// wantViolation checks for a violation that contains words, or for none if words is "".
 func (f *fixture) wantViolation(words string) {
 	f.t.Helper()
 	if got := strings.Join(f.config.Violations.List(), "\n"); !strings.Contains(got, words) || words == "" && got != "" {

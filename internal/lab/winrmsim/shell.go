@@ -15,7 +15,8 @@ const (
 	defaultIdleTimeout   = 2 * time.Hour
 )
 
-// shell owns its commands: they die with it. Service.mu guards commands.
+// shell is a remote shell. Its commands are killed when it is deleted. Service.mu guards
+// commands.
 type shell struct {
 	id, user    string
 	ctx         context.Context
@@ -73,12 +74,12 @@ func (x *exchange) perform(user string, req *request) reply {
 }
 
 func (x *exchange) malformed(format string, args ...any) reply {
-	x.violate(format, args...)
+	x.addViolation(format, args...)
 	return reply{fault: &fault{"Sender", "SchemaValidationError", 2150858817, fmt.Sprintf(format, args...)}}
 }
 
 func (x *exchange) overQuota(code uint32, limit int, what string) reply {
-	x.violate("more than %d %s", limit, what)
+	x.addViolation("more than %d %s", limit, what)
 	return reply{fault: systemError(code, fmt.Sprintf("The maximum of %d %s has been exceeded.", limit, what))}
 }
 
@@ -105,7 +106,8 @@ func (x *exchange) create(user string, req *request) reply {
 		escape(req.Header.To), sh.id)}
 }
 
-// usage needs Service.mu. A finished command counts until its shell is deleted.
+// usage counts a user's shells and commands. A finished command counts until its shell is
+// deleted. The caller holds Service.mu.
 func (b *boot) usage(user string) (shells, operations int) {
 	for _, sh := range b.shells {
 		if sh.user == user {
@@ -164,7 +166,7 @@ func (x *exchange) command(sh *shell, commandLine string) reply {
 	sh.commands[id] = p
 	s.counters.Commands++
 	if len(toUTF16(commandLine))/2 > maxCommandLine {
-		x.violate("a command line over cmd.exe's limit of %d characters", maxCommandLine)
+		x.addViolation("a command line over cmd.exe's limit of %d characters", maxCommandLine)
 		p.stderr.WriteString("The command line is too long.\r\n")
 		p.exit(1)
 	} else {
@@ -182,12 +184,12 @@ func (x *exchange) send(ctx context.Context, sh *shell, input stream) reply {
 		return x.malformed("a Send that is not base64 for stdin")
 	case p == nil:
 		return reply{fault: notFound("command")}
-	case s.strikes(&s.faults.BusySends):
+	case s.takeFault(&s.faults.BusySends):
 		return reply{fault: systemError(170, "The requested resource is in use.")}
 	}
 	delivered, cut := s.cutsStdin(len(data))
-	failure := p.feed(ctx, data[:delivered], input.End && !cut)
-	if failure == nil && s.strikes(&s.faults.TimedOutSends) {
+	failure := p.writeStdin(ctx, data[:delivered], input.End && !cut)
+	if failure == nil && s.takeFault(&s.faults.TimedOutSends) {
 		failure = timedOut()
 	}
 	return reply{body: "<rsp:SendResponse/>", fault: failure, cut: cut}
@@ -199,7 +201,7 @@ func (x *exchange) receive(ctx context.Context, sh *shell, id string, maxEnvelop
 		return reply{fault: notFound("command")}
 	}
 	const markup = 2048
-	out, failure := p.drain(ctx, (maxEnvelope-markup)/4*3)
+	out, failure := p.readOutput(ctx, (maxEnvelope-markup)/4*3)
 	if failure != nil {
 		return reply{fault: failure}
 	}
@@ -231,7 +233,8 @@ func (x *exchange) signal(sh *shell, id string) reply {
 	if p == nil {
 		return reply{fault: notFound("command")}
 	}
-	// What a finished command left running lives on until the shell goes.
+	// Processes that a finished command left behind keep running until the shell is
+	// deleted.
 	if p.running() {
 		p.kill()
 	}

@@ -1,4 +1,5 @@
-// Package vmtest helps tests that boot a real VM. Only tests import it.
+// Package vmtest helps tests that boot a real VM. Only tests import it. Start with
+// [Image], which skips the test if there is no image.
 package vmtest
 
 import (
@@ -16,7 +17,7 @@ import (
 const (
 	// Timeout bounds every wait. An emulated processor on a busy host is very slow.
 	Timeout = 30 * time.Minute
-	// Poll leaves the guest time for its own work.
+	// Poll is the poll interval. It is long, to leave the guest CPU time for its own work.
 	Poll = time.Second
 
 	imageVariable = "MUSTER_VM_IMAGE"

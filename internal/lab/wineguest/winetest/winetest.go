@@ -1,4 +1,4 @@
-// Package winetest finds the real guest's kit for a test.
+// Package winetest finds the Wine guest's kit for a test. Start with [Template].
 package winetest
 
 import (

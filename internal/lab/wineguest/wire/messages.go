@@ -13,15 +13,15 @@ const (
 	OpInstall = "install"
 	// OpRestart restarts the guest at once.
 	OpRestart = "restart"
-	// OpMinion returns MinionWorld, and is held for as long as the minion runs.
+	// OpMinion returns MinionEnvironment, and is held for as long as the minion runs.
 	OpMinion = "minion"
-	// OpAuthenticate takes Presentation and returns Answer.
+	// OpAuthenticate takes SignIn and returns AuthReply.
 	OpAuthenticate = "authenticate"
-	// OpSubscribe takes Presentation, and is held while the minion answers jobs.
+	// OpSubscribe takes SignIn, and is held while the minion answers jobs.
 	OpSubscribe = "subscribe"
 )
 
-// Names are those of the present boot.
+// Names holds the machine's names for the current boot.
 type Names struct {
 	ComputerName string `json:"computer_name"`
 	Hostname     string `json:"hostname"`
@@ -35,7 +35,7 @@ type Launcher struct {
 	Port uint16 `json:"port"`
 }
 
-// CommandLine is one that a process in the guest was started with.
+// CommandLine is the command line of a process that was started in the guest.
 type CommandLine struct {
 	Line string `json:"line"`
 }
@@ -51,8 +51,8 @@ type InstallFaults struct {
 	ExitCode int  `json:"exit_code"`
 }
 
-// MinionWorld is what a minion would learn from the system around it.
-type MinionWorld struct {
+// MinionEnvironment is what a real minion would learn from Windows and the network.
+type MinionEnvironment struct {
 	FQDN string `json:"fqdn"`
 	// MasterFinger is the fingerprint of the masters' key, or empty if any will do.
 	MasterFinger string `json:"master_finger"`
@@ -60,8 +60,8 @@ type MinionWorld struct {
 	GroupLookupError int `json:"group_lookup_error"`
 }
 
-// Presentation is a minion calling one master.
-type Presentation struct {
+// SignIn is what a minion presents to one master.
+type SignIn struct {
 	Master      string         `json:"master"`
 	ID          string         `json:"id"`
 	PublicKey   string         `json:"public_key"`
@@ -69,10 +69,10 @@ type Presentation struct {
 	Grains      map[string]any `json:"grains"`
 }
 
-// Answer is a master's.
-type Answer struct {
-	// Verdict is a sim.Verdict, or empty if the master's name did not resolve.
-	Verdict string `json:"verdict"`
+// AuthReply is a master's answer to a SignIn.
+type AuthReply struct {
+	// Result is a sim.AuthResult, or empty if the master's name did not resolve.
+	Result string `json:"verdict"`
 }
 
 // ForeignMasterKey stands for the key of a master that is not in the lab. A

@@ -1,6 +1,9 @@
-// Package wire is what the lab and its programs inside a Wine prefix say to each
-// other. Every connection is on loopback and opens with a line of JSON that
-// carries the token of the present boot.
+// Package wire is the protocol between the lab and its programs inside a Wine prefix.
+// Every connection is on loopback, and opens with a line of JSON that carries the token
+// of the current boot.
+//
+// Start with [Call], by which a guest's program calls the lab, and [Command], by which
+// the lab runs a command in the guest.
 package wire
 
 import (

@@ -15,8 +15,8 @@ import (
 	"example.com/muster/internal/lab/wineguest/wire"
 )
 
-// queuedFrames is how much input may wait for a command that is not reading:
-// the connection must be read regardless, to notice that the lab has closed it.
+// queuedFrames is how much input may wait for a command that is not reading. The
+// connection must be read regardless, to notice that the lab has closed it.
 const queuedFrames = 1 << 16
 
 // serve runs one command and reports its whole 32-bit exit code, which would

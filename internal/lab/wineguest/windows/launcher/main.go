@@ -26,8 +26,8 @@ func main() {
 	}
 }
 
-// serve returns when the lab lets go or dies. That closes every job, and Wine
-// then stops the prefix for want of programs.
+// serve runs commands until the lab closes its connection or dies. Exiting then closes
+// every job, and Wine stops a prefix that has no programs left.
 func serve() error {
 	endpoint, err := wire.ReadEndpoint()
 	if err != nil {

@@ -11,7 +11,8 @@ import (
 	"example.com/muster/internal/lab/wineguest/wire"
 )
 
-// nameMachine undoes Wine's habit of taking the Unix host's name at each boot.
+// nameMachine sets the machine's names, which Wine resets to the Unix host's at each
+// boot.
 func nameMachine(names wire.Names) error {
 	for _, v := range []struct{ key, name, value string }{
 		{`Control\ComputerName\ComputerName`, "ComputerName", names.ComputerName},

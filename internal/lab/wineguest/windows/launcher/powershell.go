@@ -35,8 +35,8 @@ func powershell() error {
 	return err
 }
 
-// withProfile drops -NoProfile. The prelude is loaded by the profile, the one
-// place that comes before every kind of command and leaves its text alone.
+// withProfile drops -NoProfile. The prelude is loaded by the profile, which is the only
+// hook that runs before every kind of command without changing the command's text.
 func withProfile(arguments []string) []string {
 	var kept []string
 	for i, argument := range arguments {

@@ -43,7 +43,8 @@ func (c config) retryDelay() time.Duration {
 	return max(100*time.Millisecond, time.Duration(c.AcceptanceWaitTime*float64(time.Second)))
 }
 
-// defaultRoot is the running minion's rule, which differs from the installers'.
+// defaultRoot returns the root that a running minion uses. The installers choose by
+// another rule.
 func defaultRoot(r release) string {
 	if !r.relocatable() {
 		return legacyRoot
@@ -57,7 +58,8 @@ func defaultRoot(r release) string {
 	return under(modernRoot)
 }
 
-// loadConfig reads minion, then minion.d\*.conf over it, then grains under it.
+// loadConfig reads minion and then minion.d\*.conf, which overrides it. Grains set there
+// override those in the grains file.
 func loadConfig(folder, root string) (config, error) {
 	c := config{Master: masters{"salt"}, RootDir: root, VerifyEnv: true, AcceptanceWaitTime: 10}
 	settings, err := readMapping(filepath.Join(folder, "minion"))

@@ -115,7 +115,7 @@ func removeInstallation() error {
 		return err
 	}
 	for _, name := range []string{"bin", "ssm.exe", "salt-minion.exe", "salt-call.exe", "salt-call.bat", releaseFile} {
-		if err := patiently(func() error { return removeAll(under(cmp.Or(home, legacyRoot), name)) }); err != nil {
+		if err := retry(func() error { return removeAll(under(cmp.Or(home, legacyRoot), name)) }); err != nil {
 			return err
 		}
 	}

@@ -69,7 +69,7 @@ func (i installation) createService(start, delayed bool) error {
 	defer func() { _ = manager.Disconnect() }() // Nothing is left to do with it.
 	var service *mgr.Service
 	// A deleted service lingers until the last handle to it is closed.
-	err = patiently(func() error {
+	err = retry(func() error {
 		config := mgr.Config{DisplayName: serviceName, StartType: mgr.StartAutomatic, ServiceStartName: "LocalSystem"}
 		service, err = manager.CreateService(serviceName, filepath.Join(i.programs(), "ssm.exe"), config)
 		return err
@@ -112,7 +112,7 @@ func deleteService() error {
 		return err
 	}
 	defer service.Close()
-	err = patiently(func() error {
+	err = retry(func() error {
 		status, err := service.Query()
 		if err != nil || status.State == svc.Stopped {
 			return err
@@ -126,8 +126,9 @@ func deleteService() error {
 	return service.Delete()
 }
 
-// patiently gives a stopping service time to let go.
-func patiently(try func() error) error {
+// retry repeats try for up to a minute, which gives a stopping service time to release
+// its files and handles.
+func retry(try func() error) error {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
 		if err := try(); err == nil || time.Now().After(deadline) {
 			return err

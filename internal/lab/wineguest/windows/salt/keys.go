@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-// keyPair is the two files, which need not belong together.
+// keyPair holds minion.pem and minion.pub, which may not match.
 type keyPair struct {
 	private *rsa.PrivateKey
 	public  string

@@ -26,17 +26,17 @@ type minion struct {
 	config  config
 	keys    keyPair
 	id      string
-	// masterFinger is the true one, where the lab has given it.
+	// masterFinger is the master's real fingerprint, if the lab has given one.
 	masterFinger string
 }
 
 func runMinion(arguments []string) (int, error) {
-	var world wire.MinionWorld
-	lab, err := wire.Hold(wire.OpMinion, nil, &world)
+	var environment wire.MinionEnvironment
+	lab, err := wire.Hold(wire.OpMinion, nil, &environment)
 	if err != nil {
 		return 1, err
 	}
-	m := &minion{masterFinger: world.MasterFinger}
+	m := &minion{masterFinger: environment.MasterFinger}
 	if m.release, err = installedRelease(); err != nil {
 		return 1, err
 	}
@@ -45,7 +45,7 @@ func runMinion(arguments []string) (int, error) {
 	if i := slices.Index(arguments, "-c"); i >= 0 && i+1 < len(arguments) {
 		folder = arguments[i+1]
 	}
-	if !m.prepare(folder, root, world) {
+	if !m.prepare(folder, root, environment) {
 		return 1, nil
 	}
 	exit := make(chan int)
@@ -64,17 +64,17 @@ func runMinion(arguments []string) (int, error) {
 	return code, nil
 }
 
-func (m *minion) prepare(folder, root string, world wire.MinionWorld) bool {
+func (m *minion) prepare(folder, root string, environment wire.MinionEnvironment) bool {
 	var err error
 	if m.config, err = loadConfig(folder, root); err != nil {
 		m.log("salt.config", "ERROR", "Error parsing configuration file: %v", err)
 		return false
 	}
-	if m.config.VerifyEnv && world.GroupLookupError != 0 {
-		m.log("salt.log.setup", "ERROR", groupLookupTraceback, world.GroupLookupError)
+	if m.config.VerifyEnv && environment.GroupLookupError != 0 {
+		m.log("salt.log.setup", "ERROR", groupLookupTraceback, environment.GroupLookupError)
 		return false
 	}
-	if m.id, err = minionID(m.config, folder, world.FQDN); err == nil {
+	if m.id, err = minionID(m.config, folder, environment.FQDN); err == nil {
 		m.keys, err = loadKeys(m.config.PKIDir)
 	}
 	if err != nil {
@@ -96,26 +96,26 @@ const groupLookupTraceback = "An un-handled exception was caught by salt's globa
 func (m *minion) connect(master string) int {
 	grains := map[string]any{"id": m.id, "os": "Windows", "kernel": "Windows", "saltversion": m.release.saltVersion()}
 	maps.Copy(grains, m.config.Grains)
-	self := wire.Presentation{Master: master, ID: m.id, PublicKey: m.keys.public, AuthVersion: m.release.authVersion(), Grains: grains}
+	self := wire.SignIn{Master: master, ID: m.id, PublicKey: m.keys.public, AuthVersion: m.release.authVersion(), Grains: grains}
 	for ; ; time.Sleep(m.config.retryDelay()) {
-		var answer wire.Answer
+		var answer wire.AuthReply
 		if err := wire.Call(wire.OpAuthenticate, self, &answer); err != nil {
 			m.log("salt.minion", "ERROR", "Error while bringing up minion for multi-master: %v", err)
 			return 1
 		}
-		switch verdict := sim.Verdict(answer.Verdict); {
-		case verdict == "":
+		switch result := sim.AuthResult(answer.Result); {
+		case result == "":
 			m.log("salt.utils.network", "ERROR", "DNS lookup or connection check of '%s' failed.", master)
 			m.log("salt.minion", "ERROR", "Master hostname: '%s' not found or not responsive.", master)
-		case verdict == sim.Ignored:
+		case result == sim.Ignored:
 			m.log("salt.minion", "ERROR", "Error while bringing up minion for multi-master. Is master at %s responding?", master)
-		case verdict == sim.Denied || verdict == sim.Rejected:
+		case result == sim.Denied || result == sim.Rejected:
 			m.log("salt.crypt", "CRITICAL", "The Salt Master has rejected this minion's public key.")
 			if !m.config.RejectedRetry {
 				time.Sleep(refusalDelay)
 				return exitNoPermission
 			}
-		case verdict == sim.Pending:
+		case result == sim.Pending:
 			m.log("salt.crypt", "ERROR", "The Salt Master has cached the public key for this node, "+
 				"this salt minion will wait for %v seconds before attempting to re-authenticate", m.config.AcceptanceWaitTime)
 		case m.trustsAnotherMaster():
@@ -138,7 +138,7 @@ func (m *minion) trustsAnotherMaster() bool {
 	return string(cached) == wire.ForeignMasterKey
 }
 
-func (m *minion) answerJobs(self wire.Presentation) {
+func (m *minion) answerJobs(self wire.SignIn) {
 	subscription, err := wire.Hold(wire.OpSubscribe, self, nil)
 	if err != nil {
 		m.log("salt.minion", "ERROR", "Unable to subscribe: %v", err)
@@ -149,7 +149,7 @@ func (m *minion) answerJobs(self wire.Presentation) {
 	subscription.AwaitClose()
 }
 
-// log keeps quiet when it cannot write, as there is nowhere else to say so.
+// log appends to the minion's log. It ignores errors, as there is nowhere to report them.
 func (m *minion) log(logger, level, format string, arguments ...any) {
 	path := filepath.Join(m.config.RootDir, "var", "log", "salt", "minion")
 	if m.config.VerifyEnv && os.MkdirAll(filepath.Dir(path), 0o755) != nil {

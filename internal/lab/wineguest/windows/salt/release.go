@@ -17,7 +17,7 @@ const (
 	modernRoot  = `%ProgramData%\Salt Project\Salt`
 	modernHome  = `%ProgramFiles%\Salt Project\Salt`
 	saltKey     = `SOFTWARE\Salt Project\Salt`
-	// releaseFile, beside the programs, stands for the version built into real ones.
+	// releaseFile, next to the programs, holds the version that real ones have built in.
 	releaseFile = "release.txt"
 )
 

@@ -17,7 +17,7 @@ func source(name string) string {
 	return string(content)
 }
 
-// Available says why this host cannot run the guest, or returns nil.
+// Available returns an error if this host cannot run the guest.
 func Available() error {
 	if os.Geteuid() != 0 {
 		return errors.New("the real Linux guest needs root")
