@@ -47,7 +47,7 @@ func (c *cancelCommand) run(ctx context.Context, names []string) error {
 		return badinput.Errorf("name the machines: NAME..., or -m MAP [NAME...]")
 	}
 	return c.site.withRuns(ctx, names, true, func(ctx context.Context, ctl *control.Controller, runs []control.Run) error {
-		return c.cancel(ctx, ctl, control.Claim{Names: control.Names(runs)}, runs)
+		return c.cancel(ctx, ctl, control.Takeover{Names: control.Names(runs)}, runs)
 	})
 }
 
@@ -56,7 +56,7 @@ func (c *cancelCommand) cancelMap(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	takeover := control.Claim{Names: batch.Names(entries)}
+	takeover := control.Takeover{Names: batch.Names(entries)}
 	if len(names) == 0 {
 		takeover.WholeMap = entries[0].Request.MapPath
 	}
@@ -68,7 +68,7 @@ func (c *cancelCommand) cancelMap(ctx context.Context, names []string) error {
 	})
 }
 
-func (c *cancelCommand) cancel(ctx context.Context, ctl *control.Controller, takeover control.Claim, known []control.Run) error {
+func (c *cancelCommand) cancel(ctx context.Context, ctl *control.Controller, takeover control.Takeover, known []control.Run) error {
 	results, err := c.site.runner(ctl).Cancel(ctx, takeover, known, func(run control.Run) {
 		fmt.Fprintf(os.Stderr, "The run for %s had already ended.\n", run.Name)
 	})

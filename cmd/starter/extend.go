@@ -57,9 +57,9 @@ func (c *extendCommand) run(ctx context.Context, args []string) error {
 func (c *extendCommand) extend(ctx context.Context, ctl *control.Controller, name, ttl string) (err error) {
 	var lease machine.Lease
 	if ttl == forever {
-		lease, err = ctl.Keep(ctx, name, administrator())
+		lease, err = ctl.LiftLease(ctx, name, administrator())
 	} else {
-		lease, err = ctl.Extend(ctx, machine.Lease{Name: name}, machine.Extension{By: administrator(), TTL: ttl})
+		lease, err = ctl.ExtendLease(ctx, machine.Lease{Name: name}, machine.Extension{By: administrator(), TTL: ttl})
 	}
 	if err != nil {
 		return err

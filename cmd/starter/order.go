@@ -71,7 +71,7 @@ func afterRuns(ctx context.Context, ctl *control.Controller) {
 	if ctl.Remote() {
 		return
 	}
-	_ = ctl.Tidy(ctx)
+	_ = ctl.CloseIdleFleets(ctx)
 	runs, _ := ctl.All(ctx, true)
 	var paused []string
 	for i, state := range ctl.States(ctx, runs) {

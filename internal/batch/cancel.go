@@ -12,7 +12,7 @@ import (
 // Cancel cancels the runs of the machines that takeover names, and follows them through their
 // clean-up. known has the runs that the caller found, and alreadyEnded is called for each
 // of those that turns out to need no cancelling.
-func (r Runner) Cancel(ctx context.Context, takeover control.Claim, known []control.Run, alreadyEnded func(control.Run)) ([]machine.Result, error) {
+func (r Runner) Cancel(ctx context.Context, takeover control.Takeover, known []control.Run, alreadyEnded func(control.Run)) ([]machine.Result, error) {
 	if err := r.Control.RequireWorker(ctx); err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func (r Runner) Execute(ctx context.Context, o Order, shown []string, confirm Co
 		o.Entries[i].Request.Requester = r.Requester
 	}
 	if o.Workflow == workflows.ProvisionName && o.Entries[0].Request.TTL != "" {
-		if err := r.Control.RequireKeeper(ctx); err != nil {
+		if err := r.Control.RequireLeaseWorker(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -115,7 +115,7 @@ func (r Runner) Run(ctx context.Context, o Order, shown []string) ([]machine.Res
 		_, settled := o.settled[workflows.Key(entry.Request.Name)]
 		return settled
 	})
-	takeover := control.Claim{Workflow: o.Workflow, Names: Names(open.Entries)}
+	takeover := control.Takeover{Workflow: o.Workflow, Names: Names(open.Entries)}
 	if o.WholeMap {
 		takeover.WholeMap = o.Entries[0].Request.MapPath
 	}
@@ -152,7 +152,7 @@ func (r Runner) startAndFollow(ctx context.Context, o Order, shown []string) ([]
 	work := Work{Names: Names(o.Entries), shown: shown}
 	work.add(func(ctx context.Context, watch control.Watcher) error {
 		if len(o.Entries) == 1 {
-			return r.Control.Drive(ctx, o.Workflow, o.Entries[0].Request, watch)
+			return r.Control.StartAndFollow(ctx, o.Workflow, o.Entries[0].Request, watch)
 		}
 		settings := workflows.FleetInput{Workflow: o.Workflow, Parallel: min(o.Parallel, workflows.MaxParallel), MaxFailures: o.MaxFailures}
 		fleet, err := r.Control.StartFleet(ctx, settings, pages)

@@ -22,8 +22,9 @@ func (c *Controller) Deny(ctx context.Context, name string, decision machine.Dec
 	return c.decide(ctx, name, workflows.DenyName, machine.ApprovalDenied, decision)
 }
 
+// decide sends the update that gives the verdict, and repeats it until the run answers.
 func (c *Controller) decide(ctx context.Context, name, update string, verdict machine.ApprovalState, decision machine.Decision) (approval machine.Approval, err error) {
-	// runID holds every attempt to the run that the first one saw.
+	// Every attempt goes to the run that the first one saw, and never to a later run of the name.
 	var runID string
 	var stop func()
 	defer func() {
@@ -38,7 +39,7 @@ func (c *Controller) decide(ctx context.Context, name, update string, verdict ma
 		}
 		runID = run.RunID
 		if !run.AwaitsApproval() {
-			// Nothing is left to decide, so the memo can give the workflow's answer.
+			// The run no longer waits, so its memo is enough to give the answer that the workflow would.
 			if failure := run.CheckDecision(verdict, decision, time.Now()); failure != nil {
 				return failure
 			}
@@ -46,7 +47,7 @@ func (c *Controller) decide(ctx context.Context, name, update string, verdict ma
 			return nil
 		}
 		if stop == nil {
-			if stop, err = c.standIn(ctx, run); err != nil {
+			if stop, err = c.advanceIfPaused(ctx, run); err != nil {
 				return err
 			}
 		}
@@ -62,13 +63,13 @@ func (r Run) AwaitsApproval() bool {
 	return r.Open && r.Approval != nil && r.Approval.State == machine.ApprovalPending
 }
 
-// standIn works on a paused run until stop is called. For any other, stop is nil:
-// a passing worker would only take steps away from the one that stays.
-func (c *Controller) standIn(ctx context.Context, run Run) (stop func(), err error) {
-	if c.Local == nil {
+// advanceIfPaused runs a worker for a paused run until stop is called. For any other run stop
+// is nil, since a short-lived worker would only take tasks away from the lasting one.
+func (c *Controller) advanceIfPaused(ctx context.Context, run Run) (stop func(), err error) {
+	if c.Remote() {
 		return nil, nil
 	}
-	if attended, err := c.Attended(ctx, run); attended || err != nil {
+	if hasWorker, err := c.HasWorker(ctx, run); hasWorker || err != nil {
 		return nil, err
 	}
 	return c.Local.Advance(workflows.ID(run.Name), run.queue)

@@ -5,8 +5,8 @@ import (
 	"os"
 )
 
-// followClientCertificate has config read the certificate's files for each
-// connection, since a worker outlives many a certificate.
+// followClientCertificate makes config read the client certificate's files for each
+// connection, since the certificate may be renewed while a worker runs.
 func followClientCertificate(config *tls.Config) {
 	certFile := os.Getenv("TEMPORAL_TLS_CLIENT_CERT_PATH")
 	keyFile := os.Getenv("TEMPORAL_TLS_CLIENT_KEY_PATH")

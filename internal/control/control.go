@@ -1,4 +1,11 @@
-// Package control starts, follows and cancels runs as a Temporal client.
+// Package control is Muster's Temporal client: it starts, follows, describes and cancels the
+// runs of machines and fleets, for starter and for the chat gateway.
+//
+// Start with Controller, then Run in runs.go, and StartAndFollow in follow.go. Fleets are in
+// fleets.go and followfleet.go, and the workflows that only answer a question in readonly.go.
+//
+// With an external Temporal, remote workers do the work. With a state folder, a run advances
+// only while some command runs a worker for it, and is paused otherwise.
 package control
 
 import (
@@ -9,44 +16,47 @@ import (
 	"example.com/muster/workflows"
 )
 
-// callTimeout bounds one call to Temporal, a change of owner included.
+// callTimeout bounds one call to Temporal. It allows time for another process to take
+// over the embedded server.
 const callTimeout = 30 * time.Second
 
-// Controller drives runs.
+// Controller starts, follows and cancels runs through one Temporal client.
 type Controller struct {
 	Temporal client.Client
-	// Local is nil where remote workers do the work.
+	// Local runs workers in this process. It is nil if remote workers do the work.
 	Local LocalWorkers
-	// Waiting, if set, is told of a wait that belongs to no run.
+	// Waiting, if set, is called to say what the command waits for, when no run shows that.
 	Waiting func(what string)
-	// Dead, if set, knows for certain which workers have died.
+	// Dead, if set, reports whether the worker with that identity is known to have died.
 	Dead func(identity string) bool
 }
 
-// LocalWorkers advance runs in this process, each on its machine's own queue.
+// LocalWorkers runs workers in this process. Each machine has a task queue of its own, so that
+// a command can advance one run and leave the others paused.
 type LocalWorkers interface {
-	// Dispatch sees to the shared queue, which changes no machine.
+	// Dispatch starts the worker of the shared queue, which changes no machine.
 	Dispatch() error
+	// Advance runs a worker for one workflow, on queue, until stop is called.
 	Advance(workflowID, queue string) (stop func(), err error)
-	// Acquire works on a queue without regard to any one run.
+	// Acquire runs a worker on queue, for no workflow in particular, until release is called.
 	Acquire(queue string) (release func(), err error)
 }
 
 // Remote reports whether the work is done by remote workers, rather than in this process.
 func (c *Controller) Remote() bool { return c.Local == nil }
 
-// queue is where a machine's runs are started.
+// queue returns the task queue on which the runs of the named machine or fleet are started.
 func (c *Controller) queue(name string) string {
-	if c.Local == nil {
+	if c.Remote() {
 		return workflows.TaskQueue
 	}
 	return workflows.OwnQueue(name)
 }
 
-// advance works on the run that is on queue until stop is called, if that is this
-// process's job.
+// advance runs a local worker for the workflow on queue, until stop is called. With remote
+// workers it does nothing.
 func (c *Controller) advance(workflowID, queue string) (stop func(), err error) {
-	if c.Local == nil {
+	if c.Remote() {
 		return func() {}, nil
 	}
 	if err := c.Local.Dispatch(); err != nil || queue == workflows.TaskQueue {

@@ -11,16 +11,16 @@ import (
 	"example.com/muster/workflows"
 )
 
-// A status is wanted most when something is down, so it waits only this long for a
-// remote worker, and for the providers.
+// The status is needed most when something is down, so reading the markers waits only
+// briefly for a remote worker and for the providers.
 const (
 	markerWorkerTimeout = 5 * time.Second
 	markerTimeout       = 30 * time.Second
-	// mostSearched is the most names that are searched for one by one.
-	mostSearched = 3
+	// maxSearchedByName is the most names that are searched for one by one.
+	maxSearchedByName = 3
 )
 
-// MarkerLeases is what the markers say of leases.
+// MarkerLeases has the leases that were read from the VMs' markers.
 type MarkerLeases struct {
 	// Leased has the machines that have one, by workflows.Key.
 	Leased map[string]machine.Listed
@@ -28,8 +28,8 @@ type MarkerLeases struct {
 	Unread *machine.Failure
 }
 
-// LeaseOf returns the machine's lease, or nil. known is what KnownLease has of it, or
-// zero. That counts only for how a lease ended, or if the marker could not be read.
+// LeaseOf returns the machine's lease, or nil. known is what KnownLease returned for it, or
+// zero. It is used only to show how a lease ended, or if the marker could not be read.
 func (m MarkerLeases) LeaseOf(name string, known machine.Lease) *machine.Lease {
 	if listed, leased := m.Leased[workflows.Key(name)]; leased {
 		return listed.Lease
@@ -71,13 +71,13 @@ func (c *Controller) ReadLeases(ctx context.Context, names []string) (MarkerLeas
 }
 
 func (c *Controller) readMarkers(ctx context.Context, names []string) (machine.Inventory, error) {
-	if !c.hasWorker(ctx) {
+	if !c.sharedWorkerAnswers(ctx) {
 		return machine.Inventory{}, machine.Fail(machine.NoWorker, "no worker answered on the task queue %q", workflows.TaskQueue).
 			WithRemedy("Start `worker` or `starter serve`.")
 	}
 	ctx, cancel := context.WithTimeout(ctx, markerTimeout)
 	defer cancel()
-	if len(names) == 0 || len(names) > mostSearched {
+	if len(names) == 0 || len(names) > maxSearchedByName {
 		return c.listMachines(ctx, "")
 	}
 	var inventory machine.Inventory
@@ -97,8 +97,8 @@ func (c *Controller) readMarkers(ctx context.Context, names []string) (machine.I
 	return inventory, nil
 }
 
-// mayHaveVM is false where Temporal knows why a name has no VM, as while it is queued or
-// cloned, or once it is destroyed. A script that polls those costs no full listing.
+// mayHaveVM reports false if Temporal knows why a name has no VM: it is not yet cloned, or has
+// been destroyed. That spares a full listing when a script polls such a name.
 func (c *Controller) mayHaveVM(ctx context.Context, name string) bool {
 	if lease, found, _ := c.KnownLease(ctx, name); found && lease.State != machine.LeaseEnded {
 		return true
@@ -113,14 +113,15 @@ func (c *Controller) mayHaveVM(ctx context.Context, name string) bool {
 	return run.Result == nil || run.Result.Status != machine.Destroyed
 }
 
-func (c *Controller) hasWorker(ctx context.Context) bool {
-	if c.Local != nil {
+// sharedWorkerAnswers reports whether a worker takes tasks from the shared queue.
+func (c *Controller) sharedWorkerAnswers(ctx context.Context) bool {
+	if !c.Remote() {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, markerWorkerTimeout)
 	defer cancel()
-	// Temporal remembers a worker for minutes, so only its "no" can be trusted.
-	if attended, err := activities.HasWorker(ctx, c.Temporal, workflows.TaskQueue, nil); err == nil && !attended {
+	// Temporal lists a worker for minutes after it has died, so only an empty list is certain.
+	if hasWorker, err := activities.HasWorker(ctx, c.Temporal, workflows.TaskQueue, nil); err == nil && !hasWorker {
 		return false
 	}
 	return c.RequireWorker(ctx) == nil

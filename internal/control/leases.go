@@ -40,7 +40,8 @@ func (c *Controller) KnownLease(ctx context.Context, name string) (lease machine
 	return lease, found, nil
 }
 
-// terminationReason is empty if there is none, or it cannot be read.
+// terminationReason returns why a workflow was terminated, or "" if it was not or that cannot
+// be read.
 func (c *Controller) terminationReason(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) string {
 	execution := info.GetExecution()
 	history := c.Temporal.GetWorkflowHistory(ctx, execution.GetWorkflowId(), execution.GetRunId(), false, enumspb.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
@@ -55,16 +56,17 @@ func (c *Controller) terminationReason(ctx context.Context, info *workflowpb.Wor
 // machine's name. Temporal's list may lag by a moment.
 func (c *Controller) KnownLeases(ctx context.Context) (map[string]machine.Lease, error) {
 	leases := map[string]machine.Lease{}
-	return leases, c.each(ctx, fmt.Sprintf("WorkflowType = %q AND %s", activities.LeaseWorkflow, isOpen), func(info *workflowpb.WorkflowExecutionInfo) {
+	return leases, c.listExecutions(ctx, fmt.Sprintf("WorkflowType = %q AND %s", activities.LeaseWorkflow, isOpen), func(info *workflowpb.WorkflowExecutionInfo) {
 		if lease, found := activities.LeaseOf(info); found {
 			leases[workflows.Key(lease.Name)] = lease
 		}
 	})
 }
 
-// RequireKeeper returns a *machine.Failure if nobody would see a new lease end.
-func (c *Controller) RequireKeeper(ctx context.Context) error {
-	if c.Local == nil {
+// RequireLeaseWorker returns a *machine.Failure if no worker is running that would end a new
+// lease.
+func (c *Controller) RequireLeaseWorker(ctx context.Context) error {
+	if c.Remote() {
 		return nil
 	}
 	return activities.RequireLeaseWorker(ctx, c.Temporal, workflows.LeaseQueue, c.Dead)
@@ -72,31 +74,32 @@ func (c *Controller) RequireKeeper(ctx context.Context) error {
 
 // LeasesPaused reports whether this is a state folder on which no `starter serve` runs.
 func (c *Controller) LeasesPaused(ctx context.Context) bool {
-	if c.Local == nil {
+	if c.Remote() {
 		return false
 	}
-	attended, err := activities.HasWorker(ctx, c.Temporal, workflows.LeaseQueue, c.Dead)
-	return err == nil && !attended
+	hasWorker, err := activities.HasWorker(ctx, c.Temporal, workflows.LeaseQueue, c.Dead)
+	return err == nil && !hasWorker
 }
 
-// Extend adds to the lease in a machine's marker, and returns it. The name is all that
-// lease must have; with a UUID it means that VM alone. A refusal is a *machine.Failure.
-func (c *Controller) Extend(ctx context.Context, lease machine.Lease, extension machine.Extension) (machine.Lease, error) {
+// ExtendLease adds time to the lease in a machine's marker, and returns the new lease. Only
+// lease.Name is required; with a UUID, only that VM's lease is extended. A refusal is a
+// *machine.Failure.
+func (c *Controller) ExtendLease(ctx context.Context, lease machine.Lease, extension machine.Extension) (machine.Lease, error) {
 	extension.ID = cmp.Or(extension.ID, uuid.NewString())
 	extended, err := c.editLease(ctx, activities.LeaseEdit{Lease: lease, Extend: &extension})
 	if err == nil {
-		// An alarm that is not told still reads the marker before it acts.
+		// If this signal is lost, the lease's workflow still reads the marker before it acts.
 		_ = activities.WakeAlarm(ctx, c.Temporal, lease.Name)
 	}
 	return extended, err
 }
 
-// Keep takes the lease out of a machine's marker, and returns it. If the marker is out
-// of reach, it leaves that to the lease's workflow and still fails.
-func (c *Controller) Keep(ctx context.Context, name string, by machine.Person) (machine.Lease, error) {
+// LiftLease removes the lease from a machine's marker, and returns it. If the marker cannot be
+// reached, it asks the lease's workflow to do so later, and still returns an error.
+func (c *Controller) LiftLease(ctx context.Context, name string, by machine.Person) (machine.Lease, error) {
 	lease, err := c.editLease(ctx, activities.LeaseEdit{Lease: machine.Lease{Name: name}, LiftedBy: &by})
 	if err == nil {
-		// An alarm that is missed finds no lease in the marker, and does no harm.
+		// If the lease's workflow stays open, it finds no lease in the marker and does nothing.
 		_ = activities.EndAlarm(ctx, c.Temporal, name, lease.Outcome)
 		lease.Closed = time.Now().UTC()
 		return lease, nil
@@ -113,7 +116,7 @@ func (c *Controller) Keep(ctx context.Context, name string, by machine.Person) (
 
 func (c *Controller) editLease(ctx context.Context, edit activities.LeaseEdit) (machine.Lease, error) {
 	var edited activities.EditedLease
-	if err := c.ask(ctx, activities.EditLeaseWorkflow, &edited, edit); err != nil {
+	if err := c.runReadOnly(ctx, activities.EditLeaseWorkflow, &edited, edit); err != nil {
 		return edited.Lease, err
 	}
 	if edited.Refusal != nil {
@@ -129,7 +132,7 @@ func (c *Controller) WriteCarriedLeases(ctx context.Context, names []string) err
 	for _, name := range names {
 		lease, found, err := c.KnownLease(ctx, name)
 		if found && lease.State != machine.LeaseEnded {
-			// Finding the VM is what writes it.
+			// An edit that changes nothing finds the VM, and finding it writes the lease.
 			_, err = c.editLease(ctx, activities.LeaseEdit{Lease: lease})
 		}
 		if err != nil {

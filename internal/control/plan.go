@@ -9,21 +9,22 @@ import (
 	"example.com/muster/workflows"
 )
 
-// A question about many machines is put in parts, each of which fits a payload
-// together with its answer.
+// Many requests are sent in parts, so that each part and its answer fit Temporal's
+// limit on a payload.
 const (
-	partMachines = 500
-	partBytes    = 400 << 10
+	maxPartMachines = 500
+	maxPartBytes    = 400 << 10
 )
 
-// parts splits requests. There is always at least one part.
-func parts(requests []machine.Request) [][]machine.Request {
+// splitRequests splits requests into parts that each fit a payload. There is always at least
+// one part.
+func splitRequests(requests []machine.Request) [][]machine.Request {
 	var all [][]machine.Request
 	start := 0
 	size := 0
 	for i, request := range requests {
 		text, _ := json.Marshal(request) // one that cannot be written fails when it is sent
-		if i > start && (i-start == partMachines || size+len(text) > partBytes) {
+		if i > start && (i-start == maxPartMachines || size+len(text) > maxPartBytes) {
 			all = append(all, requests[start:i])
 			start = i
 			size = 0
@@ -36,9 +37,9 @@ func parts(requests []machine.Request) [][]machine.Request {
 // Plan says what a command would do about each machine, and advances no run.
 func (c *Controller) Plan(ctx context.Context, in activities.PlanInput) ([]machine.Planned, error) {
 	plan := []machine.Planned{}
-	for _, in.Requests = range parts(in.Requests) {
+	for _, in.Requests = range splitRequests(in.Requests) {
 		var part []machine.Planned
-		if err := c.ask(ctx, workflows.PlanName, &part, in); err != nil {
+		if err := c.runReadOnly(ctx, workflows.PlanName, &part, in); err != nil {
 			return nil, err
 		}
 		plan = append(plan, part...)
@@ -48,10 +49,10 @@ func (c *Controller) Plan(ctx context.Context, in activities.PlanInput) ([]machi
 
 // AddClaim has request's map claim the machine, if that has a VM.
 func (c *Controller) AddClaim(ctx context.Context, request machine.Request) error {
-	return c.ask(ctx, workflows.AddClaimName, nil, request)
+	return c.runReadOnly(ctx, workflows.AddClaimName, nil, request)
 }
 
 // DropClaim takes the claim of the hard map request.OnlyFrom off request.OnlyVM.
 func (c *Controller) DropClaim(ctx context.Context, request machine.Request) error {
-	return c.ask(ctx, workflows.DropClaimName, nil, request)
+	return c.runReadOnly(ctx, workflows.DropClaimName, nil, request)
 }

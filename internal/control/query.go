@@ -18,7 +18,7 @@ import (
 
 // Catalog has a worker list the providers and profiles in its files.
 func (c *Controller) Catalog(ctx context.Context) (catalog machine.Catalog, err error) {
-	err = c.ask(ctx, workflows.CatalogName, &catalog)
+	err = c.runReadOnly(ctx, workflows.CatalogName, &catalog)
 	return catalog, err
 }
 
@@ -40,12 +40,13 @@ func allPages[Row any](ctx context.Context, c *Controller, workflow string, inpu
 	return readPages[Row](ctx, c, workflow, "", input...)
 }
 
-// readPages runs a workflow for each page, so that no history grows with the number
-// of VMs. The cursor, which has name, is the workflow's last argument.
+// readPages runs a workflow for each page of a listing, so that no history grows with the
+// number of VMs. name, if set, limits the listing to that machine. The cursor is the
+// workflow's last argument.
 func readPages[Row any](ctx context.Context, c *Controller, workflow, name string, input ...any) (machine.Page[Row], error) {
 	all := machine.Page[Row]{Rows: []Row{}}
 	id := workflow + "/" + uuid.NewString()
-	if c.Local != nil {
+	if !c.Remote() {
 		// One worker serves all pages, as it is the worker that keeps the listing.
 		stop, err := c.Local.Advance(id, c.queue(id))
 		if err != nil {
@@ -74,7 +75,8 @@ func readPages[Row any](ctx context.Context, c *Controller, workflow, name strin
 }
 
 func (c *Controller) readPage(ctx context.Context, id, workflow string, page any, input []any) error {
-	run, err := c.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: id, TaskQueue: c.queue(id), WorkflowExecutionTimeout: askTimeout}, workflow, input...)
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: c.queue(id), WorkflowExecutionTimeout: readOnlyTimeout}
+	run, err := c.Temporal.ExecuteWorkflow(ctx, options, workflow, input...)
 	if err == nil {
 		err = run.Get(ctx, page)
 	}
@@ -82,9 +84,9 @@ func (c *Controller) readPage(ctx context.Context, id, workflow string, page any
 		return ended.Failure
 	}
 	if _, late := errors.AsType[*temporal.TimeoutError](err); late {
-		return fmt.Errorf("no worker listed the VMs within %s", askTimeout)
+		return fmt.Errorf("no worker listed the VMs within %s", readOnlyTimeout)
 	}
-	if err == nil && c.Local != nil {
+	if err == nil && !c.Remote() {
 		// A query every minute would otherwise fill the state folder with old listings.
 		// If this fails, the history still expires.
 		_, _ = c.Temporal.WorkflowService().DeleteWorkflowExecution(ctx, &workflowservice.DeleteWorkflowExecutionRequest{

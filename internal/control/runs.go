@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/upgrade"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -25,7 +27,7 @@ var ErrNoRun = errors.New("no run is known")
 
 const isOpen = `ExecutionStatus = "Running"`
 
-// Run is one look at a machine's run. It is read without a worker.
+// Run is a snapshot of a machine's workflow run. Reading it needs no worker.
 type Run struct {
 	machine.Status
 	Workflow string
@@ -36,7 +38,8 @@ type Run struct {
 	Ended time.Time
 	// Doing is what the step in progress is waiting for. Only Describe sets it.
 	Doing string
-	// Fleet and Queued are set for a machine that has no run yet, but waits its turn.
+	// Fleet and Queued are the fleet's ID and the request, for a machine that waits in a
+	// fleet's queue and has no run yet.
 	Fleet  string
 	Queued machine.Request
 
@@ -60,16 +63,17 @@ func (c *Controller) describe(ctx context.Context, name, runID string) (Run, err
 	if err != nil {
 		return Run{}, fmt.Errorf("asking Temporal about %s: %w", name, err)
 	}
-	successor, err := c.restartedAs(ctx, description.GetWorkflowExecutionInfo())
+	continuedAs, err := c.restartedAs(ctx, description.GetWorkflowExecutionInfo())
 	if err != nil {
 		return Run{}, err
 	}
-	if successor != "" {
-		return c.describe(ctx, name, successor)
+	if continuedAs != "" {
+		return c.describe(ctx, name, continuedAs)
 	}
 	run := runOf(description.GetWorkflowExecutionInfo())
 	run.cancelling = description.GetWorkflowExtendedInfo().GetCancelRequested()
-	if idle := len(description.GetPendingActivities()) == 0 && description.GetPendingWorkflowTask() == nil; idle && run.Open && run.WaitingFor != "" {
+	idle := len(description.GetPendingActivities()) == 0 && description.GetPendingWorkflowTask() == nil
+	if idle && run.Open && run.WaitingFor != "" {
 		run.Doing = "waiting for " + run.WaitingFor
 	}
 	for _, pending := range description.GetPendingActivities() {
@@ -77,7 +81,7 @@ func (c *Controller) describe(ctx context.Context, name, runID string) (Run, err
 		if decodeFirst(pending.GetHeartbeatDetails(), &progress) == nil {
 			run.Doing = progress.Doing
 		}
-		if queue, untaken := untakenOn(pending); untaken && c.Local == nil {
+		if queue, waiting := waitingForWorker(pending); waiting && c.Remote() {
 			run.Doing = fmt.Sprintf("waiting for a worker on the task queue %q", cmp.Or(queue, run.queue))
 		}
 	}
@@ -120,10 +124,10 @@ func (c *Controller) List(ctx context.Context, onlyOpen bool) ([]Run, error) {
 		query += " AND " + isOpen
 	}
 	latest := map[string]Run{}
-	err := c.each(ctx, query, func(info *workflowpb.WorkflowExecutionInfo) {
+	err := c.listExecutions(ctx, query, func(info *workflowpb.WorkflowExecutionInfo) {
 		id := info.GetExecution().GetWorkflowId()
 		run := runOf(info)
-		// A run started by hand may have a machine's prefix and be no writer.
+		// A workflow started by hand may have the prefix without having its machine's ID.
 		if workflows.ID(run.Name) == id && run.Started.After(latest[id].Started) {
 			latest[id] = run
 		}
@@ -131,15 +135,11 @@ func (c *Controller) List(ctx context.Context, onlyOpen bool) ([]Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	runs := make([]Run, 0, len(latest))
-	for _, run := range latest {
-		runs = append(runs, run)
-	}
-	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(a.Name, b.Name) })
-	return runs, nil
+	return slices.SortedFunc(maps.Values(latest), func(a, b Run) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
-func (c *Controller) each(ctx context.Context, query string, visit func(*workflowpb.WorkflowExecutionInfo)) error {
+// listExecutions calls visit for each workflow execution that matches a visibility query.
+func (c *Controller) listExecutions(ctx context.Context, query string, visit func(*workflowpb.WorkflowExecutionInfo)) error {
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: query}
 	for {
 		page, err := c.Temporal.ListWorkflow(ctx, request)
@@ -156,7 +156,7 @@ func (c *Controller) each(ctx context.Context, query string, visit func(*workflo
 	}
 }
 
-// Current is List with a fresh look at each run that the list shows as open.
+// Current is like List, but describes each open run again, so that its state is up to date.
 func (c *Controller) Current(ctx context.Context, onlyOpen bool) ([]Run, error) {
 	runs, err := c.List(ctx, onlyOpen)
 	for i := 0; i < len(runs) && err == nil; i++ {
@@ -172,8 +172,8 @@ func (c *Controller) Request(ctx context.Context, run Run) (machine.Request, err
 	return activities.RequestOf(ctx, c.Temporal, activities.Execution{WorkflowID: workflows.ID(run.Name), RunID: run.RunID})
 }
 
-// Attended reports whether a worker is asking for the run's work.
-func (c *Controller) Attended(ctx context.Context, run Run) (bool, error) {
+// HasWorker reports whether a worker polls the run's task queue.
+func (c *Controller) HasWorker(ctx context.Context, run Run) (bool, error) {
 	return activities.HasWorker(ctx, c.Temporal, run.queue, c.Dead)
 }
 
@@ -182,4 +182,73 @@ func decodeFirst(payloads *commonpb.Payloads, value any) error {
 		return errors.New("there is no payload")
 	}
 	return converter.GetDefaultDataConverter().FromPayload(payloads.GetPayloads()[0], value)
+}
+
+// waitingForWorker reports whether an activity has been scheduled for a while without a worker
+// taking it, and returns its task queue if the server gives that.
+func waitingForWorker(step *workflowpb.PendingActivityInfo) (queue string, waiting bool) {
+	due := step.GetScheduledTime()
+	scheduled := step.GetState() == enumspb.PENDING_ACTIVITY_STATE_SCHEDULED
+	overdue := due != nil && time.Since(due.AsTime()) > WorkerNotice
+	return step.GetActivityOptions().GetTaskQueue().GetName(), scheduled && overdue
+}
+
+// restartedAs returns the run that an upgrade started in place of this one, or "".
+func (c *Controller) restartedAs(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) (runID string, err error) {
+	if info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		return "", nil
+	}
+	run := info.GetExecution()
+	return upgrade.Successor(ctx, c.Temporal, activities.Execution{WorkflowID: run.GetWorkflowId(), RunID: run.GetRunId()})
+}
+
+// Refresh describes the run again, or the run that it has continued as. It never returns a
+// later, unrelated run of the same machine.
+func (c *Controller) Refresh(ctx context.Context, name, runID string) (Run, error) {
+	for {
+		run, err := c.describe(ctx, name, runID)
+		if err != nil || run.Open || run.Result != nil {
+			return run, err
+		}
+		if runID, err = c.continuedAs(ctx, name, run.RunID); err != nil {
+			return run, err
+		}
+	}
+}
+
+// continuedAs returns the ID of the run that a closed run was continued as.
+func (c *Controller) continuedAs(ctx context.Context, name, runID string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	history := c.Temporal.GetWorkflowHistory(ctx, workflows.ID(name), runID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
+	if history.HasNext() {
+		event, err := history.Next()
+		if err != nil {
+			return "", fmt.Errorf("reading the history of %s: %w", name, err)
+		}
+		if next := event.GetWorkflowExecutionContinuedAsNewEventAttributes().GetNewExecutionRunId(); next != "" {
+			return next, nil
+		}
+	}
+	return "", fmt.Errorf("the history of %s does not say where its run went", name)
+}
+
+// RunsSince returns the machine's runs that are open, or ended at since or later.
+// Only the latest is sure to be among them, as Temporal's list may lag by a moment.
+func (c *Controller) RunsSince(ctx context.Context, name string, since time.Time) ([]Run, error) {
+	latest, err := c.Describe(ctx, name)
+	if errors.Is(err, ErrNoRun) || err == nil && !latest.Open && latest.Ended.Before(since) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	runs := []Run{latest}
+	query := fmt.Sprintf("WorkflowId = %q AND CloseTime >= %q", workflows.ID(name), since.UTC().Format(time.RFC3339Nano))
+	err = c.listExecutions(ctx, query, func(info *workflowpb.WorkflowExecutionInfo) {
+		if run := runOf(info); run.RunID != latest.RunID {
+			runs = append(runs, run)
+		}
+	})
+	return runs, err
 }

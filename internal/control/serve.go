@@ -14,12 +14,12 @@ import (
 // serveInterval is how soon Serve notices a run that was started elsewhere.
 const serveInterval = time.Second
 
-// post is a run to be worked on, and where.
-type post struct{ workflowID, queue string }
+// assignment is a workflow that needs a local worker, and its task queue.
+type assignment struct{ workflowID, queue string }
 
 // Serve advances every open run, fleet and lease, also those to come, until ctx
-// ends. It calls taken for each machine that it begins to work on.
-func (c *Controller) Serve(ctx context.Context, taken func(Run)) error {
+// ends. It calls onRun for each machine that it begins to work on.
+func (c *Controller) Serve(ctx context.Context, onRun func(Run)) error {
 	if err := c.Local.Dispatch(); err != nil {
 		return err
 	}
@@ -28,17 +28,18 @@ func (c *Controller) Serve(ctx context.Context, taken func(Run)) error {
 		return err
 	}
 	defer release()
-	defer StartLeaseSweep(c.Temporal, workflows.LeaseQueue)()
-	stops := map[post]func(){}
+	stopSweep := StartLeaseSweep(c.Temporal, workflows.LeaseQueue)
+	defer stopSweep()
+	stops := map[assignment]func(){}
 	defer func() {
 		for _, stop := range stops {
 			stop()
 		}
 	}()
 	for {
-		// A list that fails is asked for again, and the workers stay as they are.
-		if wanted, err := c.posts(ctx); err == nil {
-			if err := c.staff(wanted, stops, taken); err != nil {
+		// If listing fails, the workers stay as they are until the next round.
+		if wanted, err := c.openAssignments(ctx); err == nil {
+			if err := c.assign(wanted, stops, onRun); err != nil {
 				return err
 			}
 		}
@@ -48,24 +49,26 @@ func (c *Controller) Serve(ctx context.Context, taken func(Run)) error {
 	}
 }
 
-// posts has the run for a machine's post, and nil for a fleet's.
-func (c *Controller) posts(ctx context.Context) (map[post]*Run, error) {
+// openAssignments lists the open workflows that need a worker. The value is the run for a
+// machine's workflow, and nil for a fleet's.
+func (c *Controller) openAssignments(ctx context.Context) (map[assignment]*Run, error) {
 	runs, err := c.List(ctx, true)
 	if err != nil {
 		return nil, err
 	}
-	wanted := map[post]*Run{}
+	wanted := map[assignment]*Run{}
 	for i, run := range runs {
-		wanted[post{workflows.ID(run.Name), run.queue}] = &runs[i]
+		wanted[assignment{workflows.ID(run.Name), run.queue}] = &runs[i]
 	}
 	query := fmt.Sprintf("WorkflowType IN (%q, %q) AND %s", workflows.FleetName, workflows.FleetPageName, isOpen)
-	return wanted, c.each(ctx, query, func(info *workflowpb.WorkflowExecutionInfo) {
-		wanted[post{info.GetExecution().GetWorkflowId(), info.GetTaskQueue()}] = nil
+	return wanted, c.listExecutions(ctx, query, func(info *workflowpb.WorkflowExecutionInfo) {
+		wanted[assignment{info.GetExecution().GetWorkflowId(), info.GetTaskQueue()}] = nil
 	})
 }
 
-// staff starts before it stops, so that a lane keeps its worker between two runs.
-func (c *Controller) staff(wanted map[post]*Run, stops map[post]func(), taken func(Run)) error {
+// assign starts the workers that are wanted and stops the others, in that order, so that a
+// lane keeps its worker between two runs. stops has the running workers.
+func (c *Controller) assign(wanted map[assignment]*Run, stops map[assignment]func(), onRun func(Run)) error {
 	for at, run := range wanted {
 		if stops[at] != nil {
 			continue
@@ -76,7 +79,7 @@ func (c *Controller) staff(wanted map[post]*Run, stops map[post]func(), taken fu
 		}
 		stops[at] = stop
 		if run != nil && at.queue != workflows.TaskQueue {
-			taken(*run)
+			onRun(*run)
 		}
 	}
 	for at, stop := range stops {

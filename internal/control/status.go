@@ -21,8 +21,8 @@ const (
 	StatePaused = "paused"
 )
 
-// mostLeasesDescribed is the most leases that are read one by one, rather than listed.
-const mostLeasesDescribed = 10
+// maxLeasesDescribed is the most leases that are read one by one, rather than listed.
+const maxLeasesDescribed = 10
 
 // MachineStatus is what `starter status` shows of one machine.
 type MachineStatus struct {
@@ -87,7 +87,7 @@ func (c *Controller) Statuses(ctx context.Context, names []string, markers Marke
 // knownLeasesOf returns what Temporal has of the named machines' leases, by workflows.Key.
 // For a few names that includes the leases that have ended. For many it makes a single call.
 func (c *Controller) knownLeasesOf(ctx context.Context, names []string) (map[string]machine.Lease, error) {
-	if len(names) > mostLeasesDescribed {
+	if len(names) > maxLeasesDescribed {
 		return c.KnownLeases(ctx)
 	}
 	leases := map[string]machine.Lease{}
@@ -189,7 +189,7 @@ func Names(runs []Run) []string {
 // States returns each run's outcome, or else StateRunning, StateQueued or StatePaused.
 func (c *Controller) States(ctx context.Context, runs []Run) []string {
 	stateOf := func(run Run, withWorker string) string {
-		if polled, err := c.Attended(ctx, run); err == nil && !polled {
+		if polled, err := c.HasWorker(ctx, run); err == nil && !polled {
 			return StatePaused
 		}
 		return withWorker

@@ -16,20 +16,20 @@ import (
 )
 
 const (
-	// updateAttempt is how soon a workflow that has not answered is looked at again.
-	updateAttempt = 5 * time.Second
-	// updatePatience outlasts the restart of a worker.
-	updatePatience = time.Minute
+	// updateAttemptTimeout is how long one attempt waits before the run is described again.
+	updateAttemptTimeout = 5 * time.Second
+	// updateTimeout bounds all the attempts, and is long enough for a worker to restart.
+	updateTimeout = time.Minute
 )
 
 // errUnanswered means that an update should be sent again, if it still makes sense.
 var errUnanswered = errors.New("the update was not answered")
 
-// untilAnswered repeats attempt while it returns errUnanswered. Each gets the same
-// id, by which Temporal takes their updates for one.
+// untilAnswered repeats attempt while it returns errUnanswered. Each attempt gets the same
+// update ID, so that Temporal applies the update only once.
 func untilAnswered(ctx context.Context, name string, attempt func(updateID string) error) error {
 	id := uuid.NewString()
-	for deadline := time.Now().Add(updatePatience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(updateTimeout); time.Now().Before(deadline); {
 		if err := attempt(id); !errors.Is(err, errUnanswered) {
 			return err
 		}
@@ -37,13 +37,14 @@ func untilAnswered(ctx context.Context, name string, attempt func(updateID strin
 			return ctx.Err()
 		}
 	}
-	return machine.Fail(machine.TimedOut, "no worker answered for %s within %s", name, updatePatience).
+	return machine.Fail(machine.TimedOut, "no worker answered for %s within %s", name, updateTimeout).
 		WithRemedy("Start `worker` or `starter serve`. Then look at the status before you try again, since this may still take effect.")
 }
 
-// update returns the workflow's refusal as a *machine.Failure.
+// update sends an update and waits for its result. It returns the workflow's refusal as a
+// *machine.Failure.
 func (c *Controller) update(ctx context.Context, options client.UpdateWorkflowOptions, result any) error {
-	ctx, cancel := context.WithTimeout(ctx, updateAttempt)
+	ctx, cancel := context.WithTimeout(ctx, updateAttemptTimeout)
 	defer cancel()
 	options.WaitForStage = client.WorkflowUpdateStageCompleted
 	handle, err := c.Temporal.UpdateWorkflow(ctx, options)
@@ -59,6 +60,6 @@ func (c *Controller) update(ctx context.Context, options client.UpdateWorkflowOp
 	if failure := activities.FailureOf(err); failure.Code != machine.Internal {
 		return failure
 	}
-	// The workflow may have closed meanwhile, which the next look shows.
+	// The workflow may have closed meanwhile, which the next attempt finds out.
 	return errUnanswered
 }

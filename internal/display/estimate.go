@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// remembered is how many recent machines an estimate rests on.
-	remembered = 128
-	// implausible is the chance below which a streak is taken for a change.
+	// maxSamples is how many recent machines an estimate is based on.
+	maxSamples = 128
+	// implausible is the probability below which an unbroken series of machines that needed
+	// work is taken to mean that all the rest will.
 	implausible = 0.001
 )
 
@@ -35,8 +36,8 @@ type estimator struct {
 	// first is the earliest start, and busy the time taken by the finished runs.
 	first time.Time
 	busy  time.Duration
-	// glance is the longest that it has taken to find a machine in need of nothing.
-	glance time.Duration
+	// longestNoOp is the longest run of a machine that needed no work.
+	longestNoOp time.Duration
 }
 
 func newEstimator(began time.Time) estimator {
@@ -57,7 +58,7 @@ func (e *estimator) noteEnd(r *run) {
 	took := r.ended.Sub(e.notBefore(r.started))
 	e.busy += took
 	if leftAlone(r.result) {
-		e.glance = max(e.glance, took)
+		e.longestNoOp = max(e.longestNoOp, took)
 		return
 	}
 	if r.result.Status == machine.Failed {
@@ -80,7 +81,7 @@ func (e *estimator) noteEnd(r *run) {
 func (e *estimator) learn(of stage, s sample) {
 	for _, key := range slices.Compact([]stage{of, {phase: of.phase}}) {
 		kept := e.samples[key]
-		e.samples[key] = append(kept[max(len(kept)-remembered+1, 0):], s)
+		e.samples[key] = append(kept[max(len(kept)-maxSamples+1, 0):], s)
 	}
 }
 
@@ -101,23 +102,23 @@ func (e *estimator) left(active map[*run]struct{}, queued int, now time.Time) (l
 	if len(active)+queued == 0 || (queued > 0 && len(e.samples[stage{}]) == 0) {
 		return 0, false
 	}
-	rests := make(map[*run]time.Duration, len(active))
+	remaining := make(map[*run]time.Duration, len(active))
 	free := make([]time.Duration, 0, len(active))
 	busy := e.busy
 	for r := range active {
-		rest, usual := e.rest(r, now)
+		timeLeft, usual := e.timeLeft(r, now)
 		if !usual && queued == 0 {
 			return 0, false
 		}
-		rests[r] = rest
-		free = append(free, rest)
-		left = max(left, rest)
+		remaining[r] = timeLeft
+		free = append(free, timeLeft)
+		left = max(left, timeLeft)
 		busy += now.Sub(e.notBefore(r.started))
 	}
 	if queued == 0 {
 		return left, true
 	}
-	each, share := e.demand(rests, now)
+	each, share := e.demand(remaining, now)
 	if each <= 0 || !now.After(e.first) {
 		return 0, false
 	}
@@ -127,9 +128,9 @@ func (e *estimator) left(active map[*run]struct{}, queued int, now time.Time) (l
 	return max(left, lastEnd(free, int(math.Ceil(share*float64(queued))), each)), true
 }
 
-// rest is the time that a run has to go, judged by the machines that stayed at
-// least as long where it is now. usual is false if none came close.
-func (e *estimator) rest(r *run, now time.Time) (rest time.Duration, usual bool) {
+// timeLeft estimates the time until a run ends, from the machines that spent at least as long
+// in its present phase. usual is false if it has been there far longer than any of them.
+func (e *estimator) timeLeft(r *run, now time.Time) (timeLeft time.Duration, usual bool) {
 	phase := r.phase()
 	since := r.entered()
 	if len(r.phases) == 0 || len(e.samples[stage{phase: phase}]) == 0 {
@@ -147,26 +148,29 @@ func (e *estimator) rest(r *run, now time.Time) (rest time.Duration, usual bool)
 		return 0, false
 	}
 	spent := now.Sub(e.notBefore(since))
-	var more, after, longest, slower time.Duration
+	var more, after, longest time.Duration
+	slower := 0
 	for _, s := range samples {
-		after = after + s.after
+		after += s.after
 		longest = max(longest, s.inside)
 		if s.inside > spent {
-			more = more + s.inside - spent
-			slower = slower + 1
+			more += s.inside - spent
+			slower++
 		}
 	}
-	return more/max(slower, 1) + after/time.Duration(len(samples)), spent <= 2*longest+clockSlack
+	inPhase := more / time.Duration(max(slower, 1))
+	afterPhase := after / time.Duration(len(samples))
+	return inPhase + afterPhase, spent <= 2*longest+clockSlack
 }
 
-// demand says what share of the queued machines will need work, and how long each
-// will take, going by the latest to start. Those still at work count too, or
-// the quick ones, which end first, would speak for all.
-func (e *estimator) demand(rests map[*run]time.Duration, now time.Time) (each time.Duration, share float64) {
+// demand estimates what share of the queued machines will need work, and how long each will
+// take, from the machines that started last. It counts those that are still running too, since
+// the quick ones end first and would skew the estimate.
+func (e *estimator) demand(remaining map[*run]time.Duration, now time.Time) (each time.Duration, share float64) {
 	var total time.Duration
 	var worked, skipped, between, streak int
 	for _, r := range slices.Backward(e.order) {
-		if worked == remembered {
+		if worked == maxSamples {
 			break
 		}
 		switch {
@@ -179,13 +183,13 @@ func (e *estimator) demand(rests map[*run]time.Duration, now time.Time) (each ti
 			continue
 		case r.result != nil:
 			total += r.ended.Sub(r.started)
-		case now.Sub(r.started) <= e.glance:
+		case now.Sub(r.started) <= e.longestNoOp:
 			continue
 		default:
-			total += now.Sub(r.started) + rests[r]
+			total += now.Sub(r.started) + remaining[r]
 		}
 		// Those left alone before any work began say nothing about the rest of a map.
-		worked = worked + 1
+		worked++
 		between = skipped
 		if skipped == 0 {
 			streak++
@@ -201,7 +205,8 @@ func (e *estimator) demand(rests map[*run]time.Duration, now time.Time) (each ti
 	return total / time.Duration(worked), share
 }
 
-// lastEnd is when the last of n equal jobs ends, on places that come free at the given times.
+// lastEnd returns when the last of n equal jobs ends, in slots that come free at the given
+// times.
 func lastEnd(free []time.Duration, n int, each time.Duration) time.Duration {
 	const step = 100 * time.Millisecond
 	limit := slices.Max(free) + time.Duration(n/len(free)+1)*each

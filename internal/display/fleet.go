@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// smallFleet is the most machines of which everything is told one by one.
+	// smallFleet is the most machines whose warnings and outcomes are all written one by one.
 	smallFleet = 10
 	// clockSlack allows for Temporal's clock, and for runs that were started
 	// just before the view was.
@@ -26,8 +26,8 @@ type run struct {
 	result         *machine.Result
 	// joined means that it began before this command did.
 	joined bool
-	// told is how much of it has been written.
-	told told
+	// written is how much of the run has been printed.
+	written written
 }
 
 func (r *run) queued() bool { return r.result == nil && r.started.IsZero() }
@@ -54,7 +54,7 @@ func (r *run) ending() string {
 	return text
 }
 
-// fleet is what the updates have told so far. It is not safe for concurrent use.
+// fleet is the state that the updates have built up. It is not safe for concurrent use.
 type fleet struct {
 	began  time.Time
 	runs   []*run

@@ -16,9 +16,9 @@ const (
 	roundColumns = 100
 	// belowGrid is the most rows that the grid gives up to the legend and details.
 	belowGrid = 10
-	// mostWaiting is the most machines that get a row of their own under the grid.
-	mostWaiting = 10
-	// longestName keeps one long name from pushing every row's news off the screen.
+	// maxWaitingRows is the most machines that get a row of their own under the grid.
+	maxWaitingRows = 10
+	// longestName keeps one long name from pushing every row's status off the screen.
 	longestName = 30
 )
 
@@ -57,7 +57,7 @@ func stateOf(r *run) state {
 	return state{kindDone, '#', string(r.result.Status)}
 }
 
-// screen is the room for a frame.
+// screen is the space in which a frame is drawn.
 type screen struct {
 	width, height int
 	colour        bool
@@ -138,7 +138,8 @@ func (s screen) legend(counts map[state]int) []string {
 	return rows
 }
 
-// failureCounts lets the user stop a fleet that is failing for one reason.
+// failureCounts returns a line that counts the failures by code, so that the user can stop a
+// fleet that is failing for one reason.
 func failureCounts(f *fleet) string {
 	names := map[machine.Code][]string{}
 	for _, r := range f.runs {
@@ -150,7 +151,7 @@ func failureCounts(f *fleet) string {
 	for _, code := range slices.SortedFunc(maps.Keys(names), func(a, b machine.Code) int {
 		return cmp.Or(len(names[b])-len(names[a]), cmp.Compare(a, b))
 	}) {
-		counts = append(counts, fmt.Sprintf("%s (%s)", code, some(names[code], 1)))
+		counts = append(counts, fmt.Sprintf("%s (%s)", code, listUpTo(names[code], 1)))
 	}
 	return OneLine("Failed: " + strings.Join(counts, ", "))
 }
@@ -159,7 +160,7 @@ func (s screen) longestWaiting(f *fleet, now time.Time) []string {
 	waiting := slices.SortedFunc(maps.Keys(f.active), func(a, b *run) int {
 		return cmp.Or(a.entered().Compare(b.entered()), cmp.Compare(a.name, b.name))
 	})
-	waiting = waiting[:min(len(waiting), mostWaiting)]
+	waiting = waiting[:min(len(waiting), maxWaitingRows)]
 	nameWidth := widestName(waiting)
 	var rows []string
 	for _, r := range waiting {

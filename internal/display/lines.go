@@ -24,8 +24,8 @@ type lines struct {
 	warnings warnings
 }
 
-// told is how much of one run has been written.
-type told struct {
+// written is how much of one run has been written.
+type written struct {
 	phases   int
 	warnings []string
 	doing    string
@@ -41,30 +41,31 @@ func (l *lines) Update(u Update) {
 	defer l.mu.Unlock()
 	now := l.now()
 	r, ended := l.fleet.record(u, now)
-	t := &r.told
+	t := &r.written
 	for ; t.phases < len(r.phases); t.phases++ {
-		l.say(r.phases[t.phases].At, r.name+": "+string(r.phases[t.phases].Phase))
+		l.writeLine(r.phases[t.phases].At, r.name+": "+string(r.phases[t.phases].Phase))
 		t.doing = ""
 		t.doingAt = time.Time{}
 	}
-	for _, warning := range l.warnings.fresh(r, u, l.fleet.large()) {
-		l.say(now, r.name+": warning: "+warning)
+	for _, warning := range l.warnings.unwritten(r, u, l.fleet.large()) {
+		l.writeLine(now, r.name+": warning: "+warning)
 	}
 	if r.doing != "" && r.doing != t.doing && now.Sub(t.doingAt) >= quietPeriod {
 		t.doing = r.doing
 		t.doingAt = now
-		l.say(now, r.name+": "+string(r.phase())+": "+r.doing)
+		l.writeLine(now, r.name+": "+string(r.phase())+": "+r.doing)
 	}
 	if ended {
-		l.say(now, r.name+": "+r.ending())
+		l.writeLine(now, r.name+": "+r.ending())
 	}
 }
 
 func (l *lines) tick() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now := l.now(); l.fleet.large() {
-		l.say(now, l.fleet.summary(now))
+	if l.fleet.large() {
+		now := l.now()
+		l.writeLine(now, l.fleet.summary(now))
 	}
 }
 
@@ -72,10 +73,10 @@ func (l *lines) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, line := range l.warnings.repeats() {
-		l.say(l.now(), line)
+		l.writeLine(l.now(), line)
 	}
 }
 
-func (l *lines) say(at time.Time, text string) {
+func (l *lines) writeLine(at time.Time, text string) {
 	fmt.Fprintf(l.out, "%s %s\n", at.Local().Format(time.TimeOnly), OneLine(text))
 }

@@ -59,7 +59,7 @@ func (l *live) Update(u Update) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r, ended := l.fleet.record(u, l.now())
-	for _, warning := range l.warnings.fresh(r, u, l.fleet.large()) {
+	for _, warning := range l.warnings.unwritten(r, u, l.fleet.large()) {
 		l.final = append(l.final, finalLine{name: r.name, text: OneLine(warning)})
 	}
 	if ended {

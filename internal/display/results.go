@@ -14,8 +14,8 @@ import (
 const (
 	// listWidth is where a list of names wraps.
 	listWidth = 76
-	// mostHeldBack is how many machines of a group that did not start are named.
-	mostHeldBack = 20
+	// maxHeldBackNamed is how many machines of a group that did not start are named.
+	maxHeldBackNamed = 20
 )
 
 // Results writes a line for each machine, then the failures by cause, and for
@@ -35,7 +35,7 @@ func Results(w io.Writer, results []machine.Result) {
 		writeGroup(w, group)
 	}
 	if len(results) > 1 {
-		fmt.Fprintf(w, "\n%s\n", tally(results))
+		fmt.Fprintf(w, "\n%s\n", countsLine(results))
 	}
 }
 
@@ -90,9 +90,9 @@ func writeGroup(w io.Writer, group []machine.Result) {
 	}
 	named := len(names)
 	if heldBack(example.Failure) {
-		named = mostHeldBack
+		named = maxHeldBackNamed
 	}
-	fmt.Fprintf(w, "\n%d machines: %s\n%s\n  For example, %s:\n", len(group), codeAndPhase(example), Indent("  ", wrap(some(names, named), listWidth)), names[0])
+	fmt.Fprintf(w, "\n%d machines: %s\n%s\n  For example, %s:\n", len(group), codeAndPhase(example), Indent("  ", wrap(listUpTo(names, named), listWidth)), names[0])
 	explain(w, "    ", example.Failure, example.Masters)
 }
 
@@ -126,7 +126,7 @@ func masterLine(master machine.MasterResult) string {
 	return "Master " + master.Master + ": " + strings.Join(facts, "; ")
 }
 
-func tally(results []machine.Result) string {
+func countsLine(results []machine.Result) string {
 	counts := map[machine.Outcome]int{}
 	failed := 0
 	held := 0

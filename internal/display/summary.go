@@ -33,7 +33,7 @@ func (f *fleet) summary(now time.Time) string {
 	return f.headline(now) + "; " + strings.Join(counts, ", ")
 }
 
-// seconds writes a time that is still counting.
+// seconds formats a duration that is still growing, in whole seconds.
 func seconds(d time.Duration) string { return max(d, 0).Truncate(time.Second).String() }
 
 // roughly rounds an estimate, so that it claims no more than is known.

@@ -1,4 +1,5 @@
-// Package display shows runs to people: progress as it happens, and results.
+// Package display shows runs to people. Start with NewProgress, which shows them as they go,
+// and Results, which writes how they ended. Text from guests goes through Clean first.
 package display
 
 import (

@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// warnings keeps what many machines are warned of from being written for each.
+// warnings folds a warning that many machines have into one line.
 type warnings struct {
-	byGist map[string]*warning
-	order  []*warning
+	byNormalized map[string]*warning
+	order        []*warning
 }
 
 // warning is the text that was written, and the machines that it applies to.
@@ -17,35 +17,35 @@ type warning struct {
 	names []string
 }
 
-// fresh returns the update's warnings that are to be written now. With fold,
+// unwritten returns the update's warnings that are to be written now. With fold,
 // those that were written for another machine are only counted.
-func (w *warnings) fresh(r *run, u Update, fold bool) []string {
-	var fresh []string
+func (w *warnings) unwritten(r *run, u Update, fold bool) []string {
+	var unwritten []string
 	for _, text := range u.Warnings {
-		if slices.Contains(r.told.warnings, text) {
+		if slices.Contains(r.written.warnings, text) {
 			continue
 		}
-		r.told.warnings = append(r.told.warnings, text)
-		if !fold || !w.shared(r.name, text, gist(text, u.Name, u.Address)) {
-			fresh = append(fresh, text)
+		r.written.warnings = append(r.written.warnings, text)
+		if !fold || !w.shared(r.name, text, normalize(text, u.Name, u.Address)) {
+			unwritten = append(unwritten, text)
 		}
 	}
-	return fresh
+	return unwritten
 }
 
 // shared notes a machine's warning, and reports whether another had it first.
-func (w *warnings) shared(name, text, gist string) bool {
-	if known := w.byGist[gist]; known != nil {
+func (w *warnings) shared(name, text, normalize string) bool {
+	if known := w.byNormalized[normalize]; known != nil {
 		if known.names[len(known.names)-1] != name {
 			known.names = append(known.names, name)
 		}
 		return known.names[0] != name
 	}
-	if w.byGist == nil {
-		w.byGist = map[string]*warning{}
+	if w.byNormalized == nil {
+		w.byNormalized = map[string]*warning{}
 	}
-	w.byGist[gist] = &warning{text: text, names: []string{name}}
-	w.order = append(w.order, w.byGist[gist])
+	w.byNormalized[normalize] = &warning{text: text, names: []string{name}}
+	w.order = append(w.order, w.byNormalized[normalize])
 	return false
 }
 
@@ -55,7 +55,7 @@ func (w *warnings) repeats() []string {
 	var lines []string
 	for _, shared := range w.order {
 		if len(shared.names) > 1 {
-			lines = append(lines, fmt.Sprintf("%d machines had the warning \"%s\": %s", len(shared.names), clip(OneLine(shared.text), quoted), some(shared.names, named)))
+			lines = append(lines, fmt.Sprintf("%d machines had the warning \"%s\": %s", len(shared.names), clip(OneLine(shared.text), quoted), listUpTo(shared.names, named)))
 		}
 	}
 	return lines

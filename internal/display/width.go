@@ -70,8 +70,8 @@ func wrap(text string, columns int) string {
 	return out.String()
 }
 
-// some lists the first of names, and counts the others.
-func some(names []string, most int) string {
+// listUpTo lists the first of names, and counts the others.
+func listUpTo(names []string, most int) string {
 	if len(names) <= most {
 		return strings.Join(names, ", ")
 	}

@@ -10,8 +10,9 @@ import (
 
 const dnsCheck = "dns"
 
-// oneForEachCause turns a failure that repeats an earlier one into its symptom.
-func oneForEachCause(checks []machine.Check) []machine.Check {
+// collapseDuplicates keeps the first failure of each cause, and marks those that repeat it as
+// skipped because of that one.
+func collapseDuplicates(checks []machine.Check) []machine.Check {
 	if i := slices.IndexFunc(checks, netpath.LooksUpNothing); i >= 0 {
 		checks = slices.Insert(checks, 0, checks[i].Named(dnsCheck))
 	}
@@ -27,7 +28,7 @@ func oneForEachCause(checks []machine.Check) []machine.Check {
 		}
 		if first[cause] == "" {
 			first[cause] = check.Name
-		} else if first[cause] != check.Name { // a namesake would take the first down with it
+		} else if first[cause] != check.Name { // results are keyed by name, so a check of the same name must stay
 			demoted[check.Name] = first[cause]
 		}
 	}

@@ -24,9 +24,9 @@ func TestADenialSurvivesACallThatOutlastsTheDeadline(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			e := newExam(ctx, &Doctor{})
-			trials := &tally[trial]{exam: e}
-			calls := &tally[error]{exam: e}
+			e := newExamination(ctx, &Doctor{})
+			results := &callSet[profileResult]{examination: e}
+			calls := &callSet[error]{examination: e}
 			for _, call := range []func() error{
 				func() error {
 					<-t.Context().Done()
@@ -38,18 +38,18 @@ func TestADenialSurvivesACallThatOutlastsTheDeadline(t *testing.T) {
 				},
 				func() error { return first },
 			} {
-				trials.add(func() trial { return trial{err: call()} })
+				results.add(func() profileResult { return profileResult{err: call()} })
 				calls.add(call)
 			}
-			e.after("privileges", nil, func() machine.Check { return trials.judge(judgePrivileges) })
+			e.after("privileges", nil, func() machine.Check { return results.evaluate(privilegesVerdict) })
 			e.after("acl", nil, func() machine.Check {
-				return calls.judge(func(errs []error) machine.Check { return judgeACL("muster", nil, errs) })
+				return calls.evaluate(func(errs []error) machine.Check { return aclVerdict("muster", nil, errs) })
 			})
 			want := outOfTime()
 			if first != nil {
 				want = machine.PermissionFault.Failed(denied.Message, "")
 			}
-			for _, f := range e.laidOut() {
+			for _, f := range e.started() {
 				<-f.done
 				if f.check != want {
 					t.Errorf("%s: got %+v, want %+v", f.name, f.check, want)
@@ -59,14 +59,16 @@ func TestADenialSurvivesACallThatOutlastsTheDeadline(t *testing.T) {
 	}
 }
 
-// stalling is a store that gives no answer to a check, or else to a setting.
-type stalling struct{ check, setting func(context.Context) error }
+// stallingStore is a store that gives no answer to a check, or else to a setting.
+type stallingStore struct{ check, setting func(context.Context) error }
 
-func (stalling) Resolve(context.Context, machine.SecretRef) (string, error) { return "password", nil }
+func (stallingStore) Resolve(context.Context, machine.SecretRef) (string, error) {
+	return "password", nil
+}
 
-func (s stalling) Check(ctx context.Context, _ machine.SecretRef) error { return s.check(ctx) }
+func (s stallingStore) Check(ctx context.Context, _ machine.SecretRef) error { return s.check(ctx) }
 
-func (s stalling) Setting(ctx context.Context, _ machine.SecretRef) (*saltyaml.Node, error) {
+func (s stallingStore) Setting(ctx context.Context, _ machine.SecretRef) (*saltyaml.Node, error) {
 	return saltyaml.Text("minions"), s.setting(ctx)
 }
 
@@ -78,7 +80,7 @@ func untilDeadline(ctx context.Context) error {
 }
 
 // examineWith has a profile with a setting in store, which is read before any path is tried.
-func examineWith(t *testing.T, store stalling) (failures []machine.Check, byName map[string]machine.Check) {
+func examineWith(t *testing.T, store stallingStore) (failures []machine.Check, byName map[string]machine.Check) {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range map[string]string{
@@ -110,9 +112,9 @@ func examineWith(t *testing.T, store stalling) (failures []machine.Check, byName
 	return failures, byName
 }
 
-func TestALateSecretFailsAndWhatWaitedForItIsASymptom(t *testing.T) {
+func TestALateSecretFailsAndWhatWaitedForItIsSkipped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		failures, checks := examineWith(t, stalling{check: untilDeadline, setting: untilDeadline})
+		failures, checks := examineWith(t, stallingStore{check: untilDeadline, setting: untilDeadline})
 		if len(failures) == 0 || slices.ContainsFunc(failures, func(c machine.Check) bool {
 			return c.Fault != machine.SilentFault || !c.StopsWorker || !strings.HasPrefix(c.Name, "secret ")
 		}) {
@@ -128,7 +130,7 @@ func TestALateSecretFailsAndWhatWaitedForItIsASymptom(t *testing.T) {
 
 func TestALateSettingIsOneFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		failures, checks := examineWith(t, stalling{check: prompt, setting: untilDeadline})
+		failures, checks := examineWith(t, stallingStore{check: prompt, setting: untilDeadline})
 		if len(failures) != 1 || failures[0].Fault != machine.SilentFault || checks["provider pve path"].Cause != failures[0].Name {
 			t.Errorf("got %+v", checks)
 		}
@@ -141,7 +143,7 @@ func TestAMountThatHangsEndsWithTheLimit(t *testing.T) {
 			<-t.Context().Done()
 			return nil
 		}
-		failures, checks := examineWith(t, stalling{check: prompt, setting: hang})
+		failures, checks := examineWith(t, stallingStore{check: prompt, setting: hang})
 		if len(failures) != 1 || failures[0].Fault != machine.SilentFault || !strings.Contains(failures[0].Detail, "profile small") || checks[siteCheck].Cause != filesCheck {
 			t.Errorf("got %+v", checks)
 		}

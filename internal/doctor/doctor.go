@@ -1,5 +1,16 @@
-// Package doctor checks all that a worker needs, from where it runs: secrets,
-// hypervisors, masters and installers. It changes nothing.
+// Package doctor has the checks behind `starter doctor`. None of them changes anything.
+//
+// This package checks what a worker needs, from the host that it runs on: the configuration,
+// secrets, hypervisors, masters and installers. Start with Doctor.Examine. examination.go runs
+// the checks concurrently under one deadline, and each subject has a file of its name.
+//
+// The rest of the command is here:
+//   - Package temporalcheck, below this one, checks Temporal and the workers. It is apart because
+//     this package may not import Temporal.
+//   - With remote workers, temporalcheck starts workflows.Checkup, which calls Examine on a
+//     worker. workers.NewDoctor builds a Doctor from a configuration folder.
+//   - `starter doctor NAME` diagnoses one machine, with the workflow workflows.Doctor.
+//   - machine.Check is the result of every check, and cmd/starter/doctor.go prints it.
 package doctor
 
 import (
@@ -38,6 +49,8 @@ type Doctor struct {
 	// LogOut, if set, is called as an examination ends. Without it, a login to Vault
 	// outlives the examination, as a worker's does.
 	LogOut func()
+	// Now, if set, replaces time.Now in deciding how long a refused password is withheld.
+	Now func() time.Time
 
 	accounts accounts
 }
@@ -46,7 +59,7 @@ type Doctor struct {
 // cannot be read has none, and is for Examine to report.
 func (d *Doctor) Roster() machine.WorkerInfo {
 	var roster machine.WorkerInfo
-	roster.Host, _ = os.Hostname() // only for show
+	roster.Host, _ = os.Hostname() // it is only displayed
 	if config, err := d.Load(); err == nil {
 		referrals, _ := config.ProviderSpecsOn(func(string) bool { return false })
 		for _, referral := range referrals {
@@ -59,54 +72,55 @@ func (d *Doctor) Roster() machine.WorkerInfo {
 // Examine checks, all at once, what a worker needs for those task queues, or with
 // none for every provider. It returns when limit has passed, at the latest.
 func (d *Doctor) Examine(ctx context.Context, limit time.Duration, queues ...string) []machine.Check {
-	ctx, cancel := context.WithTimeout(ctx, limit-closingTime)
+	ctx, cancel := context.WithTimeout(ctx, limit-logoutTime)
 	defer cancel()
-	e := newExam(ctx, d)
+	e := newExamination(ctx, d)
 	defer e.close()
 
-	// The layout reads files, and nothing interrupts a call to a mount that hangs.
+	// startChecks reads files, and a read from a mount that hangs cannot be interrupted.
 	e.reading = "the configuration"
-	laidOut := inBackground(func() { e.layOut(queues) })
+	allStarted := inBackground(func() { e.startChecks(queues) })
 	select {
-	case <-laidOut:
+	case <-allStarted:
 	case <-ctx.Done():
 		select {
-		case <-laidOut:
-		case <-time.After(closingTime / 2): // one that waited for a setting goes on only now
-			e.abandonLayout()
+		case <-allStarted:
+		case <-time.After(logoutTime / 2): // if it was waiting for a setting, it has only now been released
+			e.abandonStart()
 		}
 	}
 	return e.results()
 }
 
-// abandonLayout accounts for the checks that were never begun.
-func (e *exam) abandonLayout() {
+// abandonStart records why some checks were never started, when startChecks has not returned
+// in time.
+func (e *examination) abandonStart() {
 	var (
 		reading string
-		awaited *finding
+		awaited *pendingCheck
 	)
 	e.locked(func() {
 		reading = e.reading
 		awaited = e.awaited
 	})
-	if awaited != nil && awaited.blame() != "" {
-		e.note(siteCheck, machine.SkippedBecauseOf(awaited.blame()))
+	if awaited != nil && awaited.rootFailure() != "" {
+		e.record(siteCheck, machine.SkippedBecauseOf(awaited.rootFailure()))
 		return
 	}
-	e.note(filesCheck, machine.SilentFault.Failed("reading "+reading+" did not end in time",
+	e.record(filesCheck, machine.SilentFault.Failed("reading "+reading+" did not end in time",
 		"Look for a mount that hangs, such as NFS, under the configuration folder and the installers, scripts and keys that it names."))
-	e.note(siteCheck, machine.SkippedBecauseOf(filesCheck))
+	e.record(siteCheck, machine.SkippedBecauseOf(filesCheck))
 }
 
-// layOut begins every check.
-func (e *exam) layOut(queues []string) {
+// startChecks reads the configuration and starts every check.
+func (e *examination) startChecks(queues []string) {
 	if e.InjectedDir != "" && !secrets.HasFiles(e.InjectedDir) {
-		e.standstill("injected files", machine.SecretFault.Failed(e.InjectedDir+" has no files", secrets.InjectorHint))
+		e.recordFatal("injected files", machine.SecretFault.Failed(e.InjectedDir+" has no files", secrets.InjectorHint))
 		return
 	}
 	config, err := e.Load()
 	if err != nil {
-		e.standstill(configurationCheck, machine.ConfigurationFault.Failed(err.Error(), correctFiles))
+		e.recordFatal(configurationCheck, machine.ConfigurationFault.Failed(err.Error(), correctFiles))
 		return
 	}
 	e.config = config
@@ -117,10 +131,10 @@ func (e *exam) layOut(queues []string) {
 	e.checkSecrets(config.SecretRefsOn(served))
 	e.config = config.With(e.setting)
 	providers, problems := e.config.ProviderSpecsOn(served)
-	files := e.note(configurationCheck, e.judgeFiles(providers, problems, queues))
+	files := e.record(configurationCheck, e.configurationVerdict(providers, problems, queues))
 	files.stopsWorker.Store(e.config.Problems() != nil)
 	if problems != nil {
-		e.note("providers with problems", machine.SkippedBecauseOf(files.blame()))
+		e.record("providers with problems", machine.SkippedBecauseOf(files.rootFailure()))
 	}
 	providers = slices.DeleteFunc(providers, machine.Spec.IsReferral)
 
@@ -136,10 +150,10 @@ func (e *exam) layOut(queues []string) {
 	e.checkGuests(profiles)
 }
 
-// standstill notes a failure that leaves nothing to go by.
-func (e *exam) standstill(name string, failure machine.Check) {
-	e.note(name, failure).stopsWorker.Store(true)
-	e.note(siteCheck, machine.SkippedBecauseOf(name))
+// recordFatal records a failure after which nothing else can be checked.
+func (e *examination) recordFatal(name string, failure machine.Check) {
+	e.record(name, failure).stopsWorker.Store(true)
+	e.record(siteCheck, machine.SkippedBecauseOf(name))
 }
 
 const (
@@ -149,13 +163,15 @@ const (
 	correctFiles       = "Correct the files; `starter validate` judges them without the network."
 )
 
-func (e *exam) judgeFiles(providers []machine.Spec, problems error, queues []string) machine.Check {
+// configurationVerdict returns the check of the configuration files.
+func (e *examination) configurationVerdict(providers []machine.Spec, problems error, queues []string) machine.Check {
+	servesAProvider := slices.ContainsFunc(providers, func(p machine.Spec) bool { return !p.IsReferral() })
 	switch {
-	case e.behind(problems) != "":
-		return machine.SkippedBecauseOf(e.behind(problems))
+	case e.causeOf(problems) != "":
+		return machine.SkippedBecauseOf(e.causeOf(problems))
 	case problems != nil:
 		return machine.ConfigurationFault.Failed(problems.Error(), correctFiles)
-	case len(queues) > 0 && !slices.Contains(queues, machine.SharedQueue) && !slices.ContainsFunc(providers, func(p machine.Spec) bool { return !p.IsReferral() }):
+	case len(queues) > 0 && !slices.Contains(queues, machine.SharedQueue) && !servesAProvider:
 		return machine.ConfigurationFault.Failed("no provider in "+e.config.Dir()+" has the task queue "+strings.Join(queues, " or "),
 			"Correct the queue's name, or muster.task_queues, on every worker.")
 	case len(providers) == 0:

@@ -52,7 +52,7 @@ func TestEachBlockedPathIsOneFailure(t *testing.T) {
 	r.blames("master 127.0.0.1:1 path", "master 127.0.0.1:1 keys")
 }
 
-func TestAFailureIsNoSymptomOfItsNamesake(t *testing.T) {
+func TestAFailureIsNotSkippedForAnotherOfTheSameName(t *testing.T) {
 	s := newSite(t)
 	const master = "{url: '%s://127.0.0.1:1', username: muster, password: lab-secret}"
 	s.write("cloud", "muster: {masters: ["+master+", "+master+"]}\n", "https", "http")
@@ -66,12 +66,14 @@ func TestARefusedPasswordIsSentOnce(t *testing.T) {
 	s.write("cloud.providers.d/w.conf", "%s", strings.Replace(s.read(vCenterFile), "vcenter:", "west:", 1))
 	s.edit(proxmoxFile, "lab-secret", "lab-secret-wrong")
 	s.edit("cloud", "lab-secret", "lab-secret-wrong")
+	// The clock is stopped, so that no refusal is forgotten however slowly the test runs.
+	now := time.Now()
+	s.doctor.Now = func() time.Time { return now }
 	want := faults{"provider proxmox login": machine.LoginFault, "master " + s.master() + " login": machine.LoginFault, "provider vcenter login": machine.LoginFault}
-	began := time.Now()
 	s.finds(want)
 	s.finds(want).blames("provider vcenter login", "provider west login", "profile vcenter-linux")
 	tries := []int{s.Cluster.Logins(), s.VCenter.Counters().FailedLogins, s.Master.Requests()}
-	if fmt.Sprint(tries) != "[1 1 1]" && time.Since(began) < time.Minute {
+	if fmt.Sprint(tries) != "[1 1 1]" {
 		t.Errorf("Proxmox, vCenter and the master were tried %v times", tries)
 	}
 
@@ -79,6 +81,12 @@ func TestARefusedPasswordIsSentOnce(t *testing.T) {
 	delete(want, "provider vcenter login")
 	want["provider west login"] = machine.LoginFault
 	s.finds(want).passes("provider vcenter login")
+
+	now = now.Add(time.Minute)
+	s.finds(want)
+	if tries := s.Cluster.Logins(); tries != 2 {
+		t.Errorf("after a minute, Proxmox has been tried %d times, want 2", tries)
+	}
 }
 
 func TestMissingPrivilegesAreNamedOnce(t *testing.T) {

@@ -44,7 +44,9 @@ func newSiteWith(t *testing.T, options lab.Options) *site {
 	l, err := lab.Start(options)
 	must(t, err)
 	t.Cleanup(func() {
-		if violations, changes := l.State().Violations, l.Changes(); len(violations) > 0 || changes > 0 {
+		violations := l.State().Violations
+		changes := l.Changes()
+		if len(violations) > 0 || changes > 0 {
 			t.Errorf("%d changes, and the violations %v", changes, violations)
 		}
 		must(t, l.Close())

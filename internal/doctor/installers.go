@@ -9,11 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/muster/internal/display"
 	"example.com/muster/internal/netpath"
 	"example.com/muster/machine"
 )
 
-// installFiles are the files that spec installs Salt from.
+// installFiles returns the files from which spec installs Salt.
 func installFiles(spec machine.Spec) (files []machine.InstallFile) {
 	if system := spec.Guest.SystemSettings(); system != nil {
 		files = system.InstallFiles()
@@ -22,7 +23,7 @@ func installFiles(spec machine.Spec) (files []machine.InstallFile) {
 }
 
 // checkInstallers makes one check of each installer, for all profiles that use it.
-func (e *exam) checkInstallers(profiles []profile) {
+func (e *examination) checkInstallers(profiles []profile) {
 	users := map[string][]machine.Spec{}
 	for _, p := range profiles {
 		var names []string
@@ -36,11 +37,11 @@ func (e *exam) checkInstallers(profiles []profile) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(users)) {
-		e.ask("installer "+name, nil, outOfTime(), func() machine.Check { return e.judgeInstaller(users[name]) })
+		e.afterWithDeadline("installer "+name, nil, outOfTime(), func() machine.Check { return e.checkInstaller(users[name]) })
 	}
 }
 
-func (e *exam) judgeInstaller(users []machine.Spec) machine.Check {
+func (e *examination) checkInstaller(users []machine.Spec) machine.Check {
 	var warnings []string
 	for _, spec := range users {
 		more, err := e.CheckInstaller(spec)
@@ -50,14 +51,14 @@ func (e *exam) judgeInstaller(users []machine.Spec) machine.Check {
 		warnings = appendNew(warnings, more...)
 	}
 	if address := installFiles(users[0])[0].URL; address != "" {
-		return warned(lookFor(e.ctx, address), warnings)
+		return warned(checkURL(e.ctx, address), warnings)
 	}
-	return warned(machine.Passed("readable, and fit for the %s using it", count(len(users), "profile")), warnings)
+	return warned(machine.Passed("readable, and fit for the %s using it", display.Count(len(users), "profile")), warnings)
 }
 
-// lookFor fails only if the server says that it has no such file. It is the guest
-// that downloads it, so a worker need not be able to.
-func lookFor(ctx context.Context, address string) machine.Check {
+// checkURL fails only if the server says that it has no such file. The guest downloads it, so
+// a worker need not be able to.
+func checkURL(ctx context.Context, address string) machine.Check {
 	ctx, cancel := context.WithTimeout(ctx, netpath.Patience)
 	defer cancel()
 	var response *http.Response

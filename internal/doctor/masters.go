@@ -15,11 +15,12 @@ import (
 	"example.com/muster/machine"
 )
 
-// mostListed keeps a list of minion ids far below the size of a Temporal payload.
-const mostListed = 500
+// maxListed keeps a list of minion ids far below the size of a Temporal payload.
+const maxListed = 500
 
-// checkMasters takes whether muster.site is set, which spares asking for a master's key.
-func (e *exam) checkMasters(masters []machine.Master, site bool, profiles []profile) {
+// checkMasters starts the checks of each master. site says whether muster.site is set, in
+// which case the master's public key is not needed.
+func (e *examination) checkMasters(masters []machine.Master, site bool, profiles []profile) {
 	var (
 		all  cloudconfig.Resolution
 		jobs []string
@@ -29,7 +30,7 @@ func (e *exam) checkMasters(masters []machine.Master, site bool, profiles []prof
 		jobs = appendNew(jobs, p.spec.StartJobs...)
 	}
 	if err := e.config.CheckMasters(all); err != nil {
-		e.note("master", machine.ConfigurationFault.Failed(err.Error(), ""))
+		e.record("master", machine.ConfigurationFault.Failed(err.Error(), ""))
 	}
 	for i, master := range masters {
 		// Only the first names the site and runs the start jobs.
@@ -45,26 +46,26 @@ func (e *exam) checkMasters(masters []machine.Master, site bool, profiles []prof
 	}
 }
 
-func (e *exam) checkLocalMaster(master machine.Master) {
+func (e *examination) checkLocalMaster(master machine.Master) {
 	const subject = "master on this host"
 	client, err := local.New(master.Local)
 	if err != nil {
-		e.note(subject, failed(err))
+		e.record(subject, failed(err))
 		return
 	}
 	e.onClose(client.Close)
 	silent := machine.SilentFault.Failed("Salt's commands did not answer in time", "Check that salt-master is running.")
-	usable := e.ask(subject, nil, silent, func() machine.Check {
+	usable := e.afterWithDeadline(subject, nil, silent, func() machine.Check {
 		if err := client.Check(e.ctx); err != nil {
 			return failed(err)
 		}
 		return machine.Passed("its keys in %s can be read, and Salt's commands answer", master.Local.PKIDir)
 	})
-	e.ask(subject+" keys", []*finding{usable}, outOfTime(), func() machine.Check { return e.judgeKeys(client) })
+	e.afterWithDeadline(subject+" keys", []*pendingCheck{usable}, outOfTime(), func() machine.Check { return e.checkKeys(client) })
 }
 
-func (e *exam) checkAPIMaster(master machine.Master, site bool, jobs []string) {
-	target, err := aim(netpath.Target{
+func (e *examination) checkAPIMaster(master machine.Master, site bool, jobs []string) {
+	target, err := targetAt(netpath.Target{
 		What: "salt-api", Setting: "url under `muster: masters:`", Peer: netpath.MasterPeer,
 		Trust: "Under `muster: masters:`, set ca_file to the certificate of its CA, and use a name from the certificate in url.",
 	}, master.URL, master.TLS)
@@ -81,7 +82,7 @@ func (e *exam) checkAPIMaster(master machine.Master, site bool, jobs []string) {
 	firstCall := sync.OnceValue(func() error { return client.Check(e.ctx) })
 	silent := machine.SilentFault.Failed(target.String()+" takes connections, but did not answer in time",
 		"Check that salt-master is running, as salt-api hangs without it.")
-	login := e.ask(subject+" login", []*finding{path, e.secrets.finding(master.Login.Password)}, silent, func() machine.Check {
+	login := e.afterWithDeadline(subject+" login", []*pendingCheck{path, e.secrets.checkOf(master.Login.Password)}, silent, func() machine.Check {
 		return e.logIn(master.URL, username, master.Login.Password, func() machine.Check {
 			if err := firstCall(); err != nil && !isOutsideACL(err) {
 				return failed(err)
@@ -89,7 +90,7 @@ func (e *exam) checkAPIMaster(master machine.Master, site bool, jobs []string) {
 			return machine.Passed("%s is logged in, with eauth %s", username, master.EAuth)
 		})
 	})
-	calls := &tally[error]{exam: e}
+	calls := &callSet[error]{examination: e}
 	calls.add(firstCall)
 	if !site {
 		calls.add(func() error {
@@ -100,10 +101,10 @@ func (e *exam) checkAPIMaster(master machine.Master, site bool, jobs []string) {
 	if len(jobs) > 0 {
 		calls.add(func() error { return client.CheckJobs(e.ctx, jobs) })
 	}
-	e.after(subject+" acl", []*finding{login}, func() machine.Check {
-		return calls.judge(func(errs []error) machine.Check { return judgeACL(username, jobs, errs) })
+	e.after(subject+" acl", []*pendingCheck{login}, func() machine.Check {
+		return calls.evaluate(func(errs []error) machine.Check { return aclVerdict(username, jobs, errs) })
 	})
-	e.ask(subject+" keys", []*finding{login}, outOfTime(), func() machine.Check { return e.judgeKeys(client) })
+	e.afterWithDeadline(subject+" keys", []*pendingCheck{login}, outOfTime(), func() machine.Check { return e.checkKeys(client) })
 }
 
 // isOutsideACL reports whether a call was refused after a good login.
@@ -112,7 +113,7 @@ func isOutsideACL(err error) bool {
 	return faultOf(failure) == machine.PermissionFault && !strings.Contains(failure.Remedy, "api_acl")
 }
 
-func judgeACL(username string, jobs []string, errs []error) machine.Check {
+func aclVerdict(username string, jobs []string, errs []error) machine.Check {
 	var (
 		fault   machine.Fault
 		details []string
@@ -130,8 +131,9 @@ func judgeACL(username string, jobs []string, errs []error) machine.Check {
 	return machine.Passed("%s may read, accept and delete keys, and run %s", username, strings.Join(appendNew([]string{saltmaster.TestPing}, jobs...), ", "))
 }
 
-// judgeKeys only warns: a denied entry stays after the right key has connected.
-func (e *exam) judgeKeys(client *saltmaster.Client) machine.Check {
+// checkKeys warns of minion ids that are both accepted and denied. That is no failure, since a
+// denied entry stays after the right key has connected.
+func (e *examination) checkKeys(client *saltmaster.Client) machine.Check {
 	entries, err := client.List(e.ctx)
 	if err != nil && isOutsideACL(err) {
 		failure := machine.FailureIn(err)
@@ -150,9 +152,9 @@ func (e *exam) judgeKeys(client *saltmaster.Client) machine.Check {
 		return machine.Passed("no minion id is both accepted and denied")
 	}
 	slices.Sort(both)
-	listed := strings.Join(both[:min(len(both), mostListed)], ", ")
-	if len(both) > mostListed {
-		listed += fmt.Sprintf(" and %d more", len(both)-mostListed)
+	listed := strings.Join(both[:min(len(both), maxListed)], ", ")
+	if len(both) > maxListed {
+		listed += fmt.Sprintf(" and %d more", len(both)-maxListed)
 	}
 	return warned(machine.Passed("both accepted and denied: %s", listed),
 		[]string{"Another key was presented under each of these ids. If one does not answer, run `starter doctor NAME`."})

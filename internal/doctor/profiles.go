@@ -11,10 +11,10 @@ import (
 	"example.com/muster/machine"
 )
 
-// standIn is the name of the machine that each profile is tried out for.
-const standIn = "muster-doctor"
+// trialName is the machine name with which each profile is resolved.
+const trialName = "muster-doctor"
 
-// profile is one as it would be for a machine with no overrides.
+// profile is a profile as resolved for a machine with no overrides.
 type profile struct {
 	spec machine.Spec
 	// problems is why spec is not fit to run. That need not be a mistake: a map,
@@ -28,7 +28,7 @@ func (p profile) isOn(provider machine.Spec) bool {
 	return p.spec.Provider == provider.Provider && p.spec.Driver == provider.Driver
 }
 
-func (e *exam) readProfiles(providers []machine.Spec) (profiles []profile) {
+func (e *examination) readProfiles(providers []machine.Spec) (profiles []profile) {
 	for _, entry := range e.config.Catalog() {
 		if !slices.ContainsFunc(providers, func(p machine.Spec) bool { return p.Provider == entry.Alias && p.Driver == entry.Driver }) {
 			continue
@@ -36,17 +36,18 @@ func (e *exam) readProfiles(providers []machine.Spec) (profiles []profile) {
 		for _, name := range entry.Profiles {
 			e.unread = ""
 			e.locked(func() { e.reading = "the files of the profile " + name })
-			resolution, problems := e.config.Resolve(cloudconfig.Entries(machine.Request{Profile: name, Name: standIn}), cloudconfig.Build)
+			resolution, problems := e.config.Resolve(cloudconfig.Entries(machine.Request{Profile: name, Name: trialName}), cloudconfig.Build)
 			for _, resolved := range resolution.Machines {
-				profiles = append(profiles, profile{resolved.Spec, problems, e.behind(problems)})
+				profiles = append(profiles, profile{resolved.Spec, problems, e.causeOf(problems)})
 			}
 		}
 	}
 	return profiles
 }
 
-// checkGuests tries what can be tried of the way to the guests, and names the rest.
-func (e *exam) checkGuests(profiles []profile) {
+// checkGuests checks the paths to the SSH gateways, and lists the paths to guests that cannot
+// be checked.
+func (e *examination) checkGuests(profiles []profile) {
 	var (
 		ports    []int
 		gateways []netpath.Target
@@ -82,10 +83,10 @@ func (e *exam) checkGuests(profiles []profile) {
 		need = fmt.Sprintf("\nWorkers must reach them on TCP %s (in the Helm chart, %s).", strings.Join(numbers, ", "), netpath.GuestPeer)
 	}
 	if len(numbers)+len(gateways) > 0 {
-		e.note("guests", machine.Unchecked("guests that do not exist yet cannot be tried, nor their logins or their way to the master%s", need))
+		e.record("guests", machine.Unchecked("guests that do not exist yet cannot be tried, nor their logins or their way to the master%s", need))
 	}
 	if tools {
-		e.note("esxi hosts", machine.Unchecked("vCenter gives a host's address only for a transfer to a running guest\n"+
+		e.record("esxi hosts", machine.Unchecked("vCenter gives a host's address only for a transfer to a running guest\n"+
 			"Where WinRM is closed, workers must reach the hosts on TCP 443 (in the Helm chart, %s).", netpath.ESXiPeer))
 	}
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
+	"time"
 
+	"example.com/muster/internal/display"
 	"example.com/muster/internal/netpath"
 	"example.com/muster/internal/tlsconfig"
 	"example.com/muster/machine"
@@ -34,13 +36,13 @@ type Hypervisor interface {
 	Close()
 }
 
-// session is a client of the examination's own, as a worker's may be living on a
-// login whose password has since changed.
+// session is a hypervisor client that belongs to the examination. A worker's own client
+// may still be using a login whose password has since changed.
 type session struct {
 	Hypervisor
 	// unusable is why there is no client.
-	unusable error
-	turns    turns
+	unusable  error
+	semaphore semaphore
 }
 
 // endpoint is what doctor checks of a hypervisor's server.
@@ -63,8 +65,8 @@ func endpointOf(server machine.Server, driver Driver) endpoint {
 	return at
 }
 
-// aim returns target as it is for a server at url.
-func aim(target netpath.Target, url string, settings machine.TLS) (netpath.Target, error) {
+// targetAt returns target with the address and TLS settings of the server at url.
+func targetAt(target netpath.Target, url string, settings machine.TLS) (netpath.Target, error) {
 	secure, err := tlsconfig.Client(settings)
 	if err != nil {
 		return target, err
@@ -80,13 +82,13 @@ func schemeOf(url string) string {
 	return scheme
 }
 
-func (e *exam) session(provider machine.Spec, driver Driver) *session {
+func (e *examination) session(provider machine.Spec, driver Driver) *session {
 	settings, _ := json.Marshal(provider.DriverSettings().Server()) // a Server is plain data
 	s := e.hypervisors[string(settings)]
 	if s != nil {
 		return s
 	}
-	s = &session{turns: newTurns()}
+	s = &session{semaphore: newSemaphore()}
 	s.Hypervisor, s.unusable = driver.NewClient(provider, e.secrets)
 	if s.unusable == nil {
 		e.onClose(s.Close)
@@ -95,23 +97,23 @@ func (e *exam) session(provider machine.Spec, driver Driver) *session {
 	return s
 }
 
-func (e *exam) checkProvider(provider machine.Spec, profiles []profile) {
+func (e *examination) checkProvider(provider machine.Spec, profiles []profile) {
 	subject := "provider " + provider.Provider
 	driver, known := e.Drivers[provider.Driver]
 	if !known {
-		e.note(subject, machine.ConfigurationFault.Failed("this worker has no driver "+provider.Driver, "Run the same release of Muster on every worker."))
+		e.record(subject, machine.ConfigurationFault.Failed("this worker has no driver "+provider.Driver, "Run the same release of Muster on every worker."))
 		return
 	}
 	at := endpointOf(provider.DriverSettings().Server(), driver)
 	s := e.session(provider, driver)
-	if e.hasFinding(subject + " path") {
+	if e.hasCheck(subject + " path") {
 		subject += ":" + provider.Driver // one alias may have both drivers
 	}
-	target, err := aim(at.target, at.url, at.tls)
+	target, err := targetAt(at.target, at.url, at.tls)
 	path := e.path(subject, target.Proxied(schemeOf(at.url)), cmp.Or(s.unusable, err))
 
 	silent := machine.SilentFault.Failed(target.String()+" takes connections, but did not answer the login in time", "Check that its services are up.")
-	login := e.ask(subject+" login", []*finding{path, e.secrets.finding(at.secret)}, silent, func() machine.Check {
+	login := e.afterWithDeadline(subject+" login", []*pendingCheck{path, e.secrets.checkOf(at.secret)}, silent, func() machine.Check {
 		return e.logIn(at.url, at.username, at.secret, func() machine.Check {
 			product, err := s.LogIn(e.ctx)
 			if err != nil {
@@ -121,55 +123,60 @@ func (e *exam) checkProvider(provider machine.Spec, profiles []profile) {
 		})
 	})
 
-	var remaining []func() trial
-	trials := &tally[trial]{exam: e}
+	var remaining []func() profileResult
+	results := &callSet[profileResult]{examination: e}
 	for _, p := range profiles {
 		if p.isOn(provider) && p.problems == nil {
-			remaining = append(remaining, trials.add(func() trial { return s.try(e.ctx, p.spec) }))
+			remaining = append(remaining, results.add(func() profileResult { return s.try(e.ctx, p.spec) }))
 		}
 	}
 	privileges := subject + " privileges"
-	e.after(privileges, []*finding{login}, func() machine.Check { return trials.judge(judgePrivileges) })
+	e.after(privileges, []*pendingCheck{login}, func() machine.Check { return results.evaluate(privilegesVerdict) })
 	for _, p := range profiles {
 		switch name := "profile " + p.spec.Profile; {
 		case !p.isOn(provider):
 		case p.cause != "":
-			e.note(name, machine.SkippedBecauseOf(p.cause))
+			e.record(name, machine.SkippedBecauseOf(p.cause))
 		case p.problems != nil:
-			e.note(name, warned(machine.Unchecked("it cannot be used as it stands, which is right only if a map or another profile completes it"),
+			e.record(name, warned(machine.Unchecked("it cannot be used as it stands, which is right only if a map or another profile completes it"),
 				[]string{p.problems.Error()}))
 		default:
 			own := remaining[0]
 			remaining = remaining[1:]
-			e.ask(name, []*finding{login}, outOfTime(), func() machine.Check { return own().verdict(privileges) })
+			e.afterWithDeadline(name, []*pendingCheck{login}, outOfTime(), func() machine.Check { return own().verdict(privileges) })
 		}
 	}
 }
 
-// logIn has the password read before the account's turn is taken.
-func (e *exam) logIn(server, username string, secret machine.SecretRef, try func() machine.Check) machine.Check {
+// logIn calls try, unless the server has just refused this password. It resolves the password
+// first, so that the account is not locked meanwhile.
+func (e *examination) logIn(server, username string, secret machine.SecretRef, try func() machine.Check) machine.Check {
 	password, err := e.secrets.Resolve(e.ctx, secret)
 	if err != nil {
 		return failed(err)
 	}
-	return e.accounts.try(server, username, password, try)
+	now := e.Now
+	if now == nil {
+		now = time.Now
+	}
+	return e.accounts.try(server, username, password, now, try)
 }
 
-// trial is what a hypervisor says of one profile.
-type trial struct {
+// profileResult is the hypervisor's answer about one profile.
+type profileResult struct {
 	warnings []string
 	err      error
 }
 
-func (s *session) try(ctx context.Context, spec machine.Spec) trial {
-	defer s.turns.take()()
+func (s *session) try(ctx context.Context, spec machine.Spec) profileResult {
+	defer s.semaphore.acquire()()
 	warnings, err := s.Check(ctx, spec)
-	return trial{warnings, err}
+	return profileResult{warnings, err}
 }
 
-func (t trial) denied() bool { return machine.CodeOf(t.err) == machine.PermissionDenied }
+func (t profileResult) denied() bool { return machine.CodeOf(t.err) == machine.PermissionDenied }
 
-func (t trial) verdict(privilegesCheck string) machine.Check {
+func (t profileResult) verdict(privilegesCheck string) machine.Check {
 	switch {
 	case t.denied():
 		return machine.SkippedBecauseOf(privilegesCheck)
@@ -179,13 +186,14 @@ func (t trial) verdict(privilegesCheck string) machine.Check {
 	return warned(machine.Passed("its template can be cloned to where it says"), t.warnings)
 }
 
-// judgePrivileges goes by the profiles, as they decide which privileges are needed.
-func judgePrivileges(trials []trial) machine.Check {
+// privilegesVerdict sums up the profiles' results, since the profiles decide which privileges
+// are needed.
+func privilegesVerdict(results []profileResult) machine.Check {
 	var (
 		lacking, remedies []string
 		passed            int
 	)
-	for _, t := range trials {
+	for _, t := range results {
 		switch {
 		case t.denied():
 			failure := machine.FailureIn(t.err)
@@ -201,5 +209,5 @@ func judgePrivileges(trials []trial) machine.Check {
 	case passed == 0:
 		return machine.Unchecked("no usable profile says which are needed")
 	}
-	return machine.Passed("enough to build from %s", count(passed, "profile"))
+	return machine.Passed("enough to build from %s", display.Count(passed, "profile"))
 }

@@ -13,25 +13,25 @@ import (
 )
 
 // checkSecrets checks Vault and each of refs. A worker takes no work without them.
-func (e *exam) checkSecrets(refs []machine.SecretRef) {
+func (e *examination) checkSecrets(refs []machine.SecretRef) {
 	// What keeps the stores from loading is found again by each secret that needs them.
 	stores, _ := cloudconfig.LoadStores(e.config.Dir(), nil)
 	kinds := e.locate(stores, refs)
-	var login *finding
+	var login *pendingCheck
 	if i := slices.IndexFunc(refs, func(ref machine.SecretRef) bool { return kinds[ref.String()] == cloudconfig.VaultStore }); i >= 0 {
 		login = e.checkVault(stores, refs[i])
 	}
 	if vault, described := e.config.Vault(); described && login == nil {
-		e.note("vault", machine.Unchecked("none of these secrets is read from %s", vault.URL))
+		e.record("vault", machine.Unchecked("none of these secrets is read from %s", vault.URL))
 	}
 	for _, ref := range refs {
-		var needs []*finding
+		var needs []*pendingCheck
 		silent := silentSecret(ref)
 		if kinds[ref.String()] == cloudconfig.VaultStore {
 			needs = append(needs, login)
 			silent = machine.SilentFault.Failed("Vault takes the login, but did not answer a read in time", "Look at Vault's log, its storage and its audit devices.")
 		}
-		e.secrets.findings[ref.String()] = e.ask(secretCheck(ref), needs, silent, func() machine.Check {
+		e.secrets.checks[ref.String()] = e.afterWithDeadline(secretCheck(ref), needs, silent, func() machine.Check {
 			if err := e.Secrets.Check(e.ctx, ref); err != nil {
 				return failedAt(ref, err)
 			}
@@ -41,8 +41,8 @@ func (e *exam) checkSecrets(refs []machine.SecretRef) {
 			}[kinds[ref.String()]])
 		})
 	}
-	// These are the examination's first checks.
-	for _, f := range e.laidOut() {
+	// Every check so far is about secrets, since checkSecrets runs first.
+	for _, f := range e.started() {
 		f.stopsWorker.Store(true)
 	}
 }
@@ -53,8 +53,8 @@ func silentSecret(ref machine.SecretRef) machine.Check {
 
 func secretCheck(ref machine.SecretRef) string { return "secret " + ref.String() }
 
-// locate says, by place, which kind of store each reference leads to.
-func (e *exam) locate(stores *cloudconfig.Stores, refs []machine.SecretRef) map[string]cloudconfig.StoreKind {
+// locate returns the kind of store that each reference leads to, by SecretRef.String.
+func (e *examination) locate(stores *cloudconfig.Stores, refs []machine.SecretRef) map[string]cloudconfig.StoreKind {
 	kinds := map[string]cloudconfig.StoreKind{}
 	sources := map[string]*saltyaml.Node{}
 	for _, ref := range refs {
@@ -71,39 +71,40 @@ func (e *exam) locate(stores *cloudconfig.Stores, refs []machine.SecretRef) map[
 		if location, err := stores.Locate(written.Text); err == nil {
 			kinds[ref.String()] = location.Kind
 		} else {
-			e.astray = append(e.astray, strayReference{secretCheck(ref), err.Error()})
+			e.unresolved = append(e.unresolved, unresolvedReference{secretCheck(ref), err.Error()})
 		}
 	}
 	return kinds
 }
 
-// strayReference is one that leads to no store. Loading the files objects to it too.
-type strayReference struct{ check, why string }
+// unresolvedReference is a reference that leads to no store. Loading the files reports it too.
+type unresolvedReference struct{ check, why string }
 
-// behind names the secret's check that explains problems, if there is one for each.
-func (e *exam) behind(problems error) (cause string) {
+// causeOf returns the name of a secret's failed check if every one of problems is explained by
+// such a check, and otherwise "".
+func (e *examination) causeOf(problems error) (cause string) {
 	all, _ := errors.AsType[cloudconfig.Problems](problems)
 	if len(all) > 0 && e.unread != "" {
 		return e.unread
 	}
 	for _, problem := range all {
-		i := slices.IndexFunc(e.astray, func(stray strayReference) bool { return strings.HasSuffix(problem.Message, stray.why) })
+		i := slices.IndexFunc(e.unresolved, func(stray unresolvedReference) bool { return strings.HasSuffix(problem.Message, stray.why) })
 		if i < 0 {
 			return ""
 		}
-		cause = cmp.Or(cause, e.astray[i].check)
+		cause = cmp.Or(cause, e.unresolved[i].check)
 	}
 	return cause
 }
 
 // checkVault reads ref with the worker's own client, which logs in only if it holds
 // no token. A login for the check's sake could use up a secret id, or lock an AppRole.
-func (e *exam) checkVault(stores *cloudconfig.Stores, ref machine.SecretRef) (login *finding) {
+func (e *examination) checkVault(stores *cloudconfig.Stores, ref machine.SecretRef) (login *pendingCheck) {
 	vault, unusable := stores.Vault(func(ref machine.SecretRef) (*saltyaml.Node, error) { return e.Secrets.Setting(e.ctx, ref) })
 	if unusable != nil {
 		unusable = machine.Fail(machine.BadInput, "%v", unusable).WithRemedy("Correct the vault: block, or what it refers to.")
 	}
-	target, err := aim(netpath.Target{
+	target, err := targetAt(netpath.Target{
 		What: "Vault", Setting: "vault.server.url", Peer: netpath.VaultPeer,
 		Trust: "Set vault.server.verify to the path of its CA's certificate, and use a name from the certificate in url.",
 	}, vault.URL, vault.TLS)
@@ -114,7 +115,7 @@ func (e *exam) checkVault(stores *cloudconfig.Stores, ref machine.SecretRef) (lo
 		remedy = "A Kubernetes login hangs while Vault cannot reach the API server: allow egress from Vault to that server's endpoint addresses and port, often 6443."
 	}
 	silent := machine.SilentFault.Failed(target.String()+" takes connections, but did not answer the login in time, or the read that follows it", remedy)
-	return e.ask("vault login", []*finding{path}, silent, func() machine.Check {
+	return e.afterWithDeadline("vault login", []*pendingCheck{path}, silent, func() machine.Check {
 		if err := e.Secrets.Check(e.ctx, ref); err != nil {
 			if code := machine.FailureIn(err).Code; code != machine.SecretMissing && code != machine.PermissionDenied {
 				return failedAt(ref, err)
@@ -129,7 +130,8 @@ func (e *exam) checkVault(stores *cloudconfig.Stores, ref machine.SecretRef) (lo
 	})
 }
 
-// failedAt leaves out the place, so that secrets which fail for one cause read alike.
+// failedAt is like failed, but leaves the reference out of the text, so that secrets which
+// fail for one cause have the same text.
 func failedAt(ref machine.SecretRef, err error) machine.Check {
 	check := failed(err)
 	check.Detail = strings.TrimPrefix(strings.TrimPrefix(check.Detail, ref.String()+": "), ref.String()+" ")
@@ -138,21 +140,21 @@ func failedAt(ref machine.SecretRef, err error) machine.Check {
 
 // setting is a cloudconfig.Lookup. It waits for the reference's own check, and
 // notes in e.unread what kept it from being read.
-func (e *exam) setting(ref machine.SecretRef) (*saltyaml.Node, error) {
-	own := e.secrets.finding(ref)
+func (e *examination) setting(ref machine.SecretRef) (*saltyaml.Node, error) {
+	own := e.secrets.checkOf(ref)
 	if e.stalledBy == "" {
 		e.locked(func() { e.awaited = own })
 	}
 	cause := e.stalledBy
 	if own != nil {
-		cause = cmp.Or(own.blame(), cause)
+		cause = cmp.Or(own.rootFailure(), cause)
 	}
 	if cause == "" {
 		value, err := e.Secrets.Setting(e.ctx, ref)
 		if err == nil || !e.overdue() {
 			return value, err
 		}
-		late := e.note("setting "+ref.String(), silentSecret(ref))
+		late := e.record("setting "+ref.String(), silentSecret(ref))
 		e.locked(func() { e.awaited = late })
 		cause = late.name
 	}

@@ -8,7 +8,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// failed sorts an adapter's error.
+// failed classifies an adapter's error as a failed check.
 func failed(err error) machine.Check {
 	failure := machine.FailureIn(err)
 	return faultOf(failure).Failed(failure.Message, failure.Remedy)
@@ -43,7 +43,7 @@ func faultOf(failure machine.Failure) machine.Fault {
 	return machine.ServerFault
 }
 
-// warned is a pass, with what is worth knowing on further lines.
+// warned adds warnings to a check, each on a line of its own.
 func warned(check machine.Check, warnings []string) machine.Check {
 	check.Detail = strings.Join(append([]string{check.Detail}, warnings...), "\n")
 	check.Warning = check.OK && len(warnings) > 0

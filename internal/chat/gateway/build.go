@@ -133,7 +133,7 @@ func (j *job) begin(ctx context.Context, m *chat.Machine, workflow string, reque
 		m.Fail(tooLate())
 		return holder, "", nil
 	default:
-		if holder, difference, err = j.Begin(ctx, workflow, request); err != nil || difference != "" {
+		if holder, difference, err = j.Start(ctx, workflow, request); err != nil || difference != "" {
 			return holder, difference, err
 		}
 	}

@@ -53,7 +53,7 @@ func (j *job) runsToCancel(ctx context.Context) (runs []control.Run, err error) 
 	for i := 0; i < len(asked.Machines) && err == nil; i++ {
 		if m := asked.Machines[i]; m.Open() {
 			var run control.Run
-			run, err = j.Look(ctx, m.Name, m.RunID)
+			run, err = j.Refresh(ctx, m.Name, m.RunID)
 			runs = append(runs, run)
 		}
 	}
@@ -79,14 +79,14 @@ func (j *job) cancel(ctx context.Context) error {
 	for _, m := range j.Machines {
 		// A run that has only just begun may move to another queue meanwhile.
 		for runID := ""; m.Open(); {
-			run, err := j.Look(ctx, m.Name, m.RunID)
+			run, err := j.Refresh(ctx, m.Name, m.RunID)
 			if err != nil {
 				return err
 			}
 			if !run.Open || run.RunID == runID {
 				break
 			}
-			if err := j.Interrupt(ctx, run); err != nil {
+			if err := j.RequestCancel(ctx, run); err != nil {
 				return err
 			}
 			runID = run.RunID

@@ -132,7 +132,7 @@ func (j *job) destroyOne(ctx context.Context, h holdings, m *chat.Machine) error
 	}
 	var shown control.Run
 	if m.RunID != "" {
-		if shown, err = j.Look(ctx, m.Name, m.RunID); err != nil && !errors.Is(err, control.ErrNoRun) {
+		if shown, err = j.Refresh(ctx, m.Name, m.RunID); err != nil && !errors.Is(err, control.ErrNoRun) {
 			return err
 		}
 	}
@@ -162,7 +162,7 @@ func (j *job) destroyOne(ctx context.Context, h holdings, m *chat.Machine) error
 // displace begins the destroy once the run that was shown has ended. It ends no other.
 func (j *job) displace(ctx context.Context, m *chat.Machine, request machine.Request, shown control.Run) error {
 	// Or else a fleet would build it again when its turn came.
-	if err := j.TakeOver(ctx, control.Claim{Workflow: workflows.DestroyName, Names: []string{m.Name}}); err != nil {
+	if err := j.TakeOver(ctx, control.Takeover{Workflow: workflows.DestroyName, Names: []string{m.Name}}); err != nil {
 		return err
 	}
 	for {
@@ -174,7 +174,7 @@ func (j *job) displace(ctx context.Context, m *chat.Machine, request machine.Req
 			j.busy(m, holder, difference)
 			return nil
 		}
-		if err := j.Interrupt(ctx, holder); err != nil {
+		if err := j.RequestCancel(ctx, holder); err != nil {
 			return err
 		}
 		select {

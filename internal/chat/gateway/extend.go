@@ -37,7 +37,7 @@ func (j *job) extend(ctx context.Context) error {
 		}
 		j.Stage = chat.Done
 	}
-	lease, err := j.Extend(ctx, *j.Machines[0].Lease, machine.Extension{By: j.From, TTL: j.Command.TTL, ID: j.ID})
+	lease, err := j.ExtendLease(ctx, *j.Machines[0].Lease, machine.Extension{By: j.From, TTL: j.Command.TTL, ID: j.ID})
 	j.Machines = []chat.Machine{{Name: lease.Name, Profile: lease.Profile, Status: "extended", Lease: &lease}}
 	return err
 }

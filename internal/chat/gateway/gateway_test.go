@@ -73,7 +73,7 @@ func TestAnApprovalIsForThePlanThatWasShown(t *testing.T) {
 	s.answer(up, "denied by approver (slack): too big <!channel>", "Remedy: ", "Open in Temporal")
 
 	// Nobody in chat has seen the plan of an administrator's request.
-	_, _, err := s.admin.Begin(t.Context(), workflows.ProvisionName, machine.Request{Profile: lab.GuardedProfile, Name: "win2"})
+	_, _, err := s.admin.Start(t.Context(), workflows.ProvisionName, machine.Request{Profile: lab.GuardedProfile, Name: "win2"})
 	must(t, err)
 	s.eventually("win2 to wait", func() bool { return s.run("win2").AwaitsApproval() })
 	s.ask(approver, "approve win2", "Nothing is approved yet", "create win2")

@@ -60,7 +60,7 @@ func (c *connection) refresh(ctx context.Context, m *chat.Machine, leased bool) 
 	if !m.Open() {
 		return nil
 	}
-	run, err := c.Look(ctx, m.Name, m.RunID)
+	run, err := c.Refresh(ctx, m.Name, m.RunID)
 	if errors.Is(err, control.ErrNoRun) {
 		m.Status = "unknown"
 		m.Detail = "Temporal no longer has its run"

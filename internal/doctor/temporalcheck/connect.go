@@ -26,22 +26,22 @@ import (
 	"example.com/muster/workflows"
 )
 
-// reach connects to Temporal. While there is patience it tries again, but never
-// with credentials that were refused.
-func (r *checkup) reach(ctx context.Context) (check machine.Check) {
+// connect connects to Temporal. During --wait it tries again, but never with credentials that
+// were refused.
+func (c *checker) connect(ctx context.Context) (check machine.Check) {
 	for {
-		attempt, cancel := context.WithDeadline(ctx, r.deadline().Add(-replyTime))
-		r.temporal, r.namespace, check = r.dialChecked(attempt)
+		attempt, cancel := context.WithDeadline(ctx, c.deadline().Add(-replyMargin))
+		c.temporal, c.namespace, check = c.dialChecked(attempt)
 		cancel()
-		hopeless := check.Fault == machine.LoginFault || check.Fault == machine.PermissionFault || check.Fault == machine.TLSFault
-		if check.OK || hopeless || r.wait-time.Since(r.began) < time.Second || !sleep.For(ctx, time.Second) {
+		permanent := check.Fault == machine.LoginFault || check.Fault == machine.PermissionFault || check.Fault == machine.TLSFault
+		if check.OK || permanent || c.wait-time.Since(c.began) < time.Second || !sleep.For(ctx, time.Second) {
 			return check.Named(temporalCheck)
 		}
 	}
 }
 
 // dialChecked returns a client only with a check that has passed.
-func (r *checkup) dialChecked(ctx context.Context) (client.Client, string, machine.Check) {
+func (c *checker) dialChecked(ctx context.Context) (client.Client, string, machine.Check) {
 	target, err := temporalTarget()
 	if err != nil {
 		return nil, "", machine.ConfigurationFault.Failed(err.Error(), "Correct the TEMPORAL_* settings.")
@@ -51,18 +51,19 @@ func (r *checkup) dialChecked(ctx context.Context) (client.Client, string, machi
 			return nil, "", path
 		}
 	}
-	c, namespace, err := control.DialRemote(ctx, log.NewStructuredLogger(slog.New(slog.DiscardHandler)), r.interceptors...)
+	conn, namespace, err := control.DialRemote(ctx, log.NewStructuredLogger(slog.New(slog.DiscardHandler)), c.interceptors...)
 	if err != nil {
-		return nil, "", temporalFailure(ctx, target, err)
+		return nil, "", classifyTemporalError(ctx, target, err)
 	}
-	if _, err = c.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Namespace: namespace, Query: `WorkflowId = "none"`}); err != nil {
-		c.Close()
-		return nil, "", temporalFailure(ctx, target, fmt.Errorf("asking Temporal at %s about the namespace %s: %w", control.RemoteAddress(), namespace, err))
+	if _, err = conn.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Namespace: namespace, Query: `WorkflowId = "none"`}); err != nil {
+		conn.Close()
+		return nil, "", classifyTemporalError(ctx, target, fmt.Errorf("asking Temporal at %s about the namespace %s: %w", control.RemoteAddress(), namespace, err))
 	}
-	return c, namespace, machine.Passed("%s answers, and has the namespace %s", control.RemoteAddress(), namespace)
+	return conn, namespace, machine.Passed("%s answers, and has the namespace %s", control.RemoteAddress(), namespace)
 }
 
-// temporalTarget has no host for an address that only gRPC can read.
+// temporalTarget returns the network target of TEMPORAL_ADDRESS. Its host is empty for an
+// address that only gRPC can resolve.
 func temporalTarget() (netpath.Target, error) {
 	target := netpath.Target{
 		What: "Temporal", Setting: "TEMPORAL_ADDRESS and TEMPORAL_TLS", Peer: netpath.TemporalPeer,
@@ -80,7 +81,7 @@ func temporalTarget() (netpath.Target, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		host = address
-		port = "443" // as gRPC has it
+		port = "443" // gRPC's default
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil {
@@ -92,8 +93,9 @@ func temporalTarget() (netpath.Target, error) {
 	return target, nil
 }
 
-// temporalFailure sorts an error from a Temporal that takes connections.
-func temporalFailure(ctx context.Context, target netpath.Target, err error) machine.Check {
+// classifyTemporalError turns an error from a Temporal that accepts connections into a failed
+// check.
+func classifyTemporalError(ctx context.Context, target netpath.Target, err error) machine.Check {
 	const credentials = "Check TEMPORAL_API_KEY or the client certificate, and its rights in TEMPORAL_NAMESPACE."
 	code := codes.Unknown
 	for cause := err; cause != nil && code == codes.Unknown; cause = errors.Unwrap(cause) {

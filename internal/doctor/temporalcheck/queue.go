@@ -19,21 +19,21 @@ import (
 	"example.com/muster/workflows"
 )
 
-// station is a task queue, and what is found out about it.
-type station struct {
+// queueCheck is a task queue and the results of checking it.
+type queueCheck struct {
 	queue string
-	// roster waits for an examiner, and fails if none answers.
-	roster func() (machine.WorkerInfo, error)
-	// work is a piece of ordinary work. Temporal goes on listing a dead worker for
-	// minutes, so only an answer shows that one polls.
-	work *question
+	// workerInfo waits for the answer of the queue's doctor worker, and fails if there is none.
+	workerInfo func() (machine.WorkerInfo, error)
+	// work is a workflow on the queue itself. Temporal lists a dead worker for minutes,
+	// so only an answer shows that one polls.
+	work *probe
 
 	worker machine.Check
 	site   []machine.Check
 }
 
-// question is a workflow that changes nothing, and that no worker may ever take.
-type question struct {
+// probe is a workflow that changes nothing, and is started to see whether a worker answers.
+type probe struct {
 	queue   string
 	asked   time.Time
 	started atomic.Bool
@@ -44,31 +44,32 @@ type question struct {
 
 var errNoAnswer = errors.New("no worker answered")
 
-func (r *checkup) put(ctx context.Context, queue, workflow string, result any, input ...any) *question {
-	q := &question{queue: queue, asked: time.Now(), answered: make(chan struct{})}
+// startProbe starts a probe in the background. It decodes the workflow's result into result.
+func (c *checker) startProbe(ctx context.Context, queue, workflow string, result any, input ...any) *probe {
+	q := &probe{queue: queue, asked: time.Now(), answered: make(chan struct{})}
 	end, _ := ctx.Deadline()
 	go func() {
 		defer close(q.answered)
-		run, err := r.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		run, err := c.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 			ID: workflow + "/" + uuid.NewString(), TaskQueue: queue,
-			WorkflowExecutionTimeout: max(time.Until(end), 0) + replyTime, WorkflowTaskTimeout: 2 * workflows.MaxCheckupTime,
+			WorkflowExecutionTimeout: max(time.Until(end), 0) + replyMargin, WorkflowTaskTimeout: 2 * workflows.MaxCheckupTime,
 		}, workflow, input...)
 		if err != nil {
-			q.err = serverError{r.whyNotStarted(ctx, err)}
+			q.err = serverError{c.whyNotStarted(ctx, err)}
 			return
 		}
 		q.started.Store(true)
 		q.err = run.Get(ctx, result)
-		if _, refused := errors.AsType[serviceerror.ServiceError](q.err); refused && !ranOut(q.err) && ctx.Err() == nil {
+		if _, refused := errors.AsType[serviceerror.ServiceError](q.err); refused && !isTimeout(q.err) && ctx.Err() == nil {
 			q.err = serverError{q.err}
 		}
 	}()
 	return q
 }
 
-// await gives up at until, or sooner if the time for patience is over and Temporal
-// knows of no worker.
-func (r *checkup) await(ctx context.Context, q *question, until time.Time) error {
+// await waits for a probe's answer until the given time. It gives up sooner if --wait is over
+// and Temporal knows of no worker on the queue.
+func (c *checker) await(ctx context.Context, q *probe, until time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	for {
@@ -77,7 +78,7 @@ func (r *checkup) await(ctx context.Context, q *question, until time.Time) error
 			return q.err
 		case <-ctx.Done():
 		case <-time.After(time.Second):
-			if !q.started.Load() || r.patient() || time.Since(q.asked) < control.WorkerNotice || r.mayBePolled(ctx, q.queue) {
+			if !q.started.Load() || c.stillWaiting() || time.Since(q.asked) < control.WorkerNotice || c.mayBePolled(ctx, q.queue) {
 				continue
 			}
 		}
@@ -93,47 +94,49 @@ func (r *checkup) await(ctx context.Context, q *question, until time.Time) error
 	}
 }
 
-func (r *checkup) mayBePolled(ctx context.Context, queue string) bool {
-	described, err := r.temporal.DescribeTaskQueue(ctx, queue, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
+func (c *checker) mayBePolled(ctx context.Context, queue string) bool {
+	described, err := c.temporal.DescribeTaskQueue(ctx, queue, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
 	return err != nil || len(described.GetPollers()) > 0
 }
 
-// lastCall is when a worker that has not answered counts as absent.
-func (r *checkup) lastCall() time.Time { return r.began.Add(max(r.wait, TimeLimit-replyTime)) }
+// answerDeadline returns the time at which a worker that has not answered counts as absent.
+func (c *checker) answerDeadline() time.Time { return c.began.Add(max(c.wait, TimeLimit-replyMargin)) }
 
-// call asks for a queue's examiner and for its worker, and waits for neither.
-func (r *checkup) call(ctx context.Context, queue string) *station {
-	var roster machine.WorkerInfo
-	rollCall := r.put(ctx, workflows.DoctorQueue(queue), workflows.RollCallName, &roster)
-	return &station{
+// startProbes starts one probe for a queue's doctor worker and one for its ordinary worker,
+// and waits for neither.
+func (c *checker) startProbes(ctx context.Context, queue string) *queueCheck {
+	var workerInfo machine.WorkerInfo
+	rollCall := c.startProbe(ctx, workflows.DoctorQueue(queue), workflows.RollCallName, &workerInfo)
+	return &queueCheck{
 		queue: queue,
-		work:  r.put(ctx, queue, workflows.ValidateName, nil, activities.ValidateInput{Purpose: machine.ToFind}),
-		roster: sync.OnceValues(func() (machine.WorkerInfo, error) {
-			if err := r.await(ctx, rollCall, r.lastCall()); err != nil {
+		work:  c.startProbe(ctx, queue, workflows.ValidateName, nil, activities.ValidateInput{Purpose: machine.ToFind}),
+		workerInfo: sync.OnceValues(func() (machine.WorkerInfo, error) {
+			if err := c.await(ctx, rollCall, c.answerDeadline()); err != nil {
 				return machine.WorkerInfo{}, err
 			}
-			return roster, nil
+			return workerInfo, nil
 		}),
 	}
 }
 
-// visit fills in s's findings.
-func (r *checkup) visit(ctx context.Context, s *station) {
-	roster, unanswered := s.roster()
+// checkQueue waits for the probes, has the worker check the site, and fills in s.worker and
+// s.site.
+func (c *checker) checkQueue(ctx context.Context, s *queueCheck) {
+	workerInfo, unanswered := s.workerInfo()
 	up := unanswered == nil
 	if up {
-		s.site = fromQueue(r.examine(ctx, s.queue), s.queue)
+		s.site = fromQueue(c.checkSite(ctx, s.queue), s.queue)
 	}
-	until := r.lastCall()
-	cause := unready(s.site)
-	if soon := time.Now().Add(replyTime); cause != "" && soon.Before(until) {
+	until := c.answerDeadline()
+	cause := blockingFailure(s.site)
+	if soon := time.Now().Add(replyMargin); cause != "" && soon.Before(until) {
 		until = soon // it is not going to be ready
 	}
-	err := r.await(ctx, s.work, until)
-	s.worker = judgeWorker(s.queue, roster.Host, up, cause, err).Named(workerCheck(s.queue))
+	err := c.await(ctx, s.work, until)
+	s.worker = workerVerdict(s.queue, workerInfo.Host, up, cause, err).Named(workerCheck(s.queue))
 	switch {
 	case up:
-	case s.worker.OK && isServers(unanswered):
+	case s.worker.OK && isServerError(unanswered):
 		s.site = fromQueue([]machine.Check{serverFailure(unanswered).Named(siteCheck)}, s.queue)
 	case s.worker.OK:
 		s.site = fromQueue([]machine.Check{machine.NoWorkerFault.Failed(
@@ -148,12 +151,13 @@ func (r *checkup) visit(ctx context.Context, s *station) {
 	}
 }
 
-func (r *checkup) examine(ctx context.Context, queue string) []machine.Check {
+// checkSite has a worker of queue run the checks of package doctor.
+func (c *checker) checkSite(ctx context.Context, queue string) []machine.Check {
 	var checks []machine.Check
-	until := r.deadline()
-	limit := max(time.Until(until)-replyTime, replyTime)
-	err := r.await(ctx, r.put(ctx, workflows.DoctorQueue(queue), workflows.CheckupName, &checks, limit), until)
-	if isServers(err) {
+	until := c.deadline()
+	limit := max(time.Until(until)-replyMargin, replyMargin)
+	err := c.await(ctx, c.startProbe(ctx, workflows.DoctorQueue(queue), workflows.CheckupName, &checks, limit), until)
+	if isServerError(err) {
 		return []machine.Check{serverFailure(err).Named(siteCheck)}
 	}
 	if err != nil {
@@ -163,8 +167,9 @@ func (r *checkup) examine(ctx context.Context, queue string) []machine.Check {
 	return checks
 }
 
-// judgeWorker takes what came of the piece of work, and any cause for no answer.
-func judgeWorker(queue, host string, up bool, cause string, err error) machine.Check {
+// workerVerdict turns the result of the work probe, err, into a check. up says whether the
+// doctor worker answered, and cause names a failed check that explains a silent worker.
+func workerVerdict(queue, host string, up bool, cause string, err error) machine.Check {
 	// A worker that objects to its configuration has answered too.
 	if _, objected := workflows.ResultOf(err); err == nil || objected {
 		if !up {
@@ -180,7 +185,7 @@ func judgeWorker(queue, host string, up bool, cause string, err error) machine.C
 		check := machine.SkippedBecauseOf(cause)
 		check.Detail += fmt.Sprintf("\nThe worker on %s is up, and takes no work until that is put right.", host)
 		return check
-	case isServers(err):
+	case isServerError(err):
 		return serverFailure(err)
 	case up:
 		return machine.NoWorkerFault.Failed(fmt.Sprintf("the worker on %s is up, but takes no work from the task queue %q", host, queue),

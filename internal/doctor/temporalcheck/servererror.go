@@ -15,12 +15,12 @@ import (
 	"example.com/muster/workflows"
 )
 
-// serverError is Temporal's own failure to carry a question. It says nothing about workers.
+// serverError is Temporal's own failure to run a probe, which says nothing about the workers.
 type serverError struct{ error }
 
 func (e serverError) Unwrap() error { return e.error }
 
-func isServers(err error) bool {
+func isServerError(err error) bool {
 	_, is := errors.AsType[serverError](err)
 	return is
 }
@@ -30,25 +30,25 @@ func serverFailure(err error) machine.Check {
 		"Check Temporal's log, the namespace's limits, and that the namespace is active in this cluster.")
 }
 
-func ranOut(err error) bool {
+func isTimeout(err error) bool {
 	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
 	return late || errors.Is(err, context.DeadlineExceeded)
 }
 
-// whyNotStarted gets at Temporal's own words. The SDK repeats a start that meets a
-// limit or an outage until its time is up, and then reports only that. It does not
-// repeat a bare call.
-func (r *checkup) whyNotStarted(ctx context.Context, err error) error {
-	if !ranOut(err) {
+// whyNotStarted finds Temporal's reason for a start that timed out. The SDK retries a start
+// that meets a limit or an outage, and then reports only the timeout. It does not retry a
+// direct gRPC call, so this makes one.
+func (c *checker) whyNotStarted(ctx context.Context, err error) error {
+	if !isTimeout(err) {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*replyTime)
+	ctx, cancel := context.WithTimeout(ctx, 2*replyMargin)
 	defer cancel()
-	_, refusal := r.temporal.WorkflowService().StartWorkflowExecution(ctx, &workflowservice.StartWorkflowExecutionRequest{
-		Namespace: r.namespace, RequestId: uuid.NewString(), WorkflowId: workflows.RollCallName + "/" + uuid.NewString(),
+	_, refusal := c.temporal.WorkflowService().StartWorkflowExecution(ctx, &workflowservice.StartWorkflowExecutionRequest{
+		Namespace: c.namespace, RequestId: uuid.NewString(), WorkflowId: workflows.RollCallName + "/" + uuid.NewString(),
 		WorkflowType:             &commonpb.WorkflowType{Name: workflows.RollCallName},
 		TaskQueue:                &taskqueuepb.TaskQueue{Name: workflows.DoctorQueue(workflows.TaskQueue)},
-		WorkflowExecutionTimeout: durationpb.New(replyTime),
+		WorkflowExecutionTimeout: durationpb.New(replyMargin),
 	})
 	if refusal == nil {
 		return err

@@ -52,9 +52,9 @@ func TestARefusedStartIsNoMissingWorker(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), TimeLimit)
 			defer cancel()
-			r := &checkup{temporal: c.temporal, began: time.Now()}
-			s := r.call(ctx, "queue")
-			r.visit(ctx, s)
+			r := &checker{temporal: c.temporal, began: time.Now()}
+			s := r.startProbes(ctx, "queue")
+			r.checkQueue(ctx, s)
 			if s.worker.Fault != c.fault || !strings.Contains(s.worker.Detail, c.text) || s.site[0].Cause != s.worker.Name {
 				t.Errorf("want %s with %q, got %+v and %+v", c.fault, c.text, s.worker, s.site)
 			}

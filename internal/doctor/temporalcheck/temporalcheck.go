@@ -1,3 +1,6 @@
+// Package temporalcheck has those of doctor's checks that need a Temporal client: of the server,
+// its search attributes and the workers. Start with ThroughWorkers, which also has a remote worker
+// run the checks of package doctor. AsWorker and Embedded check only Temporal.
 package temporalcheck
 
 import (
@@ -16,10 +19,10 @@ import (
 )
 
 const (
-	// TimeLimit leaves of doctor's 15 s what a process needs to start and end.
+	// TimeLimit is the time for the checks. The rest of doctor's 15 s is for starting and exiting.
 	TimeLimit = 13 * time.Second
-	// replyTime is kept back for a worker's findings to arrive.
-	replyTime = time.Second
+	// replyMargin is the time that is reserved for a worker's answer to arrive.
+	replyMargin = time.Second
 )
 
 // The names of the checks that are made through Temporal.
@@ -29,8 +32,8 @@ const (
 	siteCheck       = "site"
 )
 
-// checkup is one check of an external Temporal and its workers.
-type checkup struct {
+// checker holds the state of one check of an external Temporal and its workers.
+type checker struct {
 	temporal     client.Client
 	namespace    string
 	began        time.Time
@@ -43,75 +46,77 @@ type checkup struct {
 // queue check the rest. It returns within TimeLimit and wait, which is how long
 // Temporal and the workers get to appear.
 func ThroughWorkers(ctx context.Context, wait time.Duration, interceptors ...interceptor.ClientInterceptor) []machine.Check {
-	r := &checkup{began: time.Now(), wait: wait, interceptors: interceptors}
+	c := &checker{began: time.Now(), wait: wait, interceptors: interceptors}
 	ctx, cancel := context.WithTimeout(ctx, wait+TimeLimit)
 	defer cancel()
-	reached := r.reach(ctx)
-	if !reached.OK {
-		symptom := machine.SkippedBecauseOf(temporalCheck)
-		return []machine.Check{reached, symptom.Named(attributesCheck), symptom.Named(workerCheck(workflows.TaskQueue)), withoutWorker(temporalCheck)}
+	connection := c.connect(ctx)
+	if !connection.OK {
+		skipped := machine.SkippedBecauseOf(temporalCheck)
+		return []machine.Check{connection, skipped.Named(attributesCheck), skipped.Named(workerCheck(workflows.TaskQueue)), withoutWorker(temporalCheck)}
 	}
-	defer r.temporal.Close()
+	defer c.temporal.Close()
 
 	attributes := make(chan machine.Check, 1)
-	go func() { attributes <- checkAttributes(ctx, r.temporal, r.namespace) }()
-	stations := r.visitAll(ctx)
-	checks := []machine.Check{reached, r.weighAttributes(ctx, <-attributes, stations[0])}
-	for _, s := range stations {
+	go func() { attributes <- checkAttributes(ctx, c.temporal, c.namespace) }()
+	queues := c.checkQueues(ctx)
+	checks := []machine.Check{connection, c.reconcileAttributes(ctx, <-attributes, queues[0])}
+	for _, s := range queues {
 		checks = append(checks, s.worker)
 	}
-	for _, s := range stations {
+	for _, s := range queues {
 		checks = append(checks, s.site...)
 	}
 	return checks
 }
 
-// AsWorker checks the external Temporal for a host that is, or is about to
-// be, a worker. So neither a worker nor what one sets up need be there yet.
+// AsWorker checks the external Temporal from a host that is, or is about to be, a worker. It
+// therefore passes without a worker, and without the search attributes that a worker creates.
 func AsWorker(ctx context.Context, wait time.Duration, interceptors ...interceptor.ClientInterceptor) []machine.Check {
-	r := &checkup{began: time.Now(), wait: wait, interceptors: interceptors}
+	c := &checker{began: time.Now(), wait: wait, interceptors: interceptors}
 	ctx, cancel := context.WithTimeout(ctx, wait+TimeLimit)
 	defer cancel()
-	reached := r.reach(ctx)
+	connection := c.connect(ctx)
 	attributes := machine.SkippedBecauseOf(temporalCheck)
-	if reached.OK {
-		defer r.temporal.Close()
-		attributes = checkAttributes(ctx, r.temporal, r.namespace)
+	if connection.OK {
+		defer c.temporal.Close()
+		attributes = checkAttributes(ctx, c.temporal, c.namespace)
 		if attributes.Fault == machine.ConfigurationFault {
 			attributes = machine.Check{OK: true, Warning: true, Detail: attributes.Detail}
 		}
 	}
-	return []machine.Check{reached, attributes.Named(attributesCheck), machine.Unchecked("this process stands in for one").Named("worker")}
+	return []machine.Check{connection, attributes.Named(attributesCheck), machine.Unchecked("this process stands in for one").Named("worker")}
 }
 
-// patient reports whether what is absent may yet appear.
-func (r *checkup) patient() bool { return time.Since(r.began) < r.wait }
+// stillWaiting reports whether the time given by --wait is still running.
+func (c *checker) stillWaiting() bool { return time.Since(c.began) < c.wait }
 
-// deadline is that of a check which begins now. Time spent waiting is not counted.
-func (r *checkup) deadline() time.Time {
-	return r.began.Add(min(time.Since(r.began), r.wait) + TimeLimit)
+// deadline returns the deadline of a check that begins now. Time spent within --wait does not
+// count.
+func (c *checker) deadline() time.Time {
+	return c.began.Add(min(time.Since(c.began), c.wait) + TimeLimit)
 }
 
-// visitAll has the shared queue first. It is one of its workers that knows the others.
-func (r *checkup) visitAll(ctx context.Context) []*station {
+// checkQueues checks the shared queue and each provider's own queue, and returns the shared
+// one first. It learns the names of the others from a worker of the shared queue.
+func (c *checker) checkQueues(ctx context.Context) []*queueCheck {
 	var visits sync.WaitGroup
-	shared := r.call(ctx, workflows.TaskQueue)
-	visits.Go(func() { r.visit(ctx, shared) })
-	roster, _ := shared.roster()
-	stations := []*station{shared}
-	for _, queue := range roster.Queues {
-		s := r.call(ctx, queue)
-		visits.Go(func() { r.visit(ctx, s) })
-		stations = append(stations, s)
+	shared := c.startProbes(ctx, workflows.TaskQueue)
+	visits.Go(func() { c.checkQueue(ctx, shared) })
+	workerInfo, _ := shared.workerInfo()
+	queues := []*queueCheck{shared}
+	for _, queue := range workerInfo.Queues {
+		s := c.startProbes(ctx, queue)
+		visits.Go(func() { c.checkQueue(ctx, s) })
+		queues = append(queues, s)
 	}
 	visits.Wait()
-	return stations
+	return queues
 }
 
-// weighAttributes allows for the worker, which adds the attributes as it starts
-// and takes no work if it cannot.
-func (r *checkup) weighAttributes(ctx context.Context, attributes machine.Check, shared *station) machine.Check {
-	_, unanswered := shared.roster()
+// reconcileAttributes decides whether missing search attributes or the worker is the root
+// cause. A worker adds the attributes as it starts, and takes no work if it cannot.
+func (c *checker) reconcileAttributes(ctx context.Context, attributes machine.Check, shared *queueCheck) machine.Check {
+	_, unanswered := shared.workerInfo()
 	switch worker := shared.worker; {
 	case attributes.Fault != machine.ConfigurationFault:
 	case worker.Cause != "":
@@ -124,10 +129,10 @@ func (r *checkup) weighAttributes(ctx context.Context, attributes machine.Check,
 		// The worker may have added them since they were read, and a new attribute
 		// takes some seconds to reach every part of Temporal.
 		for {
-			if again := checkAttributes(ctx, r.temporal, r.namespace); again.OK {
+			if again := checkAttributes(ctx, c.temporal, c.namespace); again.OK {
 				return again
 			}
-			if time.Until(r.deadline()) < 2*replyTime || !sleep.For(ctx, time.Second) {
+			if time.Until(c.deadline()) < 2*replyMargin || !sleep.For(ctx, time.Second) {
 				break
 			}
 		}
@@ -137,13 +142,15 @@ func (r *checkup) weighAttributes(ctx context.Context, attributes machine.Check,
 
 func workerCheck(queue string) string { return "worker on " + queue }
 
+// withoutWorker returns the site's check as skipped, because the check named cause failed.
 func withoutWorker(cause string) machine.Check {
 	check := machine.SkippedBecauseOf(cause).Named(siteCheck)
 	check.Detail += "\nSecrets, providers, masters and installers are checked on a worker; --here checks them from this host."
 	return check
 }
 
-// fromQueue tells a remote site's checks from the shared queue's.
+// fromQueue adds the task queue to the names of checks that were made on a provider's own
+// queue.
 func fromQueue(checks []machine.Check, queue string) []machine.Check {
 	if queue == workflows.TaskQueue {
 		return checks
@@ -157,8 +164,9 @@ func fromQueue(checks []machine.Check, queue string) []machine.Check {
 	return checks
 }
 
-// unready names a failure among checks that keeps a worker from taking work.
-func unready(checks []machine.Check) string {
+// blockingFailure returns the name of a failed check that keeps a worker from taking work, or
+// "".
+func blockingFailure(checks []machine.Check) string {
 	i := slices.IndexFunc(checks, func(check machine.Check) bool { return check.StopsWorker })
 	if i < 0 {
 		return ""

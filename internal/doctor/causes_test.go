@@ -13,7 +13,7 @@ func TestABlockedNameServerIsOneFailure(t *testing.T) {
 		return machine.Check{Name: name, Detail: detail, Fault: machine.DNSFault, Rule: &machine.Rule{Port: 53}}
 	}
 	unknown := machine.DNSFault.Failed("no such host", "").Named("master path")
-	got := oneForEachCause([]machine.Check{
+	got := collapseDuplicates([]machine.Check{
 		silence("vault path", "for Vault"), machine.SkippedBecauseOf("vault path").Named("vault login"), silence("provider path", "for Proxmox"), unknown,
 	})
 	symptom := machine.SkippedBecauseOf("dns")

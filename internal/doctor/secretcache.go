@@ -13,26 +13,28 @@ import (
 // shortestScrubbed keeps a one-letter password from blanking half of a message.
 const shortestScrubbed = 4
 
-// keyring looks each password up once in an examination, so that the one that is
-// sent is the one that a refusal is remembered for, and keeps it out of the findings.
-type keyring struct {
+// secretCache resolves each password once in an examination, so that a refusal is remembered
+// for the very password that was sent. It also scrubs the passwords from the results.
+type secretCache struct {
 	source Secrets
-	// findings are the secrets' own checks, by place.
-	findings map[string]*finding
+	// checks has each secret's own check, by SecretRef.String.
+	checks map[string]*pendingCheck
 
 	mu     sync.Mutex
 	values map[string]string
 }
 
-func newKeyring(source Secrets) *keyring {
-	return &keyring{source: source, findings: map[string]*finding{}, values: map[string]string{}}
+func newSecretCache(source Secrets) *secretCache {
+	return &secretCache{source: source, checks: map[string]*pendingCheck{}, values: map[string]string{}}
 }
 
-// finding is nil for a secret that has no check of its own.
-func (k *keyring) finding(ref machine.SecretRef) *finding { return k.findings[ref.String()] }
+// checkOf returns the secret's own check, or nil if it has none.
+func (k *secretCache) checkOf(ref machine.SecretRef) *pendingCheck {
+	return k.checks[ref.String()]
+}
 
 // Resolve is what the adapters read their passwords through.
-func (k *keyring) Resolve(ctx context.Context, ref machine.SecretRef) (string, error) {
+func (k *secretCache) Resolve(ctx context.Context, ref machine.SecretRef) (string, error) {
 	k.mu.Lock()
 	value, known := k.values[ref.String()]
 	k.mu.Unlock()
@@ -48,7 +50,7 @@ func (k *keyring) Resolve(ctx context.Context, ref machine.SecretRef) (string, e
 	return value, err
 }
 
-func (k *keyring) scrub(text string) string {
+func (k *secretCache) scrub(text string) string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	// Longest first, or a secret that begins with another would keep its tail.

@@ -25,11 +25,13 @@ var (
 	ipAddress = regexp.MustCompile(`(?i)\b\d{1,3}(\.\d{1,3}){3}\b|\b[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\b`)
 )
 
-// gist is a message about a machine without what is particular to the machine.
-func gist(text, name, address string) string {
+// normalize blanks out of a message what is particular to one machine, so that messages can be
+// compared.
+func normalize(text, name, address string) string {
 	return vmID.ReplaceAllString(anonymous(text, name, address), blank)
 }
 
+// anonymous is like normalize, but keeps the ids of VMs.
 func anonymous(text, name, address string) string {
 	text = incidental.ReplaceAllString(strings.ToLower(text), blank)
 	host, _, _ := strings.Cut(name, ".")
@@ -79,9 +81,9 @@ func causeOf(result machine.Result) cause {
 			machine.GuestScriptFailed, machine.WrongGuest, machine.CustomizationFailed:
 			// Any address is the guest's, though the result may not have it. Elsewhere it
 			// is a server's, and tells two causes apart.
-			return ipAddress.ReplaceAllString(gist(text, result.Name, result.Address), blank)
+			return ipAddress.ReplaceAllString(normalize(text, result.Name, result.Address), blank)
 		}
-		return gist(text, result.Name, result.Address)
+		return normalize(text, result.Name, result.Address)
 	}
 	c := cause{code: failure.Code, phase: result.Phase, message: reduce(statement(failure.Message)), remedy: reduce(failure.Remedy)}
 	for _, master := range result.Masters {
@@ -92,8 +94,8 @@ func causeOf(result machine.Result) cause {
 	return c
 }
 
-// statement is a message without the evidence under it, such as the ends of logs,
-// which is never the same twice. A line that ends in a colon needs what follows.
+// statement returns a message without the evidence under it, such as the ends of logs, which
+// is never the same twice. If the first line ends in a colon, all of it is kept.
 func statement(message string) string {
 	first, _, _ := strings.Cut(message, "\n")
 	if strings.HasSuffix(strings.TrimSpace(first), ":") {

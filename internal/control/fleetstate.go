@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -16,10 +17,10 @@ import (
 	"example.com/muster/workflows"
 )
 
-// seat is how one member of a fleet stands.
-type seat struct {
+// member is the state of one machine in a fleet.
+type member struct {
 	request machine.Request
-	// lane is the queue that the member was started on, once it was.
+	// lane is the task queue that the member was started on, or "" before that.
 	lane string
 	// runID is that of the member's own child, or of a run that it joined.
 	runID   string
@@ -33,49 +34,50 @@ type seat struct {
 }
 
 // queued reports whether the member may yet be given a run of its own.
-func (s *seat) queued() bool { return !s.ended && !s.dropped && (s.lane == "" || s.joining) }
+func (m *member) queued() bool { return !m.ended && !m.dropped && (m.lane == "" || m.joining) }
 
-// roster is a fleet as its pages' histories tell it. Reading those needs no
-// worker, and misses nothing.
-type roster struct {
+// fleetState is a fleet's state, rebuilt from the histories of its pages. Reading those needs
+// no worker, and misses no change.
+type fleetState struct {
 	workflow string
-	seats    map[string]*seat
-	order    []*seat
+	byKey    map[string]*member
+	order    []*member
 	// pages are the workflow IDs of the further pages that have been started.
 	pages []string
 }
 
-// enlist returns the members that were begun before an upgrade restarted the fleet.
-func (r *roster) enlist(members []workflows.Member) (begun []*seat) {
-	if r.seats == nil {
-		r.seats = map[string]*seat{}
+// add records new members. It returns those that had been started before an upgrade restarted
+// the fleet.
+func (s *fleetState) add(members []workflows.Member) (begun []*member) {
+	if s.byKey == nil {
+		s.byKey = map[string]*member{}
 	}
-	for _, member := range members {
-		s := &seat{request: member.Request}
-		if earlier := member.Earlier; earlier != nil {
-			s.lane = earlier.Queue
-			s.runID = earlier.RunID
-			s.failure = earlier.Failure
-			s.ended = earlier.Queue == ""
-			s.started = time.Now()
-			begun = append(begun, s)
+	for _, input := range members {
+		m := &member{request: input.Request}
+		if earlier := input.Earlier; earlier != nil {
+			m.lane = earlier.Queue
+			m.runID = earlier.RunID
+			m.failure = earlier.Failure
+			m.ended = earlier.Queue == ""
+			m.started = time.Now()
+			begun = append(begun, m)
 		}
-		r.seats[workflows.Key(member.Name)] = s
-		r.order = append(r.order, s)
+		s.byKey[workflows.Key(input.Name)] = m
+		s.order = append(s.order, m)
 	}
 	return begun
 }
 
-// apply takes in one event of any page, and returns the seats that it changed.
-// A payload that cannot be read was sent by hand, and the fleet ignores it too.
-func (r *roster) apply(event *historypb.HistoryEvent) (changed []*seat) {
-	change := func(name string, how func(*seat)) {
-		if s := r.seats[workflows.Key(name)]; s != nil {
-			how(s)
-			changed = append(changed, s)
+// apply updates the state with one event of any page, and returns the members that changed. It
+// ignores a payload that cannot be decoded, as the fleet itself does.
+func (s *fleetState) apply(event *historypb.HistoryEvent) (changed []*member) {
+	change := func(name string, how func(*member)) {
+		if m := s.byKey[workflows.Key(name)]; m != nil {
+			how(m)
+			changed = append(changed, m)
 		}
 	}
-	child := func(workflowID string, how func(*seat)) {
+	child := func(workflowID string, how func(*member)) {
 		if name, ok := strings.CutPrefix(workflowID, workflows.IDPrefix); ok {
 			change(name, how)
 		}
@@ -83,64 +85,63 @@ func (r *roster) apply(event *historypb.HistoryEvent) (changed []*seat) {
 	switch event.GetEventType() {
 	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
 		var in workflows.FleetInput
-		if started := event.GetWorkflowExecutionStartedEventAttributes(); started.GetWorkflowType().GetName() == workflows.FleetName && decodeFirst(started.GetInput(), &in) == nil {
-			r.workflow = in.Workflow
-			if r.workflow == "" {
-				r.workflow = workflows.ProvisionName
-			}
-			changed = r.enlist(in.Machines)
+		started := event.GetWorkflowExecutionStartedEventAttributes()
+		if started.GetWorkflowType().GetName() == workflows.FleetName && decodeFirst(started.GetInput(), &in) == nil {
+			s.workflow = cmp.Or(in.Workflow, workflows.ProvisionName)
+			changed = s.add(in.Machines)
 		}
 	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
 		var page []workflows.Member
 		var names []string
 		switch signal := event.GetWorkflowExecutionSignaledEventAttributes(); {
-		case signal.GetSignalName() == workflows.PageSignal && isAccepted(signal.GetInput(), &page):
-			changed = r.enlist(page)
+		case signal.GetSignalName() == workflows.PageSignal && decodesStrictly(signal.GetInput(), &page):
+			changed = s.add(page)
 		case signal.GetSignalName() == workflows.DropSignal && decodeFirst(signal.GetInput(), &names) == nil:
 			for _, name := range names {
-				change(name, func(s *seat) { s.dropped = true })
+				change(name, func(m *member) { m.dropped = true })
 			}
 		}
 	case enumspb.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_INITIATED:
 		initiated := event.GetStartChildWorkflowExecutionInitiatedEventAttributes()
-		child(initiated.GetWorkflowId(), func(s *seat) {
-			s.lane = initiated.GetTaskQueue().GetName()
-			s.joining = false
+		child(initiated.GetWorkflowId(), func(m *member) {
+			m.lane = initiated.GetTaskQueue().GetName()
+			m.joining = false
 		})
 	case enumspb.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_FAILED:
-		child(event.GetStartChildWorkflowExecutionFailedEventAttributes().GetWorkflowId(), func(s *seat) { s.joining = true })
+		child(event.GetStartChildWorkflowExecutionFailedEventAttributes().GetWorkflowId(), func(m *member) { m.joining = true })
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_STARTED:
 		started := event.GetChildWorkflowExecutionStartedEventAttributes()
 		if started.GetWorkflowType().GetName() == workflows.FleetPageName {
-			r.pages = append(r.pages, started.GetWorkflowExecution().GetWorkflowId())
+			s.pages = append(s.pages, started.GetWorkflowExecution().GetWorkflowId())
 		}
-		child(started.GetWorkflowExecution().GetWorkflowId(), func(s *seat) {
-			s.runID = started.GetWorkflowExecution().GetRunId()
-			s.started = event.GetEventTime().AsTime()
+		child(started.GetWorkflowExecution().GetWorkflowId(), func(m *member) {
+			m.runID = started.GetWorkflowExecution().GetRunId()
+			m.started = event.GetEventTime().AsTime()
 		})
 	case enumspb.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED:
 		var settled []workflows.Settled
 		memo := event.GetWorkflowPropertiesModifiedEventAttributes().GetUpsertedMemo().GetFields()[workflows.SettledKey]
 		_ = converter.GetDefaultDataConverter().FromPayload(memo, &settled)
 		for _, end := range settled {
-			change(end.Name, func(s *seat) {
-				s.ended = true
-				s.runID = end.RunID
-				s.failure = end.Failure
+			change(end.Name, func(m *member) {
+				m.ended = true
+				m.runID = end.RunID
+				m.failure = end.Failure
 			})
 		}
 	default:
-		child(closedChild(event).GetWorkflowId(), func(s *seat) { s.ended = true })
+		child(closedChild(event).GetWorkflowId(), func(m *member) { m.ended = true })
 	}
 	return changed
 }
 
-// isAccepted decodes a signal's input as strictly as the workflow does.
-func isAccepted(input *commonpb.Payloads, value any) bool {
+// decodesStrictly decodes a signal's input as strictly as the workflow does, and reports
+// whether that worked.
+func decodesStrictly(input *commonpb.Payloads, value any) bool {
 	return len(input.GetPayloads()) > 0 && workflows.DecodeInput(input.GetPayloads()[0], value) == nil
 }
 
-// closedChild is the child whose end the event records, or nil.
+// closedChild returns the child workflow whose end the event records, or nil.
 func closedChild(event *historypb.HistoryEvent) *commonpb.WorkflowExecution {
 	for _, attributes := range []interface {
 		GetWorkflowExecution() *commonpb.WorkflowExecution
@@ -169,16 +170,16 @@ func (c *Controller) readHistory(ctx context.Context, id string, toEnd bool, vis
 	return nil
 }
 
-func (c *Controller) readRoster(ctx context.Context, id string) (*roster, error) {
-	r := &roster{}
-	visit := func(event *historypb.HistoryEvent) { r.apply(event) }
+func (c *Controller) readFleetState(ctx context.Context, id string) (*fleetState, error) {
+	s := &fleetState{}
+	visit := func(event *historypb.HistoryEvent) { s.apply(event) }
 	if err := c.readHistory(ctx, id, false, visit); err != nil {
 		return nil, err
 	}
-	for _, page := range r.pages {
+	for _, page := range s.pages {
 		if err := c.readHistory(ctx, page, false, visit); err != nil && !activities.IsNotFound(err) {
 			return nil, err
 		}
 	}
-	return r, nil
+	return s, nil
 }

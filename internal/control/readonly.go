@@ -17,22 +17,23 @@ import (
 )
 
 const (
-	// A missing worker is mentioned after the first of these, and ends the
-	// command after the second.
-	WorkerNotice  = 3 * time.Second
-	workerTimeout = 30 * time.Second
-	askTimeout    = 10 * time.Minute
+	// WorkerNotice is how long a task may wait before the user is told that no worker takes it.
+	WorkerNotice = 3 * time.Second
+	// workerTimeout is how long a command waits for a remote worker before it fails.
+	workerTimeout   = 30 * time.Second
+	readOnlyTimeout = 10 * time.Minute
 )
 
-// Validate has a worker judge requests against its configuration. Bad input is
-// returned as a *machine.Failure.
+// Validate has a worker check requests against its configuration. Bad input is returned as a
+// *machine.Failure.
 func (c *Controller) Validate(ctx context.Context, requests []machine.Request, purpose machine.Purpose) (warnings []string, err error) {
-	for _, part := range parts(requests) {
+	for _, part := range splitRequests(requests) {
 		var more []string
-		if err := c.ask(ctx, workflows.ValidateName, &more, activities.ValidateInput{Requests: part, Purpose: purpose}); err != nil {
+		if err := c.runReadOnly(ctx, workflows.ValidateName, &more, activities.ValidateInput{Requests: part, Purpose: purpose}); err != nil {
 			return nil, err
 		}
-		warnings = append(warnings, slices.DeleteFunc(more, func(warning string) bool { return slices.Contains(warnings, warning) })...)
+		more = slices.DeleteFunc(more, func(warning string) bool { return slices.Contains(warnings, warning) })
+		warnings = append(warnings, more...)
 	}
 	return warnings, nil
 }
@@ -49,41 +50,45 @@ func (c *Controller) Doctor(ctx context.Context, request machine.Request) (diagn
 			}
 		}
 	}
-	err = c.ask(ctx, workflows.DoctorName, &diagnosis, request)
+	err = c.runReadOnly(ctx, workflows.DoctorName, &diagnosis, request)
 	return diagnosis, err
 }
 
-// ask runs a workflow that only reads.
-func (c *Controller) ask(ctx context.Context, workflow string, result any, input ...any) error {
+// runReadOnly runs a short workflow that needs no lock on a machine, and decodes its result.
+// It first checks that there is a worker.
+func (c *Controller) runReadOnly(ctx context.Context, workflow string, result any, input ...any) error {
 	if err := c.RequireWorker(ctx); err != nil {
 		return err
 	}
-	return c.execute(ctx, workflow, askTimeout, result, input...)
+	return c.execute(ctx, workflow, readOnlyTimeout, result, input...)
 }
 
-// RequireWorker fails soon if the work is for remote workers and none takes any.
+// RequireWorker fails within workerTimeout if the workers are remote and none takes a task.
 func (c *Controller) RequireWorker(ctx context.Context) error {
-	if c.Local != nil {
+	if !c.Remote() {
 		return nil
 	}
 	if c.Waiting != nil {
-		defer time.AfterFunc(WorkerNotice, func() { c.Waiting(fmt.Sprintf("a worker on the task queue %q", workflows.TaskQueue)) }).Stop()
+		notice := time.AfterFunc(WorkerNotice, func() { c.Waiting(fmt.Sprintf("a worker on the task queue %q", workflows.TaskQueue)) })
+		defer notice.Stop()
 	}
 	return c.execute(ctx, workflows.ValidateName, workerTimeout, nil, activities.ValidateInput{Purpose: machine.ToFind})
 }
 
-// execute gives the workflow a timeout, since nobody will resume it.
+// execute runs a workflow under a new ID and waits for its result. The workflow has a timeout,
+// since nobody would resume it if this process ended.
 func (c *Controller) execute(ctx context.Context, workflow string, timeout time.Duration, result any, input ...any) error {
 	id := workflow + "/" + uuid.NewString()
 	queue := c.queue(id)
-	if c.Local != nil {
+	if !c.Remote() {
 		stop, err := c.Local.Advance(id, queue)
 		if err != nil {
 			return err
 		}
 		defer stop()
 	}
-	run, err := c.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: id, TaskQueue: queue, WorkflowExecutionTimeout: timeout}, workflow, input...)
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: queue, WorkflowExecutionTimeout: timeout}
+	run, err := c.Temporal.ExecuteWorkflow(ctx, options, workflow, input...)
 	if err == nil {
 		err = run.Get(ctx, result)
 	}
@@ -98,4 +103,10 @@ func (c *Controller) execute(ctx context.Context, workflow string, timeout time.
 		return fmt.Errorf("waiting for Temporal to answer: %w", err)
 	}
 	return err
+}
+
+// SealingKey asks a worker for the key to encrypt a map's private settings to.
+func (c *Controller) SealingKey(ctx context.Context) (key machine.SealingKey, err error) {
+	err = c.runReadOnly(ctx, workflows.SealingKeyName, &key)
+	return key, err
 }
