@@ -3,12 +3,11 @@
 package main
 
 import (
-	"context"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/internal/chat/server"
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/shutdown"
 	"example.com/muster/internal/telemetry"
@@ -16,16 +15,23 @@ import (
 	"example.com/muster/workers/observe"
 )
 
-type flags struct {
+// chatopsCommand holds the flags. The work is done in package server.
+type chatopsCommand struct {
 	configDir string
 	stateDir  string
 	logFormat string
+	// started is set once the settings have been accepted.
+	started bool
 }
 
 func main() {
-	var f flags
-	// Until the settings have been accepted, a failure is bad input.
-	status := 2
+	ctx := shutdown.OnSignal()
+	c := new(chatopsCommand)
+	err := c.command().ExecuteContext(ctx)
+	os.Exit(shutdown.DaemonExit(ctx, "chatops", err, c.started))
+}
+
+func (c *chatopsCommand) command() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "chatops",
 		Short: "Take Muster's commands from Slack, and from other bots over HTTP",
@@ -39,50 +45,40 @@ it joins the "starter serve" of the state folder, and waits while there is none.
 		Args:          cobra.NoArgs,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE: func(command *cobra.Command, _ []string) error {
-			return run(command.Context(), f, func() { status = 1 })
-		},
+		RunE:          c.run,
 	}
-	command.Flags().StringVarP(&f.configDir, "config-dir", "c", "/etc/salt", "the configuration `folder`")
-	command.Flags().StringVar(&f.stateDir, "state-dir", os.Getenv("MUSTER_STATE_DIR"), "the state `folder` of starter serve (MUSTER_STATE_DIR; by default that of the configuration folder)")
-	command.Flags().StringVar(&f.logFormat, "log-format", telemetry.DefaultLogFormat(), telemetry.LogFormatUsage)
-	ctx := shutdown.OnSignal()
-	err := command.ExecuteContext(ctx)
-	if shutdown.HungUp(ctx) {
-		err = shutdown.ErrHangUp
-		status = shutdown.ExitInterrupted
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "chatops:", err)
-		os.Exit(status)
-	}
+	flags := command.Flags()
+	flags.StringVarP(&c.configDir, "config-dir", "c", "/etc/salt", "the configuration `folder`")
+	flags.StringVar(&c.stateDir, "state-dir", os.Getenv("MUSTER_STATE_DIR"),
+		"the state `folder` of starter serve (MUSTER_STATE_DIR; by default that of the configuration folder)")
+	flags.StringVar(&c.logFormat, "log-format", telemetry.DefaultLogFormat(), telemetry.LogFormatUsage)
+	return command
 }
 
-// run calls accepted once it has found no fault with the settings.
-func run(ctx context.Context, f flags, accepted func()) error {
-	daemon, err := observe.StartDaemon(ctx, "muster-chatops", f.logFormat)
+func (c *chatopsCommand) run(command *cobra.Command, _ []string) error {
+	ctx := command.Context()
+	daemon, err := observe.StartDaemon(ctx, "muster-chatops", c.logFormat)
 	if err != nil {
 		return err
 	}
 	defer daemon.Close()
-	log := daemon.Log
-	folder := &cloudconfig.ChatFolder{Dir: f.configDir}
+	folder := &cloudconfig.ChatFolder{Dir: c.configDir}
 	settings, err := folder.Load()
 	if err != nil {
 		return err
 	}
-	dial, err := dialer(f, log, daemon.Interceptors)
+	dial, err := c.dialer(daemon.Log, daemon.Interceptors)
 	if err != nil {
 		return err
 	}
-	keys := newKeyring(folder, settings.Slack, log)
-	defer keys.close()
-	if err := keys.open(ctx); err != nil {
+	chatServer, err := server.New(ctx, folder, settings, dial, daemon.Log)
+	if err != nil {
 		return err
 	}
-	accepted()
+	defer chatServer.Close()
+	c.started = true
 	if err := daemon.ServeMetrics(); err != nil {
 		return err
 	}
-	return newService(folder, settings, keys, dial, log).serve(ctx)
+	return chatServer.Serve(ctx)
 }

@@ -16,8 +16,9 @@ import (
 	"example.com/muster/internal/version"
 )
 
-// dialer finds Temporal as starter does.
-func dialer(f flags, log *slog.Logger, interceptors []interceptor.ClientInterceptor) (gateway.Dialer, error) {
+// dialer returns a function that connects to the external Temporal, or else joins the `starter
+// serve` of the state folder.
+func (c *chatopsCommand) dialer(log *slog.Logger, interceptors []interceptor.ClientInterceptor) (gateway.Dialer, error) {
 	// Otherwise the SDK hashes the whole executable at each start.
 	worker.SetBinaryChecksum(version.Current().String())
 	logger := sdklog.NewStructuredLogger(log)
@@ -26,17 +27,17 @@ func dialer(f flags, log *slog.Logger, interceptors []interceptor.ClientIntercep
 			return control.DialRemote(ctx, logger, interceptors...)
 		}, nil
 	}
-	stateDir := f.stateDir
+	stateDir := c.stateDir
 	if stateDir == "" {
 		var err error
-		if stateDir, err = join.DefaultStateDir(f.configDir); err != nil {
+		if stateDir, err = join.DefaultStateDir(c.configDir); err != nil {
 			return nil, err
 		}
 	}
-	site := siteFolder(f.configDir)
+	site := siteFolder(c.configDir)
 	return func(ctx context.Context) (client.Client, string, error) {
-		c, err := join.DialBound(ctx, stateDir, site, client.Options{Logger: logger, Interceptors: interceptors})
-		return c, client.DefaultNamespace, err
+		temporal, err := join.DialBound(ctx, stateDir, site, client.Options{Logger: logger, Interceptors: interceptors})
+		return temporal, client.DefaultNamespace, err
 	}, nil
 }
 

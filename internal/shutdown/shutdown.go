@@ -4,6 +4,7 @@ package shutdown
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -46,3 +47,20 @@ func OnSignal() context.Context {
 
 // HungUp reports whether SIGHUP has ended a context from OnSignal.
 func HungUp(ctx context.Context) bool { return errors.Is(context.Cause(ctx), ErrHangUp) }
+
+// DaemonExit prints why a daemon has stopped, if that is an error, and returns its exit status.
+// ctx is from OnSignal. An error from before the daemon had started is bad input.
+func DaemonExit(ctx context.Context, program string, err error, started bool) int {
+	status := 1
+	switch {
+	case HungUp(ctx):
+		err = ErrHangUp
+		status = ExitInterrupted
+	case err == nil:
+		return 0
+	case !started:
+		status = 2
+	}
+	fmt.Fprintln(os.Stderr, program+":", err)
+	return status
+}

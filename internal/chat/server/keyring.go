@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"cmp"
@@ -19,12 +19,12 @@ const (
 	// rereadInterval is how soon a secret that was replaced takes effect.
 	rereadInterval = 10 * time.Second
 	lookupTimeout  = 10 * time.Second
-	// shortestToken keeps the API's tokens beyond guessing.
+	// shortestToken keeps the API's tokens too long to guess.
 	shortestToken = 16
 )
 
 // keyring reads the gateway's secrets in the background, so that no request waits
-// for a secret store, and no stranger's request can cause a call to one.
+// for a secret store, and no unauthenticated request can cause a call to one.
 type keyring struct {
 	folder   *cloudconfig.ChatFolder
 	slack    cloudconfig.Slack
@@ -44,7 +44,8 @@ func newKeyring(folder *cloudconfig.ChatFolder, slack cloudconfig.Slack, log *sl
 
 func (k *keyring) close() { k.resolver.Close() }
 
-// open fails for a secret that waiting will not bring.
+// open reads the secrets for the first time. It fails only for a secret that waiting would not
+// bring.
 func (k *keyring) open(ctx context.Context) error {
 	err := k.reread(ctx)
 	if failure, final := errors.AsType[*machine.Failure](err); final {
@@ -71,7 +72,8 @@ func (k *keyring) keepFresh(ctx context.Context) {
 	}
 }
 
-// reread keeps a secret through an outage of its store, and drops one that is gone.
+// reread reads every secret again. It keeps the old value through an outage of the store, and
+// drops one that has been removed.
 func (k *keyring) reread(ctx context.Context) error {
 	settings, err := k.folder.Load()
 	if err != nil {
@@ -99,10 +101,11 @@ func (k *keyring) reread(ctx context.Context) error {
 	for _, ref := range []machine.SecretRef{k.slack.BotToken, k.slack.AppToken, k.slack.SigningSecret} {
 		read(ref, 1)
 	}
-	// The adapter keeps the address that it began with, and new tokens may be another's.
+	// The adapter keeps the API address that it started with, and new tokens may be
+	// meant for the new address.
 	if now, err := k.folder.Load(); err != nil || now.Slack.APIURL != k.slack.APIURL {
-		for place := range values {
-			values[place] = before[place]
+		for ref := range values {
+			values[ref] = before[ref]
 		}
 		problems = append(problems, cmp.Or(err, errors.New("muster.chat.slack.api_url has changed, so Slack's secrets are read again only after a restart")))
 	}
@@ -126,7 +129,7 @@ func (k *keyring) lookUp(ctx context.Context, ref machine.SecretRef, shortest in
 	return value, err
 }
 
-// secret gives ref's present value, which is empty while there is none.
+// secret returns a function that gives ref's present value, or "" while there is none.
 func (k *keyring) secret(ref machine.SecretRef) func() string {
 	return func() string {
 		k.mu.Lock()
@@ -135,7 +138,7 @@ func (k *keyring) secret(ref machine.SecretRef) func() string {
 	}
 }
 
-// bots has none while the configuration cannot be read.
+// bots returns the HTTP API's bots, or none while the configuration cannot be read.
 func (k *keyring) bots() (bots []httpapi.Bot) {
 	settings, err := k.folder.Load()
 	if err != nil {

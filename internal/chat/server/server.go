@@ -1,4 +1,6 @@
-package main
+// Package server puts the chatops program together: the gateway, its adapters for Slack and
+// for HTTP, the secrets that they need, and the HTTP server. Start with New and Server.Serve.
+package server
 
 import (
 	"context"
@@ -22,8 +24,8 @@ import (
 // shutdownTimeout lets a command that has arrived be acknowledged.
 const shutdownTimeout = 3 * time.Second
 
-// service is the gateway with its adapters.
-type service struct {
+// Server is the gateway with its adapters.
+type Server struct {
 	listen  string
 	gateway *gateway.Gateway
 	keys    *keyring
@@ -33,9 +35,16 @@ type service struct {
 	log    *slog.Logger
 }
 
-func newService(folder *cloudconfig.ChatFolder, settings cloudconfig.Chat, keys *keyring, dial gateway.Dialer, log *slog.Logger) *service {
+// New reads the secrets and wires the adapters that settings asks for. It fails for a secret
+// that waiting would not bring. The caller must call Close.
+func New(ctx context.Context, folder *cloudconfig.ChatFolder, settings cloudconfig.Chat, dial gateway.Dialer, log *slog.Logger) (*Server, error) {
+	keys := newKeyring(folder, settings.Slack, log)
+	if err := keys.open(ctx); err != nil {
+		keys.close()
+		return nil, err
+	}
 	platforms := map[machine.Origin]chat.Platform{}
-	s := &service{
+	s := &Server{
 		listen: settings.Listen, keys: keys, mux: http.NewServeMux(), log: log,
 		gateway: gateway.New(gateway.Options{Settings: folder.Load, Dial: dial, Platforms: platforms, Log: log}),
 	}
@@ -58,10 +67,13 @@ func newService(folder *cloudconfig.ChatFolder, settings cloudconfig.Chat, keys 
 	httpapi.API{Gateway: s.gateway, Bots: keys.bots}.Mount(s.mux)
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	s.mux.HandleFunc("GET /readyz", s.serveReadiness)
-	return s
+	return s, nil
 }
 
-func (s *service) serveReadiness(w http.ResponseWriter, r *http.Request) {
+// Close logs out of the secret stores.
+func (s *Server) Close() { s.keys.close() }
+
+func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	err := errors.Join(s.keys.ready(), s.gateway.Ready(r.Context()))
 	if s.socket != nil {
 		err = errors.Join(err, s.socket.Listening())
@@ -73,7 +85,8 @@ func (s *service) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
-func (s *service) serve(ctx context.Context) error {
+// Serve takes commands until ctx ends.
+func (s *Server) Serve(ctx context.Context) error {
 	listener, err := net.Listen("tcp", s.listen)
 	if err != nil {
 		return fmt.Errorf("muster.chat.listen: %w", err)
@@ -85,7 +98,7 @@ func (s *service) serve(ctx context.Context) error {
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 90 * time.Second, WriteTimeout: 90 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	// Temporal is let go last, as commands need it until they are acknowledged.
+	// The gateway stops last, since commands need Temporal until they are acknowledged.
 	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error { return s.gateway.Run(working) })
 	group.Go(func() error {
@@ -97,9 +110,9 @@ func (s *service) serve(ctx context.Context) error {
 	group.Go(func() error {
 		defer stopWorking()
 		s.keys.keepFresh(ctx)
-		patient, cancel := context.WithTimeout(working, shutdownTimeout)
+		limited, cancel := context.WithTimeout(working, shutdownTimeout)
 		defer cancel()
-		_ = server.Shutdown(patient) // a bot that still waits for news asks again
+		_ = server.Shutdown(limited) // a bot that is still long-polling asks again
 		return server.Close()
 	})
 	if s.socket != nil {

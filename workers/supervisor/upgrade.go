@@ -1,4 +1,4 @@
-package main
+package supervisor
 
 import (
 	"context"
@@ -9,18 +9,19 @@ import (
 	"example.com/muster/workers"
 )
 
-// upgrader keeps a worker from the runs, and the workers, of another format.
+// upgrader keeps this worker from running beside workers, or on runs, of another workflow
+// format.
 type upgrader struct {
 	older     upgrade.OlderWorkers
 	migration upgrade.Migration
 }
 
-// review restarts the open runs of an older format. While a worker of one lives it
-// does not, and returns that worker's identity. Temporal must have answered before.
-func (u *upgrader) review(ctx context.Context, link *link) (olderWorker string, lacks []workers.Problem) {
+// migrate restarts the open runs of an older format. While a worker of that format is alive it
+// does not, and returns that worker's identity. conn must have connected.
+func (u *upgrader) migrate(ctx context.Context, conn *connection) (olderWorker string, problems []workers.Problem) {
 	// A run's steps go to every provider's queue, so all of them count.
-	queues := slices.Compact(slices.Sorted(slices.Values(slices.Concat(link.queues, link.factory.KnownQueues()))))
-	u.older.Temporal = link.client
+	queues := slices.Compact(slices.Sorted(slices.Values(slices.Concat(conn.queues, conn.factory.KnownQueues()))))
+	u.older.Temporal = conn.client
 	olderWorker, err := u.older.Find(ctx, queues)
 	if err != nil {
 		return "", []workers.Problem{{Text: err.Error(), Temporary: true}}
@@ -30,15 +31,15 @@ func (u *upgrader) review(ctx context.Context, link *link) (olderWorker string, 
 		return olderWorker, nil
 	}
 
-	u.migration.Temporal = link.client
-	u.migration.Namespace = link.namespace
+	u.migration.Temporal = conn.client
+	u.migration.Namespace = conn.namespace
 	u.migration.Scope = upgrade.Machines(queues...)
 	report, err := u.migration.RunIfDue(ctx)
 	if len(report.Restarted) > 0 {
-		link.log.Info("Restarted the runs that an older Muster began.", "runs", len(report.Restarted))
+		conn.log.Info("Restarted the runs that an older Muster began.", "runs", len(report.Restarted))
 	}
 	for _, warning := range report.Warnings {
-		link.log.Warn("A run of an older Muster is lost.", "reason", warning)
+		conn.log.Warn("A run of an older Muster is lost.", "reason", warning)
 	}
 	if err != nil {
 		return "", []workers.Problem{{Text: err.Error(), Temporary: !errors.Is(err, upgrade.ErrNewerFormat)}}
