@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// ApprovalState is where a request for approval stands.
+// ApprovalState is the state of a request for approval.
 type ApprovalState string
 
 // The states of an approval.
@@ -42,8 +42,8 @@ type Decision struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// CheckDecision says why decision cannot bring the run's approval to the state verdict, at
-// the time now. It has nothing against one that repeats what was decided before.
+// CheckDecision returns a failure if decision cannot bring the run's approval to the
+// state verdict at the time now. A decision that repeats the earlier one is accepted.
 func (s Status) CheckDecision(verdict ApprovalState, decision Decision, now time.Time) *Failure {
 	a := s.Approval
 	by := decision.By

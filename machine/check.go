@@ -36,7 +36,7 @@ const (
 	TLSFault     Fault = "tls"
 )
 
-// The faults at either end.
+// The faults of the server itself, or of this side's configuration.
 const (
 	LoginFault         Fault = "login"
 	PermissionFault    Fault = "permission"
@@ -66,14 +66,14 @@ func Unchecked(format string, args ...any) Check {
 	return Check{OK: true, NotChecked: true, Detail: "not checked: " + fmt.Sprintf(format, args...)}
 }
 
-// SkippedBecauseOf is a check that the failure of the one called cause made pointless.
+// SkippedBecauseOf is a check that was skipped because the check named cause failed.
 func SkippedBecauseOf(cause string) Check {
 	check := Unchecked("%q failed", cause)
 	check.Cause = cause
 	return check
 }
 
-// Failed is a check that failed with f.
+// Failed returns a failed check with the fault f.
 func (f Fault) Failed(seen, remedy string) Check {
 	if remedy != "" {
 		seen += "\n" + remedy

@@ -50,7 +50,7 @@ const (
 	MarkerUnreadable      Code = "marker-unreadable"
 )
 
-// Failures that keep a machine from being removed, doubled or misreported.
+// Failures that keep a machine from being wrongly removed, built twice or misreported.
 const (
 	Protected     Code = "protected"
 	OtherMap      Code = "other-map"
@@ -88,8 +88,8 @@ const (
 
 // Failure is an outcome that trying again will not change.
 //
-// Adapters sort what goes wrong into three kinds: a *Failure is final, a *Wait
-// is looked at again shortly, and any other error is retried with backoff.
+// Adapters classify what goes wrong into three kinds: a *Failure is final, a *Wait is
+// polled again shortly, and any other error is retried with backoff.
 type Failure struct {
 	Code Code `json:"code"`
 	// Message says what was seen.
@@ -125,7 +125,22 @@ func CodeOf(err error) Code {
 	return ""
 }
 
-// Wait means that nothing is wrong yet: the caller should look again shortly.
+// FailureIn returns the failure that an adapter's error of any kind would end as.
+// For an error that the adapter has not classified, it has only a message.
+func FailureIn(err error) Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return *failure
+	}
+	if wait, ok := errors.AsType[*Wait](err); ok {
+		return wait.Expiry
+	}
+	if outage, ok := errors.AsType[*Outage](err); ok {
+		return outage.Expiry
+	}
+	return Failure{Message: err.Error()}
+}
+
+// Wait means that nothing is wrong yet: the caller should poll again shortly.
 type Wait struct {
 	// For completes the sentence "waiting for ...".
 	For string

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Inventory is what the hypervisors hold of ours.
+// Inventory lists this site's machines on the hypervisors.
 type Inventory struct {
 	Machines []Listed `json:"machines"`
 	// Failures has one entry for each provider that could not be asked.
@@ -52,17 +52,31 @@ type Listed struct {
 	Lease     *Lease   `json:"lease,omitempty"`
 }
 
-// VM tells the listed VM from any later one.
+// VM returns a reference that distinguishes the listed VM from any later one.
 func (l Listed) VM() VMRef { return VMRef{UUID: l.UUID, Token: l.ClonedBy} }
 
 // ListedOf describes a VM that has a marker.
 func ListedOf(provider string, vm VM) Listed {
 	marker := vm.Marker
 	listed := Listed{
-		Name: marker.Name, Status: Unfinished, Phase: marker.Phase, Address: marker.Address,
-		Provider: provider, ID: vm.ID, Profile: marker.Profile, Maps: marker.Maps, MinionID: marker.MinionID, Running: vm.Running, ClonedBy: marker.Token,
-		Template: vm.Template || marker.Template, UUID: vm.Identity.UUID, Key: marker.Key, Suspended: vm.Suspended,
-		Protected: vm.Protected || marker.PreventDestroy, Removal: marker.Removal, Lease: LeaseOn(provider, vm, time.Now()),
+		Name:      marker.Name,
+		Status:    Unfinished,
+		Phase:     marker.Phase,
+		Address:   marker.Address,
+		Provider:  provider,
+		ID:        vm.ID,
+		Profile:   marker.Profile,
+		Maps:      marker.Maps,
+		MinionID:  marker.MinionID,
+		Running:   vm.Running,
+		Template:  vm.Template || marker.Template,
+		Suspended: vm.Suspended,
+		ClonedBy:  marker.Token,
+		UUID:      vm.Identity.UUID,
+		Key:       marker.Key,
+		Protected: vm.Protected || marker.PreventDestroy,
+		Removal:   marker.Removal,
+		Lease:     LeaseOn(provider, vm, time.Now()),
 	}
 	if claims := len(marker.Maps); claims > 0 {
 		listed.MapPath = marker.Maps[claims-1]

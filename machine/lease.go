@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// LeaseState is where a lease stands.
+// LeaseState is the state of a lease.
 type LeaseState string
 
 // The states of a lease.
@@ -26,9 +26,10 @@ type Lease struct {
 	Profile string `json:"profile"`
 	UUID    string `json:"uuid"`
 	Token   string `json:"token"`
-	// Provider has the VM.
+	// Provider is the one that the VM is on.
 	Provider string `json:"provider,omitempty"`
-	// Run began the lease. It differs from Token if another run cloned the VM.
+	// Run is the run that began the lease. It differs from Token if another run cloned the
+	// VM.
 	Run    string     `json:"run,omitempty"`
 	Holder Person     `json:"holder,omitzero"`
 	State  LeaseState `json:"state"`
@@ -45,7 +46,7 @@ type Lease struct {
 	Outcome string `json:"outcome,omitempty"`
 	// Trouble says why the VM is still there although the time is up.
 	Trouble string `json:"trouble,omitempty"`
-	// Closed is when the lease came to its outcome.
+	// Closed is when the lease ended with that outcome.
 	Closed time.Time `json:"closed,omitzero"`
 }
 
@@ -80,7 +81,7 @@ func (l Lease) When() string {
 	return fmt.Sprintf("at %s, or %s after the build if that goes on", FormatTime(l.Ends), l.AfterBuild)
 }
 
-// Ended returns the lease as it is once it has come to outcome.
+// Ended returns a copy of the lease that has ended with that outcome.
 func (l Lease) Ended(outcome string) Lease {
 	l.State = LeaseEnded
 	l.Outcome = outcome
@@ -97,7 +98,7 @@ type Extension struct {
 	ID string `json:"id,omitempty"`
 }
 
-// Check returns the failure of an extension that no lease could take.
+// Check returns a failure if the extension is invalid, whatever the lease.
 func (e Extension) Check() *Failure {
 	if failure := e.By.Check(); failure != nil {
 		return failure
@@ -141,17 +142,17 @@ func ParseTTL(text string) (time.Duration, error) {
 	return ttl, nil
 }
 
-// VMRef tells one VM from any other that has, or will have, its name.
+// VMRef identifies one VM among all that have, or will have, its name.
 type VMRef struct {
 	UUID string `json:"uuid"`
 	// Token is the marker's. It differs even where a profile fixes the UUID.
 	Token string `json:"token"`
 }
 
-// VM is the one that the lease is bound to.
+// VM identifies the VM that the lease is bound to.
 func (l Lease) VM() VMRef { return VMRef{UUID: l.UUID, Token: l.Token} }
 
-// Is reports whether vm is the one.
+// Is reports whether r refers to vm.
 func (r VMRef) Is(vm VM) bool {
 	return r.UUID != "" && strings.EqualFold(r.UUID, vm.Identity.UUID) && vm.Marker != nil && vm.Marker.Token == r.Token
 }

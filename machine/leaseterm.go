@@ -12,9 +12,9 @@ const (
 	shortestBuildTerm = time.Minute
 	// slowestRenewal bounds how much too early a lease ends if its build is killed.
 	slowestRenewal = 5 * time.Minute
-	// longestGrace is the most time that is owed after a warning which came late.
+	// longestGrace is the most time that a late warning adds to a lease.
 	longestGrace = 15 * time.Minute
-	// rememberedExtensions bounds the ids that are kept to tell a repeated delivery.
+	// rememberedExtensions bounds the ids that are kept to detect a repeated delivery.
 	rememberedExtensions = 32
 )
 
@@ -30,7 +30,7 @@ type LeaseTerm struct {
 	// Run is the run that put the lease on the VM.
 	Run string `json:"run,omitempty"`
 	// AfterBuild is the lease's length, until the build ends and it is counted from
-	// then. Meanwhile the build keeps putting Ends off.
+	// then. Meanwhile the build keeps postponing Ends.
 	AfterBuild time.Duration `json:"after_build,omitempty"`
 	// Extensions has a short digest of the id of each of the latest extensions.
 	Extensions []string `json:"extensions,omitempty"`
@@ -39,30 +39,32 @@ type LeaseTerm struct {
 // NewLeaseTerm is the lease of a VM whose build begins now.
 func NewLeaseTerm(ttl time.Duration, holder Person, run string, now time.Time) *LeaseTerm {
 	term := LeaseTerm{Holder: holder, Run: run, AfterBuild: ttl}
-	return term.until(now.Add(term.buildTerm()), now)
+	return term.endingAt(now.Add(term.termDuringBuild()), now)
 }
 
-func (t LeaseTerm) buildTerm() time.Duration { return max(t.AfterBuild, shortestBuildTerm) }
+func (t LeaseTerm) termDuringBuild() time.Duration { return max(t.AfterBuild, shortestBuildTerm) }
 
-// until has the warning come with a quarter of the time left, but no more than a day.
-func (t LeaseTerm) until(ends, now time.Time) *LeaseTerm {
+// endingAt returns the term with that end. The warning comes when a quarter of the time
+// is left, but no more than a day before the end.
+func (t LeaseTerm) endingAt(ends, now time.Time) *LeaseTerm {
 	t.SetAt = now.UTC().Truncate(time.Second)
-	t.Ends = inMarker(ends)
-	t.WarnAt = inMarker(ends.Add(-min(ends.Sub(now)/4, day)))
+	t.Ends = markerTime(ends)
+	t.WarnAt = markerTime(ends.Add(-min(ends.Sub(now)/4, day)))
 	return &t
 }
 
-// inMarker drops what would only make a marker longer.
-func inMarker(at time.Time) time.Time { return at.UTC().Truncate(time.Millisecond) }
+// markerTime drops the time zone and the nanoseconds, which would only make a marker
+// longer.
+func markerTime(at time.Time) time.Time { return at.UTC().Truncate(time.Millisecond) }
 
-// NeedsRenewal reports whether a build that is still going on should put the end off.
+// NeedsRenewal reports whether a build that is still going on should postpone the end.
 // It is false for no lease.
 func (t *LeaseTerm) NeedsRenewal(now time.Time) bool {
 	if t == nil || t.AfterBuild == 0 {
 		return false
 	}
-	used := t.buildTerm() - t.Ends.Sub(now)
-	return used >= min(t.buildTerm()/4, slowestRenewal)
+	used := t.termDuringBuild() - t.Ends.Sub(now)
+	return used >= min(t.termDuringBuild()/4, slowestRenewal)
 }
 
 // Renewed returns the term of a VM whose build is still going on at now.
@@ -70,7 +72,7 @@ func (t LeaseTerm) Renewed(now time.Time) *LeaseTerm {
 	if !t.NeedsRenewal(now) {
 		return &t
 	}
-	return t.until(now.Add(t.buildTerm()), now)
+	return t.endingAt(now.Add(t.termDuringBuild()), now)
 }
 
 // Begun returns the term of a VM whose build has ended at now, well or badly. Only
@@ -81,15 +83,15 @@ func (t LeaseTerm) Begun(now time.Time) *LeaseTerm {
 		return &t
 	}
 	t.AfterBuild = 0
-	return t.until(now.Add(ttl), now)
+	return t.endingAt(now.Add(ttl), now)
 }
 
-// Warned returns the term once its warning has been given at now. A late warning puts
-// the end off, so that nothing is destroyed unannounced.
+// Warned returns the term once its warning has been given at now. A late warning
+// postpones the end, so that nothing is destroyed unannounced.
 func (t LeaseTerm) Warned(now time.Time) *LeaseTerm {
 	grace := min(t.Ends.Sub(t.WarnAt)/2, longestGrace)
 	if t.Ends.Sub(now) < grace {
-		t.Ends = inMarker(now.Add(grace))
+		t.Ends = markerTime(now.Add(grace))
 	}
 	return &t
 }
@@ -124,5 +126,5 @@ func (t LeaseTerm) Extended(extension Extension, now time.Time) (*LeaseTerm, *Fa
 		latest := t.Extensions[max(len(t.Extensions)-rememberedExtensions+1, 0):]
 		t.Extensions = append(slices.Clone(latest), extensionDigest(extension.ID))
 	}
-	return t.until(now.Add(left), now), nil
+	return t.endingAt(now.Add(left), now), nil
 }

@@ -58,13 +58,14 @@ type Marker struct {
 	// Adopted is set on a VM that Muster did not build, but was told to own. It is
 	// finished, and its guest is never touched.
 	Adopted bool `json:"adopted,omitempty"`
-	// JobsOwed is set from the confirming ping until the start jobs have succeeded.
+	// JobsOwed means that the start jobs are still to be run. It is set from the confirming
+	// ping until they have succeeded.
 	JobsOwed bool `json:"jobs_owed,omitempty"`
 	// Template is set before Muster turns the VM into a template, as asked.
 	Template bool `json:"template,omitempty"`
 	// Transport is how the guest was reached.
 	Transport Transport `json:"transport,omitempty"`
-	// User is the one that the guest took, where the profile names several.
+	// User is the user name that the guest accepted, where the profile names several.
 	User string `json:"user,omitempty"`
 	// Joined is set once the guest restarts into its domain.
 	Joined bool `json:"joined,omitempty"`
@@ -77,13 +78,13 @@ type Marker struct {
 	Withdrawn bool `json:"withdrawn,omitempty"`
 	// Account is the service account that Muster last gave the minion, if any.
 	Account string `json:"account,omitempty"`
-	// Refusals paces guest logons across runs and workers.
+	// Refusals lets every run and worker space out its guest logons, to avoid a lockout.
 	Refusals Refusals `json:"refusals,omitzero"`
 }
 
 // Built says where a VM came from. It is zero in a marker that began as format 1.
 type Built struct {
-	// By asked for the clone, or for the adoption.
+	// By is who asked for the clone, or for the adoption.
 	By Person    `json:"by,omitzero"`
 	At time.Time `json:"at,omitzero"`
 	// Template is the template as the profile names it. It is empty for an adopted VM.

@@ -9,7 +9,7 @@ const (
 	WouldFinish  Intent = "finish"
 	WouldLeave   Intent = "leave"
 	WouldDestroy Intent = "destroy"
-	// WouldFail is for a machine that something stands in the way of.
+	// WouldFail means that the command would fail for this machine.
 	WouldFail Intent = "fail"
 )
 
@@ -24,9 +24,9 @@ type Planned struct {
 	Driver   string   `json:"driver,omitempty"`
 	ID       string   `json:"id,omitempty"`
 	Requires []string `json:"requires,omitempty"`
-	// VM is the one that would be destroyed, if it can be told yet.
+	// VM is the one that would be destroyed, if it has a UUID yet.
 	VM VMRef `json:"vm,omitzero"`
-	// Outcome is how a destroy would end that leaves the machine.
+	// Outcome is the result of a destroy that would leave the machine alone.
 	Outcome  Outcome  `json:"outcome,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	// NeedsApproval is set if the run would wait for one.

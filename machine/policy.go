@@ -6,7 +6,7 @@ import "time"
 type Policy struct {
 	Phases map[Phase]PhasePolicy `json:"phases"`
 
-	// PollInterval is the longest pause between two looks during a wait.
+	// PollInterval is the longest pause between two polls during a wait.
 	PollInterval time.Duration `json:"poll_interval"`
 	// BootSettle is how long a guest must stay on one boot to count as settled.
 	BootSettle time.Duration `json:"boot_settle"`
@@ -15,7 +15,7 @@ type Policy struct {
 	// PingSettle is the pause between the first answer and the confirming one.
 	PingSettle time.Duration `json:"ping_settle"`
 	// PingPatience is how long a minion that ought to be up is pinged before it
-	// counts as silent.
+	// counts as not answering.
 	PingPatience time.Duration `json:"ping_patience"`
 	// InstallerGrace is how long an installer may stay alive after its work is
 	// visibly complete.

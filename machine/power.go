@@ -2,10 +2,11 @@ package machine
 
 import "time"
 
-// PowerProgress is what one look at a power action hands to the next. A reboot
-// leaves the VM as it found it, so only this tells a retry from a new request.
+// PowerProgress is the state that one poll of a power action passes to the next. A
+// reboot leaves the VM as it found it, so only this distinguishes a retry from a new
+// request.
 type PowerProgress struct {
-	// Prepared is set once Before is known. Nothing is sent until the next look.
+	// Prepared is set once Before is known. Nothing is sent until the next poll.
 	Prepared bool `json:"prepared,omitempty"`
 	// Before is the hypervisor's record of the VM's last reboot, if it has one.
 	Before string `json:"before,omitempty"`
@@ -15,8 +16,8 @@ type PowerProgress struct {
 	WentDown bool `json:"went_down,omitempty"`
 }
 
-// ShutdownProgress is what one look at a graceful shutdown hands to the next. If it
-// is lost, the guest is only asked again.
+// ShutdownProgress is the state that one poll of a graceful shutdown passes to the next.
+// If it is lost, the guest is only asked again.
 type ShutdownProgress struct {
 	// Began is when the guest could first have been asked.
 	Began time.Time

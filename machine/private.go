@@ -127,7 +127,7 @@ func (s Source) Has(key PrivateKey) bool { return s.Digests[key] != "" }
 type Withheld struct {
 	// Keys are the top-level keys that the entry sets.
 	Keys []string `json:"keys"`
-	// Digest tells one request from another.
+	// Digest differs between two requests whose withheld settings differ.
 	Digest string  `json:"digest"`
 	Sealed *Sealed `json:"sealed,omitempty"`
 }

@@ -12,9 +12,9 @@ import (
 	"unicode"
 )
 
-// mostShown bounds a line that comes from the configuration. What the requester
+// maxLineLength bounds a line that comes from the configuration. What the requester
 // wrote is always shown whole.
-const mostShown = 400
+const maxLineLength = 400
 
 // Proposal is what a run is about to do, as preflight found things.
 type Proposal struct {
@@ -30,8 +30,8 @@ type Proposal struct {
 	Leasable bool
 }
 
-// Lines words the proposal for an approver, one fact a line. Specs and requests
-// hold no secret, so neither do these.
+// Lines describes the proposal for an approver, one fact a line. Specs and requests hold
+// no secret, so neither do these.
 func (p Proposal) Lines() []string {
 	var f planLines
 	spec := p.Spec
@@ -72,15 +72,15 @@ type planLines []string
 
 // add leaves out a fact that has no value.
 func (f *planLines) add(label, value string) {
-	if runes := []rune(value); len(runes) > mostShown {
-		value = string(runes[:mostShown]) + "..."
+	if runes := []rune(value); len(runes) > maxLineLength {
+		value = string(runes[:maxLineLength]) + "..."
 	}
 	if value != "" {
 		*f = append(*f, printable(label+": "+value))
 	}
 }
 
-// pairs joins labels and values, given in turn, less those with no value.
+// pairs formats alternating labels and values. It leaves out those that are empty or 0.
 func pairs(items ...any) string {
 	var parts []string
 	for pair := range slices.Chunk(items, 2) {

@@ -17,7 +17,7 @@ type Provider struct {
 }
 
 // Matches reports whether lookup, which is "all", an alias, a driver or
-// alias:driver, takes in p.
+// alias:driver, selects p.
 func (p Provider) Matches(lookup string) bool {
 	return lookup == "all" || lookup == p.Alias || lookup == p.Driver || lookup == p.Alias+":"+p.Driver
 }

@@ -1,8 +1,3 @@
-// Package machine is Muster's vocabulary: what is asked for, what it is frozen
-// into, and how it ends. It imports nothing else of Muster's.
-//
-// These types travel in workflow histories and on VMs, so their JSON names are
-// a stored format: add fields, never rename them.
 package machine
 
 import (
@@ -20,16 +15,17 @@ type Request struct {
 	Name    string `json:"name"`
 
 	// Map is the base name of the map file that listed the machine, if one did.
-	// A stranger's VM of that name is then left alone rather than a failure.
+	// An unmanaged VM of that name is then left alone, and is not a failure.
 	Map string `json:"map,omitempty"`
-	// MapPath tells that map from another of the same name.
+	// MapPath is that map's absolute path, which distinguishes maps with one base name.
 	MapPath string `json:"map_path,omitempty"`
 	// Overrides is a JSON object of salt-cloud keys laid over the profile.
 	// It holds no secrets; those are in OverrideSecrets.
 	Overrides json.RawMessage `json:"overrides,omitempty"`
 	// OverrideSecrets point at the secrets that were taken out of Overrides.
 	OverrideSecrets []PlacedSecret `json:"override_secrets,omitempty"`
-	// Withheld stands for what the map's entry sets besides, and Overrides must not hold.
+	// Withheld stands for the private settings of the map's entry, which Overrides must not
+	// hold because it goes into history.
 	Withheld *Withheld `json:"withheld,omitempty"`
 
 	// Provider replaces the profile's, as a map's entry may. It names one that the
@@ -44,7 +40,8 @@ type Request struct {
 	// provided that no minion answers to it.
 	ReplaceKey bool `json:"replace_key,omitempty"`
 
-	// Requester is who asked. It makes no difference between two requests.
+	// Requester is who asked. Differences ignores it, so that a second person joins the
+	// first one's run.
 	Requester Person `json:"requester,omitzero"`
 	// TTL, as in "8h", has the machine destroyed that long after it is built.
 	TTL string `json:"ttl,omitempty"`
@@ -52,7 +49,7 @@ type Request struct {
 	// OnlyFrom is the path of a hard map. The VM is removed only while it is true
 	// that it has left that map (Destroy only).
 	OnlyFrom string `json:"only_from,omitempty"`
-	// OnlyVM spares every VM but that one (Destroy only).
+	// OnlyVM, if set, is the only VM that may be removed (Destroy only).
 	OnlyVM VMRef `json:"only_vm,omitzero"`
 	// Unprotect removes a VM in spite of its protection (Destroy only).
 	Unprotect bool `json:"unprotect,omitempty"`
@@ -71,7 +68,7 @@ type Request struct {
 
 // Differences names the fields in which other asks for something else.
 func (r Request) Differences(other Request) []string {
-	if r.spellsOut(other.Withheld) {
+	if r.hasInOverrides(other.Withheld) {
 		r = r.without(other.Withheld.Keys)
 		other = other.without(other.Withheld.Keys)
 	}
@@ -82,10 +79,11 @@ func (r Request) Differences(other Request) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(field string) bool { return bytes.Equal(ours[field], theirs[field]) })
 }
 
+// fields returns the JSON fields of r, less those that do not change what is asked for.
 func (r Request) fields() (fields map[string]json.RawMessage) {
 	r.Name = strings.ToLower(r.Name)
 	r.MapPath = ""
-	r.Requester = (Person{})
+	r.Requester = Person{}
 	if r.OnFailure == KeepOnFailure {
 		r.OnFailure = ""
 	}
@@ -98,9 +96,9 @@ func (r Request) fields() (fields map[string]json.RawMessage) {
 	return fields
 }
 
-// spellsOut reports whether r has in its overrides the keys that withheld stands for,
+// hasInOverrides reports whether r has in its overrides the keys that withheld stands for,
 // as does a map's request that an earlier release stored.
-func (r Request) spellsOut(withheld *Withheld) bool {
+func (r Request) hasInOverrides(withheld *Withheld) bool {
 	if withheld == nil || r.Withheld != nil || r.Map == "" {
 		return false
 	}
@@ -128,7 +126,7 @@ func (r Request) overrides() map[string]json.RawMessage {
 	return overrides
 }
 
-// OnFailure is the fate of a VM whose run fails or is cancelled.
+// OnFailure says what is done with a VM whose run fails or is cancelled.
 type OnFailure string
 
 // The zero value means KeepOnFailure.

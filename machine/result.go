@@ -54,7 +54,8 @@ type Result struct {
 	Masters []MasterResult `json:"masters,omitempty"`
 }
 
-// MasterResult is how a machine stood with one master.
+// MasterResult is the state of a machine's key on one master, and whether it answers
+// there.
 type MasterResult struct {
 	Master string `json:"master"`
 	// Key is accepted, pending, rejected or denied for the machine's own key, and

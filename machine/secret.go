@@ -23,7 +23,8 @@ func (r SecretRef) IsZero() bool { return r.File == "" }
 // String names the place for a person, as in "win_password in cloud.profiles".
 func (r SecretRef) String() string { return strings.Join(r.Key, ":") + " in " + r.File }
 
-// PlacedSecret is a secret that belongs at Path inside a larger value.
+// PlacedSecret refers to a secret that was taken out of a larger value, where it belongs
+// at Path.
 type PlacedSecret struct {
 	Path []string  `json:"path"`
 	Ref  SecretRef `json:"ref"`

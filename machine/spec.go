@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Spec is a Request frozen against the configuration. A run works from it
-// alone, so editing a file changes no run in flight. Its secrets and its private
-// settings are read again when they are used.
+// Spec is a Request resolved against the configuration. A run works from it alone, so
+// editing a file changes no run in flight. Its secrets and its private settings are read
+// again when they are used.
 type Spec struct {
 	Name     string `json:"name"`
 	Profile  string `json:"profile"`

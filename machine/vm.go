@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// VM is one look at a virtual machine on a hypervisor.
+// VM is a virtual machine as it was when it was read from its hypervisor.
 type VM struct {
 	// ID is the hypervisor's handle. Proxmox reuses ids, so it is no identity.
 	ID       string   `json:"id"`
@@ -62,7 +62,7 @@ func (vm VM) OwnedBy(owner, name string) bool {
 	return vm.Marked(name) && vm.Marker.Owner == owner
 }
 
-// CloneProgress is what one look at a clone hands to the next. It is a hint
+// CloneProgress is the state that one poll of a clone passes to the next. It is a hint
 // that a crash may lose, so a clone must be findable without it.
 type CloneProgress struct {
 	// Task is the hypervisor's task, while its outcome is unknown.

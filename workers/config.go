@@ -26,12 +26,12 @@ type configFolder struct {
 	secrets *secrets.Resolver
 	keyring seal.Keyring
 	// private has the private settings of the runs that were worked on, by their digests.
-	private memory[string, machine.Private]
+	private boundedCache[string, machine.Private]
 	// paired has the credentials that were found to belong to their endpoints.
-	paired memory[pairing, struct{}]
+	paired boundedCache[pairing, struct{}]
 }
 
-func folder(options Options) *configFolder {
+func newConfigFolder(options Options) *configFolder {
 	resolver := &secrets.Resolver{Grace: secretGrace, InjectedDir: options.InjectedDir}
 	return &configFolder{Folder: cloudconfig.Folder{Dir: options.ConfigDir}, options: options, secrets: resolver}
 }
@@ -41,8 +41,8 @@ func (f *configFolder) serves(queue string) bool {
 	return f.options.LocalMaps || slices.Contains(f.options.queues(), cmp.Or(queue, machine.SharedQueue))
 }
 
-// placed takes the task queue from a spec where one process does all the work.
-func (f *configFolder) placed(spec machine.Spec) machine.Spec {
+// withLocalQueue clears a spec's task queue if one process does all the work.
+func (f *configFolder) withLocalQueue(spec machine.Spec) machine.Spec {
 	if f.options.LocalMaps {
 		spec.TaskQueue = ""
 	}
@@ -57,29 +57,30 @@ func (f *configFolder) read(use func(*cloudconfig.Config) error) error {
 	if err != nil {
 		return badInput(err)
 	}
-	return f.lookingUp(config, use)
+	return f.withLookups(config, use)
 }
 
-// lookingUp is read for a configuration that is already loaded.
-func (f *configFolder) lookingUp(config *cloudconfig.Config, use func(*cloudconfig.Config) error) error {
+// withLookups is read for a configuration that is already loaded.
+func (f *configFolder) withLookups(config *cloudconfig.Config, use func(*cloudconfig.Config) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	var missing, passing error
+	// A lookup that failed for good is missing. After an outage no more are tried.
+	var missing, outage error
 	err := use(config.With(func(ref machine.SecretRef) (*saltyaml.Node, error) {
-		if passing != nil {
-			return nil, passing
+		if outage != nil {
+			return nil, outage
 		}
 		value, err := f.secrets.Setting(ctx, ref)
 		if machine.CodeOf(err) != "" {
 			missing = cmp.Or(missing, err)
 		} else {
-			passing = err
+			outage = err
 		}
 		return value, err
 	}))
 	switch {
-	case passing != nil:
-		return passing
+	case outage != nil:
+		return outage
 	case err == nil:
 		return nil
 	case machine.FailureIn(err).Code != "":
@@ -90,7 +91,8 @@ func (f *configFolder) lookingUp(config *cloudconfig.Config, use func(*cloudconf
 
 const remoteRequires = "requires in a profile or provider counts only if the client has that file too; put it in the map to be sure"
 
-// ResolveSpecs gives only a referral for a machine whose provider has other workers.
+// ResolveSpecs returns a spec for each request. For a machine whose provider has its own
+// workers, that is only a referral to their task queue.
 func (f *configFolder) ResolveSpecs(requests []machine.Request, purpose machine.Purpose) (specs []machine.Spec, warnings []string, err error) {
 	for _, request := range requests {
 		if len(request.OverrideSecrets) > 0 && !f.options.LocalMaps {
@@ -100,16 +102,16 @@ func (f *configFolder) ResolveSpecs(requests []machine.Request, purpose machine.
 	specs = make([]machine.Spec, len(requests))
 	err = f.read(func(config *cloudconfig.Config) error {
 		var ours []machine.Request
-		var places []int
+		var indexes []int
 		for i, request := range requests {
-			referral, elsewhere, err := f.refer(config, request, purpose)
+			referral, elsewhere, err := f.referralFor(config, request, purpose)
 			if err != nil {
 				return err
 			}
 			specs[i] = referral
 			if !elsewhere {
 				ours = append(ours, request)
-				places = append(places, i)
+				indexes = append(indexes, i)
 			}
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
@@ -124,9 +126,10 @@ func (f *configFolder) ResolveSpecs(requests []machine.Request, purpose machine.
 		}
 		warnings = resolution.Warnings
 		for i, resolved := range resolution.Machines {
-			specs[places[i]] = f.placed(resolved.Spec)
-			// It is the client that orders a map, and it may lack the workers' profiles.
-			if resolved.Settings["requires"] != nil && resolved.Spec.Map != "" && !f.options.LocalMaps && !slices.Contains(warnings, remoteRequires) {
+			specs[indexes[i]] = f.withLocalQueue(resolved.Spec)
+			// The client puts a map's machines in order, and it may lack the workers' profiles.
+			hasRequires := resolved.Settings["requires"] != nil && resolved.Spec.Map != ""
+			if hasRequires && !f.options.LocalMaps && !slices.Contains(warnings, remoteRequires) {
 				warnings = append(warnings, remoteRequires)
 			}
 		}
@@ -138,9 +141,10 @@ func (f *configFolder) ResolveSpecs(requests []machine.Request, purpose machine.
 	return specs, warnings, nil
 }
 
-// refer says whether a request is for other workers. Only the shared queue hands
-// work on, so that workers whose files disagree cannot pass it round.
-func (f *configFolder) refer(config *cloudconfig.Config, request machine.Request, purpose machine.Purpose) (referral machine.Spec, elsewhere bool, err error) {
+// referralFor reports whether a request is for the workers of another task queue. Only
+// the shared queue refers work, so that workers whose files disagree cannot pass it back
+// and forth.
+func (f *configFolder) referralFor(config *cloudconfig.Config, request machine.Request, purpose machine.Purpose) (referral machine.Spec, elsewhere bool, err error) {
 	if f.options.LocalMaps || f.serves("") && len(config.TaskQueues()) == 0 {
 		return referral, false, nil
 	}
@@ -155,6 +159,7 @@ func (f *configFolder) refer(config *cloudconfig.Config, request machine.Request
 	return referral, true, nil
 }
 
+// Profiles names every profile.
 func (f *configFolder) Profiles() ([]string, error) {
 	config, err := f.Load()
 	if err != nil {
@@ -163,6 +168,8 @@ func (f *configFolder) Profiles() ([]string, error) {
 	return config.Profiles(), nil
 }
 
+// Providers returns a spec for each provider. Only a worker of the shared queue also
+// returns referrals for the providers of other queues.
 func (f *configFolder) Providers() (specs []machine.Spec, err error) {
 	err = f.read(func(config *cloudconfig.Config) (err error) {
 		specs, err = config.ProviderSpecsOn(f.serves)
@@ -172,11 +179,21 @@ func (f *configFolder) Providers() (specs []machine.Spec, err error) {
 		return nil, err
 	}
 	for i, spec := range specs {
-		specs[i] = f.placed(spec)
+		specs[i] = f.withLocalQueue(spec)
 	}
 	return slices.DeleteFunc(specs, func(spec machine.Spec) bool { return spec.IsReferral() && !f.serves("") }), nil
 }
 
+// NeedsApproval reports whether a profile requires an approval.
+func (f *configFolder) NeedsApproval(profile string) (needed bool, err error) {
+	err = f.read(func(config *cloudconfig.Config) (err error) {
+		needed, err = config.NeedsApproval(profile)
+		return err
+	})
+	return needed, err
+}
+
+// HardMaps reports whether enable_hard_maps is set.
 func (f *configFolder) HardMaps() (permitted bool, err error) {
 	err = f.read(func(config *cloudconfig.Config) error {
 		permitted = config.Program().HardMaps
@@ -187,7 +204,7 @@ func (f *configFolder) HardMaps() (permitted bool, err error) {
 
 // ReadCatalog lists the providers and profiles in a configuration folder.
 func ReadCatalog(configDir string) (machine.Catalog, error) {
-	files := folder(Options{ConfigDir: configDir})
+	files := newConfigFolder(Options{ConfigDir: configDir})
 	defer files.secrets.Close()
 	return files.catalog()
 }

@@ -17,8 +17,8 @@ import (
 // pairing is the digest of an endpoint with a credential that was found to be its own.
 type pairing [sha256.Size]byte
 
-// resolveFor returns the secret at ref if check finds that it is still for endpoint.
-// The secret is read first: an edit that comes between the two is then seen.
+// resolveFor returns the secret at ref if check finds that it still belongs to endpoint.
+// The secret is read before the check, so that the check sees any edit made in between.
 func (f *configFolder) resolveFor(ctx context.Context, ref machine.SecretRef, endpoint any, check func() error) (string, error) {
 	secret, err := f.secrets.Resolve(ctx, ref)
 	if err != nil {
@@ -46,25 +46,25 @@ type serverSecrets struct {
 	what     string
 	endpoint any
 	// credentials are the server's own. Any other secret is on its way to a VM.
-	credentials []machine.SecretRef
-	listed      func(*cloudconfig.Config) bool
+	credentials  []machine.SecretRef
+	isConfigured func(*cloudconfig.Config) bool
 }
 
 func (f *configFolder) hypervisorSecrets(server machine.Server) serverSecrets {
 	return serverSecrets{
-		files:       f,
-		what:        server.Product + " at " + server.URL,
-		endpoint:    server,
-		credentials: server.Credentials(),
-		listed:      func(config *cloudconfig.Config) bool { return config.HasServer(server) },
+		files:        f,
+		what:         server.Product + " at " + server.URL,
+		endpoint:     server,
+		credentials:  server.Credentials(),
+		isConfigured: func(config *cloudconfig.Config) bool { return config.HasServer(server) },
 	}
 }
 
 func (f *configFolder) masterSecrets(master machine.Master) serverSecrets {
 	return serverSecrets{
 		files: f, what: "salt-api at " + master.URL, endpoint: master,
-		credentials: []machine.SecretRef{master.Login.Password},
-		listed:      func(config *cloudconfig.Config) bool { return config.HasMaster(master) },
+		credentials:  []machine.SecretRef{master.Login.Password},
+		isConfigured: func(config *cloudconfig.Config) bool { return config.HasMaster(master) },
 	}
 }
 
@@ -78,8 +78,8 @@ func (s serverSecrets) Resolve(ctx context.Context, ref machine.SecretRef) (stri
 		if err != nil {
 			return machine.Fail(machine.SecretMissing, "%s cannot be checked against %s: %v", ref, s.what, err).WithRemedy("Correct that file.")
 		}
-		return s.files.lookingUp(config, func(config *cloudconfig.Config) error {
-			if s.listed(config) {
+		return s.files.withLookups(config, func(config *cloudconfig.Config) error {
+			if s.isConfigured(config) {
 				return nil
 			}
 			return machine.Fail(machine.PlanChanged, "this run began with %s, but the files now give %s to another address, account or "+
@@ -90,16 +90,18 @@ func (s serverSecrets) Resolve(ctx context.Context, ref machine.SecretRef) (stri
 
 func sameRef(a, b machine.SecretRef) bool { return !a.IsZero() && a.String() == b.String() }
 
-// party is an account at a server that a profile names.
-type party struct {
-	// what tells it from another, and names it for a person.
+// remoteAccount is an account at a server that a profile names.
+type remoteAccount struct {
+	// what describes the account for a person, and is also what two accounts are compared
+	// by.
 	what     string
 	password machine.SecretRef
 }
 
-// partiesOf lists those of spec. The guest is none, as the hypervisor vouches for it.
-func partiesOf(spec machine.Spec) []party {
-	var parties []party
+// remoteAccountsOf lists spec's accounts at gateways and domains. The guest's own login
+// is not among them, as the hypervisor confirms which machine the guest is.
+func remoteAccountsOf(spec machine.Spec) []remoteAccount {
+	var accounts []remoteAccount
 	if linux := spec.Guest.Linux; linux != nil && linux.SSH.Gateway != nil {
 		gateway := linux.SSH.Gateway
 		what := fmt.Sprintf("%s at the SSH gateway %s:%d", gateway.Login.Username, gateway.Host, gateway.Port)
@@ -109,33 +111,33 @@ func partiesOf(spec machine.Spec) []party {
 		if file := linux.SSH.KnownHostsFile; file != "" {
 			what += ", checked against " + file
 		}
-		parties = append(parties, party{what, gateway.Login.Password})
+		accounts = append(accounts, remoteAccount{what, gateway.Login.Password})
 	}
 	if join := spec.Guest.Join; join != nil {
-		parties = append(parties, party{join.Account.Username + " in the domain " + join.Domain, join.Account.Password})
+		accounts = append(accounts, remoteAccount{join.Account.Username + " in the domain " + join.Domain, join.Account.Password})
 		if after := join.LoginAfter; after != nil {
-			parties = append(parties, party{after.Username + " in the domain " + join.Domain, after.Password})
+			accounts = append(accounts, remoteAccount{after.Username + " in the domain " + join.Domain, after.Password})
 		}
 	}
-	return parties
+	return accounts
 }
 
 // GuestSecret returns the secret at ref, which is one of spec's.
 func (f *configFolder) GuestSecret(ctx context.Context, spec machine.Spec, ref machine.SecretRef) (string, error) {
-	parties := partiesOf(spec)
-	i := slices.IndexFunc(parties, func(p party) bool { return sameRef(p.password, ref) })
+	accounts := remoteAccountsOf(spec)
+	i := slices.IndexFunc(accounts, func(p remoteAccount) bool { return sameRef(p.password, ref) })
 	if i < 0 {
 		return f.secrets.Resolve(ctx, ref)
 	}
-	began := parties[i].what
+	began := accounts[i].what
 	return f.resolveFor(ctx, ref, began, func() error {
 		now, err := f.reread(ctx, spec.Source)
-		if slices.ContainsFunc(partiesOf(now), func(p party) bool { return p.what == began && sameRef(p.password, ref) }) {
+		if slices.ContainsFunc(remoteAccountsOf(now), func(p remoteAccount) bool { return p.what == began && sameRef(p.password, ref) }) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		return changedUnderRun(spec, "this run began with %s, but the files no longer give %s to that; it was not sent", began, ref)
+		return settingsChanged(spec, "this run began with %s, but the files no longer give %s to that; it was not sent", began, ref)
 	})
 }

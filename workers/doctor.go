@@ -14,7 +14,7 @@ import (
 // queue. It has a task queue of its own and changes nothing, so it may run while
 // the process is not ready for work.
 func (f *Factory) DoctorWorker(queue string) worker.Worker {
-	// Its activities are local, so that the worker which is asked is the one that looks.
+	// Its activities are local, so that the checks run on the very worker that was asked.
 	w := worker.New(f.temporal, workflows.DoctorQueue(queue), worker.Options{
 		Identity:                 upgrade.DoctorWorkerIdentity(),
 		LocalActivityWorkerOnly:  true,
@@ -29,7 +29,7 @@ func (f *Factory) DoctorWorker(queue string) worker.Worker {
 	return w
 }
 
-// NewDoctor returns one that checks a configuration folder from this process.
+// NewDoctor returns a Doctor that checks a configuration folder from this process.
 func NewDoctor(configDir string) *doctor.Doctor {
 	f := NewFactory(nil, Options{ConfigDir: configDir})
 	d := f.doctor()

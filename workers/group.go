@@ -11,16 +11,17 @@ import (
 	"example.com/muster/activities"
 )
 
-// handOverTime is what a step that outlasts the drain gets to tell Temporal so.
+// handOverTime is how long an activity that outlasts the drain has to report that to
+// Temporal.
 const handOverTime = 3 * time.Second
 
-// Group is the time in which a worker process takes work on its task queues.
+// Group is the running Temporal workers of a worker process, one for each task queue.
 type Group struct {
 	workers      []worker.Worker
 	drainTimeout time.Duration
 	draining     chan struct{}
 	interrupt    context.CancelCauseFunc
-	// fatal gets the error with which Temporal has turned a worker away for good.
+	// fatal receives the error after which a worker has stopped polling for good.
 	fatal chan error
 }
 
@@ -50,7 +51,7 @@ func (s *Group) reportFatal(err error) {
 	}
 }
 
-// Fatal delivers the reason if a worker stops of itself. Drain must still be called.
+// Fatal delivers the error if a worker stops by itself. Drain must still be called.
 func (s *Group) Fatal() <-chan error { return s.fatal }
 
 // Drain takes no more work, and returns once each step has ended or is handed over.

@@ -31,7 +31,7 @@ type liveServer struct {
 	env *testsuite.TestWorkflowEnvironment
 }
 
-// SignalWithStartWorkflow answers as a gate that has a free place.
+// SignalWithStartWorkflow answers as a clone semaphore that has a free slot.
 func (s liveServer) SignalWithStartWorkflow(context.Context, string, string, any, client.StartWorkflowOptions, any, ...any) (client.WorkflowRun, error) {
 	s.env.SignalWorkflow("place", true)
 	return nil, nil
@@ -64,25 +64,25 @@ func (u *unlimitedCalls) ExecuteActivity(ctx workflow.Context, name string, args
 	return u.Next.ExecuteActivity(workflow.WithRetryPolicy(ctx, policy), name, args...)
 }
 
-// SignalExternalWorkflow takes the run's leave of the gate, which is not there.
+// SignalExternalWorkflow accepts the release of a slot, as no semaphore is running.
 func (u *unlimitedCalls) SignalExternalWorkflow(ctx workflow.Context, _, _, _ string, _ any) workflow.Future {
 	sent, settle := workflow.NewFuture(ctx)
 	settle.Set(nil, nil)
 	return sent
 }
 
-// unpacedLooks has each attempt pass for a first look. Repeated ones share a budget
+// unpacedPolls has each attempt count as a first poll. Repeated ones share a budget
 // of requests that runs on the real clock, which the environment cannot skip.
-type unpacedLooks struct {
+type unpacedPolls struct {
 	interceptor.WorkerInterceptorBase
 	interceptor.ActivityInboundInterceptorBase
 }
 
-func (*unpacedLooks) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	return &unpacedLooks{ActivityInboundInterceptorBase: interceptor.ActivityInboundInterceptorBase{Next: next}}
+func (*unpacedPolls) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	return &unpacedPolls{ActivityInboundInterceptorBase: interceptor.ActivityInboundInterceptorBase{Next: next}}
 }
 
-func (u *unpacedLooks) Init(next interceptor.ActivityOutboundInterceptor) error {
+func (u *unpacedPolls) Init(next interceptor.ActivityOutboundInterceptor) error {
 	return u.Next.Init(&firstLook{interceptor.ActivityOutboundInterceptorBase{Next: next}})
 }
 
@@ -121,7 +121,7 @@ func customizeFor(t *testing.T, length time.Duration, timeout string) (result ma
 	defer factory.Close()
 
 	env.SetTestTimeout(5 * time.Minute)
-	env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute, Interceptors: []interceptor.WorkerInterceptor{&unlimitedAttempts{}, &unpacedLooks{}}})
+	env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute, Interceptors: []interceptor.WorkerInterceptor{&unlimitedAttempts{}, &unpacedPolls{}}})
 	env.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: workflows.ID("web")})
 	env.RegisterActivity(factory.activities)
 	scheduled := map[string]bool{}

@@ -20,11 +20,11 @@ type Pool struct {
 
 	mu         sync.Mutex
 	dispatcher worker.Worker
-	workers    map[string]*heldWorker
+	workers    map[string]*sharedWorker
 }
 
-// heldWorker is shared by all who want its queue worked on.
-type heldWorker struct {
+// sharedWorker is a worker with a count of the callers that have acquired its queue.
+type sharedWorker struct {
 	worker.Worker
 	start   func() error
 	holders int
@@ -33,7 +33,7 @@ type heldWorker struct {
 // NewPool returns a pool with no worker yet. reclaim frees the tasks of a run
 // that a dead process was holding.
 func NewPool(factory *Factory, reclaim func(ctx context.Context, workflowID string) error) *Pool {
-	return &Pool{factory: factory, reclaim: reclaim, workers: map[string]*heldWorker{}}
+	return &Pool{factory: factory, reclaim: reclaim, workers: map[string]*sharedWorker{}}
 }
 
 // Advance works on the run that is on queue until stop is called.
@@ -67,7 +67,7 @@ func (p *Pool) Acquire(queue string) (release func(), err error) {
 	p.mu.Lock()
 	held := p.workers[queue]
 	if held == nil {
-		held = &heldWorker{}
+		held = &sharedWorker{}
 		held.start = sync.OnceValue(func() error {
 			held.Worker = p.factory.Worker(queue)
 			return held.Start()

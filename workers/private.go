@@ -12,34 +12,34 @@ import (
 	"example.com/muster/machine"
 )
 
-// maxRemembered bounds the memory of a worker that runs for months.
-const maxRemembered = 10_000
+// maxCached bounds the memory of a worker that runs for months.
+const maxCached = 10_000
 
-// memory keeps what has been checked against the files. Forgetting costs only
-// another check.
-type memory[K comparable, V any] struct {
+// boundedCache holds what has been checked against the files. It is emptied when it is
+// full, which costs only another check.
+type boundedCache[K comparable, V any] struct {
 	mu     sync.Mutex
 	values map[K]V
 }
 
-func (m *memory[K, V]) get(key K) (V, bool) {
+func (m *boundedCache[K, V]) get(key K) (V, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	value, known := m.values[key]
 	return value, known
 }
 
-func (m *memory[K, V]) put(key K, value V) {
+func (m *boundedCache[K, V]) put(key K, value V) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.values == nil || len(m.values) >= maxRemembered {
+	if m.values == nil || len(m.values) >= maxCached {
 		m.values = map[K]V{}
 	}
 	m.values[key] = value
 }
 
 // Private returns the private settings that spec's run began with. A process that
-// has read them keeps them, so an edit stops only a run that moves to another.
+// has read them keeps them, so an edit stops only a run that moves to another process.
 func (f *configFolder) Private(ctx context.Context, spec machine.Spec) (machine.Private, error) {
 	began := spec.Source.Digests
 	if len(began) == 0 {
@@ -59,11 +59,11 @@ func (f *configFolder) Private(ctx context.Context, spec machine.Spec) (machine.
 	case err != nil:
 		return machine.Private{}, err
 	}
-	return machine.Private{}, changedUnderRun(spec, "the files now give %s another %s than when its run began, and the old values are kept nowhere",
+	return machine.Private{}, settingsChanged(spec, "the files now give %s another %s than when its run began, and the old values are kept nowhere",
 		spec.Name, strings.Join(changed, " and "))
 }
 
-func changedUnderRun(spec machine.Spec, format string, args ...any) *machine.Failure {
+func settingsChanged(spec machine.Spec, format string, args ...any) *machine.Failure {
 	failure := machine.Fail(machine.PlanChanged, format, args...)
 	if spec.NeedsApproval() {
 		return failure.WithRemedy("Nothing new was used. Ask again, to have the present settings approved.")
@@ -78,7 +78,7 @@ func (f *configFolder) reread(ctx context.Context, source machine.Source) (spec 
 	if err != nil {
 		return spec, err
 	}
-	err = f.at(source.Dir).read(func(config *cloudconfig.Config) error {
+	err = f.forDir(source.Dir).read(func(config *cloudconfig.Config) error {
 		resolution, err := config.Resolve(entries, source.Purpose)
 		if len(resolution.Machines) > 0 {
 			spec = resolution.Machines[0].Spec
@@ -92,16 +92,16 @@ func (f *configFolder) reread(ctx context.Context, source machine.Source) (spec 
 	return spec, err
 }
 
-// at returns the folder that a run began with, which need not be the worker's.
-func (f *configFolder) at(dir string) *configFolder {
+// forDir returns the folder that a run began with, which need not be the worker's.
+func (f *configFolder) forDir(dir string) *configFolder {
 	if config, err := f.Load(); err == nil && config.Dir() == dir {
 		return f
 	}
 	return &configFolder{Folder: cloudconfig.Folder{Dir: dir}, options: f.options, secrets: f.secrets}
 }
 
-// entries wraps requests, with the private settings that came sealed. Without
-// those a machine can be found, but not built.
+// entries turns requests into entries for the resolver, and decrypts their sealed
+// settings. If that fails, a machine can still be found, but not built.
 func (f *configFolder) entries(ctx context.Context, requests []machine.Request, purpose machine.Purpose) ([]cloudconfig.Entry, error) {
 	entries := cloudconfig.Entries(requests...)
 	for i, request := range requests {
@@ -131,7 +131,8 @@ func (f *configFolder) unseal(ctx context.Context, request machine.Request) ([]b
 	if errors.Is(err, seal.ErrNoKey) {
 		text, err = f.unsealWithSecrets(ctx, *sealed, request)
 	}
-	if _, passing := errors.AsType[*machine.Outage](err); err == nil || passing || machine.CodeOf(err) != "" || ctx.Err() != nil {
+	_, isOutage := errors.AsType[*machine.Outage](err)
+	if err == nil || isOutage || machine.CodeOf(err) != "" || ctx.Err() != nil {
 		return text, err
 	}
 	return nil, machine.Fail(machine.SecretMissing, "this worker cannot decrypt what the map sets for %s (%s)", request.Name, keys).

@@ -22,17 +22,17 @@ const checkedAtOnce = 16
 type Problem struct {
 	// Text says what it is, and what to do.
 	Text string
-	// Temporary is set for an outage, which the steps under way wait out themselves.
+	// Temporary is set for an outage, which running activities wait out by themselves.
 	Temporary bool
 }
 
 // Check says what the factory's workers lack: injected files, a configuration that
 // can be read, and each secret of their queues' providers. It needs no Temporal,
 // and logs in to nothing but Vault.
-func (f *Factory) Check(ctx context.Context) (lacks []Problem) {
+func (f *Factory) Check(ctx context.Context) (problems []Problem) {
 	files := f.files
 	if dir := files.options.InjectedDir; dir != "" && !secrets.HasFiles(dir) {
-		// The secrets that are missing for this cause are left out.
+		// Every injected secret is missing for this one cause, so they are not listed.
 		return []Problem{{Text: fmt.Sprintf("%s has no files. %s", dir, secrets.InjectorHint)}}
 	}
 	config, err := files.Load()
@@ -41,24 +41,24 @@ func (f *Factory) Check(ctx context.Context) (lacks []Problem) {
 	}
 	if err != nil {
 		for line := range strings.Lines(err.Error()) {
-			lacks = append(lacks, Problem{Text: "the configuration is broken: " + strings.TrimSpace(line)})
+			problems = append(problems, Problem{Text: "the configuration is broken: " + strings.TrimSpace(line)})
 		}
-		return lacks
+		return problems
 	}
-	return append(idleQueues(config, files.options.queues()), files.missingSecrets(ctx, config)...)
+	return append(unusedQueues(config, files.options.queues()), files.missingSecrets(ctx, config)...)
 }
 
-func idleQueues(config *cloudconfig.Config, queues []string) (lacks []Problem) {
+func unusedQueues(config *cloudconfig.Config, queues []string) (problems []Problem) {
 	known := append(config.TaskQueues(), machine.SharedQueue)
 	for _, queue := range queues {
 		if !slices.Contains(known, queue) {
-			lacks = append(lacks, Problem{Text: fmt.Sprintf("muster.task_queues gives no provider the task queue %q%s", queue, suggest.Hint(queue, known))})
+			problems = append(problems, Problem{Text: fmt.Sprintf("muster.task_queues gives no provider the task queue %q%s", queue, suggest.Hint(queue, known))})
 		}
 	}
-	return lacks
+	return problems
 }
 
-func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.Config) (lacks []Problem) {
+func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.Config) (problems []Problem) {
 	refs := config.SecretRefsOn(f.serves)
 	errs := make([]error, len(refs))
 	var group errgroup.Group
@@ -71,7 +71,7 @@ func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.C
 	}
 	_ = group.Wait() // each error is in errs
 
-	// Where Vault or its login is the cause, all that it holds is missing alike.
+	// Secrets that fail for the same cause, such as a sealed Vault, are reported together.
 	type cause struct {
 		Problem
 		remedy string
@@ -99,7 +99,8 @@ func (f *configFolder) missingSecrets(ctx context.Context, config *cloudconfig.C
 		if more := len(wanted[found]) - 1; more > 0 {
 			names += fmt.Sprintf(" and %d more", more)
 		}
-		lacks = append(lacks, Problem{strings.TrimSpace(fmt.Sprintf("%s cannot be resolved: %s. %s", names, found.Text, found.remedy)), found.Temporary})
+		text := fmt.Sprintf("%s cannot be resolved: %s. %s", names, found.Text, found.remedy)
+		problems = append(problems, Problem{Text: strings.TrimSpace(text), Temporary: found.Temporary})
 	}
-	return lacks
+	return problems
 }

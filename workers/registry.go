@@ -38,7 +38,8 @@ func allWorkflows() map[string]any {
 	}
 }
 
-// dispatchingWorkflows has stand-ins for those that change machines.
+// dispatchingWorkflows is allWorkflows, with each workflow that changes machines
+// replaced by one that moves the run to the machine's own queue.
 func dispatchingWorkflows() map[string]any {
 	byName := allWorkflows()
 	for _, name := range workflows.MachineWorkflowNames() {

@@ -35,7 +35,8 @@ type siteIdentity struct {
 	Addresses []string `json:"addresses,omitempty"`
 }
 
-// isSameSite lets a site's files differ, as they do while a change is rolled out.
+// isSameSite compares the names if both have one, and else looks for a shared address.
+// So a site's files may differ, as they do while a change is rolled out.
 func (s siteIdentity) isSameSite(other siteIdentity) bool {
 	if s.Name != "" && other.Name != "" {
 		return s.Name == other.Name
@@ -94,7 +95,7 @@ func (f *Factory) SiteClaim() *SiteClaim {
 }
 
 // Renew claims each queue, or says why the worker must take no work. The factory
-// must be connected, and its examiners running.
+// must be connected, and its doctor workers running.
 func (c *SiteClaim) Renew(ctx context.Context) []Problem {
 	ours, err := c.factory.files.siteIdentity()
 	if err != nil {
@@ -132,7 +133,7 @@ func (c *SiteClaim) claim(ctx context.Context, queue string, ours siteIdentity) 
 			return "", nil
 		}
 	case !ours.isSameSite(recorded):
-		use, err := c.presentUse(ctx, queue, written)
+		use, err := c.reasonInUse(ctx, queue, written)
 		if err != nil {
 			return "", err
 		}
@@ -156,7 +157,8 @@ func (c *SiteClaim) read(ctx context.Context, queue string) (recorded siteIdenti
 		return recorded, written, err
 	}
 	info := description.GetWorkflowExecutionInfo()
-	if converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[siteMemo], &recorded) != nil || recorded.equals(siteIdentity{}) {
+	memo := info.GetMemo().GetFields()[siteMemo]
+	if converter.GetDefaultDataConverter().FromPayload(memo, &recorded) != nil || recorded.equals(siteIdentity{}) {
 		return siteIdentity{}, written, nil //nolint:nilerr // a record that cannot be read was written by no worker
 	}
 	return recorded, info.GetStartTime().AsTime(), nil
@@ -182,8 +184,9 @@ func (c *SiteClaim) write(ctx context.Context, queue string, ours siteIdentity) 
 	return err
 }
 
-// presentUse says what keeps the queue with its recorded site, or "" if nothing does.
-func (c *SiteClaim) presentUse(ctx context.Context, queue string, written time.Time) (string, error) {
+// reasonInUse says why the recorded site still counts as using the queue, or "" if it
+// does not.
+func (c *SiteClaim) reasonInUse(ctx context.Context, queue string, written time.Time) (string, error) {
 	temporal := c.factory.temporal
 	description, err := temporal.DescribeTaskQueue(ctx, queue, enumspb.TASK_QUEUE_TYPE_ACTIVITY)
 	if err != nil {
@@ -206,7 +209,7 @@ func (c *SiteClaim) presentUse(ctx context.Context, queue string, written time.T
 			return "", err
 		}
 		for _, info := range page.GetExecutions() {
-			if workflows.DependsOnSite(info.GetType().GetName()) && isMusters(info.GetTaskQueue()) {
+			if workflows.DependsOnSite(info.GetType().GetName()) && isMusterQueue(info.GetTaskQueue()) {
 				return "has open runs, such as " + info.GetExecution().GetWorkflowId(), nil
 			}
 		}
@@ -217,6 +220,6 @@ func (c *SiteClaim) presentUse(ctx context.Context, queue string, written time.T
 	}
 }
 
-// isMusters is true of the queues of machines' runs and chat requests. The namespace
+// isMusterQueue is true of the queues of machines' runs and chat requests. The namespace
 // may have other applications' workflows too.
-func isMusters(queue string) bool { return strings.HasPrefix(queue, workflows.TaskQueue) }
+func isMusterQueue(queue string) bool { return strings.HasPrefix(queue, workflows.TaskQueue) }

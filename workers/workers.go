@@ -1,5 +1,9 @@
-// Package workers wires a salt-cloud configuration folder, through the
-// adapters, into Temporal workers.
+// Package workers wires a salt-cloud configuration folder, through the adapters, into
+// Temporal workers.
+//
+// Start with Factory. A worker process runs a Group on its task queues, and a command
+// in a state folder runs a Pool. tables.go has the tables of hypervisor drivers, guest
+// systems and transports, and registry.go lists the workflows.
 package workers
 
 import (
@@ -20,7 +24,7 @@ type Options struct {
 	// LocalMaps permits requests that refer to secrets in a map file. That is
 	// only right where client and worker are one process.
 	LocalMaps bool
-	// Dead, if set, knows for certain which workers have died.
+	// Dead, if set, reports whether the worker with that identity is certain to have died.
 	Dead func(identity string) bool
 
 	// Queues are the task queues of a worker process: by default the shared one.
@@ -52,7 +56,7 @@ type Factory struct {
 
 // NewFactory makes no connection. Close it after its workers have stopped.
 func NewFactory(c client.Client, options Options) *Factory {
-	files := folder(options)
+	files := newConfigFolder(options)
 	adapters := &adapters{files: files}
 	steps := &activities.Activities{
 		Config:      files,
@@ -73,6 +77,16 @@ func (f *Factory) Connect(c client.Client) {
 	f.activities.Temporal = c
 }
 
+// KnownQueues lists the shared task queue, and those of the configuration's
+// providers if it can be read.
+func (f *Factory) KnownQueues() []string {
+	queues := []string{workflows.TaskQueue}
+	if config, err := f.files.Load(); err == nil {
+		queues = append(queues, config.TaskQueues()...)
+	}
+	return queues
+}
+
 // Close drops the shared connections.
 func (f *Factory) Close() {
 	f.adapters.close()
@@ -91,7 +105,8 @@ func (f *Factory) Dispatcher() worker.Worker {
 }
 
 func (f *Factory) worker(queue string, byName map[string]any, options worker.Options) worker.Worker {
-	// A task waits this long for a worker that has died with it in its cache.
+	// A workflow task waits this long for the worker that has its run cached, which may have
+	// died.
 	options.StickyScheduleToStartTimeout = time.Second
 	// A busy machine must not be mistaken for a workflow that blocks.
 	options.DeadlockDetectionTimeout = 30 * time.Second
