@@ -100,17 +100,27 @@ func (c *Client) deletionOf(ctx context.Context, vm machine.VM, id int) (task, e
 	return newest.UPID, nil
 }
 
-func (c *Client) warnOfKeptVolumes(ctx context.Context, vm machine.VM, id int) error {
+// awaitDeletion returns the task that deleted vm, or "" if there is none. It returns a
+// Wait while that task runs, or if it lost to a repeat that is still at work.
+func (c *Client) awaitDeletion(ctx context.Context, vm machine.VM, id int) (task, error) {
 	deletion, err := c.deletionOf(ctx, vm, id)
 	if err != nil || deletion == "" {
-		return err
+		return "", err
 	}
 	state, exit, err := c.taskStatus(ctx, deletion)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if state == taskRunning || transient(exit) {
-		return goalDelete.underWay(id)
+		return "", goalDelete.underWay(id)
+	}
+	return deletion, nil
+}
+
+func (c *Client) warnOfKeptVolumes(ctx context.Context, vm machine.VM, id int) error {
+	deletion, err := c.awaitDeletion(ctx, vm, id)
+	if err != nil || deletion == "" {
+		return err
 	}
 	lines, err := c.taskLog(ctx, deletion)
 	for _, line := range lines {
@@ -150,17 +160,8 @@ func (c *Client) awaitHiddenDeletion(ctx context.Context, vm machine.VM, id int)
 	if state == taskSucceeded {
 		return c.warnOfKeptVolumes(ctx, vm, id)
 	}
-	deletion, err := c.deletionOf(ctx, vm, id)
-	if err != nil {
+	if _, err := c.awaitDeletion(ctx, vm, id); err != nil {
 		return err
-	}
-	state, exit, err := c.taskStatus(ctx, deletion)
-	if err != nil {
-		return err
-	}
-	// A repeat that has just lost leaves the first task at work.
-	if state == taskRunning || transient(exit) {
-		return goalDelete.underWay(id)
 	}
 	taken, err := c.taken(ctx, id)
 	if err != nil {

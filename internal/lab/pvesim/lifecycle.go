@@ -89,6 +89,9 @@ func (c *Cluster) destroy(r *request) (any, error) {
 	if err := v.destroyError(); err != nil {
 		return nil, err
 	}
+	if v.ha != nil && !truthy(r.params["purge"]) {
+		return nil, fmt.Errorf("unable to remove VM %d - used in HA resources and purge parameter not set", v.id)
+	}
 	return c.startVMTask(r, v, "qmdestroy", func(t *task) error {
 		if err := cmp.Or(v.destroyError(), v.lockErrorUnlessHibernated(), c.readOnlyError(v)); err != nil {
 			return err

@@ -35,6 +35,9 @@ func (c *Cluster) status(r *request) (any, error) {
 	}
 	now := v.stats()
 	status := object{"vmid": v.id, "name": now.name, "status": now.status, "qmpstatus": v.qmpStatus(), "ha": object{"managed": 0}}
+	if v.ha != nil {
+		status["ha"] = object{"managed": 1}
+	}
 	if v.running {
 		status["pid"] = v.pid
 	}
@@ -48,6 +51,9 @@ func (c *Cluster) start(r *request) (any, error) {
 	v, err := c.findVMForTask(r, "VM.PowerMgmt")
 	if err := cmp.Or(err, c.quorumError()); err != nil {
 		return nil, err
+	}
+	if v.ha != nil {
+		return c.fileHARequest(r, v, "hastart", true), nil
 	}
 	return c.startVMTask(r, v, "qmstart", func(t *task) error { return c.runStart(t, v) }), nil
 }
@@ -116,6 +122,9 @@ func (c *Cluster) stop(r *request) (any, error) {
 	v, err := c.findVMForTask(r, "VM.PowerMgmt")
 	if err != nil {
 		return nil, err
+	}
+	if v.ha != nil {
+		return c.fileHARequest(r, v, "hastop", false), nil
 	}
 	return c.startVMTask(r, v, "qmstop", func(*task) error {
 		if err := v.lockError(); err != nil && v.running {
@@ -190,6 +199,9 @@ func (c *Cluster) shutdown(r *request) (any, error) {
 	}
 	if v.paused {
 		return nil, errors.New("VM is paused - cannot shutdown")
+	}
+	if v.ha != nil {
+		return c.fileHARequest(r, v, "hastop", false), nil
 	}
 	return c.startVMTask(r, v, "qmshutdown", func(*task) error {
 		if !v.running {

@@ -45,6 +45,8 @@ type vm struct {
 	incomplete bool
 	// volumeSizes has, by drive, the real sizes that differ from the configuration's.
 	volumeSizes map[string]int64
+	// ha is nil unless the VM is an HA resource.
+	ha *haState
 	// foreign marks a VM that the API did not make.
 	foreign bool
 	// linked marks disks that depend on a template's.
