@@ -79,6 +79,9 @@ type Route struct {
 	HostKey string
 	// ReportedKeys, if there are any, are the only ones likewise.
 	ReportedKeys []string
+	// KeysFromTools has ReportedKeys read through VMware Tools, with the guest's
+	// password. If there are any, they replace HostKey.
+	KeysFromTools bool
 }
 
 // GuestConnection is one logon to a guest.

@@ -72,10 +72,16 @@ func (t *target) logOnVouched(ctx context.Context, route Route, logOn func(Route
 	if err == nil && route.Transport == machine.SSHTransport {
 		route.ReportedKeys, err = t.reportedKeys(ctx)
 	}
+	if err == nil && route.Transport == machine.SSHTransport {
+		route.KeysFromTools, err = t.toolsCanReadKeys(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	// Only the hypervisor's word replaces a pin.
+	if keyChanged != nil && route.KeysFromTools {
+		return logOn(route)
+	}
 	if keyChanged != nil && len(route.ReportedKeys) == 0 {
 		return keyChanged
 	}
@@ -150,6 +156,17 @@ func (t *target) reportedKeys(ctx context.Context) ([]string, error) {
 		return nil, t.awaitWitness(err, false)
 	}
 	return keys, nil
+}
+
+// toolsCanReadKeys reports whether VMware Tools is ready, and has a password to log on with.
+func (t *target) toolsCanReadKeys(ctx context.Context) (bool, error) {
+	if t.Spec.VSphere == nil || !t.system().sendsPassword || t.witness.silent {
+		return false, nil
+	}
+	if err := t.Adapters.ProbeGuest(ctx, t.Spec, t.VM, Route{Transport: machine.ToolsTransport}); err != nil {
+		return false, t.awaitWitness(awaitGuest(err), false)
+	}
+	return true, nil
 }
 
 // awaitWitness turns the error of a GuestReporter into nil if the hypervisor cannot tell. A

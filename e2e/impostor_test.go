@@ -167,6 +167,7 @@ func TestThePinnedHostKeyGivesWayOnlyToTheHypervisor(t *testing.T) {
 	}})
 	s.up(cloudImage, "vouched").ends(machine.Ready)
 
+	s.VCenter.Revoke(guestQueryPrivilege)
 	s.tune("phases: {install: {timeout: 2s}}")
 	s.up(linuxPrep, "pinned").fails(machine.Install, machine.WrongGuest, "but this VM had ssh-ed25519")
 	s.elsewhere().start("doctor", "pinned").exits(1).says("but this VM had ssh-ed25519")

@@ -13,6 +13,7 @@ import (
 	"example.com/muster/internal/saltmaster/api"
 	"example.com/muster/internal/saltmaster/local"
 	"example.com/muster/internal/transport/ssh"
+	"example.com/muster/internal/transport/vmtools"
 	"example.com/muster/machine"
 )
 
@@ -24,6 +25,8 @@ type adapters struct {
 	files   *configFolder
 	// gateways holds each SSH gateway to one host key for the worker's life.
 	gateways ssh.Pins
+	// hostKeys reads SSH host keys through VMware Tools, and remembers refused passwords.
+	hostKeys vmtools.HostKeyReader
 	// agentQueues serves all Proxmox providers, as several may lead to one node.
 	agentQueues proxmox.AgentQueues
 }

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"os"
 
@@ -33,11 +34,32 @@ func (t sshTransport) open(ctx context.Context, target guestTarget, account gues
 	if config.SudoPassword, err = target.optionalSecret(ctx, settings.SudoPassword); err != nil {
 		return connection{}, err
 	}
+	if target.route.KeysFromTools {
+		if err := expectKeysFromTools(ctx, target, &config); err != nil {
+			return connection{}, err
+		}
+	}
 	client, err := ssh.New(config)
 	if err != nil {
 		return connection{}, err
 	}
 	return connection{runner: client, hostKey: client.HostKey}, nil
+}
+
+// expectKeysFromTools has config accept only the host keys that VMware Tools finds in
+// the guest. It leaves config as it is if Tools cannot read them.
+func expectKeysFromTools(ctx context.Context, target guestTarget, config *ssh.Config) error {
+	vCenter, err := toolsTransport{}.vCenter(target)
+	if err != nil {
+		return err
+	}
+	password := cmp.Or(config.Password, config.SudoPassword)
+	keys, err := target.worker.hostKeys.Read(ctx, vCenter, target.vm, config.Username, password)
+	if len(keys) > 0 {
+		config.HostKey = ""
+		config.ReportedKeys = keys
+	}
+	return err
 }
 
 // configWithoutLogin has all that is needed to reach the guest's sshd, including the

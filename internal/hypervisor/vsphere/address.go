@@ -67,7 +67,8 @@ func (c *Client) Addresses(ctx context.Context, vm machine.VM) ([]netip.Addr, er
 	return addresses, nil
 }
 
-// HostKeys returns none: VMware Tools reads a guest's file only after a logon.
+// HostKeys returns none: VMware Tools reads a guest's file only after a logon, which
+// vmtools.HostKeyReader makes.
 func (c *Client) HostKeys(context.Context, machine.VM) ([]string, error) { return nil, nil }
 
 func (r *record) awaitTools() *machine.Wait {

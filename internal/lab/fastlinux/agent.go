@@ -8,6 +8,19 @@ import (
 
 const publicHostKey = "/etc/ssh/ssh_host_ed25519_key.pub"
 
+// AcceptsPassword implements sim.PasswordChecker. A refusal counts like one by sshd,
+// as both go through PAM.
+func (g *Guest) AcceptsPassword(name, password string) bool {
+	g.checkNotForeign(password)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if user := g.system.users[name]; user.Password != "" && user.Password == password {
+		return true
+	}
+	g.refusals++
+	return false
+}
+
 // AgentReadFile implements sim.AgentFileReader.
 func (g *Guest) AgentReadFile(path string) ([]byte, error) {
 	g.mu.Lock()

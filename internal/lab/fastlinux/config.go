@@ -42,6 +42,8 @@ type Config struct {
 	WantsReboot bool
 	// Ungeneralized keeps the template's machine-id, and without cloud-init its host keys.
 	Ungeneralized bool
+	// UnlistedHostKey has sshd show a key that is not in /etc/ssh, as an impostor would.
+	UnlistedHostKey bool
 
 	// StaleMinion leaves Salt installed and starting by itself, with a key, a cached
 	// id and master key, and StaleID and StaleMaster in minion.d.

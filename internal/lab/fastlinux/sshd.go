@@ -28,6 +28,12 @@ func (s *sshd) stop() {
 	}
 }
 
+// newFixedHostKey returns the same key each time, and one that no guest has in /etc/ssh.
+func newFixedHostKey() ssh.Signer {
+	key, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))) // the type is supported
+	return key
+}
+
 func newHostKey() ssh.Signer {
 	_, key, _ := ed25519.GenerateKey(nil)  // the system's randomness never fails
 	signer, _ := ssh.NewSignerFromKey(key) // nor does this for Ed25519
@@ -110,7 +116,11 @@ func (g *Guest) serverConfig(current *boot) *ssh.ServerConfig {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	config.AddHostKey(g.system.hostKey)
+	if g.config.UnlistedHostKey {
+		config.AddHostKey(newFixedHostKey())
+	} else {
+		config.AddHostKey(g.system.hostKey)
+	}
 	return config
 }
 

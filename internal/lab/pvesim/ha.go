@@ -9,7 +9,7 @@ type haState struct {
 // ManageWithHA makes a VM an HA resource, as an operator would. Starting, stopping
 // or shutting it down then only files a request, and deleting it needs purge.
 func (c *Cluster) ManageWithHA(id int) error {
-	return c.byHand(id, func(v *vm) error {
+	return c.withVM(id, func(v *vm) error {
 		v.ha = &haState{wantsRunning: v.running}
 		return nil
 	})

@@ -15,6 +15,11 @@ type AgentFileReader interface {
 	AgentReadFile(path string) ([]byte, error)
 }
 
+// PasswordChecker is a Linux Guest that VMware Tools can log on to.
+type PasswordChecker interface {
+	AcceptsPassword(user, password string) bool
+}
+
 // AgentExecutor is a Guest whose agent can write files and run programs. The
 // calls may block.
 type AgentExecutor interface {

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/vmware/govmomi/vim25/types"
+
+	"example.com/muster/internal/lab/sim"
 )
 
 // temporaryFile is a file or folder that Tools made, or a file in such a folder or in a
@@ -73,6 +75,10 @@ func (m *vm) readFile(path string) ([]byte, *fault) {
 		return file.content, nil
 	}
 	switch disk := m.guest.(type) {
+	case sim.AgentFileReader:
+		if content, err := disk.AgentReadFile(path); err == nil {
+			return content, nil
+		}
 	case interface{ ReadFile(string) ([]byte, bool) }:
 		if content, ok := disk.ReadFile(path); ok {
 			return content, nil

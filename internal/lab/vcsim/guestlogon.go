@@ -52,12 +52,21 @@ func (v *VCenter) logOn(id ref, auth types.BaseGuestAuthentication, privilege st
 		host = watched.Host()
 	}
 	credentials, named := auth.(*types.NamePasswordAuthentication)
+	linux, isLinux := m.guest.(sim.PasswordChecker)
+	accepted := func() bool {
+		if isLinux {
+			return linux.AcceptsPassword(credentials.Username, credentials.Password)
+		}
+		return v.checkPassword(m, host, credentials)
+	}
+	// Of a Linux guest's operations, only reading a file is modelled.
+	modelled := runsPrograms || isLinux && privilege == queryGuest
 	switch {
 	case !m.running:
 		return logon{}, m.wrongPowerState()
-	case !m.toolsRunning() || !runsPrograms:
+	case !m.toolsRunning() || !modelled:
 		return logon{}, guestUnavailable()
-	case !named || credentials.InteractiveSession || !v.checkPassword(m, host, credentials): // an interactive session needs a user at the console
+	case !named || credentials.InteractiveSession || !accepted(): // an interactive session needs a user at the console
 		v.counters.FailedGuestLogons++
 		return logon{}, newFault(&types.InvalidGuestLogin{}, "Failed to authenticate with the guest operating system using the supplied credentials.")
 	}
