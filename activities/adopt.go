@@ -15,6 +15,12 @@ import (
 // it is to get. It changes nothing.
 func (a *Activities) FindToAdopt(ctx context.Context, spec machine.Spec) (LookupResult, error) {
 	return a.sight(ctx, machine.Adopt, spec, func(ctx context.Context, s *step, found search) (LookupResult, error) {
+		if found.onlyByMarker && len(found.strangers) > 0 {
+			// The VM that now has the name may be a restored copy of ours.
+			if err := s.requireOriginalGone(ctx, spec, found.strangers[0]); err != nil {
+				return LookupResult{}, err
+			}
+		}
 		if len(found.ours) > 0 {
 			return s.readopt(ctx, found.ours[0], spec, found.owner)
 		}

@@ -14,6 +14,8 @@ type Hypervisor interface {
 	Check(ctx context.Context, spec machine.Spec) (warnings []string, err error)
 	// Find returns every VM that has the machine's name or a marker for it.
 	Find(ctx context.Context, spec machine.Spec, owner string) ([]machine.VM, error)
+	// FindByMarker returns the VMs with a marker for the name that Find may have missed.
+	FindByMarker(ctx context.Context, name string) ([]machine.VM, error)
 	// Clone returns the finished VM with that marker, cloning only if there is none.
 	Clone(ctx context.Context, spec machine.Spec, marker machine.Marker, progress *machine.CloneProgress) (machine.VM, error)
 	Read(ctx context.Context, vm machine.VM) (machine.VM, error)

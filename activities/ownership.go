@@ -17,6 +17,8 @@ type search struct {
 	hypervisor      Hypervisor
 	owner           string
 	ours, strangers []machine.VM
+	// onlyByMarker is set if ours have neither the name nor an expected id.
+	onlyByMarker bool
 }
 
 func (s *step) search(ctx context.Context, spec machine.Spec) (search, error) {
@@ -53,10 +55,41 @@ func (s *step) searchAs(ctx context.Context, spec machine.Spec, owner string) (s
 			found.strangers = append(found.strangers, vm)
 		}
 	}
+	if len(found.ours) == 0 {
+		if found.ours, err = s.searchByMarker(ctx, hypervisor, spec, owner); err != nil {
+			return found, err
+		}
+		found.onlyByMarker = len(found.ours) > 0
+	}
 	if len(found.ours) > 0 {
 		found.owner = found.ours[0].Marker.Owner
 	}
 	return found, nil
+}
+
+// searchByMarker finds a VM of ours that has neither its name nor its expected id any more.
+func (s *step) searchByMarker(ctx context.Context, hypervisor Hypervisor, spec machine.Spec, owner string) ([]machine.VM, error) {
+	marked, err := hypervisor.FindByMarker(ctx, spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	var ours []machine.VM
+	for _, vm := range marked {
+		isOurs := vm.Marker.Owner == owner
+		if !isOurs {
+			if isOurs, err = s.isAlsoOwner(ctx, spec, vm.Marker.Owner); err != nil {
+				return nil, err
+			}
+		}
+		if !isOurs {
+			continue
+		}
+		if vm, err = s.writeCarriedLease(ctx, hypervisor, vm); err != nil {
+			return nil, err
+		}
+		ours = append(ours, vm)
+	}
+	return ours, nil
 }
 
 // owner is the site's name in markers. It comes from the master, never from the

@@ -89,7 +89,7 @@ func TestAReplicaOutlivesTheMachine(t *testing.T) {
 
 func TestARestoredCopyIsAdoptedOnceTheOriginalIsGone(t *testing.T) {
 	eachBackupTool(t, func(s *site, tool backups) {
-		// On Proxmox, a search by name misses a renamed VM that has an id of its own.
+		// On Proxmox, only its marker shows whose a renamed VM with an id of its own is.
 		profile := tool.profile
 		if profile == dhcp {
 			profile = s.profile(dhcp, "vmid: 250")

@@ -211,9 +211,11 @@ func (c *Client) checkProfile(_ context.Context, f *findings) error {
 	if err := checkSettings(p.Settings); err != nil {
 		return err
 	}
-	if length := len([]rune(p.Description)); length > maxUserText {
-		return machine.Fail(machine.BadInput, "the description has %d characters, and beside the marker there is room for %d", length, maxUserText).
-			WithRemedy("Shorten `clone_description` in the profile.")
+	// Clone repeats this check with the whole marker.
+	marker := machine.Marker{Name: f.spec.Name, Profile: f.spec.Profile}
+	marker.Claim(f.spec.MapPath)
+	if _, err := notesForClone(f.spec, f.template, marker); err != nil {
+		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.Settings)) {
 		if since := versionWith(key); since > f.version {

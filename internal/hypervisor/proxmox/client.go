@@ -66,6 +66,7 @@ type Client struct {
 	blockedIDs share.Recent[int, string]
 	// firstSeen is when the last task of a used id first came up.
 	firstSeen share.Recent[task, time.Time]
+	markers   markerIndex
 	// names stand in for those that the list has yet to learn.
 	names share.Recent[int, string]
 	// ownClones has the name that each of this client's clones is to get.
@@ -110,6 +111,8 @@ func New(endpoint machine.ProxmoxEndpoint, secrets Secrets, options ...Option) (
 	c.certificates.Life = certificateMemory
 	c.blockedIDs.Life = taskMemory
 	c.firstSeen.Life = taskMemory
+	c.markers.entries.Life = markerIndexLife
+	c.markers.filling = make(chan struct{}, 1)
 	c.names.Life = statsLag
 	c.ownClones.Life = cloneMemory
 	c.agentQueues = &AgentQueues{}

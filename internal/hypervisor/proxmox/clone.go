@@ -36,6 +36,9 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 	if err != nil {
 		return machine.VM{}, err
 	}
+	if err := c.addByMarker(ctx, s); err != nil {
+		return machine.VM{}, err
+	}
 	if err := c.awaitClones(ctx, s, progress); err != nil {
 		return machine.VM{}, err
 	}
@@ -152,8 +155,11 @@ func (c *Client) startClone(ctx context.Context, s *survey, marker machine.Marke
 	marker.VMID = strconv.Itoa(id)
 	marker.UUID = ""
 	marker.Phase = ""
-	text := withoutMarkers(cmp.Or(s.spec.Proxmox.Description, template.config["description"]))
-	if request["description"], err = describe(clip(text, maxUserText), marker); err != nil {
+	notes, err := notesForClone(s.spec, template, marker)
+	if err != nil {
+		return err
+	}
+	if request["description"], err = describe(notes, marker); err != nil {
 		return err
 	}
 	request["newid"] = marker.VMID
@@ -212,7 +218,7 @@ func (c *Client) confirm(ctx context.Context, r *record, phase machine.Phase) (m
 	}
 	r.Marker.UUID = r.Identity.UUID
 	r.Marker.Phase = phase
-	description, err := describe(r.config["description"], *r.Marker)
+	description, err := updatedDescription(ctx, r)
 	if err != nil {
 		return machine.VM{}, err
 	}
@@ -228,7 +234,7 @@ func (c *Client) discard(ctx context.Context, r *record) error {
 		return c.unlessGone(ctx, r, c.remove(ctx, r))
 	}
 	r.Marker.Phase = machine.Destroy
-	description, err := describe(r.config["description"], *r.Marker)
+	description, err := updatedDescription(ctx, r)
 	if err != nil {
 		return err
 	}

@@ -74,7 +74,11 @@ func (r *record) storages() []string {
 }
 
 func (c *Client) readConfig(ctx context.Context, node string, id int) (*record, error) {
-	return c.queryConfig(ctx, node, id, nil)
+	r, err := c.queryConfig(ctx, node, id, nil)
+	if err == nil {
+		c.markers.add(r)
+	}
+	return r, err
 }
 
 func (c *Client) queryConfig(ctx context.Context, node string, id int, query params) (*record, error) {

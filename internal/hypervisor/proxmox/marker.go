@@ -11,12 +11,6 @@ import (
 	"example.com/muster/machine"
 )
 
-const (
-	// maxDescription is Proxmox's limit, and maxUserText leaves a marker room to grow.
-	maxDescription = 8192
-	maxUserText    = 6000
-)
-
 var (
 	// markerText is an HTML comment, which the Notes panel does not show. One
 	// that has lost its end runs to the end of its line.
@@ -41,20 +35,6 @@ func encodeMarker(marker machine.Marker) (string, error) {
 		}
 	}
 	return "<!-- muster-marker " + text.String() + " -->", nil
-}
-
-// describe returns text with marker as its last line, and its only marker.
-func describe(text string, marker machine.Marker) (string, error) {
-	line, err := encodeMarker(marker)
-	if err != nil {
-		return "", err
-	}
-	description := strings.TrimLeft(withoutMarkers(text)+"\n\n"+line, "\n")
-	if length := len([]rune(description)); length > maxDescription {
-		return "", machine.Fail(machine.HypervisorRefused, "with its marker, the description of %s has %d characters, and Proxmox takes %d", marker.Name, length, maxDescription).
-			WithRemedy("Shorten the VM's notes, or `clone_description` in the profile.")
-	}
-	return description, nil
 }
 
 // withoutMarkers repeats until nothing changes, as taking one marker out, or

@@ -150,7 +150,7 @@ func (c *Client) Mark(ctx context.Context, vm machine.VM, change func(*machine.M
 		if after, err := encodeMarker(*r.Marker); err != nil || after == before {
 			return nil, err
 		}
-		description, err := describe(r.config["description"], *r.Marker)
+		description, err := updatedDescription(ctx, r)
 		return params{"description": description}, err
 	})
 	if err != nil {

@@ -1,0 +1,157 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/muster/internal/hypervisor/share"
+	"example.com/muster/machine"
+)
+
+// markerIndexLife bounds how long a marker that was edited by hand goes unnoticed.
+const markerIndexLife = time.Hour
+
+// markerIndex remembers which machine each VM belongs to. The cluster's list shows
+// no markers, so without it a search by marker would cost a request per VM.
+type markerIndex struct {
+	entries share.Recent[int, indexEntry]
+	// filling is held while unknown VMs are read, so that a fleet reads each once.
+	filling chan struct{}
+}
+
+// indexEntry is what a VM's configuration said when it was last read.
+type indexEntry struct {
+	// vmName makes the entry stale once the VM is listed under another name.
+	vmName string
+	// owner and machineName are empty unless the VM has a marker of its own.
+	owner, machineName string
+}
+
+func (index *markerIndex) add(r *record) {
+	if r.lock() == "clone" {
+		return // it may not have its marker yet
+	}
+	entry := indexEntry{vmName: r.Name}
+	if r.Marker != nil && r.Marked(r.Marker.Name) {
+		entry.owner = r.Marker.Owner
+		entry.machineName = r.Marker.Name
+	}
+	index.entries.Set(r.id, entry)
+}
+
+// lacks reports whether a listed VM may have a marker that the index does not know.
+func (index *markerIndex) lacks(row resource) bool {
+	if row.Type != "qemu" || row.Template.truthy() || row.Lock == "clone" {
+		return false
+	}
+	entry, known := index.entries.Get(row.ID.number())
+	return !known || !row.nameless() && string(row.Name) != entry.vmName
+}
+
+// lookUp returns the listed VMs that were marked for the named machine, by id.
+func (index *markerIndex) lookUp(listed *listing, name string) map[int]indexEntry {
+	found := map[int]indexEntry{}
+	for id := range listed.rows {
+		if entry, _ := index.entries.Get(id); entry.machineName != "" && strings.EqualFold(entry.machineName, name) {
+			found[id] = entry
+		}
+	}
+	return found
+}
+
+// FindByMarker returns the VMs that have a marker of their own for the named
+// machine, of any site, whatever their id and name. It is for when Find has found
+// none: a client's first call reads every VM, and later ones only what is new.
+func (c *Client) FindByMarker(ctx context.Context, name string) ([]machine.VM, error) {
+	// The list that Find has just fetched is recent enough.
+	listed, err := share.Advise(ctx, c.resources)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.fillMarkerIndex(ctx, listed); err != nil {
+		return nil, err
+	}
+	var found []machine.VM
+	for id := range c.markers.lookUp(listed, name) {
+		r, err := c.load(ctx, id)
+		switch {
+		case errors.Is(err, errFree), errors.Is(err, errHidden):
+		case err != nil:
+			return nil, err
+		case r.Marked(name):
+			found = append(found, r.VM)
+		}
+	}
+	slices.SortFunc(found, func(a, b machine.VM) int { return scalar(a.ID).number() - scalar(b.ID).number() })
+	return found, nil
+}
+
+// addByMarker adds the machine's VM to s if it has neither one of the machine's
+// ids nor its name.
+func (c *Client) addByMarker(ctx context.Context, s *survey) error {
+	if len(s.own()) > 0 {
+		return nil
+	}
+	if err := c.fillMarkerIndex(ctx, s.listed); err != nil {
+		return err
+	}
+	for id, entry := range c.markers.lookUp(s.listed, s.spec.Name) {
+		if entry.owner != s.owner {
+			continue
+		}
+		if err := c.readListed(ctx, s, s.listed.rows[id]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fillMarkerIndex reads the listed VMs that the index lacks. It leaves out those
+// on offline nodes, so that one dead node does not stop all building.
+func (c *Client) fillMarkerIndex(ctx context.Context, listed *listing) error {
+	select {
+	case c.markers.filling <- struct{}{}:
+		defer func() { <-c.markers.filling }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	var unknown []resource
+	for _, row := range listed.rows {
+		if c.markers.lacks(row) {
+			unknown = append(unknown, row)
+		}
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	offline, err := c.offlineNodes(ctx)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(listReaders)
+	for _, row := range unknown {
+		if !offline[row.Node] {
+			group.Go(func() error { return c.indexVM(ctx, row) })
+		}
+	}
+	return group.Wait()
+}
+
+// indexVM reads a listed VM, which adds it to the index unless it has gone.
+func (c *Client) indexVM(ctx context.Context, row resource) error {
+	id := row.ID.number()
+	_, err := c.readConfig(ctx, row.Node, id)
+	if slippedAway(err) {
+		_, err = c.locate(ctx, id)
+	}
+	if errors.Is(err, errFree) || errors.Is(err, errHidden) {
+		return nil
+	}
+	return err
+}
