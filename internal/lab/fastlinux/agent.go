@@ -17,7 +17,7 @@ func (g *Guest) AcceptsPassword(name, password string) bool {
 	if user := g.system.users[name]; user.Password != "" && user.Password == password {
 		return true
 	}
-	g.refusals++
+	g.refusedLogons++
 	return false
 }
 
