@@ -25,40 +25,42 @@ func (p Permit) For(command Command) Permit {
 	return p
 }
 
-// Admit judges all that the command itself says. Where it names a machine that
-// exists, Machine must also be asked, with the profile that the machine really has.
+// Admit checks the verb, names and profile that the command itself gives. Where it names
+// a machine that exists, Machine must also be asked, with the profile that the machine
+// really has.
 func (p Permit) Admit() *machine.Failure {
 	if !p.Any() {
 		return machine.Fail(NotAllowed, "the user %s is not allowed to use %s", p.user, p.command.Needs()).WithRemedy(accessRemedy)
 	}
 	for _, name := range p.command.Names {
-		most := p.CapByName(name)
+		limit := p.CapByName(name)
 		what := name
 		if profile := p.command.Profile; profile != "" {
-			most = p.Cap(profile, name)
+			limit = p.Cap(profile, name)
 			what = name + " with the profile " + quote(profile)
 		}
-		if most == 0 {
+		if limit == 0 {
 			return machine.Fail(NotAllowed, "the user %s is not allowed to use %s on %s", p.user, p.command.Verb, what).WithRemedy(accessRemedy)
 		}
-		if failure := p.within(most); failure != nil {
+		if failure := p.within(limit); failure != nil {
 			return failure
 		}
 	}
 	return nil
 }
 
-// Machine judges the command on a machine that has profile. Its refusal does not
+// Machine checks the command against a machine that has profile. Its refusal does not
 // give that profile away.
 func (p Permit) Machine(profile, name string) *machine.Failure {
-	most := p.Cap(profile, name)
-	if most == 0 {
+	limit := p.Cap(profile, name)
+	if limit == 0 {
 		return p.Unknown(name)
 	}
-	return p.within(most)
+	return p.within(limit)
 }
 
-// Unknown refuses a name alike whether it is no machine's or one that is not allowed.
+// Unknown returns the same refusal for a machine that does not exist as for one that is
+// not allowed, so that the answer does not reveal which it is.
 func (p Permit) Unknown(name string) *machine.Failure {
 	if p.command.Profile != "" {
 		return machine.Fail(NotAllowed, "the name %s is taken by a machine that you may not use %s on", name, p.command.Verb).
@@ -68,9 +70,9 @@ func (p Permit) Unknown(name string) *machine.Failure {
 		WithRemedy("Check the name with list or status. Nothing was changed.")
 }
 
-func (p Permit) within(most int) *machine.Failure {
-	if named := len(p.command.Names); named > most {
-		return machine.Fail(NotAllowed, "%d machines are more than your limit of %d in one request", named, most).
+func (p Permit) within(limit int) *machine.Failure {
+	if named := len(p.command.Names); named > limit {
+		return machine.Fail(NotAllowed, "%d machines are more than your limit of %d in one request", named, limit).
 			WithRemedy("Name fewer. Nothing was changed.")
 	}
 	return nil

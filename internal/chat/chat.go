@@ -2,7 +2,8 @@
 // them, apart from any platform and from Temporal.
 //
 // An adapter turns what its platform delivers into a Delivery for a Receiver, and
-// shows each Message. A button is only a command that is typed by clicking.
+// shows each Message. A button only sends a command. Start with Parse in command.go and
+// Render in render.go. Package gateway carries the commands out.
 package chat
 
 import (
@@ -27,7 +28,7 @@ const (
 	RateLimited machine.Code = "rate-limited"
 )
 
-// Delivery is one command, from a person whom the platform vouches for.
+// Delivery is one command, from a person whom the platform has authenticated.
 type Delivery struct {
 	// Key is the same each time that the platform delivers this command.
 	Key string
@@ -41,7 +42,7 @@ type Delivery struct {
 type Source struct {
 	From    machine.Person `json:"from"`
 	Channel string         `json:"channel,omitempty"`
-	// Bot is the client of the HTTP API that vouched for From.
+	// Bot is the client of the HTTP API that sent the command in the name of From.
 	Bot string `json:"bot,omitempty"`
 }
 
@@ -84,8 +85,8 @@ type Platform interface {
 	// Post shows a message to all who can read the source's channel.
 	Post(ctx context.Context, to Source, m Message) (Posted, error)
 	Edit(ctx context.Context, posted Posted, m Message) error
-	// Whisper shows a message to the source's person alone.
-	Whisper(ctx context.Context, to Source, m Message) error
+	// PostPrivately shows a message to the source's person alone.
+	PostPrivately(ctx context.Context, to Source, m Message) error
 }
 
 // ErrUneditable means that a message is too old to edit, or has been deleted.

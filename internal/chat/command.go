@@ -13,7 +13,7 @@ import (
 // MaxText bounds a command, in bytes.
 const MaxText = 4000
 
-// longestTTL bounds the way that a duration is written, as it becomes a button's label.
+// longestTTL bounds the length of a duration's text, as it becomes a button's label.
 const longestTTL = 20
 
 // The verbs that no rule lists. Anybody may ask for help, and only the person who
@@ -24,7 +24,7 @@ const (
 	Dismiss access.Verb = "dismiss"
 )
 
-// Command is a text that has been understood. Its JSON is stored in histories.
+// Command is a parsed command. Its JSON is stored in histories.
 type Command struct {
 	Verb    access.Verb `json:"verb"`
 	Profile string      `json:"profile,omitempty"`
@@ -64,7 +64,7 @@ type syntax struct {
 	verb        access.Verb
 	usage, does string
 	options     []string
-	// read takes the words that are no options.
+	// read parses the words that are not options.
 	read func(c *Command, words []string) *machine.Failure
 }
 
@@ -122,7 +122,7 @@ func Parse(text string) (Command, *machine.Failure) {
 		WithRemedy("The commands are %s.", strings.Join(verbs, ", "))
 }
 
-// takeOptions returns the words that are left.
+// takeOptions sets the fields for the options among words, and returns the other words.
 func (c *Command) takeOptions(words, allowed []string) (rest []string, _ *machine.Failure) {
 	fields := map[string]*string{"ttl": &c.TTL, "plan": &c.Digest, "request": &c.Request}
 	for i := 0; i < len(words); i++ {
@@ -185,8 +185,8 @@ func (c *Command) checkTTL() *machine.Failure {
 }
 
 func (c *Command) readNames(words []string) *machine.Failure {
-	if len(words) > access.MostMachines {
-		return misuse("%d names are more than the limit of %d", len(words), access.MostMachines)
+	if len(words) > access.MaxMachines {
+		return misuse("%d names are more than the limit of %d", len(words), access.MaxMachines)
 	}
 	for _, name := range words {
 		if err := machine.CheckName(name); err != nil {

@@ -57,17 +57,19 @@ func (m Message) String() string {
 			lines = append(lines, button.Label+": "+button.Command)
 		}
 	}
-	return strings.Join(strings.FieldsFunc(strings.Join(lines, "\n"), func(r rune) bool { return r == '\n' }), "\n")
+	text := strings.Join(lines, "\n")
+	nonEmpty := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
+	return strings.Join(nonEmpty, "\n")
 }
 
 // Notice is a message of one paragraph.
 func Notice(title, text string) Message {
-	return Message{Title: clip(title, mostTitle), Parts: []Part{{Text: clip(text, mostFailure)}}}
+	return Message{Title: clip(title, maxTitleSize), Parts: []Part{{Text: clip(text, maxFailureSize)}}}
 }
 
-// Refused is the message for a command that came to nothing.
+// Refused is the message for a command that was refused.
 func Refused(failure *machine.Failure) Message {
-	return Message{Title: "Refused", Parts: []Part{{Text: explain(failure, mostFailure)}}}
+	return Message{Title: "Refused", Parts: []Part{{Text: explain(failure, maxFailureSize)}}}
 }
 
 // HelpFor lists the commands, and says which of them user may use.
@@ -88,13 +90,14 @@ func HelpFor(rules access.Rules, user string) Message {
 	}}
 }
 
-// explain keeps the remedy in sight, however long the cause.
-func explain(failure *machine.Failure, most int) string {
-	remedy := clip(failure.Remedy, most/2)
+// explain formats a failure within limit. It shortens the cause to leave room for the
+// remedy.
+func explain(failure *machine.Failure, limit int) string {
+	remedy := clip(failure.Remedy, limit/2)
 	if remedy != "" {
 		remedy = "\nRemedy: " + remedy
 	}
-	return clip(failure.Error(), most-Size(remedy)) + remedy
+	return clip(failure.Error(), limit-Size(remedy)) + remedy
 }
 
 // Size is the length of text on a platform that must escape &, < and >.
@@ -102,23 +105,23 @@ func Size(text string) int {
 	return utf8.RuneCountInString(text) + 4*(strings.Count(text, "&")+strings.Count(text, "<")+strings.Count(text, ">"))
 }
 
-// Cut splits text after the longest start whose Size is at most most.
-func Cut(text string, most int) (start, rest string) {
+// Cut splits text after the longest start whose Size is at most limit.
+func Cut(text string, limit int) (start, rest string) {
 	size := 0
 	for i, r := range text {
 		size += Size(string(r))
-		if size > most {
+		if size > limit {
 			return text[:i], text[i:]
 		}
 	}
 	return text, ""
 }
 
-// clip cleans text, and shortens it to a Size of most.
-func clip(text string, most int) string {
+// clip cleans text, and shortens it to a Size of limit.
+func clip(text string, limit int) string {
 	text = display.Clean(text)
-	if Size(text) > most {
-		start, _ := Cut(text, most-1)
+	if Size(text) > limit {
+		start, _ := Cut(text, limit-1)
 		return start + "…"
 	}
 	return text

@@ -13,12 +13,12 @@ import (
 
 // What one message may hold, by Size. It suits the tightest platform.
 const (
-	mostText    = 11_000
-	mostFailure = 2000
-	mostLine    = 500
-	mostTitle   = 120
-	// mostDetailed machines get a Part of their own, and the rest a line each.
-	mostDetailed = 10
+	maxTextSize    = 11_000
+	maxFailureSize = 2000
+	maxLineSize    = 500
+	maxTitleSize   = 120
+	// maxDetailed machines get a Part of their own, and the rest a line each.
+	maxDetailed = 10
 )
 
 // Links makes addresses in the Temporal UI. Each is empty where there is no UI.
@@ -27,8 +27,8 @@ type Links interface {
 	Request(id string) string
 }
 
-// Render words a report. It is the same for the same report, so that a message
-// is edited only for news.
+// Render makes the message for a report. The same report gives the same message, so that
+// a message is edited only when something has changed.
 func Render(r Report, links Links) Message {
 	if r.Failure != nil {
 		m := Refused(r.Failure)
@@ -36,8 +36,8 @@ func Render(r Report, links Links) Message {
 		m.Parts[0].Link = links.Request(r.ID)
 		return m
 	}
-	p := page{Message: Message{Title: titleOf(r)}, report: r, links: links, room: mostText}
-	p.addText(clip(r.Note, mostFailure))
+	p := page{Message: Message{Title: titleOf(r)}, report: r, links: links, room: maxTextSize}
+	p.addText(clip(r.Note, maxFailureSize))
 	p.addLines(r.Profiles)
 	p.addMachines()
 	p.addFooter()
@@ -50,7 +50,7 @@ func titleOf(r Report) string {
 	if len(c.Names) > 3 {
 		names = fmt.Sprintf("%d machines", len(c.Names))
 	}
-	return clip(display.OneLine(strings.Join([]string{string(c.Verb), c.Profile, names, c.Pattern}, " ")), mostTitle)
+	return clip(display.OneLine(strings.Join([]string{string(c.Verb), c.Profile, names, c.Pattern}, " ")), maxTitleSize)
 }
 
 // page is a message being filled.
@@ -63,7 +63,7 @@ type page struct {
 
 func (p *page) add(part Part) {
 	p.Parts = append(p.Parts, part)
-	p.room = p.room - Size(part.Text)
+	p.room -= Size(part.Text)
 }
 
 func (p *page) addText(text string) {
@@ -79,7 +79,8 @@ func (p *page) addLines(lines []string) {
 	for i, line := range lines {
 		room -= Size(line) + 1
 		if room < 0 {
-			lines, omitted = lines[:i:i], omitted+len(lines)-i
+			omitted += len(lines) - i
+			lines = lines[:i:i]
 			break
 		}
 	}
@@ -105,8 +106,8 @@ func (p *page) addMachines() {
 	spare := p.room - reserved
 	for i, m := range machines {
 		part := Part{}
-		if p.wantsDetail(m) && len(detailed) < mostDetailed {
-			part = p.detail(m, spare, min(wanting, mostDetailed-len(detailed)))
+		if p.wantsDetail(m) && len(detailed) < maxDetailed {
+			part = p.detail(m, spare, min(wanting, maxDetailed-len(detailed)))
 			wanting--
 		}
 		if part.Text == "" && part.People == nil {
@@ -125,11 +126,14 @@ func (p *page) addMachines() {
 
 func (p *page) wantsDetail(m Machine) bool {
 	if p.report.Command.Verb == access.Cancel {
-		// Its plan is moot, and to be cancelled is no failure here.
+		// The plan no longer matters, and a cancellation is what was asked for.
 		return m.Failure != nil && m.Failure.Code != machine.Cancelled
 	}
 	decided := m.Approval != nil && m.Approval.State == machine.ApprovalGranted
-	return m.Failure != nil || m.Status == AwaitingApproval || len(p.report.Machines) <= mostDetailed && (decided || len(m.Warnings) > 0 || p.isOthers(m))
+	if m.Failure != nil || m.Status == AwaitingApproval {
+		return true
+	}
+	return len(p.report.Machines) <= maxDetailed && (decided || len(m.Warnings) > 0 || p.isOthers(m))
 }
 
 // isOthers reports whether the machine's run was asked for by somebody else.
@@ -138,7 +142,7 @@ func (p *page) isOthers(m Machine) bool {
 }
 
 // detail is what follows a machine's line. A plan is shown whole or not at all, and
-// all else takes its share of what is spare.
+// any other text gets an equal share of the spare room.
 func (p *page) detail(m Machine, spare, sharers int) Part {
 	part := Part{Link: p.links.Request(p.report.ID)}
 	if m.RunID != "" {
@@ -147,7 +151,7 @@ func (p *page) detail(m Machine, spare, sharers int) Part {
 	if p.isOthers(m) {
 		part.People = append(part.People, Credit{"Requested by", m.Requester})
 	}
-	share := min(spare/sharers, mostFailure) - 1
+	share := min(spare/sharers, maxFailureSize) - 1
 	switch a := m.Approval; {
 	case m.Status == AwaitingApproval:
 		plan := "\n" + display.Clean(strings.Join(a.Plan, "\n")) + fmt.Sprintf("\nPlan %s, open until %s.", a.Digest, machine.FormatTime(a.Expires))
@@ -158,7 +162,7 @@ func (p *page) detail(m Machine, spare, sharers int) Part {
 		p.Plans = append(p.Plans, a.Digest)
 		about := " " + m.Name + " --plan " + a.Digest
 		part.Buttons = []Button{{"Approve", string(access.Approve) + about, "primary"}, {"Deny", string(access.Deny) + about, "danger"}}
-	case share < mostLine/5:
+	case share < maxLineSize/5:
 	case m.Failure != nil:
 		part.Text = "\n" + explain(m.Failure, share)
 	case len(m.Warnings) > 0:
@@ -177,7 +181,7 @@ func (p *page) lineOf(m Machine) string {
 	}
 	facts = append(facts, leaseOf(m.Lease), m.Detail)
 	facts = slices.DeleteFunc(facts, func(fact string) bool { return fact == "" })
-	return clip(display.OneLine(m.Name+": "+strings.Join(facts, " · ")), mostLine)
+	return clip(display.OneLine(m.Name+": "+strings.Join(facts, " · ")), maxLineSize)
 }
 
 func statusOf(m Machine) string {
@@ -216,7 +220,8 @@ func leaseOf(lease *machine.Lease) string {
 
 func (p *page) addFooter() {
 	r := p.report
-	if waiting := slices.DeleteFunc(slices.Clone(r.Machines), func(m Machine) bool { return m.Status != AwaitingApproval }); len(waiting) > len(p.Plans) && r.Command.Verb != access.Cancel {
+	waiting := slices.DeleteFunc(slices.Clone(r.Machines), func(m Machine) bool { return m.Status != AwaitingApproval })
+	if len(waiting) > len(p.Plans) && r.Command.Verb != access.Cancel {
 		p.addText("Not every plan fits here. `status NAME` shows one, and so does `starter approve NAME`.")
 	}
 	if !r.Command.Public() {
@@ -245,7 +250,7 @@ func LeaseNotice(r Report, lease machine.Lease) Message {
 	default:
 		more := r.Command.TTL
 		if ttl, _ := machine.ParseTTL(more); ttl > machine.MaxTTL/2 {
-			more = "30d" // the whole again could pass the limit on what a lease has left
+			more = "30d" // adding the whole ttl again could exceed machine.MaxTTL
 		}
 		extend := fmt.Sprintf("%s %s %s", access.Extend, lease.Name, more)
 		m = Notice("The lease of "+lease.Name+" ends soon",

@@ -7,7 +7,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// Stage is where a request stands.
+// Stage is how far a request has got.
 type Stage string
 
 // The stages, in order.

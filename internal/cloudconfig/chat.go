@@ -162,7 +162,7 @@ func readAccessRule(s section) access.Rule {
 	s.require("verbs", "a list of commands, such as [up, status]")
 	rule := access.Rule{
 		Users: s.list("users"), Profiles: readPatterns(s, "profiles"), Names: readPatterns(s, "names"),
-		MaxMachines: s.integer("max_machines", defaultMaxMachines, 1, access.MostMachines),
+		MaxMachines: s.integer("max_machines", defaultMaxMachines, 1, access.MaxMachines),
 	}
 	if slices.ContainsFunc(rule.Users, func(user string) bool { return strings.ContainsAny(user, "*?") }) {
 		s.fail("users", "takes no patterns; list each person's id, which `/muster help` tells them")

@@ -30,8 +30,8 @@ func Verbs() []Verb {
 	return []Verb{Up, Plan, Status, List, Destroy, Cancel, Approve, Deny, Extend, Profiles}
 }
 
-// MostMachines is the highest cap that a rule can have: as many as one message can show.
-const MostMachines = 20
+// MaxMachines is the highest cap that a rule can have: as many as one message can show.
+const MaxMachines = 20
 
 // Rule allows each of its users each of its verbs, on the machines that match one
 // of its profiles and one of its names.

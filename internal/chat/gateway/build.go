@@ -42,8 +42,8 @@ func (j *job) prepareUp(ctx context.Context) error {
 	return err
 }
 
-// checkedPlan has a worker judge the requests. A name that is in use must be that
-// of a machine which the sender may work on, whatever profile the command gives.
+// checkedPlan has a worker check and plan the requests. A name that is in use must be
+// that of a machine which the sender may work on, whatever profile the command gives.
 func (j *job) checkedPlan(ctx context.Context) ([]machine.Planned, error) {
 	var requests []machine.Request
 	for _, name := range j.Command.Names {
@@ -114,8 +114,9 @@ func (j *job) up(ctx context.Context) error {
 	return nil
 }
 
-// begin gives m its run, unless a holder is in the way. An attempt that is repeated
-// finds the run that an earlier one started, even if that has ended since.
+// begin starts a run for m. If a different run holds the name, it returns that and how
+// it differs. An attempt that is repeated finds the run that an earlier one started,
+// even if that has ended since.
 func (j *job) begin(ctx context.Context, m *chat.Machine, workflow string, request machine.Request) (holder control.Run, difference string, err error) {
 	var runs []control.Run
 	if activity.GetInfo(ctx).Attempt > 1 || j.Interrupted {
@@ -129,22 +130,22 @@ func (j *job) begin(ctx context.Context, m *chat.Machine, workflow string, reque
 	switch {
 	case len(runs) > 0:
 		holder = slices.MinFunc(runs, func(a, b control.Run) int { return a.Started.Compare(b.Started) })
-	case j.late():
-		m.Fail(tooLate())
+	case j.expired():
+		m.Fail(expiredFailure())
 		return holder, "", nil
 	default:
 		if holder, difference, err = j.Start(ctx, workflow, request); err != nil || difference != "" {
 			return holder, difference, err
 		}
 	}
-	// Watch says how it stands.
+	// Watch fills in the rest.
 	m.Status = chat.Running
 	m.RunID = holder.RunID
 	m.Detail = ""
 	return holder, "", nil
 }
 
-// busy says who holds the name, and links to their run.
+// busy fails m with a message that says who holds the name, and links to their run.
 func (j *job) busy(m *chat.Machine, holder control.Run, difference string) {
 	m.Fail(machine.Fail(machine.Busy, "%s is held by %s, whose run has been open since %s and %s", m.Name, holder.Requester, machine.FormatTime(holder.Started), difference).
 		WithRemedy("Let it finish, or end it with `cancel %s`, or choose another name.", m.Name))

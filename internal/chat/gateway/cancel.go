@@ -73,8 +73,8 @@ func (j *job) allowedRun(ctx context.Context, name string) (control.Run, error) 
 }
 
 func (j *job) cancel(ctx context.Context) error {
-	if j.late() {
-		return tooLate()
+	if j.expired() {
+		return expiredFailure()
 	}
 	for _, m := range j.Machines {
 		// A run that has only just begun may move to another queue meanwhile.

@@ -76,9 +76,9 @@ func (c *calendar) watch(_ context.Context, r chat.Report, _ time.Duration) ([]c
 	return r.Machines, nil
 }
 
-func (c *calendar) showReport(_ context.Context, r chat.Report, posted chat.Posted) (shown, error) {
+func (c *calendar) showReport(_ context.Context, r chat.Report, posted chat.Posted) (sendResult, error) {
 	if c.down != nil && c.down(c.step()) {
-		return shown{}, nil
+		return sendResult{}, nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -88,18 +88,18 @@ func (c *calendar) showReport(_ context.Context, r chat.Report, posted chat.Post
 	if r.Note != "" {
 		c.said = append(c.said, r.Note)
 	}
-	return shown{OK: true, Posted: chat.Posted{Channel: "C", ID: "1"}}, nil
+	return sendResult{OK: true, Posted: chat.Posted{Channel: "C", ID: "1"}}, nil
 }
 
-func (c *calendar) showNotice(_ context.Context, r chat.Report, n notice) (shown, error) {
+func (c *calendar) showNotice(_ context.Context, r chat.Report, n notice) (sendResult, error) {
 	now := c.step()
 	if n.Slow || c.down != nil && c.down(now) {
-		return shown{}, nil
+		return sendResult{}, nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.said = append(c.said, fmt.Sprintf("hour %d: %s", now/time.Hour, chat.LeaseNotice(r, n.Lease).Title))
-	return shown{OK: true}, nil
+	return sendResult{OK: true}, nil
 }
 
 // play follows the request from run to run, to its end.
@@ -112,8 +112,8 @@ func (c *calendar) play(t *testing.T, verb access.Verb) error {
 		c.steps = 0
 		c.run = c.run + 1
 		c.env.SetStartTime(now)
-		c.env.SetTestTimeout(patience)
-		c.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: patience})
+		c.env.SetTestTimeout(waitTimeout)
+		c.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: waitTimeout})
 		c.env.RegisterWorkflowWithOptions(Workflow, workflow.RegisterOptions{Name: WorkflowName})
 		for name, step := range map[string]any{"Prepare": c.prepare, "Act": c.act, "Watch": c.watch, "ShowReport": c.showReport, "ShowNotice": c.showNotice} {
 			c.env.RegisterActivityWithOptions(step, activity.RegisterOptions{Name: name})
@@ -122,7 +122,7 @@ func (c *calendar) play(t *testing.T, verb access.Verb) error {
 			c.env.RegisterDelayedCallback(func() { c.env.SignalWorkflow(answerSignal, answer{By: by, Yes: true, At: c.env.Now()}) }, time.Duration(minute)*time.Minute)
 		}
 		c.env.ExecuteWorkflow(WorkflowName, request)
-		if c.steps > 2*mostEvents/12 {
+		if c.steps > 2*maxHistoryEvents/12 {
 			t.Errorf("run %d took %d steps", c.run, c.steps)
 		}
 		next, continued := errors.AsType[*workflow.ContinueAsNewError](c.env.GetWorkflowError())
@@ -164,7 +164,7 @@ func TestALastMessageIsGivenUpAfterADay(t *testing.T) {
 	c := newCalendar()
 	c.down = func(time.Duration) bool { return true }
 	must(t, c.play(t, access.Up))
-	if took := c.env.Now().Sub(c.start); !c.acted || took < publicPatience || took > publicPatience+time.Hour {
+	if took := c.env.Now().Sub(c.start); !c.acted || took < publicSendTimeout || took > publicSendTimeout+time.Hour {
 		t.Errorf("it was carried out: %t, and ended after %s", c.acted, took)
 	}
 }

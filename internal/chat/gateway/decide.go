@@ -121,8 +121,8 @@ func (j *job) freshRecord(ctx context.Context, info *workflowpb.WorkflowExecutio
 }
 
 func (j *job) decide(ctx context.Context) error {
-	if j.late() {
-		return tooLate()
+	if j.expired() {
+		return expiredFailure()
 	}
 	decide := j.Deny
 	name := j.Command.Names[0]

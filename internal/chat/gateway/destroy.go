@@ -17,22 +17,22 @@ import (
 
 const toBeDestroyed = "to be destroyed"
 
-// holdings is all that a destroy could touch beside the machines' own runs.
-type holdings struct {
+// destroyScope is all that a destroy could touch beside the machines' own runs.
+type destroyScope struct {
 	machine.Inventory
 	// queued are the machines that wait for their turn in a fleet.
 	queued []control.Run
 }
 
-func (j *job) holdings(ctx context.Context) (h holdings, err error) {
-	if h.Inventory, err = j.Inventory(ctx); err == nil {
-		h.queued, err = j.Queued(ctx)
+func (j *job) readDestroyScope(ctx context.Context) (scope destroyScope, err error) {
+	if scope.Inventory, err = j.Inventory(ctx); err == nil {
+		scope.queued, err = j.Queued(ctx)
 	}
-	return h, err
+	return scope, err
 }
 
 func (j *job) prepareDestroy(ctx context.Context) error {
-	h, err := j.holdings(ctx)
+	scope, err := j.readDestroyScope(ctx)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (j *job) prepareDestroy(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		m, failure := j.doomed(h, name, run)
+		m, failure := j.destroyTarget(scope, name, run)
 		if failure != nil {
 			return failure
 		}
@@ -60,12 +60,12 @@ func (j *job) latest(ctx context.Context, name string) (control.Run, error) {
 	return run, err
 }
 
-// doomed is what a destroy of name would hit, with its latest run. The sender must
+// destroyTarget is what a destroy of name would hit, with its latest run. The sender must
 // be allowed the profile of the VM, of an open run, and of a fleet that will build it.
-func (j *job) doomed(h holdings, name string, latest control.Run) (chat.Machine, *machine.Failure) {
+func (j *job) destroyTarget(scope destroyScope, name string, latest control.Run) (chat.Machine, *machine.Failure) {
 	m := chat.Machine{Name: name, Status: toBeDestroyed, RunID: latest.RunID}
 	var profiles []string
-	for _, run := range h.queued {
+	for _, run := range scope.queued {
 		if strings.EqualFold(run.Name, name) {
 			m.Profile = run.Profile
 			m.Detail = "it is dropped from " + run.Fleet
@@ -77,7 +77,7 @@ func (j *job) doomed(h holdings, name string, latest control.Run) (chat.Machine,
 		m.Detail = "its open " + latest.Workflow + " run is ended first"
 		profiles = append(profiles, latest.Profile)
 	}
-	listed := named(h.Inventory, name)
+	listed := named(scope.Inventory, name)
 	for _, vm := range listed {
 		m.Profile = vm.Profile
 		m.Address = vm.Address
@@ -91,8 +91,8 @@ func (j *job) doomed(h holdings, name string, latest control.Run) (chat.Machine,
 		}
 	}
 	switch {
-	case len(listed) == 0 && len(h.Failures) > 0:
-		return m, &h.Failures[0]
+	case len(listed) == 0 && len(scope.Failures) > 0:
+		return m, &scope.Failures[0]
 	case len(profiles) == 0:
 		return m, j.permit.Unknown(name)
 	case len(listed) == 1 && listed[0].Protected:
@@ -103,22 +103,24 @@ func (j *job) doomed(h holdings, name string, latest control.Run) (chat.Machine,
 	return m, nil
 }
 
-// destroy looks once more, as minutes may have passed since the question was put.
+// destroy reads the inventory again, as minutes may have passed since the sender was
+// asked to confirm.
 func (j *job) destroy(ctx context.Context) error {
-	h, err := j.holdings(ctx)
-	if err != nil && j.late() {
-		return tooLate()
+	scope, err := j.readDestroyScope(ctx)
+	if err != nil && j.expired() {
+		return expiredFailure()
 	}
 	for i := 0; i < len(j.Machines) && err == nil; i++ {
-		err = j.destroyOne(ctx, h, &j.Machines[i])
+		err = j.destroyOne(ctx, scope, &j.Machines[i])
 	}
 	j.Stage = stageOf(j.Machines)
 	return err
 }
 
-// destroyOne goes on only while the run that was the latest at the question still
-// is. A VM's id is no proof, as a later machine of the name gets the same.
-func (j *job) destroyOne(ctx context.Context, h holdings, m *chat.Machine) error {
+// destroyOne goes on only if the machine's latest run is still the one from when the
+// sender was asked to confirm. A VM's id is no proof, as a later machine of the name
+// gets the same.
+func (j *job) destroyOne(ctx context.Context, scope destroyScope, m *chat.Machine) error {
 	latest, err := j.latest(ctx, m.Name)
 	if err != nil {
 		return err
@@ -136,13 +138,14 @@ func (j *job) destroyOne(ctx context.Context, h holdings, m *chat.Machine) error
 			return err
 		}
 	}
-	now, failure := j.doomed(h, m.Name, latest)
-	if failure == nil && (latest.RunID != shown.RunID || now.Profile != m.Profile || m.VM != "" && now.VM != m.VM || m.ClonedBy != "" && now.ClonedBy != m.ClonedBy) {
+	now, failure := j.destroyTarget(scope, m.Name, latest)
+	isOtherVM := m.VM != "" && now.VM != m.VM || m.ClonedBy != "" && now.ClonedBy != m.ClonedBy
+	if failure == nil && (latest.RunID != shown.RunID || now.Profile != m.Profile || isOtherVM) {
 		failure = machine.Fail(machine.PlanChanged, "%s has changed since you were asked, or another run has begun on it", m.Name).
 			WithRemedy("Nothing was destroyed. Look at its status, and ask again.")
 	}
-	if failure == nil && j.late() {
-		failure = tooLate()
+	if failure == nil && j.expired() {
+		failure = expiredFailure()
 	}
 	m.RunID = ""
 	if failure != nil {
@@ -151,17 +154,18 @@ func (j *job) destroyOne(ctx context.Context, h holdings, m *chat.Machine) error
 	}
 	// By its name alone, a VM is also found where a map chose its id or provider.
 	request := machine.Request{Name: m.Name, Requester: j.From}
-	if listed := named(h.Inventory, m.Name); len(listed) > 0 {
+	if listed := named(scope.Inventory, m.Name); len(listed) > 0 {
 		request.OnlyVM = listed[0].VM()
 	} else {
 		request.Profile = m.Profile
 	}
-	return j.displace(ctx, m, request, shown)
+	return j.replaceRunWithDestroy(ctx, m, request, shown)
 }
 
-// displace begins the destroy once the run that was shown has ended. It ends no other.
-func (j *job) displace(ctx context.Context, m *chat.Machine, request machine.Request, shown control.Run) error {
-	// Or else a fleet would build it again when its turn came.
+// replaceRunWithDestroy cancels the run that was shown, and begins the destroy once that
+// has ended. It cancels no other run.
+func (j *job) replaceRunWithDestroy(ctx context.Context, m *chat.Machine, request machine.Request, shown control.Run) error {
+	// The name is taken out of any fleet that has it queued, which would build it again.
 	if err := j.TakeOver(ctx, control.Takeover{Workflow: workflows.DestroyName, Names: []string{m.Name}}); err != nil {
 		return err
 	}
@@ -178,14 +182,15 @@ func (j *job) displace(ctx context.Context, m *chat.Machine, request machine.Req
 			return err
 		}
 		select {
-		case <-time.After(quickestLook):
+		case <-time.After(minPollInterval):
 		case <-activity.GetWorkerStopChannel(ctx):
 			return errors.New("the gateway is stopping")
 		}
 	}
 }
 
-// prepareAnswer checks that there is a question, and that it was put to the sender.
+// prepareAnswer checks that the destroy is waiting to be confirmed, and that it is the
+// sender's own.
 func (j *job) prepareAnswer(ctx context.Context) error {
 	asked, err := j.record(ctx, j.Command.Request)
 	switch {
@@ -202,7 +207,8 @@ func (j *job) prepareAnswer(ctx context.Context) error {
 	return nil
 }
 
-// answer may be repeated: the request takes only the first.
+// answer signals the confirmation or dismissal. It is safe to repeat, as the request
+// takes only the first.
 func (j *job) answer(ctx context.Context) error {
 	yes := j.Command.Verb == chat.Confirm
 	err := j.Temporal.SignalWorkflow(ctx, IDPrefix+j.Command.Request, "", answerSignal, answer{By: j.From, Yes: yes, At: j.since})

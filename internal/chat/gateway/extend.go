@@ -7,7 +7,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// prepareExtension judges the sender by the profile in the VM's marker, and pins that VM.
+// prepareExtension checks the sender's rights against the profile in the VM's marker,
+// and pins that VM.
 func (j *job) prepareExtension(ctx context.Context) error {
 	name := j.Command.Names[0]
 	markers, err := j.ReadLeases(ctx, j.Command.Names)
@@ -27,8 +28,8 @@ func (j *job) prepareExtension(ctx context.Context) error {
 }
 
 func (j *job) extend(ctx context.Context) error {
-	if j.late() {
-		return tooLate()
+	if j.expired() {
+		return expiredFailure()
 	}
 	// A request that an earlier release prepared has pinned no VM.
 	if len(j.Machines) == 0 {

@@ -2,7 +2,8 @@
 //
 // Each command becomes a ChatRequest workflow, whose ID follows from its delivery
 // and whose state is all that there is. Any replica's worker can go on with it.
-// The machines' runs are workflows of their own, which owe nothing to it.
+// The machines' runs are workflows of their own, which do not depend on it. Start with
+// Gateway.Receive in receive.go, and then Workflow in workflow.go.
 package gateway
 
 import (
@@ -26,8 +27,8 @@ import (
 	"example.com/muster/workflows"
 )
 
-// What Temporal knows the requests by. The queue is no machine's, which are all
-// below "muster/".
+// The names of requests in Temporal. The task queue cannot clash with a machine's, as
+// those all begin with "muster/".
 const (
 	WorkflowName = "ChatRequest"
 	TaskQueue    = "muster-chat"
@@ -48,7 +49,7 @@ type Options struct {
 	// Settings is asked for each command, so that a change of access needs no restart.
 	Settings func() (cloudconfig.Chat, error)
 	Dial     Dialer
-	// Platforms show the messages. An origin that has none reads reports instead.
+	// Platforms show the messages. The HTTP API has none, as its clients read the reports.
 	Platforms map[machine.Origin]chat.Platform
 	Log       *slog.Logger
 }
@@ -59,16 +60,16 @@ type Gateway struct {
 	// connected is closed once temporal is set.
 	connected chan struct{}
 	temporal  *connection
-	allowance allowance
+	limiter   userLimiter
 	// storing counts the requests on their way into Temporal.
 	storing chan struct{}
 
 	mu sync.Mutex
-	// unconnected is why the latest Dial failed.
-	unconnected error
+	// dialErr is why the latest Dial failed.
+	dialErr error
 }
 
-// connection is a hold on Temporal.
+// connection is a client of Temporal, with its namespace.
 type connection struct {
 	*control.Controller
 	namespace string
@@ -77,8 +78,8 @@ type connection struct {
 // New makes no connection.
 func New(options Options) *Gateway {
 	return &Gateway{
-		Options: options, connected: make(chan struct{}), storing: make(chan struct{}, mostStoring),
-		unconnected: errors.New("the gateway is starting"),
+		Options: options, connected: make(chan struct{}), storing: make(chan struct{}, maxStoring),
+		dialErr: errors.New("the gateway is starting"),
 	}
 }
 
@@ -91,7 +92,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 			defer stop()
 			break
 		}
-		g.noteUnconnected(err)
+		g.recordDialError(err)
 		if !sleep.For(ctx, redialInterval) {
 			return nil
 		}
@@ -119,7 +120,8 @@ func (g *Gateway) connect(ctx context.Context, fatal chan<- error) (stop func(),
 		return nil, err
 	}
 	w := worker.New(c, TaskQueue, worker.Options{
-		// A task waits this long for a replica that has died with it in its cache.
+		// A workflow task waits this long for the replica that has its run cached, which may
+		// have died.
 		StickyScheduleToStartTimeout: time.Second,
 		// A busy machine must not be mistaken for a workflow that blocks.
 		DeadlockDetectionTimeout:     30 * time.Second,
@@ -153,16 +155,16 @@ func (g *Gateway) connect(ctx context.Context, fatal chan<- error) (stop func(),
 	}, nil
 }
 
-func (g *Gateway) noteUnconnected(err error) {
+func (g *Gateway) recordDialError(err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if err.Error() != g.unconnected.Error() && !errors.Is(err, context.Canceled) {
+	if err.Error() != g.dialErr.Error() && !errors.Is(err, context.Canceled) {
 		g.Log.Warn("waiting for Temporal", "error", err)
 	}
-	g.unconnected = err
+	g.dialErr = err
 }
 
-// connection waits for the first one until ctx ends.
+// connection returns the connection to Temporal, and waits for it until ctx ends.
 func (g *Gateway) connection(ctx context.Context) (*connection, error) {
 	select {
 	case <-g.connected:
@@ -170,7 +172,7 @@ func (g *Gateway) connection(ctx context.Context) (*connection, error) {
 	case <-ctx.Done():
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		return nil, g.unconnected
+		return nil, g.dialErr
 	}
 }
 
@@ -179,7 +181,7 @@ func (g *Gateway) Ready(ctx context.Context) error {
 	if _, err := g.Settings(); err != nil {
 		return errors.New("the configuration cannot be read")
 	}
-	ctx, cancel := context.WithTimeout(ctx, ackPatience)
+	ctx, cancel := context.WithTimeout(ctx, ackTimeout)
 	defer cancel()
 	temporal, err := g.connection(ctx)
 	if err == nil {

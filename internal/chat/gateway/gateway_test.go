@@ -234,7 +234,7 @@ func TestTheGatewayOutlastsTemporal(t *testing.T) {
 }
 
 func TestAFloodOfCommandsIsRefused(t *testing.T) {
-	var a allowance
+	var a userLimiter
 	taken := 0
 	for began := time.Now(); a.take("U1"); taken++ {
 		if taken > commandBurst+int(time.Since(began).Seconds()) {

@@ -8,45 +8,46 @@ import (
 	"example.com/muster/machine"
 )
 
-// restFor is how long the machines' leases can be left alone.
-func restFor(machines []chat.Machine, now time.Time) time.Duration {
-	rest := longestWait
+// nextLeasePoll is how long to wait before the machines' leases are read again.
+func nextLeasePoll(machines []chat.Machine, now time.Time) time.Duration {
+	delay := longestWait
 	for _, m := range machines {
 		switch {
 		case !m.Leased():
 		case now.Before(m.Lease.WarnAt):
-			rest = min(rest, m.Lease.WarnAt.Sub(now))
+			delay = min(delay, m.Lease.WarnAt.Sub(now))
 		default:
 			// An extension brings another warning, and a destroy may take its time, so
-			// the looks are closest together near the end.
-			rest = min(rest, max(m.Lease.Ends.Sub(now).Abs()/4, time.Second))
+			// the polls are closest together near the end.
+			delay = min(delay, max(m.Lease.Ends.Sub(now).Abs()/4, time.Second))
 		}
 	}
-	return rest
+	return delay
 }
 
-// noteLeases queues what the holder has not been told yet.
-func (c *conversation) noteLeases(now time.Time) {
+// queueLeaseNotices queues what the holder has not been told yet.
+func (c *requestRun) queueLeaseNotices(now time.Time) {
 	for _, m := range c.Machines {
-		news := newsOf(m.Lease, now)
-		if m.Lease == nil || news == c.Told[m.Name] {
+		event := leaseEvent(m.Lease, now)
+		if m.Lease == nil || event == c.Told[m.Name] {
 			continue
 		}
 		if c.Told == nil {
 			c.Told = map[string]string{}
 		}
-		// What has not gone out yet is no longer true.
+		// An unsent notice about this lease is now out of date, and is dropped.
 		next := notice{Lease: *m.Lease}
-		c.Told[m.Name] = news
+		c.Told[m.Name] = event
 		c.Outbox.Notices = slices.DeleteFunc(c.Outbox.Notices, next.sameLease)
-		if news != "" {
+		if event != "" {
 			c.Outbox.Notices = append(c.Outbox.Notices, next)
 		}
 	}
 }
 
-// newsOf is what there is to tell of a lease, or "".
-func newsOf(lease *machine.Lease, now time.Time) string {
+// leaseEvent identifies what the holder should be told about a lease, or is "" if there
+// is nothing.
+func leaseEvent(lease *machine.Lease, now time.Time) string {
 	switch {
 	case lease == nil:
 	case lease.State == machine.LeaseEnded:

@@ -17,21 +17,21 @@ const (
 	editInterval = 3 * time.Second
 	firstDelay   = 2 * time.Second
 	slowestRetry = time.Minute
-	// A request that has ended gives its last message up after one of these.
-	publicPatience  = 24 * time.Hour
-	privatePatience = 15 * time.Minute
+	// A request that has ended stops trying to send its last message after one of these.
+	publicSendTimeout  = 24 * time.Hour
+	privateSendTimeout = 15 * time.Minute
 )
 
-// outbox is what is still to be said. News that comes while the platform is slow
-// or down replaces the older, so it never grows.
+// outbox is what is still to be sent. An update that comes while the platform is slow or
+// down replaces the older one, so the outbox never grows.
 type outbox struct {
 	// Stale is set while the report is newer than its message.
 	Stale     bool      `json:"stale,omitempty"`
 	Urgent    bool      `json:"urgent,omitempty"`
 	NotBefore time.Time `json:"not_before,omitzero"`
-	// Misses counts the attempts that have failed in a row.
-	Misses  int      `json:"misses,omitempty"`
-	Notices []notice `json:"notices,omitempty"`
+	// Failures counts the attempts that have failed in a row.
+	Failures int      `json:"misses,omitempty"`
+	Notices  []notice `json:"notices,omitempty"`
 }
 
 // notice is a message of its own, since an edit alerts nobody.
@@ -41,70 +41,72 @@ type notice struct {
 }
 
 // reportDue holds a report back until there is something in it worth reading.
-func (c *conversation) reportDue() bool {
+func (c *requestRun) reportDue() bool {
 	begun := c.Stage == chat.Confirming || c.Acted || c.Posted != chat.Posted{}
 	return c.Outbox.Stale && (c.Stage == chat.Done || c.Command.Public() && begun)
 }
 
-func (c *conversation) hasNews() bool { return c.reportDue() || len(c.Outbox.Notices) > 0 }
+func (c *requestRun) hasUnsent() bool { return c.reportDue() || len(c.Outbox.Notices) > 0 }
 
-// settled reports whether a request that has ended may close.
-func (c *conversation) settled(ctx workflow.Context) bool {
-	patience := privatePatience
+// mayClose reports whether a request that has ended may close.
+func (c *requestRun) mayClose(ctx workflow.Context) bool {
+	timeout := privateSendTimeout
 	if c.Command.Public() && c.Failure == nil {
-		patience = publicPatience
+		timeout = publicSendTimeout
 	}
-	return !c.showing && !c.hasNews() || workflow.Now(ctx).Sub(c.Ended) >= patience
+	return !c.sending && !c.hasUnsent() || workflow.Now(ctx).Sub(c.Ended) >= timeout
 }
 
-// speak sends what the outbox has, for as long as the run lasts.
-func (c *conversation) speak(ctx workflow.Context) {
+// sendMessages sends what the outbox has, for as long as the run lasts.
+func (c *requestRun) sendMessages(ctx workflow.Context) {
 	o := &c.Outbox
-	for workflow.Await(ctx, func() bool { return c.hasNews() && !c.leaving }) == nil {
-		mayHurry := func() bool { return o.Urgent && o.Misses == 0 }
+	for workflow.Await(ctx, func() bool { return c.hasUnsent() && !c.continuingAsNew }) == nil {
+		mayHurry := func() bool { return o.Urgent && o.Failures == 0 }
 		if wait := o.NotBefore.Sub(workflow.Now(ctx)); wait > 0 && !mayHurry() {
 			_, _ = workflow.AwaitWithTimeout(ctx, wait, mayHurry) // either way it is time
 			continue
 		}
-		c.showing = true
-		var sent shown
-		// The two take turns after a miss, lest one that never works hold up the other.
-		if c.reportDue() && (len(o.Notices) == 0 || (o.Misses%2 == 0) == (c.Posted == chat.Posted{})) {
+		c.sending = true
+		var sent sendResult
+		// After a failure the report and the notices alternate, so that one which can never be
+		// sent does not hold up the other.
+		isReportsTurn := (o.Failures%2 == 0) == (c.Posted == chat.Posted{})
+		if c.reportDue() && (len(o.Notices) == 0 || isReportsTurn) {
 			sent = c.showReport(ctx)
 		} else {
 			sent = c.showNotice(ctx)
 		}
-		c.showing = false
+		c.sending = false
 		wait := editInterval
-		o.Misses++
+		o.Failures++
 		if sent.OK {
-			o.Misses = 0
+			o.Failures = 0
 		} else {
-			wait = max(min(time.Second<<min(o.Misses, 6), slowestRetry), sent.RetryAfter)
+			wait = max(min(time.Second<<min(o.Failures, 6), slowestRetry), sent.RetryAfter)
 		}
 		o.NotBefore = workflow.Now(ctx).Add(wait)
 	}
 }
 
-func (c *conversation) showReport(ctx workflow.Context) shown {
+func (c *requestRun) showReport(ctx workflow.Context) sendResult {
 	o := &c.Outbox
 	o.Stale = false
 	o.Urgent = false
 	// Plans are put on record first: an approver may answer, or the gateway die,
-	// before this hears that the message has arrived.
+	// before this workflow learns that the message has arrived.
 	asking := slices.ContainsFunc(c.Machines, func(m chat.Machine) bool { return m.Status == chat.AwaitingApproval })
 	var added []string
 	if asking {
 		added = c.recordPlans(workflow.Now(ctx))
 		c.publish(ctx)
 	}
-	sent, heard := c.send(ctx, "Show the request", c.steps.ShowReport, c.Report, c.Posted)
+	sent, resultKnown := c.send(ctx, "Show the request", c.steps.ShowReport, c.Report, c.Posted)
 	moved := sent.OK && sent.Posted != c.Posted
 	if moved {
 		c.Posted = sent.Posted
 	}
 	o.Stale = o.Stale || !sent.OK
-	if heard && !sent.OK {
+	if resultKnown && !sent.OK {
 		for _, digest := range added {
 			delete(c.Shown, digest)
 		}
@@ -115,8 +117,9 @@ func (c *conversation) showReport(ctx workflow.Context) shown {
 	return sent
 }
 
-// recordPlans returns the digests of those that the message has for the first time.
-func (c *conversation) recordPlans(now time.Time) (added []string) {
+// recordPlans notes in Shown the plans that the message has, and returns the digests of
+// the new ones.
+func (c *requestRun) recordPlans(now time.Time) (added []string) {
 	if c.Shown == nil {
 		c.Shown = map[string]time.Time{}
 	}
@@ -129,7 +132,7 @@ func (c *conversation) recordPlans(now time.Time) (added []string) {
 	return added
 }
 
-func (c *conversation) showNotice(ctx workflow.Context) shown {
+func (c *requestRun) showNotice(ctx workflow.Context) sendResult {
 	o := &c.Outbox
 	next := o.Notices[0]
 	o.Notices = o.Notices[1:]
@@ -143,9 +146,9 @@ func (c *conversation) showNotice(ctx workflow.Context) shown {
 
 func (n notice) sameLease(other notice) bool { return n.Lease.Name == other.Lease.Name }
 
-// send makes one attempt, since the next should carry what is true by then. heard
-// is false if its end is unknown.
-func (c *conversation) send(ctx workflow.Context, summary string, activity any, args ...any) (sent shown, heard bool) {
+// send makes one attempt, since the next should carry what is true by then. resultKnown
+// is false if the message may or may not have been delivered.
+func (c *requestRun) send(ctx workflow.Context, summary string, activity any, args ...any) (sent sendResult, resultKnown bool) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary: summary, StartToCloseTimeout: 2 * showTimeout, HeartbeatTimeout: heartbeatTimeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	})

@@ -12,8 +12,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// mostListed bounds the machines or profiles in one answer.
-const mostListed = 100
+// maxListed bounds the machines or profiles in one answer.
+const maxListed = 100
 
 func (j *job) status(ctx context.Context) error {
 	if len(j.Command.Names) == 0 {
@@ -141,5 +141,5 @@ func (j *job) profiles(ctx context.Context) error {
 }
 
 func shorten[T any](all []T) (kept []T, omitted int) {
-	return all[:min(len(all), mostListed)], max(len(all)-mostListed, 0)
+	return all[:min(len(all), maxListed)], max(len(all)-maxListed, 0)
 }

@@ -18,20 +18,20 @@ import (
 )
 
 const (
-	// ackPatience leaves a second of a platform's three for the network.
-	ackPatience = 2 * time.Second
-	// storePatience is how long Temporal is tried for after that.
-	storePatience = 15 * time.Second
-	mostStoring   = 256
+	// ackTimeout leaves a second of a platform's three for the network.
+	ackTimeout = 2 * time.Second
+	// storeTimeout is how long Temporal is tried for after that.
+	storeTimeout = 15 * time.Second
+	maxStoring   = 256
 
 	// A person may send commandBurst commands at once, and then one a second.
 	commandBurst = 30
 )
 
-// Receive judges a command, and stores it in Temporal if it is allowed. A delivery
-// that was stored before gives the same receipt, and nothing more.
+// Receive checks a command, and stores it in Temporal if it is allowed. A delivery that
+// was stored before gives the same receipt, and nothing more.
 func (g *Gateway) Receive(ctx context.Context, d chat.Delivery) chat.Receipt {
-	ctx, cancel := context.WithTimeout(ctx, ackPatience)
+	ctx, cancel := context.WithTimeout(ctx, ackTimeout)
 	defer cancel()
 	settings, err := g.Settings()
 	if err != nil {
@@ -62,10 +62,14 @@ func unreadableSettings() *machine.Failure {
 }
 
 func (g *Gateway) admit(settings cloudconfig.Chat, d chat.Delivery, command chat.Command) *machine.Failure {
+	// The workers would take a request with no origin for an administrator's.
+	if !d.From.Origin.IsChat() {
+		return machine.Fail(chat.NotAllowed, "the origin %q is no chat platform's", d.From.Origin).WithRemedy("Report this as a fault in Muster. Nothing was changed.")
+	}
 	if failure := chat.PermitFor(settings.Rules, d.From.ID, command).Admit(); failure != nil {
 		return failure
 	}
-	if !g.allowance.take(d.From.ID) {
+	if !g.limiter.take(d.From.ID) {
 		return machine.Fail(chat.RateLimited, "you have sent more than %d commands at once, or one a second for long", commandBurst).
 			WithRemedy("Wait a moment, and send it again.")
 	}
@@ -79,19 +83,21 @@ func (g *Gateway) admit(settings cloudconfig.Chat, d chat.Delivery, command chat
 	return nil
 }
 
-// refuse logs no text, which may hold anything.
+// refuse logs and answers a refusal. It does not log the command's text, which may hold
+// a secret.
 func (g *Gateway) refuse(d chat.Delivery, failure *machine.Failure) chat.Receipt {
 	g.Log.Info("refused a command", "user", d.From.ID, "origin", d.From.Origin, "bot", d.Bot, "code", failure.Code)
 	reply := chat.Refused(failure)
 	return chat.Receipt{Reply: &reply, Failure: failure}
 }
 
-// store goes on after ctx has ended, and then tells the sender if it fails.
+// store starts the command's workflow. It keeps trying after ctx has ended, and then
+// tells the sender if that fails.
 func (g *Gateway) store(ctx context.Context, temporal *connection, d chat.Delivery, command chat.Command) chat.Receipt {
 	select {
 	case g.storing <- struct{}{}:
 	default:
-		return g.refuse(d, machine.Fail(chat.RateLimited, "%d commands are already waiting for Temporal, so nothing was done", mostStoring).WithRemedy("Try again later."))
+		return g.refuse(d, machine.Fail(chat.RateLimited, "%d commands are already waiting for Temporal, so nothing was done", maxStoring).WithRemedy("Try again later."))
 	}
 	stored := make(chan error)
 	go func() {
@@ -112,7 +118,7 @@ func (g *Gateway) store(ctx context.Context, temporal *connection, d chat.Delive
 		}
 		return chat.Receipt{ID: d.RequestID()}
 	case <-ctx.Done():
-		reply := chat.Notice("Temporal has not answered yet", fmt.Sprintf("The command is not stored so far. The gateway keeps trying for %s, and then tells you.", storePatience))
+		reply := chat.Notice("Temporal has not answered yet", fmt.Sprintf("The command is not stored so far. The gateway keeps trying for %s, and then tells you.", storeTimeout))
 		return chat.Receipt{ID: d.RequestID(), Reply: &reply}
 	}
 }
@@ -129,13 +135,13 @@ func (g *Gateway) tellUnstored(ctx context.Context, d chat.Delivery) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, showTimeout)
 	defer cancel()
-	if err := platform.Whisper(ctx, d.Source, chat.Refused(unstored())); err != nil {
+	if err := platform.PostPrivately(ctx, d.Source, chat.Refused(unstored())); err != nil {
 		g.Log.Warn("a refusal could not be shown", "user", d.From.ID, "error", err)
 	}
 }
 
 func (g *Gateway) start(ctx context.Context, temporal *connection, d chat.Delivery, command chat.Command) error {
-	ctx, cancel := context.WithTimeout(ctx, ackPatience+storePatience)
+	ctx, cancel := context.WithTimeout(ctx, ackTimeout+storeTimeout)
 	defer cancel()
 	request := Request{Record: Record{Report: chat.Report{ID: d.RequestID(), Source: d.Source, Command: command, Stage: chat.Received}}}
 	options := client.StartWorkflowOptions{
@@ -161,13 +167,14 @@ func (g *Gateway) start(ctx context.Context, temporal *connection, d chat.Delive
 	return nil
 }
 
-// allowance paces each person's commands. Only those whom a rule lists get an entry.
-type allowance struct {
+// userLimiter rate-limits each person's commands. Only those whom a rule lists get an
+// entry.
+type userLimiter struct {
 	mu     sync.Mutex
 	byUser map[string]*rate.Limiter
 }
 
-func (a *allowance) take(user string) bool {
+func (a *userLimiter) take(user string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.byUser == nil {

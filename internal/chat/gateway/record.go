@@ -25,7 +25,7 @@ type Record struct {
 	chat.Report
 	// Posted is the request's one message, once there is one.
 	Posted chat.Posted `json:"posted,omitzero"`
-	// Shown has, by digest, when each plan was first put before readers.
+	// Shown has, by digest, when each plan was first shown.
 	Shown map[string]time.Time `json:"shown,omitempty"`
 }
 
@@ -39,7 +39,7 @@ func recordOf(info *workflowpb.WorkflowExecutionInfo) (record Record, err error)
 	}
 	if info.GetCloseTime() != nil && record.Stage != chat.Done {
 		record.Stage = chat.Done
-		record.Note = unfollowed
+		record.Note = endedInTemporalNote
 	}
 	return record, nil
 }
@@ -64,9 +64,9 @@ func (g *Gateway) Read(ctx context.Context, id string) (chat.Report, chat.Messag
 	if err != nil {
 		return chat.Report{}, chat.Message{}, err
 	}
-	patient, cancel := context.WithTimeout(ctx, ackPatience)
+	dialCtx, cancel := context.WithTimeout(ctx, ackTimeout)
 	defer cancel()
-	temporal, err := g.connection(patient)
+	temporal, err := g.connection(dialCtx)
 	if err != nil {
 		return chat.Report{}, chat.Message{}, err
 	}

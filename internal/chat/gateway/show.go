@@ -13,8 +13,8 @@ import (
 // showTimeout bounds one attempt at a message.
 const showTimeout = 20 * time.Second
 
-// shown is the end of one attempt at a message.
-type shown struct {
+// sendResult is the result of one attempt to send a message.
+type sendResult struct {
 	OK     bool        `json:"ok,omitempty"`
 	Posted chat.Posted `json:"posted,omitzero"`
 	// RetryAfter is the least wait that the platform has asked for.
@@ -24,7 +24,7 @@ type shown struct {
 
 // ShowReport edits the request's message, or posts one if there is none or it can
 // no longer be edited. What is not for the channel goes to the sender alone.
-func (s *steps) ShowReport(ctx context.Context, report chat.Report, posted chat.Posted) (shown, error) {
+func (s *steps) ShowReport(ctx context.Context, report chat.Report, posted chat.Posted) (sendResult, error) {
 	return s.show(ctx, report, func(ctx context.Context, platform chat.Platform, l links) (chat.Posted, error) {
 		message := chat.Render(report, l)
 		if posted != (chat.Posted{}) {
@@ -32,28 +32,28 @@ func (s *steps) ShowReport(ctx context.Context, report chat.Report, posted chat.
 				return posted, err
 			}
 		} else if !report.Command.Public() || report.Failure != nil {
-			return posted, platform.Whisper(ctx, report.Source, message)
+			return posted, platform.PostPrivately(ctx, report.Source, message)
 		}
 		return platform.Post(ctx, report.Source, message)
 	}), nil
 }
 
-// ShowNotice says one thing beside the request's message.
-func (s *steps) ShowNotice(ctx context.Context, report chat.Report, n notice) (shown, error) {
+// ShowNotice sends a notice, which is a message apart from the request's own.
+func (s *steps) ShowNotice(ctx context.Context, report chat.Report, n notice) (sendResult, error) {
 	return s.show(ctx, report, func(ctx context.Context, platform chat.Platform, _ links) (chat.Posted, error) {
 		if n.Slow {
-			return chat.Posted{}, platform.Whisper(ctx, report.Source, chat.Notice("Still working on your "+string(report.Command.Verb),
+			return chat.Posted{}, platform.PostPrivately(ctx, report.Source, chat.Notice("Still working on your "+string(report.Command.Verb),
 				fmt.Sprintf("No worker has answered yet, or a hypervisor is slow. The gateway keeps trying for up to %.0f minutes.", longestWait.Minutes())))
 		}
 		return platform.Post(ctx, report.Source, chat.LeaseNotice(report, n.Lease))
 	}), nil
 }
 
-func (s *steps) show(ctx context.Context, report chat.Report, send func(context.Context, chat.Platform, links) (chat.Posted, error)) shown {
+func (s *steps) show(ctx context.Context, report chat.Report, send func(context.Context, chat.Platform, links) (chat.Posted, error)) sendResult {
 	if report.From.Origin == machine.APIOrigin {
-		return shown{OK: true} // its bot finds all in the record
+		return sendResult{OK: true} // the bot reads the record itself
 	}
-	defer keepAlive(ctx)()
+	defer startHeartbeat(ctx)()
 	ctx, cancel := context.WithTimeout(ctx, showTimeout)
 	defer cancel()
 	// A message with no link is better than none.
@@ -64,9 +64,9 @@ func (s *steps) show(ctx context.Context, report chat.Report, send func(context.
 		posted, err = send(ctx, platform, links{settings.UIURL, s.temporal.namespace})
 	}
 	if err == nil {
-		return shown{OK: true, Posted: posted}
+		return sendResult{OK: true, Posted: posted}
 	}
 	s.options.Log.Warn("a message could not be shown, and will be tried again", "request", report.ID, "error", err)
 	throttled, _ := errors.AsType[chat.Throttled](err)
-	return shown{RetryAfter: throttled.For, Error: err.Error()}
+	return sendResult{RetryAfter: throttled.For, Error: err.Error()}
 }

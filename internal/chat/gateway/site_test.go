@@ -29,8 +29,8 @@ import (
 	"example.com/muster/workflows"
 )
 
-// patience bounds every wait. It is long because it is no measure of speed.
-const patience = 3 * time.Minute
+// waitTimeout bounds every wait. It is long because it is no measure of speed.
+const waitTimeout = 3 * time.Minute
 
 const requester, approver = slacksim.Requester, slacksim.Approver
 
@@ -153,7 +153,7 @@ func must(t *testing.T, err error) {
 
 func (s *site) eventually(what string, holds func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			for _, message := range s.Slack.Messages() {
 				s.t.Logf("for %q: %s", message.OnlyFor, message.Text)

@@ -49,8 +49,8 @@ func (s *steps) Prepare(ctx context.Context, report chat.Report, since time.Time
 	})
 }
 
-// Act makes the change. Each is safe to repeat, as Prepare has pinned what it is
-// done to: a run, a plan's digest, or the request's own id.
+// Act makes the change. It is safe to repeat, as Prepare has pinned what it is done to:
+// a run, a plan's digest, or the request's own id.
 func (s *steps) Act(ctx context.Context, report chat.Report, since time.Time) (chat.Report, error) {
 	return s.work(ctx, report, since, map[access.Verb]func(*job, context.Context) error{
 		access.Up: (*job).up, access.Destroy: (*job).destroy, access.Cancel: (*job).cancel,
@@ -59,9 +59,10 @@ func (s *steps) Act(ctx context.Context, report chat.Report, since time.Time) (c
 	})
 }
 
-// work asks the rules anew, since they may have changed while the request waited.
+// work runs the function for the command's verb. It checks the access rules again, since
+// they may have changed while the request waited.
 func (s *steps) work(ctx context.Context, report chat.Report, since time.Time, byVerb map[access.Verb]func(*job, context.Context) error) (chat.Report, error) {
-	defer keepAlive(ctx)()
+	defer startHeartbeat(ctx)()
 	settings, err := s.options.Settings()
 	if err != nil {
 		s.options.Log.Error("the configuration cannot be read", "error", err)
@@ -86,11 +87,11 @@ func (s *steps) work(ctx context.Context, report chat.Report, since time.Time, b
 	return j.Report, err
 }
 
-// late reports whether the command has waited too long to be carried out.
-func (j *job) late() bool { return time.Since(j.since) > freshFor }
+// expired reports whether the command has waited too long to be carried out.
+func (j *job) expired() bool { return time.Since(j.since) > commandExpiry }
 
-// keepAlive heartbeats until stop is called.
-func keepAlive(ctx context.Context) (stop func()) {
+// startHeartbeat heartbeats until stop is called.
+func startHeartbeat(ctx context.Context) (stop func()) {
 	beating, stop := context.WithCancel(ctx)
 	go func() {
 		for sleep.For(beating, heartbeatInterval) {

@@ -60,10 +60,10 @@ func restartRequest(_ context.Context, old upgrade.OldRun) (upgrade.Restart, err
 	}, nil
 }
 
-// replay takes in what one step of the old run shows and its record does not. unseen
-// is set if the step ended while no gateway ran.
+// replay applies the effects of one activity of the old run that its record lacks.
+// unseen is set if the step ended while no gateway ran.
 func (r *Request) replay(step upgrade.Step, unseen bool) {
-	var sent shown
+	var sent sendResult
 	switch step.Name {
 	case "Act":
 		upgrade.Decode(step.Args[1], &r.Since)
@@ -83,7 +83,7 @@ func (r *Request) replay(step upgrade.Step, unseen bool) {
 			if r.Told == nil {
 				r.Told = map[string]string{}
 			}
-			r.Told[told.Lease.Name] = newsOf(&told.Lease, told.Lease.WarnAt)
+			r.Told[told.Lease.Name] = leaseEvent(&told.Lease, told.Lease.WarnAt)
 		}
 	}
 }

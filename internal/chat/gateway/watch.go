@@ -16,15 +16,15 @@ import (
 	"example.com/muster/machine"
 )
 
-// The looks at quiet runs get further apart, from the one interval to the other.
+// A run that does not change is polled less and less often, between these intervals.
 const (
-	quickestLook = 250 * time.Millisecond
-	slowestLook  = 5 * time.Second
+	minPollInterval = 250 * time.Millisecond
+	maxPollInterval = 5 * time.Second
 )
 
-// Watch returns the machines once one has news, or nil if none has within patience.
-func (s *steps) Watch(ctx context.Context, report chat.Report, patience time.Duration) ([]chat.Machine, error) {
-	defer keepAlive(ctx)()
+// Watch returns the machines once one has changed, or nil if none does within timeout.
+func (s *steps) Watch(ctx context.Context, report chat.Report, timeout time.Duration) ([]chat.Machine, error) {
+	defer startHeartbeat(ctx)()
 	before, _ := json.Marshal(report.Machines) // it was read from JSON
 	for began := time.Now(); ; {
 		machines := slices.Clone(report.Machines)
@@ -37,13 +37,13 @@ func (s *steps) Watch(ctx context.Context, report chat.Report, patience time.Dur
 			return machines, nil
 		}
 		quiet := time.Since(began)
-		if quiet >= patience {
+		if quiet >= timeout {
 			return nil, nil
 		}
-		// Many machines are looked at less often, to spare Temporal.
-		interval := max(quiet/20, quickestLook*time.Duration(1+len(machines)/4))
+		// Many machines are polled less often, to spare Temporal.
+		interval := max(quiet/20, minPollInterval*time.Duration(1+len(machines)/4))
 		select {
-		case <-time.After(min(interval, slowestLook)):
+		case <-time.After(min(interval, maxPollInterval)):
 		case <-activity.GetWorkerStopChannel(ctx):
 			return nil, nil // another replica goes on at once
 		case <-ctx.Done():
@@ -52,7 +52,7 @@ func (s *steps) Watch(ctx context.Context, report chat.Report, patience time.Dur
 	}
 }
 
-// refresh looks at the machine's run or, once that has ended, at its lease.
+// refresh reads the machine's run or, once that has ended, its lease.
 func (c *connection) refresh(ctx context.Context, m *chat.Machine, leased bool) error {
 	if m.Leased() {
 		return c.refreshLease(ctx, m)

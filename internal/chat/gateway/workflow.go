@@ -13,22 +13,22 @@ import (
 )
 
 const (
-	// freshFor is how long a command may wait for a gateway or a worker. After that
+	// commandExpiry is how long a command may wait for a gateway or a worker. After that
 	// nobody expects it to happen any more.
-	freshFor = 30 * time.Minute
+	commandExpiry = 30 * time.Minute
 	// confirmWithin is how long a destroy waits to be confirmed.
 	confirmWithin = 5 * time.Minute
 	// slowAfter is when the sender is told that the command has not been forgotten.
 	slowAfter = 10 * time.Second
-	// longestWait is how long one step may take before the history's size is looked at.
+	// longestWait is how long one step may take before the history's size is checked.
 	longestWait = 15 * time.Minute
 
 	// A request continues as new past either of these.
-	mostEvents = 600
-	mostBytes  = 1 << 20
+	maxHistoryEvents = 600
+	maxHistoryBytes  = 1 << 20
 
-	answerSignal = "answer"
-	unfollowed   = "The request was ended in Temporal, so this is no longer updated. Its machines' runs go on."
+	answerSignal        = "answer"
+	endedInTemporalNote = "The request was ended in Temporal, so this is no longer updated. Its machines' runs go on."
 )
 
 // Request is all the state of a ChatRequest, and its input.
@@ -36,10 +36,11 @@ type Request struct {
 	Record
 	// Since is when the command was sent, or confirmed.
 	Since time.Time `json:"since,omitzero"`
-	// Acted is set once the command has been carried out, and only following is left.
+	// Acted is set once the command has been carried out, and all that is left is to follow
+	// its runs.
 	Acted bool      `json:"acted,omitempty"`
 	Ended time.Time `json:"ended,omitzero"`
-	// Told has, by machine, the last thing that was said of its lease.
+	// Told has, by machine, the last leaseEvent that its holder was told of.
 	Told   map[string]string `json:"told,omitempty"`
 	Outbox outbox            `json:"outbox,omitzero"`
 }
@@ -51,40 +52,41 @@ type answer struct {
 	At  time.Time      `json:"at"`
 }
 
-// conversation is one run of a ChatRequest.
-type conversation struct {
+// requestRun is one run of a ChatRequest.
+type requestRun struct {
 	Request
 	// steps is nil: it only names activities.
 	steps *steps
-	// showing is set while a message is on its way, and leaving stops the next one.
-	showing, leaving bool
+	// sending is set while a message is on its way, and continuingAsNew stops the next one.
+	sending, continuingAsNew bool
 }
 
-// Workflow sees one command through. It is deterministic, and a change to the
-// sequence of its steps needs a new workflows.Format.
+// Workflow carries out one command, and follows its runs and leases. It is
+// deterministic, and a change to the sequence of its steps needs a new workflows.Format.
 //
-// Messages go out beside the work and never in its way, so that nothing which
-// happens to the chat platform holds up a machine.
+// Messages are sent from a goroutine of their own, so that nothing which happens to the
+// chat platform holds up a machine.
 func Workflow(ctx workflow.Context, request Request) error {
-	c := &conversation{Request: request}
+	c := &requestRun{Request: request}
 	if c.Since.IsZero() {
 		// The first message waits a moment, so that it can already hold a plan.
 		c.Since = workflow.GetInfo(ctx).WorkflowStartTime
 		c.Outbox.NotBefore = workflow.Now(ctx).Add(firstDelay)
 	}
-	steady, _ := workflow.NewDisconnectedContext(ctx)
-	workflow.Go(steady, c.speak)
-	for c.Stage != chat.Done || !c.settled(ctx) {
-		// An answer that came meanwhile would be lost with the run.
-		if info := workflow.GetInfo(ctx); c.Stage != chat.Confirming && (info.GetCurrentHistoryLength() > mostEvents || info.GetCurrentHistorySize() > mostBytes) {
-			c.leaving = true
-			_ = workflow.Await(steady, func() bool { return !c.showing }) // steady never ends
+	disconnected, _ := workflow.NewDisconnectedContext(ctx)
+	workflow.Go(disconnected, c.sendMessages)
+	for c.Stage != chat.Done || !c.mayClose(ctx) {
+		// It does not continue as new while it waits for a confirmation, since that signal would
+		// be lost with the run.
+		if c.Stage != chat.Confirming && isHistoryLong(ctx) {
+			c.continuingAsNew = true
+			_ = workflow.Await(disconnected, func() bool { return !c.sending }) // that context never ends
 			return workflow.NewContinueAsNewError(ctx, WorkflowName, c.Request)
 		}
 		if c.Stage == chat.Done {
-			_, _ = workflow.AwaitWithTimeout(steady, longestWait, func() bool { return !c.showing && !c.hasNews() })
+			_, _ = workflow.AwaitWithTimeout(disconnected, longestWait, func() bool { return !c.sending && !c.hasUnsent() })
 		} else if err := c.advance(ctx); err != nil {
-			c.abandon(steady, err)
+			c.abandon(disconnected, err)
 		}
 	}
 	if c.Failure != nil {
@@ -93,7 +95,13 @@ func Workflow(ctx workflow.Context, request Request) error {
 	return nil
 }
 
-func (c *conversation) advance(ctx workflow.Context) error {
+func isHistoryLong(ctx workflow.Context) bool {
+	info := workflow.GetInfo(ctx)
+	return info.GetCurrentHistoryLength() > maxHistoryEvents || info.GetCurrentHistorySize() > maxHistoryBytes
+}
+
+// advance takes the request one step further.
+func (c *requestRun) advance(ctx workflow.Context) error {
 	switch {
 	case c.Stage == chat.Received:
 		return c.prepare(ctx)
@@ -105,12 +113,12 @@ func (c *conversation) advance(ctx workflow.Context) error {
 	return c.follow(ctx)
 }
 
-func (c *conversation) prepare(ctx workflow.Context) error {
-	left := c.Since.Add(freshFor).Sub(workflow.Now(ctx))
+func (c *requestRun) prepare(ctx workflow.Context) error {
+	left := c.Since.Add(commandExpiry).Sub(workflow.Now(ctx))
 	if left <= 0 {
-		return tooLate()
+		return expiredFailure()
 	}
-	prepared := workflow.ExecuteActivity(patiently(ctx, "Check the command", min(left, longestWait)), c.steps.Prepare, c.Report, c.Since)
+	prepared := workflow.ExecuteActivity(withRetries(ctx, "Check the command", min(left, longestWait)), c.steps.Prepare, c.Report, c.Since)
 	if ready, _ := workflow.AwaitWithTimeout(ctx, slowAfter, prepared.IsReady); !ready && ctx.Err() == nil {
 		c.Outbox.Notices = append(c.Outbox.Notices, notice{Slow: true})
 	}
@@ -127,12 +135,12 @@ func (c *conversation) prepare(ctx workflow.Context) error {
 	return nil
 }
 
-func tooLate() *machine.Failure {
-	return machine.Fail(machine.NotStarted, "the command could not be carried out within %.0f minutes, and has lapsed", freshFor.Minutes()).
+func expiredFailure() *machine.Failure {
+	return machine.Fail(machine.NotStarted, "the command could not be carried out within %.0f minutes, and has lapsed", commandExpiry.Minutes()).
 		WithRemedy("Send it again, if it is still wanted.")
 }
 
-func (c *conversation) awaitAnswer(ctx workflow.Context) error {
+func (c *requestRun) awaitAnswer(ctx workflow.Context) error {
 	answers := workflow.GetSignalChannel(ctx, answerSignal)
 	report := c.Report
 	report.Stage = chat.Done
@@ -163,9 +171,9 @@ func (c *conversation) awaitAnswer(ctx workflow.Context) error {
 	}
 }
 
-func (c *conversation) act(ctx workflow.Context) error {
+func (c *requestRun) act(ctx workflow.Context) error {
 	var report chat.Report
-	if err := workflow.ExecuteActivity(patiently(ctx, "Carry out the command", 0), c.steps.Act, c.Report, c.Since).Get(ctx, &report); err != nil {
+	if err := workflow.ExecuteActivity(withRetries(ctx, "Carry out the command", 0), c.steps.Act, c.Report, c.Since).Get(ctx, &report); err != nil {
 		return err
 	}
 	c.Acted = true
@@ -173,27 +181,27 @@ func (c *conversation) act(ctx workflow.Context) error {
 	return nil
 }
 
-// follow waits for news of the machines. Runs are watched by an activity, and
+// follow waits for a change in the machines. Runs are watched by an activity, and
 // leases, which last for days, by timers.
-func (c *conversation) follow(ctx workflow.Context) error {
-	patience := longestWait
+func (c *requestRun) follow(ctx workflow.Context) error {
+	timeout := longestWait
 	if c.Stage == chat.Leased {
-		if err := workflow.Sleep(ctx, restFor(c.Machines, workflow.Now(ctx))); err != nil {
+		if err := workflow.Sleep(ctx, nextLeasePoll(c.Machines, workflow.Now(ctx))); err != nil {
 			return err
 		}
-		patience = 0
+		timeout = 0
 	}
-	var news []chat.Machine
-	if err := workflow.ExecuteActivity(patiently(ctx, "Watch the machines", 0), c.steps.Watch, c.Report, patience).Get(ctx, &news); err != nil {
+	var changed []chat.Machine
+	if err := workflow.ExecuteActivity(withRetries(ctx, "Watch the machines", 0), c.steps.Watch, c.Report, timeout).Get(ctx, &changed); err != nil {
 		return err
 	}
-	if news != nil {
+	if changed != nil {
 		report := c.Report
-		report.Machines = news
-		report.Stage = stageOf(news)
+		report.Machines = changed
+		report.Stage = stageOf(changed)
 		c.update(ctx, report)
 	}
-	c.noteLeases(workflow.Now(ctx))
+	c.queueLeaseNotices(workflow.Now(ctx))
 	return nil
 }
 
@@ -208,11 +216,11 @@ func stageOf(machines []chat.Machine) chat.Stage {
 }
 
 // abandon ends the request for a reason that trying again will not change.
-func (c *conversation) abandon(ctx workflow.Context, err error) {
+func (c *requestRun) abandon(ctx workflow.Context, err error) {
 	report := c.Report
 	report.Stage = chat.Done
 	if temporal.IsCanceledError(err) {
-		report.Note = unfollowed
+		report.Note = endedInTemporalNote
 	} else {
 		report.Failure = failureOf(err)
 	}
@@ -230,9 +238,10 @@ func failureOf(err error) *machine.Failure {
 	return failure
 }
 
-// update takes in news, and has it shown.
-func (c *conversation) update(ctx workflow.Context, report chat.Report) {
-	c.Outbox.Urgent = c.Outbox.Urgent || asksAnew(c.Report, report) || c.Posted == chat.Posted{} && report.Stage != chat.Working
+// update replaces the report, and marks its message as out of date.
+func (c *requestRun) update(ctx workflow.Context, report chat.Report) {
+	isFirstAnswer := c.Posted == chat.Posted{} && report.Stage != chat.Working
+	c.Outbox.Urgent = c.Outbox.Urgent || isFirstAnswer || beginsToAwaitApproval(c.Report, report)
 	c.Report = report
 	c.Outbox.Stale = true
 	if c.Stage == chat.Done {
@@ -246,23 +255,26 @@ func (c *conversation) update(ctx workflow.Context, report chat.Report) {
 	c.publish(ctx)
 }
 
-// asksAnew reports whether a plan has come up for approval that was not before.
-func asksAnew(before, after chat.Report) bool {
+// beginsToAwaitApproval reports whether a machine waits for approval now, and none did
+// before.
+func beginsToAwaitApproval(before, after chat.Report) bool {
 	waits := func(m chat.Machine) bool { return m.Status == chat.AwaitingApproval }
 	return !slices.ContainsFunc(before.Machines, waits) && slices.ContainsFunc(after.Machines, waits)
 }
 
-// publish only informs, so its failure is logged and stops nothing.
-func (c *conversation) publish(ctx workflow.Context) {
+// publish writes the record to the memo. That only informs readers, so a failure is
+// logged and stops nothing.
+func (c *requestRun) publish(ctx workflow.Context) {
 	if err := workflow.UpsertMemo(ctx, map[string]any{recordKey: c.Record}); err != nil {
 		workflow.GetLogger(ctx).Warn("The request could not be published.", "error", err)
 	}
 }
 
-// patiently has an activity retried until it ends for good, or limit passes, if there is one.
-func patiently(ctx workflow.Context, summary string, limit time.Duration) workflow.Context {
+// withRetries has an activity retried until it succeeds or fails for good. A limit other
+// than 0 bounds all attempts together.
+func withRetries(ctx workflow.Context, summary string, limit time.Duration) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		Summary: summary, ScheduleToCloseTimeout: limit, StartToCloseTimeout: 2 * freshFor, HeartbeatTimeout: heartbeatTimeout,
+		Summary: summary, ScheduleToCloseTimeout: limit, StartToCloseTimeout: 2 * commandExpiry, HeartbeatTimeout: heartbeatTimeout,
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: 500 * time.Millisecond, MaximumInterval: 10 * time.Second},
 	})
 }

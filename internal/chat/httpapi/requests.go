@@ -147,7 +147,7 @@ func waitOf(r *http.Request) (time.Duration, *machine.Failure) {
 	return time.Duration(seconds) * time.Second, nil
 }
 
-// await returns one of the bot's own requests, once it is at rest or wait has passed.
+// await returns one of the bot's own requests, once it is idle or wait has passed.
 func (a API) await(ctx context.Context, id string, bot Bot, wait time.Duration) (chat.Report, chat.Message, error) {
 	if !chat.IsRequestID(id) {
 		return chat.Report{}, chat.Message{}, chat.ErrNoRequest
@@ -157,7 +157,7 @@ func (a API) await(ctx context.Context, id string, bot Bot, wait time.Duration) 
 		if err == nil && (report.From.Origin != machine.APIOrigin || report.Bot != bot.Name) {
 			return chat.Report{}, chat.Message{}, chat.ErrNoRequest
 		}
-		if err != nil || atRest(report) || !time.Now().Before(deadline) {
+		if err != nil || isIdle(report) || !time.Now().Before(deadline) {
 			return report, message, err
 		}
 		select {
@@ -168,8 +168,8 @@ func (a API) await(ctx context.Context, id string, bot Bot, wait time.Duration) 
 	}
 }
 
-// atRest reports whether the request has ended, or waits for a person or a lease.
-func atRest(report chat.Report) bool {
+// isIdle reports whether the request has ended, or waits for a person or a lease.
+func isIdle(report chat.Report) bool {
 	asks := slices.ContainsFunc(report.Machines, func(m chat.Machine) bool { return m.Status == chat.AwaitingApproval })
 	return asks || report.Stage != chat.Received && report.Stage != chat.Working
 }

@@ -85,7 +85,8 @@ func footnotes(part chat.Part) (elements []slack.MixedElement) {
 	return elements
 }
 
-// mentionOf is only for a person whom Slack itself has named.
+// mentionOf returns a mention of p, and false unless p has a valid id that came from
+// Slack.
 func mentionOf(p machine.Person) (string, bool) {
 	return "<@" + p.ID + ">", p.Origin == machine.SlackOrigin && memberID.MatchString(p.ID)
 }

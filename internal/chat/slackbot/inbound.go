@@ -12,7 +12,7 @@ import (
 	"example.com/muster/machine"
 )
 
-const mostWhispering = 64
+const maxPrivatePosts = 64
 
 // autoLink matches what Slack may make of a typed host name.
 var autoLink = regexp.MustCompile(`<https?://([^<>|]+)\|([^<>|]+)>`)
@@ -61,13 +61,13 @@ func (b *Bot) takeClick(ctx context.Context, receiver chat.Receiver, click slack
 	}
 	// A click's acknowledgement cannot carry a reply, and must not wait for one.
 	select {
-	case b.whispering <- struct{}{}:
+	case b.privatePosts <- struct{}{}:
 	default:
 		return
 	}
 	go func() {
-		defer func() { <-b.whispering }()
-		if err := b.Whisper(context.WithoutCancel(ctx), source, *receipt.Reply); err != nil {
+		defer func() { <-b.privatePosts }()
+		if err := b.PostPrivately(context.WithoutCancel(ctx), source, *receipt.Reply); err != nil {
 			b.Log.Warn("the answer to a click could not be shown", "user", source.From.ID, "error", err)
 		}
 	}()

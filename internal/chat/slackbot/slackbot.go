@@ -21,15 +21,15 @@ import (
 const (
 	callTimeout = 10 * time.Second
 	// longestQueue is how long a call waits for its turn. By then its message may
-	// be out of date, so the caller had better come again.
+	// be out of date, so the caller should try again with a new one.
 	longestQueue = 5 * time.Second
 )
 
-// The methods whose rates are kept apart.
+// The Web API methods, each of which has its own rate limit.
 const (
-	postMethod    = "chat.postMessage"
-	editMethod    = "chat.update"
-	whisperMethod = "chat.postEphemeral"
+	postMethod      = "chat.postMessage"
+	editMethod      = "chat.update"
+	ephemeralMethod = "chat.postEphemeral"
 )
 
 // Options says how to reach a workspace. The secrets are asked for at each use.
@@ -42,10 +42,10 @@ type Options struct {
 // Bot is the app in one workspace. It is a chat.Platform.
 type Bot struct {
 	Options
-	http  *http.Client
-	paces map[string]*pace
-	// whispering bounds the refusals of clicks that are on their way.
-	whispering chan struct{}
+	http     *http.Client
+	limiters map[string]*methodLimiter
+	// privatePosts bounds the refusals of clicks that are on their way.
+	privatePosts chan struct{}
 
 	mu sync.Mutex
 	// socket is why Socket Mode is not connected.
@@ -55,12 +55,12 @@ type Bot struct {
 // New makes no connection.
 func New(options Options) *Bot {
 	return &Bot{
-		Options: options, http: &http.Client{Timeout: callTimeout}, whispering: make(chan struct{}, mostWhispering), socket: errConnecting,
+		Options: options, http: &http.Client{Timeout: callTimeout}, privatePosts: make(chan struct{}, maxPrivatePosts), socket: errConnecting,
 		// Slack allows about 1 a second, 50 a minute and 100 a minute.
-		paces: map[string]*pace{
-			postMethod:    {limiter: rate.NewLimiter(rate.Every(1250*time.Millisecond), 2)},
-			editMethod:    {limiter: rate.NewLimiter(rate.Every(time.Minute/40), 8)},
-			whisperMethod: {limiter: rate.NewLimiter(rate.Every(time.Minute/75), 20)},
+		limiters: map[string]*methodLimiter{
+			postMethod:      {limiter: rate.NewLimiter(rate.Every(1250*time.Millisecond), 2)},
+			editMethod:      {limiter: rate.NewLimiter(rate.Every(time.Minute/40), 8)},
+			ephemeralMethod: {limiter: rate.NewLimiter(rate.Every(time.Minute/75), 20)},
 		},
 	}
 }
@@ -72,7 +72,7 @@ func (b *Bot) api(options ...slack.Option) *slack.Client {
 // Post falls back on a direct message where the app may not write to the channel.
 func (b *Bot) Post(ctx context.Context, to chat.Source, m chat.Message) (chat.Posted, error) {
 	posted, err := b.post(ctx, to.Channel, m)
-	if shutOut(err) {
+	if cannotPostThere(err) {
 		return b.post(ctx, to.From.ID, m)
 	}
 	return posted, err
@@ -92,25 +92,25 @@ func (b *Bot) Edit(ctx context.Context, posted chat.Posted, m chat.Message) erro
 		_, _, _, err := b.api().UpdateMessageContext(ctx, posted.Channel, posted.ID, content(m))
 		return err
 	})
-	if shutOut(err) || refusedWith(err, "edit_window_closed", "message_not_found", "cant_update_message") {
+	if cannotPostThere(err) || refusedWith(err, "edit_window_closed", "message_not_found", "cant_update_message") {
 		return fmt.Errorf("%w: %w", chat.ErrUneditable, err)
 	}
 	return err
 }
 
-// Whisper falls back on a direct message too.
-func (b *Bot) Whisper(ctx context.Context, to chat.Source, m chat.Message) error {
-	err := b.call(ctx, whisperMethod, func() error {
+// PostPrivately falls back on a direct message too.
+func (b *Bot) PostPrivately(ctx context.Context, to chat.Source, m chat.Message) error {
+	err := b.call(ctx, ephemeralMethod, func() error {
 		_, err := b.api().PostEphemeralContext(ctx, to.Channel, to.From.ID, content(m))
 		return err
 	})
-	if shutOut(err) {
+	if cannotPostThere(err) {
 		_, err = b.post(ctx, to.From.ID, m)
 	}
 	return err
 }
 
-func shutOut(err error) bool {
+func cannotPostThere(err error) bool {
 	return refusedWith(err, "channel_not_found", "not_in_channel", "user_not_in_channel", "is_archived", "restricted_action", "no_permission")
 }
 
@@ -119,9 +119,9 @@ func refusedWith(err error, codes ...string) bool {
 	return ok && slices.Contains(codes, refusal.Err)
 }
 
-// call makes one call when its turn has come.
+// call makes one call, once the method's rate limit permits.
 func (b *Bot) call(ctx context.Context, method string, do func() error) error {
-	p := b.paces[method]
+	p := b.limiters[method]
 	err := p.await(ctx)
 	if err == nil {
 		err = do()
@@ -136,16 +136,16 @@ func (b *Bot) call(ctx context.Context, method string, do func() error) error {
 	return nil
 }
 
-// pace keeps one process within a method's rate. Replicas share the allowance but
+// methodLimiter keeps one process within a method's rate. Replicas share the allowance but
 // not this, so between them it is Slack's Retry-After that counts.
-type pace struct {
+type methodLimiter struct {
 	limiter *rate.Limiter
 
 	mu           sync.Mutex
 	blockedUntil time.Time
 }
 
-func (p *pace) await(ctx context.Context) error {
+func (p *methodLimiter) await(ctx context.Context) error {
 	if err := p.blocked(); err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (p *pace) await(ctx context.Context) error {
 	}
 }
 
-func (p *pace) block(d time.Duration) {
+func (p *methodLimiter) block(d time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if until := time.Now().Add(d); until.After(p.blockedUntil) {
@@ -171,7 +171,7 @@ func (p *pace) block(d time.Duration) {
 	}
 }
 
-func (p *pace) blocked() error {
+func (p *methodLimiter) blocked() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if left := time.Until(p.blockedUntil); left > 0 {

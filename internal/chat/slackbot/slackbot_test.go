@@ -209,7 +209,7 @@ func TestAChannelThatShutsTheAppOutLeadsToADirectMessage(t *testing.T) {
 	defer slack.Close()
 	r.APIURL = slack.URL + "/"
 	posted, err := r.Post(t.Context(), sourceOf("U1", "G1"), chat.Notice("a", "b"))
-	must(t, errors.Join(err, r.Whisper(t.Context(), sourceOf("U1", "G1"), chat.Notice("a", "b"))))
+	must(t, errors.Join(err, r.PostPrivately(t.Context(), sourceOf("U1", "G1"), chat.Notice("a", "b"))))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if got := fmt.Sprint(channels, posted); got != "[G1 U1 G1 U1] {D1 1.2}" {
@@ -261,7 +261,7 @@ func TestTheLargestMessagesFitAndStayText(t *testing.T) {
 		"a long lease":   {chat.LeaseNotice(chat.Report{Command: chat.Command{TTL: "90d"}}, machine.Lease{Name: "a"}), "[Extend by 30d]", 0},
 		"help":           {chat.HelpFor(nil, hostile), "You may use only help", 0},
 	} {
-		must(t, r.Whisper(t.Context(), requester(), c.message))
+		must(t, r.PostPrivately(t.Context(), requester(), c.message))
 		all := r.slack.Messages()
 		text := all[len(all)-1].Text
 		// No plan can be approved unless it is there to its last line.

@@ -11,11 +11,11 @@ import (
 	"example.com/muster/machine"
 )
 
-// mostKeyParts bounds the depth of an override's key.
-const mostKeyParts = 8
+// maxKeyParts bounds the depth of an override's key.
+const maxKeyParts = 8
 
-// split cuts text at spaces outside double quotes. Chat clients curl those, and
-// put backticks round what is copied from a code span.
+// split cuts text at spaces outside double quotes. Chat clients turn those into curly
+// quotes, and put backticks round what is copied from a code span.
 func split(text string) (words []string, _ *machine.Failure) {
 	var word strings.Builder
 	begun := false
@@ -68,10 +68,10 @@ func overridesOf(settings []string) (json.RawMessage, *machine.Failure) {
 	for _, setting := range settings {
 		key, text, _ := strings.Cut(setting, "=")
 		path := strings.Split(key, ".")
-		if slices.Contains(path, "") || len(path) > mostKeyParts || text == "" {
-			return nil, misuse("%s is not of the form KEY=VALUE, or BLOCK.KEY=VALUE with at most %d parts", quote(setting), mostKeyParts)
+		if slices.Contains(path, "") || len(path) > maxKeyParts || text == "" {
+			return nil, misuse("%s is not of the form KEY=VALUE, or BLOCK.KEY=VALUE with at most %d parts", quote(setting), maxKeyParts)
 		}
-		if !place(root, path, valueOf(text)) {
+		if !setPath(root, path, valueOf(text)) {
 			return nil, misuse("%s sets what an earlier word has set", quote(setting))
 		}
 	}
@@ -79,7 +79,8 @@ func overridesOf(settings []string) (json.RawMessage, *machine.Failure) {
 	return encoded, nil
 }
 
-func place(block map[string]any, path []string, value any) bool {
+// setPath puts value at path in block. It returns false if something is already there.
+func setPath(block map[string]any, path []string, value any) bool {
 	present, taken := block[path[0]]
 	if len(path) == 1 {
 		block[path[0]] = value
@@ -90,7 +91,7 @@ func place(block map[string]any, path []string, value any) bool {
 		block[path[0]] = present
 	}
 	inner, isBlock := present.(map[string]any)
-	return isBlock && place(inner, path[1:], value)
+	return isBlock && setPath(inner, path[1:], value)
 }
 
 // valueOf reads a whole number, a boolean or [a,list]. All else is text.
