@@ -52,7 +52,7 @@ func (t *target) dropped(ctx context.Context, addresses []string, began time.Dur
 	}
 	// The rule comes first, as a narrow terminal cuts the line short.
 	return failure.Waiting(fmt.Sprintf("a firewall or NetworkPolicy to %s (in the Helm chart, %s): "+
-		"the VM is running, but connections to %s have been dropped for over a minute", netpath.Words(*rule), rule.ChartValue, seen))
+		"the VM is running, but connections to %s have been dropped for over a minute", netpath.Describe(*rule), rule.ChartValue, seen))
 }
 
 // firstHops are the servers that the worker itself connects to.

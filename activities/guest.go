@@ -130,7 +130,7 @@ func (t *target) visitByNetwork(ctx context.Context, work func(guest.Operations)
 		}
 	}
 	// A quick failure was an answer, and needs no second connection to tell.
-	if unreachable(err) && t.pulse.worked()-began >= netpath.Patience {
+	if unreachable(err) && t.pulse.worked()-began >= netpath.DefaultTimeout {
 		if wait := t.dropped(ctx, addresses, began); wait != nil {
 			return Route{}, wait
 		}

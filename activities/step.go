@@ -123,7 +123,7 @@ func lookOnce[T any](ctx context.Context, s *step, look func(context.Context, *s
 		}
 	}()
 	if s.waited && s.pulse.worked() > briskPolls*s.policy.PollInterval {
-		ctx = attempt.Repeating(ctx, max(s.rested, s.policy.PollInterval))
+		ctx = attempt.WithPollInterval(ctx, max(s.rested, s.policy.PollInterval))
 	}
 	ctx = attempt.WithWarnings(ctx, func(text string) { s.warnf("%s", text) })
 	ctx, cancel := context.WithTimeout(attempt.With(ctx, s.pulse), max(s.remaining(), lastLook))

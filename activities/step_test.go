@@ -67,7 +67,7 @@ func TestOnlyTheLaterLooksOfALongWaitMayBeHeldBack(t *testing.T) {
 	} {
 		var got []time.Duration
 		err := attemptOnce(test.earlier, nil, func(ctx context.Context, _ *step) error {
-			got = append(got, attempt.Interval(ctx))
+			got = append(got, attempt.PollInterval(ctx))
 			if len(got) == 1 {
 				return machine.Fail(machine.InstallFailed, "still running").Waiting("the installer")
 			}

@@ -13,7 +13,7 @@ const dnsCheck = "dns"
 // collapseDuplicates keeps the first failure of each cause, and marks those that repeat it as
 // skipped because of that one.
 func collapseDuplicates(checks []machine.Check) []machine.Check {
-	if i := slices.IndexFunc(checks, netpath.LooksUpNothing); i >= 0 {
+	if i := slices.IndexFunc(checks, netpath.IsDNSOutage); i >= 0 {
 		checks = slices.Insert(checks, 0, checks[i].Named(dnsCheck))
 	}
 	first := map[string]string{}
@@ -23,7 +23,7 @@ func collapseDuplicates(checks []machine.Check) []machine.Check {
 			continue
 		}
 		cause := check.Detail
-		if netpath.LooksUpNothing(check) {
+		if netpath.IsDNSOutage(check) {
 			cause = dnsCheck
 		}
 		if first[cause] == "" {

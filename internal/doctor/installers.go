@@ -59,7 +59,7 @@ func (e *examination) checkInstaller(users []machine.Spec) machine.Check {
 // checkURL fails only if the server says that it has no such file. The guest downloads it, so
 // a worker need not be able to.
 func checkURL(ctx context.Context, address string) machine.Check {
-	ctx, cancel := context.WithTimeout(ctx, netpath.Patience)
+	ctx, cancel := context.WithTimeout(ctx, netpath.DefaultTimeout)
 	defer cancel()
 	var response *http.Response
 	// Not HEAD, which a signed address does not cover.

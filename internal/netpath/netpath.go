@@ -18,9 +18,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// Patience is how long a connection or a handshake may go unanswered. Linux has
+// DefaultTimeout is how long a connection or a handshake may go unanswered. Linux has
 // sent the first packet three times by then.
-const Patience = 4 * time.Second
+const DefaultTimeout = 4 * time.Second
 
 // Target is a server, with what to say if the way to it is blocked.
 type Target struct {
@@ -81,29 +81,29 @@ func (t Target) Proxied(scheme string) Target {
 type Prober struct {
 	// Resolver is nil for the system's.
 	Resolver *net.Resolver
-	// Patience replaces the constant, if set.
-	Patience time.Duration
+	// DefaultTimeout replaces the constant, if set.
+	Timeout time.Duration
 }
 
-func (p Prober) patience() time.Duration { return cmp.Or(p.Patience, Patience) }
+func (p Prober) timeout() time.Duration { return cmp.Or(p.Timeout, DefaultTimeout) }
 
 // Probe returns a check, without a name, of the way to t. If ctx ends first, the
 // stage that it had reached is taken to have gone unanswered.
 func (p Prober) Probe(ctx context.Context, t Target) machine.Check {
 	addresses, err := p.lookUp(ctx, t.Host)
 	if err != nil {
-		return unresolved(t, err)
+		return dnsFailure(t, err)
 	}
 	connection, failures := p.connect(ctx, addresses, t.Port)
 	if connection == nil {
-		return unconnected(t, failures)
+		return connectFailure(t, failures)
 	}
 	defer connection.Close()
 	if t.TLS == nil {
 		return machine.Passed("%s takes connections", t)
 	}
-	if err := p.shakeHands(ctx, connection, t); err != nil {
-		return unsecured(t, err)
+	if err := p.handshake(ctx, connection, t); err != nil {
+		return tlsFailure(t, err)
 	}
 	if t.TLS.InsecureSkipVerify {
 		return machine.Passed("%s takes TLS connections", t)
@@ -111,9 +111,9 @@ func (p Prober) Probe(ctx context.Context, t Target) machine.Check {
 	return machine.Passed("%s takes TLS connections, with a trusted certificate", t)
 }
 
-// LooksUpNothing reports whether check failed because no name server answered,
+// IsDNSOutage reports whether check failed because no name server answered,
 // which is one cause for all names.
-func LooksUpNothing(check machine.Check) bool {
+func IsDNSOutage(check machine.Check) bool {
 	return check.Fault == machine.DNSFault && check.Rule != nil
 }
 
@@ -122,7 +122,7 @@ func (p Prober) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 		return []netip.Addr{address}, nil
 	}
 	// A resolver gives its first server 5 s before it asks the second.
-	ctx, cancel := context.WithTimeout(ctx, p.patience()*3/2)
+	ctx, cancel := context.WithTimeout(ctx, p.timeout()*3/2)
 	defer cancel()
 	return p.Resolver.LookupNetIP(ctx, "ip", host)
 }
@@ -130,7 +130,7 @@ func (p Prober) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 // connect tries all addresses at once. It returns the first connection, or else
 // what came of each.
 func (p Prober) connect(ctx context.Context, addresses []netip.Addr, port int) (net.Conn, map[netip.Addr]error) {
-	ctx, cancel := context.WithTimeout(ctx, p.patience())
+	ctx, cancel := context.WithTimeout(ctx, p.timeout())
 	defer cancel()
 	type outcome struct {
 		address    netip.Addr
@@ -161,8 +161,8 @@ func (p Prober) connect(ctx context.Context, addresses []netip.Addr, port int) (
 	return first, failures
 }
 
-func (p Prober) shakeHands(ctx context.Context, connection net.Conn, t Target) error {
-	ctx, cancel := context.WithTimeout(ctx, p.patience())
+func (p Prober) handshake(ctx context.Context, connection net.Conn, t Target) error {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout())
 	defer cancel()
 	config := t.TLS.Clone()
 	asked := false
@@ -182,7 +182,7 @@ func (p Prober) shakeHands(ctx context.Context, connection net.Conn, t Target) e
 		return err
 	}
 	// In TLS 1.3 the verdict on a client's certificate comes after the handshake.
-	if err := client.SetReadDeadline(time.Now().Add(p.patience() / 4)); err != nil {
+	if err := client.SetReadDeadline(time.Now().Add(p.timeout() / 4)); err != nil {
 		return fmt.Errorf("setting a deadline: %w", err)
 	}
 	if _, err := client.Read(make([]byte, 1)); isAlert(err) {

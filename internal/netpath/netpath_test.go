@@ -63,7 +63,7 @@ func serveTLS(t *testing.T, config *tls.Config) (url string, trusting *tls.Confi
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	probe := func(url string, secure *tls.Config) machine.Check {
-		return Prober{Patience: ample}.Probe(t.Context(), vaultAt(t, url, secure))
+		return Prober{Timeout: ample}.Probe(t.Context(), vaultAt(t, url, secure))
 	}
 	url, trusting := serveTLS(t, nil)
 	expect(t, probe(url, trusting), "", "trusted certificate")
@@ -83,14 +83,14 @@ func TestDroppedIsNotRefused(t *testing.T) {
 	// No other test listens on this address, so the port stays free once it is closed.
 	address, restore := blackhole.At(t, "127.0.53.1:0")
 	target := vaultAt(t, "http://"+address.String(), nil)
-	dropped := Prober{Patience: brief}.Probe(t.Context(), target)
+	dropped := Prober{Timeout: brief}.Probe(t.Context(), target)
 	expect(t, dropped, machine.DroppedFault, address.String(), "allow egress to 127.0.53.1/32 on TCP port", string(VaultPeer))
 	want := &machine.Rule{Addresses: []string{"127.0.53.1"}, Port: int(address.Port()), Protocols: []string{"TCP"}, ChartValue: string(VaultPeer)}
 	if diff := cmp.Diff(want, dropped.Rule); diff != "" {
 		t.Error(diff)
 	}
 	restore()
-	expect(t, Prober{Patience: ample}.Probe(t.Context(), target), machine.RefusedFault, "nothing listens", "its url")
+	expect(t, Prober{Timeout: ample}.Probe(t.Context(), target), machine.RefusedFault, "nothing listens", "its url")
 }
 
 func TestAServerThatSaysNothingIsNotDropped(t *testing.T) {
@@ -133,15 +133,15 @@ func TestAnUnknownNameIsNotABlockedNameServer(t *testing.T) {
 	const serverFailure, noSuchName, noAnswer = 2, 3, -1
 	target := vaultAt(t, "https://vault.test:8200", nil)
 	for _, code := range []int{serverFailure, noSuchName} {
-		check := Prober{Resolver: nameServer(t, code), Patience: ample}.Probe(t.Context(), target)
+		check := Prober{Resolver: nameServer(t, code), Timeout: ample}.Probe(t.Context(), target)
 		expect(t, check, machine.DNSFault, "does not resolve", "vault.test")
-		if LooksUpNothing(check) {
+		if IsDNSOutage(check) {
 			t.Errorf("the answer %d was taken for none", code)
 		}
 	}
-	check := Prober{Resolver: nameServer(t, noAnswer), Patience: brief}.Probe(t.Context(), target)
+	check := Prober{Resolver: nameServer(t, noAnswer), Timeout: brief}.Probe(t.Context(), target)
 	expect(t, check, machine.DNSFault, "UDP and TCP port 53", string(DNSPeer))
-	if !LooksUpNothing(check) {
+	if !IsDNSOutage(check) {
 		t.Error("silence was taken for an answer")
 	}
 }
@@ -161,7 +161,7 @@ func TestSeveralAddressesAreJudgedByTheMostTelling(t *testing.T) {
 		{syscall.ECONNREFUSED, syscall.ENETUNREACH, machine.RefusedFault, "refused"},
 		{syscall.EHOSTUNREACH, syscall.EHOSTUNREACH, machine.NoRouteFault, "no route to host"},
 	} {
-		expect(t, unconnected(target, map[netip.Addr]error{v4: c.v4, v6: c.v6}), c.fault, c.text)
+		expect(t, connectFailure(target, map[netip.Addr]error{v4: c.v4, v6: c.v6}), c.fault, c.text)
 	}
 }
 

@@ -27,15 +27,15 @@ const (
 
 // Remedy is the sentence that asks for rule.
 func Remedy(rule machine.Rule) string {
-	sentence := "Add a firewall or NetworkPolicy rule: " + Words(rule)
+	sentence := "Add a firewall or NetworkPolicy rule: " + Describe(rule)
 	if rule.ChartValue != "" {
 		sentence += " (in the Helm chart, " + rule.ChartValue + ")"
 	}
 	return sentence + "."
 }
 
-// Words is rule as in "allow egress to 192.0.2.1/32 on TCP port 8200".
-func Words(rule machine.Rule) string {
+// Describe is rule as in "allow egress to 192.0.2.1/32 on TCP port 8200".
+func Describe(rule machine.Rule) string {
 	var blocks []string
 	for _, text := range rule.Addresses {
 		if address, err := netip.ParseAddr(text); err == nil {

@@ -23,7 +23,7 @@ func (c *Client) Accept(ctx context.Context, id, fingerprint string) error {
 	if err != nil {
 		return err
 	}
-	if accepted, err := c.standing(id, fingerprint, keys); accepted || err != nil {
+	if accepted, err := c.checkAccepted(id, fingerprint, keys); accepted || err != nil {
 		return err
 	}
 
@@ -57,7 +57,7 @@ func (c *Client) acceptPending(ctx context.Context, id, fingerprint string) (sti
 	if other, ok := keys[Accepted]; ok && other != fingerprint && !didNothing {
 		return false, c.withdraw(ctx, id, other, fingerprint)
 	}
-	if accepted, err := c.standing(id, fingerprint, keys); accepted || err != nil {
+	if accepted, err := c.checkAccepted(id, fingerprint, keys); accepted || err != nil {
 		return false, err
 	}
 	return callErr == nil, callErr
@@ -70,10 +70,10 @@ func mayHaveRun(err error) bool {
 	return err == nil || outage
 }
 
-// standing reports whether our key is accepted. With neither that nor an error,
+// checkAccepted reports whether our key is accepted. With neither that nor an error,
 // it is pending and free to be accepted. The order is the master's own: a
 // rejected entry bars every key, and a denied one bars none.
-func (c *Client) standing(id, ours string, keys Keys) (accepted bool, err error) {
+func (c *Client) checkAccepted(id, ours string, keys Keys) (accepted bool, err error) {
 	for _, bucket := range []Bucket{Rejected, Accepted, Pending} {
 		held, ok := keys[bucket]
 		switch {

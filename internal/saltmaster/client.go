@@ -26,17 +26,17 @@ type Client struct {
 	list           batch.Group[struct{}, Entries]
 	pings, running batch.Group[string, json.RawMessage]
 
-	keyPolls, pingPolls polls
-	jobs                watches
-	// settled holds what hardly changes, and every machine asks.
-	settled memo
+	keyPolls, pingPolls pollTracker
+	jobs                jobStates
+	// cache holds what hardly changes, and every machine asks.
+	cache answerCache
 }
 
 // NewClient returns a client that owns route.
 func NewClient(route Route) *Client {
 	c := &Client{route: route}
 	c.keys.Limit = MaxBatch
-	c.keys.Divisible = mayBeAboutOne
+	c.keys.Divisible = isPerMinionError
 	c.keys.Work = func(ctx context.Context, round *batch.Round[string, Keys]) (map[string]Keys, error) {
 		return route.Keys(ctx, round.Keys())
 	}
@@ -46,7 +46,7 @@ func NewClient(route Route) *Client {
 	}
 	for function, group := range map[string]*batch.Group[string, json.RawMessage]{TestPing: &c.pings, Running: &c.running} {
 		group.Limit = MaxBatch
-		group.Divisible = mayBeAboutOne
+		group.Divisible = isPerMinionError
 		group.Work = func(ctx context.Context, round *batch.Round[string, json.RawMessage]) (map[string]json.RawMessage, error) {
 			return route.Ask(ctx, round.Keys(), function)
 		}
@@ -70,7 +70,7 @@ func checkID(id string) error {
 // Check finds out, without changing anything, whether keys can be read, accepted
 // and deleted, and minions pinged.
 func (c *Client) Check(ctx context.Context) error {
-	_, err := c.settled.get(ctx, "check", func(ctx context.Context) (string, error) { return "", c.route.Check(ctx) })
+	_, err := c.cache.get(ctx, "check", func(ctx context.Context) (string, error) { return "", c.route.Check(ctx) })
 	return err
 }
 
@@ -83,7 +83,7 @@ func (c *Client) CheckJobs(ctx context.Context, functions []string) error {
 		}
 	}
 	functions = slices.Clone(functions)
-	_, err := c.settled.get(ctx, "jobs "+strings.Join(functions, " "), func(ctx context.Context) (string, error) {
+	_, err := c.cache.get(ctx, "jobs "+strings.Join(functions, " "), func(ctx context.Context) (string, error) {
 		return "", c.route.CheckJobs(ctx, functions)
 	})
 	return err
@@ -91,7 +91,7 @@ func (c *Client) CheckJobs(ctx context.Context, functions []string) error {
 
 // MasterKey returns the fingerprint of the master's own public key.
 func (c *Client) MasterKey(ctx context.Context) (fingerprint string, err error) {
-	return c.settled.get(ctx, "master key", c.route.MasterKey)
+	return c.cache.get(ctx, "master key", c.route.MasterKey)
 }
 
 // Keys returns what the master holds under id.
@@ -99,11 +99,11 @@ func (c *Client) Keys(ctx context.Context, id string) (Keys, error) {
 	if err := checkID(id); err != nil {
 		return nil, err
 	}
-	shared, err := c.keys.Linger(ctx, id, c.keyPolls.patience(id))
+	shared, err := c.keys.DoWithin(ctx, id, c.keyPolls.batchDelay(id))
 	if err != nil {
 		return nil, err
 	}
-	c.keyPolls.saw(id, fmt.Sprint(shared))
+	c.keyPolls.record(id, fmt.Sprint(shared))
 	keys := Keys{}
 	maps.Copy(keys, shared)
 	return keys, nil
@@ -127,12 +127,12 @@ func (c *Client) Ping(ctx context.Context, id string) (bool, error) {
 	if err := checkID(id); err != nil {
 		return false, err
 	}
-	answer, err := c.pings.Linger(ctx, id, c.pingPolls.patience(id))
+	answer, err := c.pings.DoWithin(ctx, id, c.pingPolls.batchDelay(id))
 	if err != nil {
 		return false, err
 	}
 	answered := string(answer) == "true"
-	c.pingPolls.saw(id, fmt.Sprint(answered))
+	c.pingPolls.record(id, fmt.Sprint(answered))
 	return answered, nil
 }
 

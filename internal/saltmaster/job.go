@@ -19,10 +19,10 @@ const (
 	lostAfter = 2 * time.Minute
 	// A look starts a process on the minion, so the next one waits for a fraction of
 	// the time that the job has taken so far.
-	restFraction = 10
-	maxRest      = 30 * time.Second
-	// watchMemory is how long a job that nobody asks about is remembered.
-	watchMemory = 10 * time.Minute
+	backoffDivisor = 10
+	maxBackoff     = 30 * time.Second
+	// jobStateTTL is how long a job that nobody asks about is remembered.
+	jobStateTTL = 10 * time.Minute
 )
 
 // Job is one look at a function that a minion was asked to run.
@@ -72,20 +72,20 @@ func (c *Client) Job(ctx context.Context, id, jid string) (Job, error) {
 	}
 	key := minionJob{id, jid}
 	w := c.jobs.get(key)
-	if time.Since(w.looked) < w.rest() {
+	if time.Since(w.lastPoll) < w.backoff() {
 		return Job{}, nil
 	}
-	job, err := c.look(ctx, key, &w)
+	job, err := c.pollJob(ctx, key, &w)
 	if err == nil {
 		c.jobs.put(key, w, job.Done)
 	}
 	return job, err
 }
 
-// look asks the minion first: that is one call for a whole fleet, whereas the
+// pollJob asks the minion first: that is one call for a whole fleet, whereas the
 // master needs a second or more to look up each job.
-func (c *Client) look(ctx context.Context, key minionJob, w *watch) (Job, error) {
-	answer, err := c.running.Linger(ctx, key.id, min(w.rest(), 5*maxPatience))
+func (c *Client) pollJob(ctx context.Context, key minionJob, w *jobState) (Job, error) {
+	answer, err := c.running.DoWithin(ctx, key.id, min(w.backoff(), 5*maxBatchDelay))
 	if err != nil {
 		return Job{}, err
 	}
@@ -135,31 +135,31 @@ type runningJob struct {
 
 type minionJob struct{ id, jid string }
 
-// watch is what earlier looks at a job have shown. Losing it only delays a verdict.
-type watch struct {
-	began, looked time.Time
+// jobState is what earlier looks at a job have shown. Losing it only delays a verdict.
+type jobState struct {
+	began, lastPoll time.Time
 	// deniedSince is when the minion began to say that it does not run the job.
 	deniedSince time.Time
 }
 
-func (w watch) rest() time.Duration { return min(time.Since(w.began)/restFraction, maxRest) }
+func (w jobState) backoff() time.Duration { return min(time.Since(w.began)/backoffDivisor, maxBackoff) }
 
-type watches struct {
+type jobStates struct {
 	mu   sync.Mutex
-	open map[minionJob]watch
+	open map[minionJob]jobState
 }
 
-func (w *watches) get(key minionJob) watch {
+func (w *jobStates) get(key minionJob) jobState {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if known, ok := w.open[key]; ok {
 		return known
 	}
-	maps.DeleteFunc(w.open, func(_ minionJob, old watch) bool { return time.Since(old.looked) > watchMemory })
-	return watch{began: time.Now()}
+	maps.DeleteFunc(w.open, func(_ minionJob, old jobState) bool { return time.Since(old.lastPoll) > jobStateTTL })
+	return jobState{began: time.Now()}
 }
 
-func (w *watches) put(key minionJob, latest watch, done bool) {
+func (w *jobStates) put(key minionJob, latest jobState, done bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if done {
@@ -167,8 +167,8 @@ func (w *watches) put(key minionJob, latest watch, done bool) {
 		return
 	}
 	if w.open == nil {
-		w.open = map[minionJob]watch{}
+		w.open = map[minionJob]jobState{}
 	}
-	latest.looked = time.Now()
+	latest.lastPoll = time.Now()
 	w.open[key] = latest
 }

@@ -54,7 +54,7 @@ type stateResult struct {
 // Problem says what went wrong in a run of function, or is empty.
 func (r Return) Problem(function string) string {
 	if states := r.failedStates(); len(states) > 0 {
-		return bounded(states)
+		return joinFirstLines(states)
 	}
 	// A state function returns a list only for errors, and not every release sets
 	// the retcode for each of them.
@@ -70,7 +70,7 @@ func (r Return) Problem(function string) string {
 		for i := range messages {
 			messages[i] = Cause(messages[i])
 		}
-		return bounded(messages)
+		return joinFirstLines(messages)
 	case json.Unmarshal(r.Value, &message) == nil && message != "":
 		return Cause(message)
 	}
@@ -118,7 +118,7 @@ func (s stateResult) String() string {
 	return fmt.Sprintf("%s (%s): %s", Quote(cmp.Or(s.ID, parts[1])), Quote(parts[0]+"."+parts[len(parts)-1]), Cause(comment))
 }
 
-func bounded(lines []string) string {
+func joinFirstLines(lines []string) string {
 	if len(lines) > maxProblems {
 		lines = append(lines[:maxProblems:maxProblems], fmt.Sprintf("and %d more", len(lines)-maxProblems))
 	}

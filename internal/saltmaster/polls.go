@@ -11,19 +11,19 @@ const (
 	// making progress gets fewer, and is never held back.
 	idleAfter = 4
 	// Each waiting machine makes all of them a little more patient.
-	patiencePerIdler = 20 * time.Millisecond
-	maxPatience      = time.Second
-	// pollMemory is how long after its last look a machine still counts.
-	pollMemory = 30 * time.Second
+	delayPerIdleMinion = 20 * time.Millisecond
+	maxBatchDelay      = time.Second
+	// pollTTL is how long after its last look a machine still counts.
+	pollTTL = 30 * time.Second
 )
 
-// polls tells the machines that keep getting the same answer, so that their
+// pollTracker tells the machines that keep getting the same answer, so that their
 // looks can be gathered into few calls.
-type polls struct {
-	mu     sync.Mutex
-	seen   map[string]streak
-	idlers int
-	swept  time.Time
+type pollTracker struct {
+	mu        sync.Mutex
+	seen      map[string]streak
+	idleCount int
+	swept     time.Time
 }
 
 type streak struct {
@@ -34,17 +34,17 @@ type streak struct {
 
 func (s streak) idle() bool { return s.length >= idleAfter }
 
-// patience is how long the next look at id may wait for others.
-func (p *polls) patience(id string) time.Duration {
+// batchDelay is how long the next look at id may wait for others.
+func (p *pollTracker) batchDelay(id string) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.seen[id].idle() {
 		return 0
 	}
-	return min(time.Duration(p.idlers-1)*patiencePerIdler, maxPatience)
+	return min(time.Duration(p.idleCount-1)*delayPerIdleMinion, maxBatchDelay)
 }
 
-func (p *polls) saw(id, answer string) {
+func (p *pollTracker) record(id, answer string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
@@ -58,17 +58,17 @@ func (p *polls) saw(id, answer string) {
 	}
 	p.seen[id] = next
 	if old.idle() {
-		p.idlers--
+		p.idleCount--
 	}
 	if next.idle() {
-		p.idlers++
+		p.idleCount++
 	}
-	if now.Sub(p.swept) > pollMemory {
+	if now.Sub(p.swept) > pollTTL {
 		p.swept = now
 		maps.DeleteFunc(p.seen, func(_ string, s streak) bool {
-			gone := now.Sub(s.at) > pollMemory
+			gone := now.Sub(s.at) > pollTTL
 			if gone && s.idle() {
-				p.idlers--
+				p.idleCount--
 			}
 			return gone
 		})

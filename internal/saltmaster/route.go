@@ -20,9 +20,9 @@ const (
 // NoJob is a well-formed job id from before there was Salt.
 const NoJob = "20000101000000000000"
 
-// Nobody returns an id that no minion has. The master answers a call for it at
+// UnusedMinionID returns an id that no minion has. The master answers a call for it at
 // once, and publishes nothing.
-func Nobody() string { return "muster-check-" + rand.Text() }
+func UnusedMinionID() string { return "muster-check-" + rand.Text() }
 
 // Route is a way to reach a master. It does as it is told, with ids that have
 // been checked, and calls attempt.Check just before it changes anything.
@@ -75,8 +75,8 @@ type TargetError struct{ *machine.Failure }
 
 func (e TargetError) Unwrap() error { return e.Failure }
 
-// mayBeAboutOne tells the errors that must not spread from one minion to a batch.
-func mayBeAboutOne(err error) bool {
+// isPerMinionError tells the errors that must not spread from one minion to a batch.
+func isPerMinionError(err error) bool {
 	_, function := errors.AsType[FunctionError](err)
 	_, target := errors.AsType[TargetError](err)
 	return function || target

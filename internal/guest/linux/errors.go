@@ -36,7 +36,7 @@ func classify(operation string, e reply.Error) error {
 	case "download-failed":
 		failure := fail(machine.InstallFailed, "the guest could not fetch the script",
 			"Check that the guest can reach the URL in script and trusts its certificate, or give a file on the worker.")
-		if reply.RefusedForGood(e.Number) {
+		if reply.IsPermanentStatus(e.Number) {
 			return failure
 		}
 		return failure.Retry()

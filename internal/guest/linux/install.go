@@ -70,10 +70,10 @@ func (g *Guest) Install(ctx context.Context, i guest.Installation) (guest.Instal
 	if p.State == workDone && p.Salt != nil {
 		return *p.Salt, nil
 	}
-	return guest.Installed{}, p.installVerdict(step.secrets)
+	return guest.Installed{}, p.installResult(step.secrets)
 }
 
-func (p progress) installVerdict(secrets []string) error {
+func (p progress) installResult(secrets []string) error {
 	switch {
 	case p.State == workRunning && p.Waiting:
 		return machine.Fail(machine.InstallFailed, "another program in the guest still holds the package lock").

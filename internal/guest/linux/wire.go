@@ -91,7 +91,7 @@ func assemble(operation string) ([]byte, error) {
 
 // decode reads the reply. No frame is never success, whatever the exit code.
 func decode(c call, output transport.Output, result any) error {
-	r, ok := reply.Unframe(output.Stdout)
+	r, ok := reply.Parse(output.Stdout)
 	switch {
 	case !ok:
 		return noReply(c, output)

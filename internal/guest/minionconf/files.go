@@ -58,7 +58,7 @@ func Files(c guest.Configuration, read func() (Found, error)) (files []File, sec
 		if err != nil {
 			return nil, nil, err
 		}
-		if files, err = filesLaidOver(found, c, config, grains); err != nil {
+		if files, err = mergedFiles(found, c, config, grains); err != nil {
 			return nil, nil, err
 		}
 	} else {
@@ -82,9 +82,9 @@ func defaultsBeside(all ...settings) settings {
 	return defaults
 }
 
-// filesLaidOver returns the files that bring a machine's own configuration into
+// mergedFiles returns the files that bring a machine's own configuration into
 // line. Where it already means the same there are none, and its minion runs on.
-func filesLaidOver(found Found, c guest.Configuration, config, grains settings) ([]File, error) {
+func mergedFiles(found Found, c guest.Configuration, config, grains settings) ([]File, error) {
 	own, err := readOwnSettings(found)
 	if err != nil {
 		return nil, err

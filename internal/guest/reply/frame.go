@@ -27,13 +27,13 @@ type Error struct {
 	Number int `json:"number"`
 }
 
-// RefusedForGood reports whether a download that got this HTTP status would get it again.
-func RefusedForGood(status int) bool {
+// IsPermanentStatus reports whether a download that got this HTTP status would get it again.
+func IsPermanentStatus(status int) bool {
 	return status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
 }
 
-// Unframe finds the answer among whatever else was printed.
-func Unframe(stdout []byte) (r Frame, ok bool) {
+// Parse finds the answer among whatever else was printed.
+func Parse(stdout []byte) (r Frame, ok bool) {
 	begin := bytes.LastIndex(stdout, []byte(frameBegin))
 	if begin < 0 {
 		return r, false

@@ -68,7 +68,7 @@ func (e *scriptError) classify(operation string) error {
 	case "download-failed":
 		failure := fail(machine.InstallFailed, "the guest could not fetch the installer",
 			"Check that the guest can reach the URL in win_installer and trusts its certificate, or give a path on the worker.")
-		if reply.RefusedForGood(e.Number) {
+		if reply.IsPermanentStatus(e.Number) {
 			return failure
 		}
 		return failure.Retry()

@@ -150,7 +150,7 @@ func (g *Guest) finishInstall(ctx context.Context, i guest.Installation, status 
 			"Let Windows Update or the other installer finish, then run the command again.").
 			Waiting("another Windows installation to finish")
 	}
-	return guest.Installed{}, run.verdict()
+	return guest.Installed{}, run.result()
 }
 
 func (r *installerRun) exitedWith(codes ...int) bool {
@@ -172,7 +172,7 @@ func (r *installerRun) succeeded() bool {
 	return (r.State == "killed" || r.exitedWith(exitAborted)) && r.Whole && r.Fresh
 }
 
-func (r *installerRun) verdict() *machine.Failure {
+func (r *installerRun) result() *machine.Failure {
 	const again = " Then run the command again."
 	exited := fmt.Sprintf("exited with code %d", r.ExitCode)
 	switch {

@@ -110,7 +110,7 @@ func (e *lineEncoder) Read(p []byte) (int, error) {
 // decode reads the reply. The exit code is no guide: PowerShell exits 0 after
 // some errors, and a restart can end it with any code after a good reply.
 func decode(c call, output transport.Output, result any) error {
-	r, ok := reply.Unframe(output.Stdout)
+	r, ok := reply.Parse(output.Stdout)
 	switch {
 	case !ok:
 		return noReply(c, output)

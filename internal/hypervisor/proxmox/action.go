@@ -12,7 +12,7 @@ import (
 // pulls the plug. A reboot asks the guest to shut down first. A start resumes a
 // paused or hibernated VM, and a reboot a paused one.
 func (c *Client) Power(ctx context.Context, vm machine.VM, action machine.PowerAction, progress *machine.PowerProgress) error {
-	r, err := c.plainVM(ctx, vm)
+	r, err := c.readOrdinaryVM(ctx, vm)
 	if err != nil {
 		return err
 	}
@@ -27,9 +27,9 @@ func (c *Client) Power(ctx context.Context, vm machine.VM, action machine.PowerA
 	return machine.Fail(machine.BadInput, "%q is not a power action", action).WithRemedy("Use start, stop or reboot.")
 }
 
-// plainVM reads vm again, and refuses what is not an ordinary VM that can be told
+// readOrdinaryVM reads vm again, and refuses what is not an ordinary VM that can be told
 // from the next holder of its id.
-func (c *Client) plainVM(ctx context.Context, vm machine.VM) (*record, error) {
+func (c *Client) readOrdinaryVM(ctx context.Context, vm machine.VM) (*record, error) {
 	r, err := c.reread(ctx, vm)
 	switch {
 	case err != nil:
@@ -61,7 +61,7 @@ func (c *Client) reboot(ctx context.Context, r *record, progress *machine.PowerP
 			progress.Sent = last
 		case r.Suspended == machine.Paused:
 			// A paused guest cannot shut down.
-			return c.pursue(ctx, r, goalResume)
+			return c.ensureTask(ctx, r, goalResume)
 		case !r.Running:
 			return machine.Fail(machine.HypervisorRefused, "VM %d (%s) is %s, so it cannot be rebooted", r.id, r.Name, r.PowerState()).WithRemedy("Start it instead.")
 		case !progress.Prepared:

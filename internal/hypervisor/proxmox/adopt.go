@@ -10,7 +10,7 @@ import (
 // was copied from another VM counts as none.
 func (c *Client) Adopt(ctx context.Context, vm machine.VM, marker machine.Marker) (machine.VM, error) {
 	for conflicts := 0; ; conflicts++ {
-		r, err := c.plainVM(ctx, vm)
+		r, err := c.readOrdinaryVM(ctx, vm)
 		switch {
 		case err != nil:
 			return machine.VM{}, err

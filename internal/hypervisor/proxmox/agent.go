@@ -16,8 +16,8 @@ import (
 const (
 	// maxAgentBackoff bounds the pause between calls to one silent agent.
 	maxAgentBackoff = 10 * time.Second
-	// certificateMemory is how soon a node's new certificate is noticed.
-	certificateMemory = 5 * time.Minute
+	// certificateTTL is how soon a node's new certificate is noticed.
+	certificateTTL = 5 * time.Minute
 )
 
 // agentHistory is how the last calls to one VM's agent went.
@@ -97,7 +97,7 @@ func (c *Client) callAgent(ctx context.Context, r *record, method, command strin
 	if !history.answering {
 		attempt.Report(ctx, "waiting for the guest agent")
 		var cancel context.CancelFunc
-		queueing, cancel = context.WithTimeout(ctx, queue.patience(ctx))
+		queueing, cancel = context.WithTimeout(ctx, queue.maxWait(ctx))
 		defer cancel()
 	}
 	if queue.acquire(queueing, history) != nil {

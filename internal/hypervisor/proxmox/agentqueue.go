@@ -64,10 +64,10 @@ func compareWaiters(a, b *agentWaiter) int {
 	return 1
 }
 
-// patience is how long one poll queues for an agent that is not known to answer.
+// maxWait is how long one poll queues for an agent that is not known to answer.
 // It grows with the queue, as each new poll costs the node a few reads. Leaving
 // the queue does not cost a VM its place.
-func (q *agentQueue) patience(ctx context.Context) time.Duration {
+func (q *agentQueue) maxWait(ctx context.Context) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	wait := min(max(time.Duration(len(q.waiting))*queueWaitEach, minQueueWait), maxQueueWait)

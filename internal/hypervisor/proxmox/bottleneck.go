@@ -13,7 +13,7 @@ import (
 
 // Bottleneck names the storage that spec's disks go to, whose lock clones compete for.
 func (c *Client) Bottleneck(ctx context.Context, spec machine.Spec) (string, error) {
-	return share.Advise(ctx, func(ctx context.Context) (string, error) { return c.bottleneck(ctx, spec) })
+	return share.AllowStale(ctx, func(ctx context.Context) (string, error) { return c.bottleneck(ctx, spec) })
 }
 
 func (c *Client) bottleneck(ctx context.Context, spec machine.Spec) (string, error) {

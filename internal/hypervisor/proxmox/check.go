@@ -18,8 +18,8 @@ const (
 	newestVersion = 9
 )
 
-// findings is what Check has learnt so far.
-type findings struct {
+// checkState is what Check has learnt so far.
+type checkState struct {
 	spec     machine.Spec
 	version  int
 	listed   *listing
@@ -27,21 +27,21 @@ type findings struct {
 	warnings []string
 }
 
-func (f *findings) warnf(format string, args ...any) {
+func (f *checkState) warnf(format string, args ...any) {
 	f.warnings = append(f.warnings, fmt.Sprintf(format, args...))
 }
 
 // Check looks for whatever would stop spec's VM from being made, and changes nothing.
 func (c *Client) Check(ctx context.Context, spec machine.Spec) (warnings []string, err error) {
-	return share.Advise(ctx, func(ctx context.Context) ([]string, error) { return c.check(ctx, spec) })
+	return share.AllowStale(ctx, func(ctx context.Context) ([]string, error) { return c.check(ctx, spec) })
 }
 
 func (c *Client) check(ctx context.Context, spec machine.Spec) (warnings []string, err error) {
 	if _, err := candidates(spec, ""); err != nil {
 		return nil, err
 	}
-	f := &findings{spec: spec}
-	for _, check := range []func(context.Context, *findings) error{
+	f := &checkState{spec: spec}
+	for _, check := range []func(context.Context, *checkState) error{
 		c.checkVersion, c.checkTemplate, c.checkNode, c.checkNames, c.checkStorages, c.checkPool, c.checkProfile, c.checkRoute,
 	} {
 		if err := check(ctx, f); err != nil {
@@ -51,7 +51,7 @@ func (c *Client) check(ctx context.Context, spec machine.Spec) (warnings []strin
 	return f.warnings, nil
 }
 
-func (c *Client) checkVersion(ctx context.Context, f *findings) error {
+func (c *Client) checkVersion(ctx context.Context, f *checkState) error {
 	var reply struct {
 		Version string `json:"version"`
 	}
@@ -70,7 +70,7 @@ func (c *Client) checkVersion(ctx context.Context, f *findings) error {
 	return nil
 }
 
-func (c *Client) checkTemplate(ctx context.Context, f *findings) (err error) {
+func (c *Client) checkTemplate(ctx context.Context, f *checkState) (err error) {
 	p := f.spec.Proxmox
 	if f.listed, err = c.resources(ctx); err != nil {
 		return err
@@ -87,13 +87,13 @@ func (c *Client) checkTemplate(ctx context.Context, f *findings) (err error) {
 	return nil
 }
 
-func unknownPlace(what, name, setting string, known []string) error {
+func unknownPlacement(what, name, setting string, known []string) error {
 	slices.Sort(known)
 	return machine.Fail(machine.PlacementInvalid, "the account sees no %s named %q (it sees: %s)%s", what, name, list(known), suggest.Hint(name, known)).
 		WithRemedy("Correct `%s` in the profile, or grant the account access to it.", setting)
 }
 
-func (c *Client) checkNode(ctx context.Context, f *findings) error {
+func (c *Client) checkNode(ctx context.Context, f *checkState) error {
 	want := cmp.Or(f.spec.Proxmox.Node, f.template.node)
 	nodes, err := c.nodes(ctx)
 	if err != nil {
@@ -107,13 +107,13 @@ func (c *Client) checkNode(ctx context.Context, f *findings) error {
 		names = append(names, n.Name)
 	}
 	if !slices.Contains(names, want) {
-		return unknownPlace("node", want, "host", names)
+		return unknownPlacement("node", want, "host", names)
 	}
 	return nil
 }
 
-func (c *Client) checkNames(ctx context.Context, f *findings) error {
-	unknowable, err := c.unknowable(ctx, f.listed)
+func (c *Client) checkNames(ctx context.Context, f *checkState) error {
+	unknowable, err := c.namelessOnOfflineNodes(ctx, f.listed)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (c *Client) checkNames(ctx context.Context, f *findings) error {
 	return nil
 }
 
-func (c *Client) checkStorages(ctx context.Context, f *findings) error {
+func (c *Client) checkStorages(ctx context.Context, f *checkState) error {
 	p := f.spec.Proxmox
 	node := cmp.Or(p.Node, f.template.node)
 	// wanted maps each storage that the node needs to the setting that chooses it.
@@ -150,13 +150,13 @@ func (c *Client) checkStorages(ctx context.Context, f *findings) error {
 	maps.DeleteFunc(available, func(_ string, s storage) bool { return !slices.Contains(words(s.Content), "images") })
 	for _, id := range slices.Sorted(maps.Keys(wanted)) {
 		if _, ok := available[id]; !ok {
-			return unknownPlace("storage for disk images on node "+node, id, wanted[id], slices.Collect(maps.Keys(available)))
+			return unknownPlacement("storage for disk images on node "+node, id, wanted[id], slices.Collect(maps.Keys(available)))
 		}
 	}
 	return nil
 }
 
-func (c *Client) checkPool(ctx context.Context, f *findings) error {
+func (c *Client) checkPool(ctx context.Context, f *checkState) error {
 	want := f.spec.Proxmox.Pool
 	if want == "" {
 		return nil
@@ -192,21 +192,21 @@ func (c *Client) checkPool(ctx context.Context, f *findings) error {
 	if onAll, err := c.privileges(ctx, "/vms"); err != nil || len(held) == 0 && onAll.has("VM.Allocate") {
 		return err
 	}
-	return unknownPlace("pool", want, "pool", slices.Collect(maps.Keys(known)))
+	return unknownPlacement("pool", want, "pool", slices.Collect(maps.Keys(known)))
 }
 
 // versionWith is the first major version that has a setting.
 func versionWith(key string) int {
 	switch {
-	case among(family(key), "allow-ksm intel-tdx"):
+	case isOneOf(keyPrefix(key), "allow-ksm intel-tdx"):
 		return 9
-	case among(family(key), "amd-sev ciupgrade virtiofs"):
+	case isOneOf(keyPrefix(key), "amd-sev ciupgrade virtiofs"):
 		return 8
 	}
 	return oldestVersion
 }
 
-func (c *Client) checkProfile(_ context.Context, f *findings) error {
+func (c *Client) checkProfile(_ context.Context, f *checkState) error {
 	p := f.spec.Proxmox
 	if err := checkSettings(p.Settings); err != nil {
 		return err
@@ -240,7 +240,7 @@ func (c *Client) checkProfile(_ context.Context, f *findings) error {
 	return nil
 }
 
-func (c *Client) checkRoute(ctx context.Context, f *findings) error {
+func (c *Client) checkRoute(ctx context.Context, f *checkState) error {
 	route, err := c.routeFor(ctx, f.spec.Proxmox, f.template)
 	if err != nil {
 		return err

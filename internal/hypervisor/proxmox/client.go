@@ -54,27 +54,27 @@ type Client struct {
 
 	// What follows only saves calls and sharpens messages: a new process gets by
 	// without it.
-	listing share.Latest[*listing]
-	answers share.Answers[string, json.RawMessage]
-	tasks   share.Recent[taskKey, trackedTask]
+	listing    share.Latest[*listing]
+	staleCache share.Cache[string, json.RawMessage]
+	tasks      share.TTLMap[taskKey, trackedTask]
 	// started has, by UUID, the QEMU process whose start is known to be over.
-	started share.Recent[string, scalar]
+	started share.TTLMap[string, scalar]
 	// agents is by UUID too, and certificates has each node's fingerprint.
-	agents       share.Recent[string, agentHistory]
-	certificates share.Recent[string, string]
+	agents       share.TTLMap[string, agentHistory]
+	certificates share.TTLMap[string, string]
 	// blockedIDs has the leftover volume on which a clone to each id failed.
-	blockedIDs share.Recent[int, string]
+	blockedIDs share.TTLMap[int, string]
 	// firstSeen is when the last task of a used id first came up.
-	firstSeen share.Recent[task, time.Time]
+	firstSeen share.TTLMap[task, time.Time]
 	markers   markerIndex
 	// names stand in for those that the list has yet to learn.
-	names share.Recent[int, string]
+	names share.TTLMap[int, string]
 	// ownClones has the name that each of this client's clones is to get.
-	ownClones share.Recent[int, string]
+	ownClones share.TTLMap[int, string]
 	// Proxmox reads one VM at a time, so waiting machines take turns. Those that wait
 	// for a clone hold up others, and have turns of their own.
-	looks, surveys, logs share.Budget
-	activeTasks          share.Batches[task, []listedTask]
+	pollLimiter, lookupLimiter, logLimiter share.PollLimiter
+	activeTasks                            share.Batches[task, []listedTask]
 
 	mu sync.Mutex
 	// lastNode is where each id was last seen.
@@ -101,20 +101,20 @@ func New(endpoint machine.ProxmoxEndpoint, secrets Secrets, options ...Option) (
 	// An idle connection lasts only seconds, so new ones should be cheap.
 	tlsConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
 	c := &Client{
-		endpoint: endpoint, secrets: secrets, session: session{turn: make(chan struct{}, 1)},
+		endpoint: endpoint, secrets: secrets, session: session{lock: make(chan struct{}, 1)},
 		address:  net.JoinHostPort(strings.ToLower(base.Hostname()), cmp.Or(base.Port(), "443")),
 		lastNode: map[int]string{}, idleLocks: map[string]time.Time{},
 	}
-	c.tasks.Life = taskMemory
-	c.started.Life = taskMemory
-	c.agents.Life = taskMemory
-	c.certificates.Life = certificateMemory
-	c.blockedIDs.Life = taskMemory
-	c.firstSeen.Life = taskMemory
-	c.markers.entries.Life = markerIndexLife
+	c.tasks.TTL = taskTTL
+	c.started.TTL = taskTTL
+	c.agents.TTL = taskTTL
+	c.certificates.TTL = certificateTTL
+	c.blockedIDs.TTL = taskTTL
+	c.firstSeen.TTL = taskTTL
+	c.markers.entries.TTL = markerIndexTTL
 	c.markers.filling = make(chan struct{}, 1)
-	c.names.Life = statsLag
-	c.ownClones.Life = cloneMemory
+	c.names.TTL = statsLag
+	c.ownClones.TTL = cloneTTL
 	c.agentQueues = &AgentQueues{}
 	for _, option := range options {
 		option(c)
@@ -146,10 +146,10 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 type params map[string]string
 
 func (c *Client) get(ctx context.Context, path string, query params, result any) error {
-	if !share.Advising(ctx) {
+	if !share.StaleAllowed(ctx) {
 		return c.call(ctx, http.MethodGet, path, query, result)
 	}
-	answer, err := c.answers.Get(ctx, fmt.Sprint(path, query), func(ctx context.Context) (answer json.RawMessage, err error) {
+	answer, err := c.staleCache.Get(ctx, fmt.Sprint(path, query), func(ctx context.Context) (answer json.RawMessage, err error) {
 		err = c.call(ctx, http.MethodGet, path, query, &answer)
 		return answer, err
 	})
@@ -157,14 +157,14 @@ func (c *Client) get(ctx context.Context, path string, query params, result any)
 		return err
 	}
 	if err := json.Unmarshal(answer, result); err != nil {
-		return c.sort(ctx, http.MethodGet, path, query, err)
+		return c.classify(ctx, http.MethodGet, path, query, err)
 	}
 	return nil
 }
 
 // call makes one request, and repeats it only after a 401, which changes nothing.
 func (c *Client) call(ctx context.Context, method, path string, p params, result any) error {
-	if err := c.looks.Admit(ctx); err != nil {
+	if err := c.pollLimiter.Wait(ctx); err != nil {
 		return err
 	}
 	var rejected *credentials
@@ -215,7 +215,7 @@ func (c *Client) send(ctx context.Context, method, path string, p params, result
 		err = c.api.Post(ctx, target, p, result)
 	}
 	if err != nil {
-		return c.sort(ctx, method, path, p, err)
+		return c.classify(ctx, method, path, p, err)
 	}
 	return nil
 }

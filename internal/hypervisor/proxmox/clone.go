@@ -32,7 +32,7 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 	if err := c.followTask(ctx, progress); err != nil {
 		return machine.VM{}, err
 	}
-	s, err := c.survey(ctx, spec, marker.Owner)
+	s, err := c.findVMs(ctx, spec, marker.Owner)
 	if err != nil {
 		return machine.VM{}, err
 	}
@@ -47,7 +47,7 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 		return machine.VM{}, c.startClone(ctx, s, marker, progress)
 	}
 	for _, r := range own {
-		if err := c.checkWhole(ctx, s, r, progress); err != nil {
+		if err := c.checkComplete(ctx, s, r, progress); err != nil {
 			return machine.VM{}, err
 		}
 	}
@@ -60,15 +60,15 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 	if keep.confirmed() {
 		return keep.VM, nil
 	}
-	if err := c.place(ctx, s, keep, progress); err != nil {
+	if err := c.moveToPoolAndNode(ctx, s, keep, progress); err != nil {
 		return machine.VM{}, err
 	}
 	return c.confirm(ctx, keep, marker.Phase)
 }
 
-// checkWhole discards a clone that lacks one of its source's drives. Proxmox writes
+// checkComplete discards a clone that lacks one of its source's drives. Proxmox writes
 // the marker with the first drive, so a killed clone has it too once it is unlocked.
-func (c *Client) checkWhole(ctx context.Context, s *survey, r *record, progress *machine.CloneProgress) error {
+func (c *Client) checkComplete(ctx context.Context, s *lookup, r *record, progress *machine.CloneProgress) error {
 	if r.confirmed() || r.discarded() || sawSucceed(progress, r) {
 		return nil
 	}
@@ -108,7 +108,7 @@ func (c *Client) followTask(ctx context.Context, progress *machine.CloneProgress
 	case state == taskRunning:
 		return cloneUnderWay(id, c.taskProgress(ctx, t))
 	}
-	c.ownClones.Forget(id)
+	c.ownClones.Delete(id)
 	if state == taskUnknown {
 		progress.Task = ""
 		return nil
@@ -136,7 +136,7 @@ func (c *Client) followTask(ctx context.Context, progress *machine.CloneProgress
 }
 
 // startClone never returns nil.
-func (c *Client) startClone(ctx context.Context, s *survey, marker machine.Marker, progress *machine.CloneProgress) error {
+func (c *Client) startClone(ctx context.Context, s *lookup, marker machine.Marker, progress *machine.CloneProgress) error {
 	if err := s.nameFree(); err != nil {
 		return err
 	}
@@ -176,11 +176,11 @@ func (c *Client) startClone(ctx context.Context, s *survey, marker machine.Marke
 	return cloneUnderWay(id, "")
 }
 
-func (s *survey) nameFree() error {
+func (s *lookup) nameFree() error {
 	for _, r := range s.matches() {
 		// A profile may give all of its machines one VM name.
 		sibling := r.Marker != nil && r.OwnedBy(s.owner, r.Marker.Name) && !strings.EqualFold(r.Name, s.spec.Name)
-		if r.Marked(s.spec.Name) || s.bearsName(r.Name) && !sibling {
+		if r.Marked(s.spec.Name) || s.hasName(r.Name) && !sibling {
 			return machine.Fail(machine.NameTaken, "VM %d (%s) on node %s has the name of %s, and is not ours", r.id, r.Name, r.node, s.spec.Name).
 				WithRemedy("Choose another name, or rename or remove that VM.")
 		}
@@ -210,7 +210,7 @@ func (c *Client) cloneRequest(ctx context.Context, spec machine.Spec, template *
 }
 
 // confirm settles on r by recording its UUID. Like discard it writes under the
-// digest that the survey read, so of the two only one can happen.
+// digest that the lookup read, so of the two only one can happen.
 func (c *Client) confirm(ctx context.Context, r *record, phase machine.Phase) (machine.VM, error) {
 	if r.Identity.UUID == "" {
 		return machine.VM{}, machine.Fail(machine.CloneFailed, "VM %d has no SMBIOS UUID to be known by", r.id).
@@ -250,8 +250,8 @@ func (c *Client) discard(ctx context.Context, r *record) error {
 // which takes a pool's privileges with it.
 func (c *Client) unlessGone(ctx context.Context, r *record, err error) error {
 	if statusOf(err) == http.StatusForbidden {
-		if _, again := c.readConfig(ctx, r.node, r.id); slippedAway(again) {
-			return lookAgain(r.id)
+		if _, again := c.readConfig(ctx, r.node, r.id); movedOrDeleted(again) {
+			return changedMeanwhile(r.id)
 		}
 	}
 	return err

@@ -21,7 +21,7 @@ func (c *Client) Compare(ctx context.Context, vm machine.VM, spec machine.Spec) 
 	if err := checkSettings(p.Settings); err != nil {
 		return nil, err
 	}
-	r, err := c.own(ctx, vm)
+	r, err := c.readOwned(ctx, vm)
 	if err != nil {
 		return nil, err
 	}
@@ -76,20 +76,20 @@ func (r *record) hasBooted() bool {
 // silently keeps many changes to a running VM pending, so a restart is the rule.
 func (r *record) needOf(key string, spec machine.Spec) machine.Need {
 	switch {
-	case among(key, "hookscript onboot protection startup tags"):
+	case isOneOf(key, "hookscript onboot protection startup tags"):
 		return machine.NeedNothing
-	case spec.Guest.Windows != nil && among(key, "ipconfig0 nameserver searchdomain"):
+	case spec.Guest.Windows != nil && isOneOf(key, "ipconfig0 nameserver searchdomain"):
 		// Muster sets these inside the guest, during the customize phase.
 		if r.Marker.Phase.Reached(machine.Customize) {
 			return machine.NeedRebuild
 		}
 		return machine.NeedNothing
-	case among(family(key), "cicustom cipassword citype ciupgrade ciuser ipconfig nameserver searchdomain sshkeys"):
+	case isOneOf(keyPrefix(key), "cicustom cipassword citype ciupgrade ciuser ipconfig nameserver searchdomain sshkeys"):
 		if r.CloudInit && r.hasBooted() {
 			return machine.NeedRebuild
 		}
 		return machine.NeedNothing
-	case family(key) == "net" && r.hasBooted() && replacesNIC(r.config[key], spec.Proxmox.Settings[key]):
+	case keyPrefix(key) == "net" && r.hasBooted() && replacesNIC(r.config[key], spec.Proxmox.Settings[key]):
 		return machine.NeedRebuild
 	}
 	return machine.NeedRestart
@@ -120,7 +120,7 @@ func cannotUndo(change machine.Change, settings map[string]string) bool {
 		return true // its fields are merged, and only their digest is on record
 	case inProfile && want == "":
 		return false
-	case key != "delete" && family(key) != "net" && !isDrive(key):
+	case key != "delete" && keyPrefix(key) != "net" && !isDrive(key):
 		return false
 	case drift.IsDigest(change.From):
 		return true
@@ -141,7 +141,7 @@ func keepsDisk(key, from, to string) bool {
 	if before["media"] == "cdrom" || before.isCloudInitDrive() {
 		return false
 	}
-	if among(family(key), "efidisk tpmstate") || dropsOption(before, after) {
+	if isOneOf(keyPrefix(key), "efidisk tpmstate") || dropsOption(before, after) {
 		return true
 	}
 	for _, option := range strings.Fields("format import-from") {

@@ -18,7 +18,7 @@ var namesKeptVolume = regexp.MustCompile(`(?:Could not remove disk|failed to get
 // Retire powers vm off ahead of Destroy, and returns nil once it is off. It first
 // refuses a VM that Destroy would refuse, so that such a one stays up.
 func (c *Client) Retire(ctx context.Context, vm machine.VM, _ machine.Spec) error {
-	r, err := c.own(ctx, vm)
+	r, err := c.readOwned(ctx, vm)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (c *Client) remove(ctx context.Context, r *record) error {
 	if r.hasProcess() {
 		return c.stop(ctx, r)
 	}
-	return c.pursue(ctx, r, goalDelete)
+	return c.ensureTask(ctx, r, goalDelete)
 }
 
 // deletionOf returns the task that deletes vm, or "". An attempt that did not start

@@ -35,7 +35,7 @@ func (c *Client) defaultToDHCP(ctx context.Context, vm machine.VM, spec machine.
 
 func hasCloudInitNetwork(config map[string]string) bool {
 	for key := range config {
-		if family(key) == "ipconfig" {
+		if keyPrefix(key) == "ipconfig" {
 			return true
 		}
 	}

@@ -31,8 +31,8 @@ var (
 	// Without quorum /etc/pve is read-only, and most writes do not say why.
 	saysNoQuorum     = regexp.MustCompile(`(?i)no quorum|/etc/pve/.*Permission denied`)
 	saysVolumeExists = regexp.MustCompile(`(?i)(vm-\d+-cloudinit).*(already exists|File exists)`)
-	saysPassing      = regexp.MustCompile(`(?i)time(d )?out|not ready|not online|temporar|connection|busy|hostname lookup`)
-	saysMisplaced    = regexp.MustCompile(`(?i)(storage|pool) '[^']*' (does not exist|is not available)|no such cluster node|linked clone|uses local storage`)
+	saysTemporary    = regexp.MustCompile(`(?i)time(d )?out|not ready|not online|temporar|connection|busy|hostname lookup`)
+	saysBadPlacement = regexp.MustCompile(`(?i)(storage|pool) '[^']*' (does not exist|is not available)|no such cluster node|linked clone|uses local storage`)
 	namesPrivilege   = regexp.MustCompile(`\((/[^,]*), ([^)]+)\)`)
 )
 
@@ -53,13 +53,13 @@ func noQuorum(seen string) *machine.Outage {
 // refusal is an error reply. It unwraps to the kind of error it was sorted into,
 // and keeps the raw reply for callers that expect it.
 type refusal struct {
-	status int
-	text   string
-	sorted error
+	status     int
+	text       string
+	classified error
 }
 
-func (r *refusal) Error() string { return r.sorted.Error() }
-func (r *refusal) Unwrap() error { return r.sorted }
+func (r *refusal) Error() string { return r.classified.Error() }
+func (r *refusal) Unwrap() error { return r.classified }
 
 func statusOf(err error) int {
 	if r, ok := errors.AsType[*refusal](err); ok {
@@ -75,8 +75,8 @@ func textOf(err error) string {
 	return ""
 }
 
-// sort makes what went wrong with a request final, a wait, or retryable.
-func (c *Client) sort(ctx context.Context, method, path string, p params, err error) error {
+// classify makes what went wrong with a request final, a wait, or retryable.
+func (c *Client) classify(ctx context.Context, method, path string, p params, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -87,7 +87,7 @@ func (c *Client) sort(ctx context.Context, method, path string, p params, err er
 				text = strings.ReplaceAll(text, secret, "***")
 			}
 		}
-		return &refusal{reply.StatusCode, text, c.sortReply(method, path, reply.StatusCode, text)}
+		return &refusal{reply.StatusCode, text, c.classifyReply(method, path, reply.StatusCode, text)}
 	}
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
@@ -118,7 +118,7 @@ func replyText(reply *pve.APIError) string {
 	return clip(text, 1000)
 }
 
-func (c *Client) sortReply(method, path string, status int, text string) error {
+func (c *Client) classifyReply(method, path string, status int, text string) error {
 	seen := fmt.Sprintf("Proxmox answered %s %s with %d %s", method, path, status, text)
 	switch {
 	case status == http.StatusUnauthorized:
@@ -133,7 +133,7 @@ func (c *Client) sortReply(method, path string, status int, text string) error {
 	case status == http.StatusInternalServerError && contended(text):
 		return machine.Fail(machine.VMLocked, "%s", seen).
 			WithRemedy("Let the other task on the VM finish, then run the command again.").Waiting("another Proxmox task to finish with the VM")
-	case saysMisplaced.MatchString(text):
+	case saysBadPlacement.MatchString(text):
 		return machine.Fail(machine.PlacementInvalid, "%s", seen).
 			WithRemedy("Check `host`, `storage`, `pool` and `clone_full` in the profile.")
 	case status == http.StatusForbidden:
@@ -147,7 +147,7 @@ func (c *Client) sortReply(method, path string, status int, text string) error {
 	case status > http.StatusNotImplemented, status == http.StatusTooManyRequests:
 		return machine.Fail(machine.HypervisorUnreachable, "%s", seen).
 			WithRemedy(nodeDownRemedy).Retry()
-	case status == http.StatusInternalServerError && (method == http.MethodGet || saysPassing.MatchString(text)):
+	case status == http.StatusInternalServerError && (method == http.MethodGet || saysTemporary.MatchString(text)):
 		return machine.Fail(machine.HypervisorRefused, "%s", seen).
 			WithRemedy("Check the health of the cluster and its storage, then run the command again.").Retry()
 	case status == http.StatusBadRequest, status == http.StatusInternalServerError:
@@ -166,8 +166,8 @@ func (c *Client) denied(lacking string) *machine.Failure {
 	return failure.WithRemedy("Grant that to the provider's `user`, and to its `token` too if that has privilege separation; docs/proxmox.md lists the privileges.")
 }
 
-// lookAgain is the outcome of a look that the cluster changed under.
-func lookAgain(id int) *machine.Wait {
+// changedMeanwhile is the outcome of a look that the cluster changed under.
+func changedMeanwhile(id int) *machine.Wait {
 	return machine.Fail(machine.VMLocked, "VM %d kept changing", id).
 		WithRemedy("Find out what else is working on the VM, then run the command again.").Waiting(fmt.Sprintf("VM %d to stop changing", id))
 }

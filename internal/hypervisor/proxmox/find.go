@@ -14,7 +14,7 @@ import (
 // owner's own first. It waits while a clone that may be this machine's is under
 // way, and changes nothing.
 func (c *Client) Find(ctx context.Context, spec machine.Spec, owner string) ([]machine.VM, error) {
-	s, err := c.survey(ctx, spec, owner)
+	s, err := c.findVMs(ctx, spec, owner)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func (c *Client) Find(ctx context.Context, spec machine.Spec, owner string) ([]m
 
 // awaitClones returns nil once nothing that is under way can turn out to be the
 // machine's VM, or be about to free the id that it would take.
-func (c *Client) awaitClones(ctx context.Context, s *survey, progress *machine.CloneProgress) error {
+func (c *Client) awaitClones(ctx context.Context, s *lookup, progress *machine.CloneProgress) error {
 	idleSince := progress.IdleLockSince
 	progress.IdleLockSince = time.Time{}
 	if s.cloning != "" && len(s.hidden) > 0 {
@@ -80,7 +80,7 @@ func (c *Client) awaitClones(ctx context.Context, s *survey, progress *machine.C
 }
 
 // locked returns the locked VMs that the machine has to wait for.
-func (s *survey) locked() []*record {
+func (s *lookup) locked() []*record {
 	locked := slices.DeleteFunc(s.own(), func(r *record) bool { return r.confirmed() || r.lock() == "" || r.Suspended == machine.Hibernated })
 	wouldTake := len(locked) == 0 && len(s.own()) == 0
 	for _, id := range s.ids {
@@ -110,9 +110,9 @@ func idleLock(stuck *machine.Failure, since time.Time, limit time.Duration, prog
 
 // awaitLastSteps covers the end of a clone, which unlocks the VM before it moves
 // it and adds it to its pool.
-func (c *Client) awaitLastSteps(ctx context.Context, s *survey, progress *machine.CloneProgress) error {
+func (c *Client) awaitLastSteps(ctx context.Context, s *lookup, progress *machine.CloneProgress) error {
 	for _, r := range s.own() {
-		if r.confirmed() || sawSucceed(progress, r) || !s.offNode(r) && !s.poolUnseen(r) {
+		if r.confirmed() || sawSucceed(progress, r) || !s.onOtherNode(r) && !s.notSeenInPool(r) {
 			continue
 		}
 		cloning, err := c.templateCloning(ctx, s)

@@ -26,10 +26,10 @@ import (
 )
 
 const (
-	owner      = "site-a"
-	templateID = 910
-	patience   = 2 * time.Minute
-	password   = `lab-secret "p$%&<^ é`
+	owner       = "site-a"
+	templateID  = 910
+	testTimeout = 2 * time.Minute
+	password    = `lab-secret "p$%&<^ é`
 )
 
 // vault holds secrets by the file name in their reference.
@@ -213,7 +213,7 @@ func (l *lab) holdAt(stage pvesim.Stage, r *run) *pvesim.Hold {
 	wantWait(l.t, r.step())
 	select {
 	case <-hold.Reached():
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		l.t.Fatalf("no clone reached %s", stage)
 	}
 	return hold
@@ -244,7 +244,7 @@ func (l *lab) callsTo(suffix string) []pvesim.Call {
 
 // poll calls step as an activity would, until it succeeds or fails for good.
 func poll(step func() error) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(3 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); ; time.Sleep(3 * time.Millisecond) {
 		if err := step(); err == nil || machine.CodeOf(err) != "" || time.Now().After(deadline) {
 			return err
 		}

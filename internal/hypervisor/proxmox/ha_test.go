@@ -22,7 +22,7 @@ func (l *lab) runningUnderHA() (machine.VM, machine.Spec) {
 // stop task succeed, and for some more polls.
 func (l *lab) awaitHARequest(vm machine.VM, step func() error) {
 	l.t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(testTimeout)
 	for pollsAfter := 0; pollsAfter < 10 && time.Now().Before(deadline); time.Sleep(3 * time.Millisecond) {
 		wantWait(l.t, step())
 		if tracked, _ := l.client.tasks.Get(keyOf(vm, goalStop)); tracked.ended {

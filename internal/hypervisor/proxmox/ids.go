@@ -71,7 +71,7 @@ func proxmoxOf(spec machine.Spec) (*machine.Proxmox, error) {
 // have been used. Runs that know nothing of each other see the same lists and
 // choose alike; where they do not, each still finds the other's clone, which is on
 // the same sequence.
-func (c *Client) chooseID(ctx context.Context, s *survey, templateNode string, progress *machine.CloneProgress) (int, error) {
+func (c *Client) chooseID(ctx context.Context, s *lookup, templateNode string, progress *machine.CloneProgress) (int, error) {
 	last := scalar(progress.VMID).number()
 	if progress.Task != "" && s.hidden[last] {
 		// Going on to the next id would fill the cluster with clones that nobody sees.
@@ -121,9 +121,9 @@ func (c *Client) lastUse(ctx context.Context, nodes []string, id int) (newest li
 
 // awaitLateCalls holds a used id back, where there is no other, until calls that
 // were on their way to its last VM have arrived or timed out.
-func (c *Client) awaitLateCalls(s *survey, id int, use listedTask) error {
+func (c *Client) awaitLateCalls(s *lookup, id int, use listedTask) error {
 	// The time of first sight bounds the wait if the node's clock is ahead of ours.
-	firstSeen := c.firstSeen.Keep(use.UPID, time.Now())
+	firstSeen := c.firstSeen.GetOrSet(use.UPID, time.Now())
 	if max(time.Since(use.endedAt()), time.Since(firstSeen)) >= s.spec.Policy.BootSettle {
 		return nil
 	}
@@ -131,14 +131,14 @@ func (c *Client) awaitLateCalls(s *survey, id int, use listedTask) error {
 		Waiting(fmt.Sprintf("any late calls to the last VM %d to pass", id))
 }
 
-func (c *Client) noFreeID(s *survey) error {
+func (c *Client) noFreeID(s *lookup) error {
 	p := s.spec.Proxmox
 	var volumes []string
 	for _, id := range s.ids {
 		if volume, blocked := c.blockedIDs.Get(id); blocked && s.isFree(id) {
 			volumes = append(volumes, volume)
 			// The next run must find out for itself whether the volume is still there.
-			c.blockedIDs.Forget(id)
+			c.blockedIDs.Delete(id)
 		}
 	}
 	if len(volumes) > 0 {

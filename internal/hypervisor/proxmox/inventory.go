@@ -127,9 +127,9 @@ func (c *Client) readOn(ctx context.Context, node string, id int) (*record, erro
 	return r, c.readPower(ctx, r)
 }
 
-// slippedAway reports whether a VM has moved or gone since it was listed. An
+// movedOrDeleted reports whether a VM has moved or gone since it was listed. An
 // account confined to a pool is told 403 of a VM that has gone.
-func slippedAway(err error) bool {
+func movedOrDeleted(err error) bool {
 	return statusOf(err) == http.StatusForbidden || saysNoConfig.MatchString(textOf(err))
 }
 
@@ -175,10 +175,10 @@ func (c *Client) locate(ctx context.Context, id int) (*record, error) {
 			return container(row), nil
 		default:
 			r, err := c.readOn(ctx, row.Node, id)
-			if !slippedAway(err) {
+			if !movedOrDeleted(err) {
 				return r, err
 			}
-			outcome = lookAgain(id)
+			outcome = changedMeanwhile(id)
 		}
 	}
 	return nil, outcome

@@ -107,7 +107,7 @@ func (c *Client) readRow(ctx context.Context, row resource, power map[int]powerS
 			err = c.readPower(ctx, r)
 		}
 	}
-	if slippedAway(err) {
+	if movedOrDeleted(err) {
 		r, err = c.locate(ctx, id)
 	}
 	switch {

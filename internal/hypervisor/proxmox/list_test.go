@@ -25,15 +25,15 @@ func wantOutage(t *testing.T, err error, mention string) {
 func TestListFollowsVMsThatMoveOrVanish(t *testing.T) {
 	asEachAccount(t, func(t *testing.T, l *lab) {
 		kept := l.build(l.spec("web1"))
-		doomed := l.build(l.spec("web2"))
+		deleted := l.build(l.spec("web2"))
 		l.powerOn(kept)
 		kept.Running = true
 		keptID := l.only("web1").ID
-		doomedID := l.only("web2").ID
+		deletedID := l.only("web2").ID
 		must(t, l.CopyVM(keptID, 400, "copy"))
 		l.add(pvesim.VM{ID: 401, Name: "damaged", Pool: l.pool, Config: map[string]string{"description": "<!-- muster-marker { -->"}})
 
-		l.justBefore(http.MethodGet, "/"+doomed.ID+"/config", func() { _ = l.DeleteVM(doomedID) })
+		l.justBefore(http.MethodGet, "/"+deleted.ID+"/config", func() { _ = l.DeleteVM(deletedID) })
 		got, err := l.list()
 		must(t, err)
 		equal(t, "after a deletion", []machine.VM{kept}, got)

@@ -45,10 +45,10 @@ type listing struct {
 // neither search by name nor tell what has changed, so all who ask while one list
 // is on its way share the next.
 func (c *Client) resources(ctx context.Context) (*listing, error) {
-	if err := c.looks.Admit(ctx); err != nil {
+	if err := c.pollLimiter.Wait(ctx); err != nil {
 		return nil, err
 	}
-	return c.listing.Get(ctx, share.Since(ctx), func(ctx context.Context) (*listing, error) {
+	return c.listing.Get(ctx, share.FreshSince(ctx), func(ctx context.Context) (*listing, error) {
 		var rows []resource
 		if err := c.get(ctx, "/cluster/resources", params{"type": "vm"}, &rows); err != nil {
 			return nil, err

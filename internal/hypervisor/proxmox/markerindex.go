@@ -13,13 +13,13 @@ import (
 	"example.com/muster/machine"
 )
 
-// markerIndexLife bounds how long a marker that was edited by hand goes unnoticed.
-const markerIndexLife = time.Hour
+// markerIndexTTL bounds how long a marker that was edited by hand goes unnoticed.
+const markerIndexTTL = time.Hour
 
 // markerIndex remembers which machine each VM belongs to. The cluster's list shows
 // no markers, so without it a search by marker would cost a request per VM.
 type markerIndex struct {
-	entries share.Recent[int, indexEntry]
+	entries share.TTLMap[int, indexEntry]
 	// filling is held while unknown VMs are read, so that a fleet reads each once.
 	filling chan struct{}
 }
@@ -69,7 +69,7 @@ func (index *markerIndex) lookUp(listed *listing, name string) map[int]indexEntr
 // none: a client's first call reads every VM, and later ones only what is new.
 func (c *Client) FindByMarker(ctx context.Context, name string) ([]machine.VM, error) {
 	// The list that Find has just fetched is recent enough.
-	listed, err := share.Advise(ctx, c.resources)
+	listed, err := share.AllowStale(ctx, c.resources)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (c *Client) FindByMarker(ctx context.Context, name string) ([]machine.VM, e
 
 // addByMarker adds the machine's VM to s if it has neither one of the machine's
 // ids nor its name.
-func (c *Client) addByMarker(ctx context.Context, s *survey) error {
+func (c *Client) addByMarker(ctx context.Context, s *lookup) error {
 	if len(s.own()) > 0 {
 		return nil
 	}
@@ -147,7 +147,7 @@ func (c *Client) fillMarkerIndex(ctx context.Context, listed *listing) error {
 func (c *Client) indexVM(ctx context.Context, row resource) error {
 	id := row.ID.number()
 	_, err := c.readConfig(ctx, row.Node, id)
-	if slippedAway(err) {
+	if movedOrDeleted(err) {
 		_, err = c.locate(ctx, id)
 	}
 	if errors.Is(err, errFree) || errors.Is(err, errHidden) {

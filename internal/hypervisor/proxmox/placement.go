@@ -129,15 +129,15 @@ func (c *Client) routeFor(ctx context.Context, p *machine.Proxmox, template *rec
 	return route{migrates: true}, nil
 }
 
-// place returns nil once a finished clone is in its pool and on its node.
-func (c *Client) place(ctx context.Context, s *survey, r *record, progress *machine.CloneProgress) error {
+// moveToPoolAndNode returns nil once a finished clone is in its pool and on its node.
+func (c *Client) moveToPoolAndNode(ctx context.Context, s *lookup, r *record, progress *machine.CloneProgress) error {
 	p := s.spec.Proxmox
-	if s.poolUnseen(r) {
+	if s.notSeenInPool(r) {
 		if err := c.joinPool(ctx, r, p.Pool); err != nil {
 			return err
 		}
 	}
-	if !s.offNode(r) {
+	if !s.onOtherNode(r) {
 		return nil
 	}
 	request := params{"target": p.Node}
@@ -159,13 +159,13 @@ func (c *Client) joinPool(ctx context.Context, r *record, pool string) error {
 	if err != nil || !held.has("Pool.Audit") {
 		return err // without it the list shows no pools, so nothing is known to be amiss
 	}
-	// The clone may have ended since the survey.
+	// The clone may have ended since the lookup.
 	listed, err := c.resources(ctx)
 	if err != nil || listed.rows[r.id].Pool != "" {
 		return err
 	}
 	if _, ok := listed.rows[r.id]; !ok {
-		return lookAgain(r.id)
+		return changedMeanwhile(r.id)
 	}
 	// A nested pool's name cannot be part of a path, and version 7 has only the path.
 	if strings.Contains(pool, "/") {

@@ -29,7 +29,7 @@ func (r *record) setPower(status powerStatus) {
 	case !r.hasProcess():
 	case status.QMPStatus == "prelaunch" && r.lock() == "backup":
 		// To back up a stopped VM, Proxmox starts a process that never runs the guest.
-	case among(status.QMPStatus, "paused prelaunch suspended io-error"):
+	case isOneOf(status.QMPStatus, "paused prelaunch suspended io-error"):
 		r.Suspended = machine.Paused
 	default:
 		r.Running = true
@@ -51,10 +51,10 @@ func (c *Client) readPower(ctx context.Context, r *record) error {
 	}
 	r.setPower(status)
 	if !r.hasProcess() {
-		c.tasks.Forget(keyOf(r.VM, goalStop))
+		c.tasks.Delete(keyOf(r.VM, goalStop))
 	}
 	if r.Suspended != machine.Paused {
-		c.tasks.Forget(keyOf(r.VM, goalResume))
+		c.tasks.Delete(keyOf(r.VM, goalResume))
 	}
 	return nil
 }
@@ -94,14 +94,14 @@ func (c *Client) readStart(ctx context.Context, r *record) error {
 
 func (c *Client) noteStarted(r *record) {
 	r.Starting = false
-	c.tasks.Forget(keyOf(r.VM, goalStart))
+	c.tasks.Delete(keyOf(r.VM, goalStart))
 	c.started.Set(r.Identity.UUID, r.power.PID)
 }
 
 // PowerOn starts or resumes vm, and returns nil once it runs and its start task
 // has succeeded.
 func (c *Client) PowerOn(ctx context.Context, vm machine.VM) error {
-	r, err := c.own(ctx, vm)
+	r, err := c.readOwned(ctx, vm)
 	if err != nil {
 		return err
 	}
@@ -116,9 +116,9 @@ func (c *Client) start(ctx context.Context, r *record) error {
 		return err
 	}
 	if r.Suspended == machine.Paused {
-		return c.pursue(ctx, r, goalResume)
+		return c.ensureTask(ctx, r, goalResume)
 	}
-	return c.pursue(ctx, r, goalStart)
+	return c.ensureTask(ctx, r, goalStart)
 }
 
 // awaitStart returns nil once no start task is under way, with r's power read anew.
@@ -152,13 +152,13 @@ func (c *Client) awaitStart(ctx context.Context, r *record) error {
 			c.tasks.Set(key, trackedTask{failures: tracked.failures + 1, reason: c.taskFailure(ctx, tracked.task, exit)})
 			return goalStart.underWay(r.id)
 		}
-		c.tasks.Forget(key)
+		c.tasks.Delete(key)
 		return machine.Fail(machine.HypervisorRefused, "VM %d did not start, though it shows as running: %s", r.id, c.taskFailure(ctx, tracked.task, exit)).
 			WithRemedy("Stop the VM, put right what the task's log names, then run the command again.")
 	}
 	if state == taskFailed {
 		// The process is another task's, which may not have ended.
-		c.tasks.Forget(key)
+		c.tasks.Delete(key)
 		return goalStart.underWay(r.id)
 	}
 	c.noteStarted(r)
@@ -170,5 +170,5 @@ func (c *Client) stop(ctx context.Context, r *record) error {
 	if !r.hasProcess() {
 		return nil
 	}
-	return c.pursue(ctx, r, goalStop)
+	return c.ensureTask(ctx, r, goalStop)
 }

@@ -31,7 +31,7 @@ type need struct {
 	privileges []string
 }
 
-func (c *Client) checkPrivileges(ctx context.Context, f *findings, via route) error {
+func (c *Client) checkPrivileges(ctx context.Context, f *checkState, via route) error {
 	p := f.spec.Proxmox
 	settings := rightsFor(f.version, f.template.config, p.Settings)
 	if !p.CloudInitPassword.IsZero() {
@@ -64,7 +64,7 @@ func (c *Client) checkPrivileges(ctx context.Context, f *findings, via route) er
 	return c.checkBridges(ctx, f)
 }
 
-func (f *findings) needs(via route, settings rights) []need {
+func (f *checkState) needs(via route, settings rights) []need {
 	p := f.spec.Proxmox
 	onVM := need{[]string{"/vms"}, []string{"VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.Options"}}
 	if p.VMID != 0 {
@@ -98,14 +98,14 @@ func (f *findings) needs(via route, settings rights) []need {
 }
 
 // checkBridges only warns: a bridge may be a VNet, whose ACL is under its zone.
-func (c *Client) checkBridges(ctx context.Context, f *findings) error {
+func (c *Client) checkBridges(ctx context.Context, f *checkState) error {
 	if f.version < 8 {
 		return nil
 	}
 	bridges := map[string]bool{}
 	for _, config := range []map[string]string{f.template.config, f.spec.Proxmox.Settings} {
 		for key, value := range config {
-			if nic := parseNIC(value); family(key) == "net" && nic["bridge"] != "" {
+			if nic := parseNIC(value); keyPrefix(key) == "net" && nic["bridge"] != "" {
 				bridges[strings.TrimSuffix("/sdn/zones/localnetwork/"+nic["bridge"]+"/"+nic["tag"], "/")] = true
 			}
 		}

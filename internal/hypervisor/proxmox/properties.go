@@ -53,8 +53,8 @@ func parseProperties(list string) properties {
 	return p
 }
 
-// unname moves the values of those keys to the part without a name.
-func (p properties) unname(keys ...string) properties {
+// moveToDefaultKey moves the values of those keys to the part without a name.
+func (p properties) moveToDefaultKey(keys ...string) properties {
 	for _, key := range keys {
 		if value, ok := p[key]; ok {
 			p[""] = value
@@ -79,15 +79,19 @@ func (p properties) String() string {
 	return strings.Join(parts, ",")
 }
 
-// family is a key without its index: "net" for "net0".
-func family(key string) string { return strings.TrimRight(key, "0123456789") }
+// keyPrefix is a key without its index: "net" for "net0".
+func keyPrefix(key string) string { return strings.TrimRight(key, "0123456789") }
 
-func among(word, words string) bool { return slices.Contains(strings.Fields(words), word) }
+func isOneOf(word, words string) bool { return slices.Contains(strings.Fields(words), word) }
 
-func isDrive(key string) bool { return among(family(key), "ide sata scsi virtio efidisk tpmstate") }
+func isDrive(key string) bool {
+	return isOneOf(keyPrefix(key), "ide sata scsi virtio efidisk tpmstate")
+}
 
 // parseDrive puts the volume under the key "".
-func parseDrive(list string) properties { return parseProperties(list).unname("file", "volume") }
+func parseDrive(list string) properties {
+	return parseProperties(list).moveToDefaultKey("file", "volume")
+}
 
 func (p properties) isCloudInitDrive() bool {
 	volume, _, _ := strings.Cut(p[""][strings.LastIndexAny(p[""], ":/")+1:], ".")
@@ -109,7 +113,7 @@ const nicModels = "e1000 e1000-82540em e1000-82544gc e1000-82545em e1000e i82551
 // parseNIC puts the model under the key "" and the address under "macaddr",
 // however they were spelt.
 func parseNIC(list string) properties {
-	p := parseProperties(list).unname("model")
+	p := parseProperties(list).moveToDefaultKey("model")
 	for _, model := range strings.Fields(nicModels) {
 		if mac, ok := p[model]; ok {
 			p[""] = model
@@ -124,4 +128,6 @@ func parseNIC(list string) properties {
 	return p
 }
 
-func agentEnabled(list string) bool { return truthy(parseProperties(list).unname("enabled")[""]) }
+func agentEnabled(list string) bool {
+	return truthy(parseProperties(list).moveToDefaultKey("enabled")[""])
+}

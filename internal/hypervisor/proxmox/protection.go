@@ -10,12 +10,12 @@ import (
 // Unprotect lifts vm's protection, so that Destroy will take it. It changes
 // nothing on a VM that has none. A hibernated VM takes no change, so it is resumed.
 func (c *Client) Unprotect(ctx context.Context, vm machine.VM) error {
-	r, err := c.own(ctx, vm)
+	r, err := c.readOwned(ctx, vm)
 	if err != nil {
 		return err
 	}
 	if r.Protected && r.Suspended == machine.Hibernated {
-		return c.pursue(ctx, r, goalStart)
+		return c.ensureTask(ctx, r, goalStart)
 	}
 	return c.setProtection(ctx, vm, false)
 }
@@ -53,7 +53,7 @@ func wantedProtection(settings map[string]string) (protect, stated bool) {
 // Proxmox refuses on a protected VM.
 func removesDrive(changes params) bool {
 	return slices.ContainsFunc(words(changes["delete"]), func(key string) bool {
-		return isDrive(key) || family(key) == "unused"
+		return isDrive(key) || keyPrefix(key) == "unused"
 	})
 }
 
@@ -61,7 +61,7 @@ func removesDrive(changes params) bool {
 // removing a drive. It reports whether the call that removes the drive must put
 // the protection back, because the profile will not.
 func (c *Client) unprotectToRemoveDrives(ctx context.Context, vm machine.VM, p *machine.Proxmox) (restore bool, err error) {
-	r, err := c.own(ctx, vm)
+	r, err := c.readOwned(ctx, vm)
 	if err != nil || !removesDrive(differences(r.config, p.Settings)) {
 		return false, err
 	}

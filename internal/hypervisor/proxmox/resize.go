@@ -16,7 +16,7 @@ import (
 // as it is if there is nothing to do. So the request's own result decides, and is
 // remembered.
 func (c *Client) grow(ctx context.Context, vm machine.VM, drive string, size int64) error {
-	r, err := c.own(ctx, vm)
+	r, err := c.readOwned(ctx, vm)
 	if err != nil || sizeOf(parseDrive(r.config[drive])) >= size {
 		return err
 	}
@@ -62,7 +62,7 @@ func (c *Client) followResize(ctx context.Context, r *record, g goal, t task) er
 		c.tasks.Set(key, trackedTask{ended: true})
 		return nil
 	}
-	c.tasks.Forget(key)
+	c.tasks.Delete(key)
 	switch {
 	case saysNoQuorum.MatchString(exit):
 		return noQuorum(c.taskFailure(ctx, t, exit))

@@ -55,22 +55,22 @@ func (r *rights) addOn(path, privilege string) {
 // addKey adds what a key takes whatever its value. Like the other add methods, it
 // reports false if only root will do.
 func (r *rights) addKey(key string) bool {
-	switch kind := family(key); {
-	case among(kind, rootOnlyKeys), kind == "rng" && r.version < 8:
+	switch kind := keyPrefix(key); {
+	case isOneOf(kind, rootOnlyKeys), kind == "rng" && r.version < 8:
 		return false
 	case kind == "startup":
 		r.addOn("/", "Sys.Modify")
-	case among(kind, "boot bootdisk unused virtiofs vmstatestorage"):
+	case isOneOf(kind, "boot bootdisk unused virtiofs vmstatestorage"):
 		r.onVM = append(r.onVM, "VM.Config.Disk")
-	case among(kind, "cores cpu cpulimit cpuunits numa smp sockets vcpus"):
+	case isOneOf(kind, "cores cpu cpulimit cpuunits numa smp sockets vcpus"):
 		r.onVM = append(r.onVM, "VM.Config.CPU")
-	case among(kind, "allow-ksm balloon memory shares"):
+	case isOneOf(kind, "allow-ksm balloon memory shares"):
 		r.onVM = append(r.onVM, "VM.Config.Memory")
 	case kind == "net", kind == "ipconfig" && r.version < 8:
 		r.onVM = append(r.onVM, "VM.Config.Network")
-	case among(kind, "cicustom cipassword citype ciupgrade ciuser ipconfig nameserver searchdomain sshkeys"):
+	case isOneOf(kind, "cicustom cipassword citype ciupgrade ciuser ipconfig nameserver searchdomain sshkeys"):
 		r.onVM = append(r.onVM, "VM.Config.Cloudinit or VM.Config.Network")
-	case among(kind, "acpi audio hostpci hotplug kvm machine rng scsihw serial smbios tablet usb vga watchdog"):
+	case isOneOf(kind, "acpi audio hostpci hotplug kvm machine rng scsihw serial smbios tablet usb vga watchdog"):
 		r.onVM = append(r.onVM, "VM.Config.HWType")
 	}
 	return true
@@ -81,7 +81,7 @@ func (r *rights) addDevice(key, value string) bool {
 	switch drive := parseDrive(value); {
 	case value == "":
 		return true
-	case family(key) == "serial":
+	case keyPrefix(key) == "serial":
 		return value == "socket"
 	case !isDrive(key):
 		return r.addHostDevice(key, value)
@@ -114,9 +114,9 @@ func (r *rights) addVolume(key, value string) bool {
 func (r *rights) addHostDevice(key, value string) bool {
 	device := parseProperties(value)
 	host := cmp.Or(device["host"], device[""])
-	switch kind := family(key); {
+	switch kind := keyPrefix(key); {
 	case kind == "usb" && strings.EqualFold(host, "spice"):
-	case among(kind, "usb hostpci") && (host != "" || device["romfile"] != ""):
+	case isOneOf(kind, "usb hostpci") && (host != "" || device["romfile"] != ""):
 		return false
 	case kind == "usb":
 		r.addOn("/mapping/usb/"+device["mapping"], "Mapping.Use")

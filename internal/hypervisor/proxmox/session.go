@@ -39,8 +39,8 @@ func sign(request *http.Request) error {
 
 // session lets one caller at a time log in.
 type session struct {
-	// turn is a mutex that a context can give up on. It guards current and failure.
-	turn    chan struct{}
+	// lock is a mutex that a context can give up on. It guards current and failure.
+	lock    chan struct{}
 	logins  atomic.Int64
 	current *credentials
 	failure error
@@ -53,8 +53,8 @@ func (c *Client) credentials(ctx context.Context, rejected *credentials) (*crede
 	s := &c.session
 	loginsBefore := s.logins.Load()
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -34,16 +34,16 @@ func checkSettings(settings map[string]string) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch {
-		case among(key, "digest force lock node revert skiplock vmid"):
+		case isOneOf(key, "digest force lock node revert skiplock vmid"):
 			return refuse(key, "it steers the request rather than describing the VM")
-		case among(key, "cipassword description name"):
+		case isOneOf(key, "cipassword description name"):
 			return refuse(key, "Muster sends it by itself")
 		case key == "template" && truthy(settings[key]):
 			return refuse(key, "a template cannot be started")
 		}
 	}
 	for _, key := range words(settings["delete"]) {
-		if _, set := settings[key]; set || among(key, "description lock name smbios1") {
+		if _, set := settings[key]; set || isOneOf(key, "description lock name smbios1") {
 			return refuse("delete", "it names "+key+", which the VM is to have")
 		}
 	}
@@ -65,7 +65,7 @@ func checkBalloon(template, settings map[string]string) error {
 	}
 	balloon, balloonOrigin := resulting("balloon")
 	memory, memoryOrigin := resulting("memory")
-	memory = cmp.Or(parseProperties(memory).unname("current")[""], "512")
+	memory = cmp.Or(parseProperties(memory).moveToDefaultKey("current")[""], "512")
 	if limit := scalar(memory).number(); limit == 0 || scalar(balloon).number() <= limit {
 		return nil
 	}
@@ -106,7 +106,7 @@ func differences(config, settings map[string]string) params {
 func resolve(key, have, want string) (value string, differs bool) {
 	changed := func(from, to properties) (string, bool) { return to.String(), !maps.Equal(from, to) }
 	switch {
-	case family(key) == "net":
+	case keyPrefix(key) == "net":
 		return changed(parseNIC(have), parseNIC(have).with(parseNIC(want)))
 	case isDrive(key):
 		return changed(parseDrive(have), resolveDrive(key, parseDrive(have), parseDrive(want)))
@@ -138,7 +138,7 @@ func resolveDrive(key string, have, want properties) properties {
 	case want.isCloudInitDrive() && have.isCloudInitDrive():
 		return have
 	case have.isDisk() && (allocation.MatchString(want[""]) || want[""] == "" || want[""] == have[""]):
-		if among(family(key), "efidisk tpmstate") {
+		if isOneOf(keyPrefix(key), "efidisk tpmstate") {
 			return have // their options describe how the volume was made
 		}
 		// The volume that is there stays, and takes on the options that can change.
@@ -155,7 +155,7 @@ func resolveDrive(key string, have, want properties) properties {
 // growthTarget is the size in bytes that a setting asks of a disk, or 0.
 func growthTarget(key, setting string) int64 {
 	drive := parseDrive(setting)
-	if !among(family(key), "ide sata scsi virtio") || !drive.isDisk() {
+	if !isOneOf(keyPrefix(key), "ide sata scsi virtio") || !drive.isDisk() {
 		return 0
 	}
 	if match := allocation.FindStringSubmatch(drive[""]); match != nil {

@@ -12,15 +12,15 @@ const goalShutdown goal = "shutdown"
 // ShutDown asks the guest to turn itself off, through the agent or else by ACPI, and
 // returns nil once the VM is off. It never pulls the plug.
 func (c *Client) ShutDown(ctx context.Context, vm machine.VM, _ machine.Spec, _ *machine.ShutdownProgress) error {
-	r, err := c.own(ctx, vm)
+	r, err := c.readOwned(ctx, vm)
 	if err != nil {
 		return err
 	}
 	if !r.hasProcess() {
-		c.tasks.Forget(keyOf(r.VM, goalShutdown))
+		c.tasks.Delete(keyOf(r.VM, goalShutdown))
 		return nil
 	}
-	err = c.pursue(ctx, r, goalShutdown)
+	err = c.ensureTask(ctx, r, goalShutdown)
 	if failure, ok := errors.AsType[*machine.Failure](err); ok && failure.Code == machine.HypervisorRefused {
 		return failure.WithRemedy("Power it off with `starter -a stop %s`, then run the same command again.", r.Marker.Name)
 	}

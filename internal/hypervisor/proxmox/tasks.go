@@ -20,8 +20,8 @@ const (
 	// logLimit is above the length of a clone's log, which has a line for each
 	// percent of each disk.
 	logLimit = "5000"
-	// cloneMemory is how long a clone that nobody asks about is remembered.
-	cloneMemory = 5 * time.Minute
+	// cloneTTL is how long a clone that nobody asks about is remembered.
+	cloneTTL = 5 * time.Minute
 )
 
 var percentDone = regexp.MustCompile(`\((\d+)(?:\.\d+)?%\)`)
@@ -94,10 +94,10 @@ func (c *Client) taskLog(ctx context.Context, t task) ([]string, error) {
 
 // taskProgress returns " (40%)" for the disk being copied, or "".
 func (c *Client) taskProgress(ctx context.Context, t task) string {
-	if !c.logs.Spare(ctx) {
+	if !c.logLimiter.Allow(ctx) {
 		return ""
 	}
-	attempt.Proceed(ctx)
+	attempt.ClearPollInterval(ctx)
 	lines, _ := c.taskLog(ctx, t) // it only adds detail
 	for _, line := range slices.Backward(lines) {
 		if match := percentDone.FindStringSubmatch(line); match != nil {
@@ -159,7 +159,7 @@ func (c *Client) active(ctx context.Context, node string) ([]listedTask, error) 
 // longTaskStatus is taskStatus for a task that many machines may wait for at once.
 // Their repeated looks share the node's list, and only the end is asked about.
 func (c *Client) longTaskStatus(ctx context.Context, t task) (state taskState, exit string, err error) {
-	if t.node() != "" && attempt.Interval(ctx) > 0 {
+	if t.node() != "" && attempt.PollInterval(ctx) > 0 {
 		rows, err := c.activeTasks.Get(ctx, t.node(), t, func(ctx context.Context, _ []task) ([]listedTask, error) { return c.active(ctx, t.node()) })
 		if err != nil {
 			return taskUnknown, "", err
@@ -167,7 +167,7 @@ func (c *Client) longTaskStatus(ctx context.Context, t task) (state taskState, e
 		if slices.ContainsFunc(rows, func(row listedTask) bool { return row.UPID == t }) {
 			return taskRunning, "", nil
 		}
-		attempt.Proceed(ctx)
+		attempt.ClearPollInterval(ctx)
 	}
 	return c.taskStatus(ctx, t)
 }

@@ -94,7 +94,7 @@ func hibernated(r *record) error {
 // hibernated VM that is still being built, as the build would anyway.
 func (c *Client) writable(ctx context.Context, r *record) error {
 	if r.Suspended == machine.Hibernated && r.building {
-		return c.pursue(ctx, r, goalStart)
+		return c.ensureTask(ctx, r, goalStart)
 	}
 	return r.unlocked()
 }
@@ -107,8 +107,8 @@ func lockedFailure(id int, lock string) *machine.Failure {
 	return machine.Fail(machine.VMLocked, "VM %d is locked (%s)", id, lock).WithRemedy("%s; then run the command again.", remedy)
 }
 
-// own reads vm again and makes sure that it is still ours.
-func (c *Client) own(ctx context.Context, vm machine.VM) (*record, error) {
+// readOwned reads vm again and makes sure that it is still ours.
+func (c *Client) readOwned(ctx context.Context, vm machine.VM) (*record, error) {
 	r, err := c.reread(ctx, vm)
 	if err != nil {
 		return nil, err
@@ -120,7 +120,7 @@ func (c *Client) own(ctx context.Context, vm machine.VM) (*record, error) {
 // else wrote first. It returns the reading that the plan was made from.
 func (c *Client) edit(ctx context.Context, vm machine.VM, plan func(*record) (params, error)) (*record, error) {
 	for conflicts := 0; ; conflicts++ {
-		r, err := c.own(ctx, vm)
+		r, err := c.readOwned(ctx, vm)
 		if err != nil {
 			return nil, err
 		}

@@ -71,20 +71,20 @@ func TestAnOutageIsSharedOnceAndNotKept(t *testing.T) {
 
 func TestOldAnswersServeOnlyAdviceThatSucceeds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var answers Answers[string, int64]
+		var answers Cache[string, int64]
 		var c counter
 		ask := func(ctx context.Context) (int64, error) { return answers.Get(ctx, "key", c.fetch) }
 		var got []int64
 		note := func(n int64, _ error) { got = append(got, n) }
-		note(Advise(t.Context(), ask))
-		note(Advise(t.Context(), ask))
+		note(AllowStale(t.Context(), ask))
+		note(AllowStale(t.Context(), ask))
 		note(ask(t.Context()))
-		note(Advise(t.Context(), func(ctx context.Context) (int64, error) {
+		note(AllowStale(t.Context(), func(ctx context.Context) (int64, error) {
 			n, _ := ask(ctx)
 			return n, machine.Fail(machine.TemplateMissing, "missing")
 		}))
-		time.Sleep(adviceAge)
-		note(Advise(t.Context(), ask))
+		time.Sleep(maxStaleAge)
+		note(AllowStale(t.Context(), ask))
 		if want := []int64{1, 1, 2, 3, 4}; !slices.Equal(got, want) {
 			t.Errorf("got the answers %v, want %v", got, want)
 		}
@@ -93,25 +93,25 @@ func TestOldAnswersServeOnlyAdviceThatSucceeds(t *testing.T) {
 
 func TestBudgetHoldsBackOnlyRepeatedLooksAndNeverPastTheirTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var budget Budget
+		var budget PollLimiter
 		delayOf := func(ctx context.Context) time.Duration {
 			began := time.Now()
-			if err := budget.Admit(ctx); err != nil {
+			if err := budget.Wait(ctx); err != nil {
 				t.Error(err)
 			}
 			return time.Since(began)
 		}
-		for range 11 * TurnsPerInterval {
-			budget.Book(time.Second)
+		for range 11 * PollsPerInterval {
+			budget.Reserve(time.Second)
 		}
 		hurried, cancel := context.WithTimeout(t.Context(), 4*time.Second)
 		defer cancel()
-		repeated := attempt.Repeating(t.Context(), time.Second)
+		repeated := attempt.WithPollInterval(t.Context(), time.Second)
 		got := []time.Duration{
-			delayOf(t.Context()), delayOf(attempt.Repeating(t.Context(), time.Minute)),
-			delayOf(attempt.Repeating(hurried, time.Second)), delayOf(repeated), delayOf(repeated),
+			delayOf(t.Context()), delayOf(attempt.WithPollInterval(t.Context(), time.Minute)),
+			delayOf(attempt.WithPollInterval(hurried, time.Second)), delayOf(repeated), delayOf(repeated),
 		}
-		if want := []time.Duration{0, 0, 2 * time.Second, 8*time.Second + time.Second/TurnsPerInterval, 0}; !slices.Equal(got, want) {
+		if want := []time.Duration{0, 0, 2 * time.Second, 8*time.Second + time.Second/PollsPerInterval, 0}; !slices.Equal(got, want) {
 			t.Errorf("got the delays %v, want %v", got, want)
 		}
 	})

@@ -18,7 +18,7 @@ import (
 // Power starts, stops or reboots vm, whoever owns it. As in salt-cloud, a stop
 // pulls the plug. A reboot is done once the guest is seen on its next boot.
 func (c *Client) Power(ctx context.Context, vm machine.VM, action machine.PowerAction, progress *machine.PowerProgress) error {
-	r, err := c.plainVM(ctx, vm, withGuest)
+	r, err := c.readOrdinaryVM(ctx, vm, withGuest)
 	if err != nil {
 		return err
 	}
@@ -33,8 +33,8 @@ func (c *Client) Power(ctx context.Context, vm machine.VM, action machine.PowerA
 	return machine.Fail(machine.BadInput, "%q is not a power action", action).WithRemedy("Use start, stop or reboot.")
 }
 
-// plainVM reads vm again, and refuses a template.
-func (c *Client) plainVM(ctx context.Context, vm machine.VM, d detail) (*record, error) {
+// readOrdinaryVM reads vm again, and refuses a template.
+func (c *Client) readOrdinaryVM(ctx context.Context, vm machine.VM, d detail) (*record, error) {
 	r, err := c.reread(ctx, vm, d)
 	if err == nil && r.Template {
 		return nil, machine.Fail(machine.HypervisorRefused, "VM %s (%s) is a template, so it was left alone", r.ID, r.Name).WithRemedy("Name a VM instead.")

@@ -23,8 +23,8 @@ func (c *Client) Address(ctx context.Context, vm machine.VM, spec machine.Spec) 
 		return "", machine.Fail(machine.NoAddress, "%s has no network adapter", r.Name).WithRemedy("Add one under `devices.network` in the profile.")
 	}
 	var expected netip.Addr
-	if r.stamp != nil {
-		expected = r.stamp.Notes.Expect.Address
+	if r.stored != nil {
+		expected = r.stored.Notes.Expect.Address
 		if customizes(spec) && r.Marked(spec.Name) && !r.Marker.Phase.Reached(machine.Customize) {
 			// After a failure the guest is still wanted, for its logs.
 			if err := c.customized(ctx, r, spec); err != nil && machine.CodeOf(err) != machine.CustomizationFailed {
@@ -46,7 +46,7 @@ func (c *Client) Address(ctx context.Context, vm machine.VM, spec machine.Spec) 
 			return address.String(), nil
 		}
 	}
-	return "", machine.Fail(machine.NoAddress, "VMware Tools in %s reports no usable address on %s, only %v%s", r.Name, r.cards()[0].MacAddress, reported, r.linkTrouble()).
+	return "", machine.Fail(machine.NoAddress, "VMware Tools in %s reports no usable address on %s, only %v%s", r.Name, r.cards()[0].MacAddress, reported, r.linkProblem()).
 		WithRemedy("Check that the adapter is connected to a network with DHCP, or set its `ip` under devices.network; `ignore_cidr` narrows the choice.").
 		Waiting("the guest to get an address")
 }
@@ -72,7 +72,7 @@ func (c *Client) Addresses(ctx context.Context, vm machine.VM) ([]netip.Addr, er
 func (c *Client) HostKeys(context.Context, machine.VM) ([]string, error) { return nil, nil }
 
 func (r *record) awaitTools() *machine.Wait {
-	return machine.Fail(machine.NoAddress, "VMware Tools is not running in %s%s", r.Name, r.linkTrouble()).
+	return machine.Fail(machine.NoAddress, "VMware Tools is not running in %s%s", r.Name, r.linkProblem()).
 		WithRemedy("Install VMware Tools in the template, and look at the VM's console.").Waiting("VMware Tools to run")
 }
 
@@ -124,8 +124,8 @@ func (r *record) addressesOn(mac string) []netip.Addr {
 	return addresses
 }
 
-// linkTrouble is a clause to end a message with, or "".
-func (r *record) linkTrouble() string {
+// linkProblem is a clause to end a message with, or "".
+func (r *record) linkProblem() string {
 	if !r.Running {
 		return "; the VM is powered off"
 	}

@@ -12,7 +12,7 @@ import (
 // from another VM counts as none.
 func (c *Client) Adopt(ctx context.Context, vm machine.VM, marker machine.Marker) (machine.VM, error) {
 	for conflicts := 0; ; conflicts++ {
-		r, err := c.plainVM(ctx, vm, brief)
+		r, err := c.readOrdinaryVM(ctx, vm, brief)
 		switch {
 		case err != nil:
 			return machine.VM{}, err
@@ -26,8 +26,8 @@ func (c *Client) Adopt(ctx context.Context, vm machine.VM, marker machine.Marker
 		marker.VMID = r.ID
 		marker.UUID = r.Identity.UUID
 		marker.Adopted = true
-		r.stamp = &stamp{marker, notes{Booted: true}}
-		r.Marker = &r.stamp.Marker
+		r.stored = &storedMarker{marker, notes{Booted: true}}
+		r.Marker = &r.stored.Marker
 		switch err := c.write(ctx, r, types.VirtualMachineConfigSpec{}); {
 		case err == nil:
 			return r.VM, nil

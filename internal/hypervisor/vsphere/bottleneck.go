@@ -16,7 +16,9 @@ func (c *Client) Bottleneck(ctx context.Context, spec machine.Spec) (string, err
 	if err := needsVSphere(spec); err != nil {
 		return "", err
 	}
-	place, err := share.Advise(ctx, func(ctx context.Context) (*placement, error) { return c.place(ctx, spec, share.Since(ctx), asSource) })
+	place, err := share.AllowStale(ctx, func(ctx context.Context) (*placement, error) {
+		return c.findPlacement(ctx, spec, share.FreshSince(ctx), asSource)
+	})
 	if err != nil {
 		return "", err
 	}

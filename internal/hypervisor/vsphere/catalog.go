@@ -16,9 +16,9 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// watchLife bounds how long a catalog could miss what a change of permissions
+// watchTTL bounds how long a catalog could miss what a change of permissions
 // has brought into view.
-const watchLife = 5 * time.Minute
+const watchTTL = 5 * time.Minute
 
 // catalog has the name and place of everything in vCenter. A property collector
 // reports the changes, so keeping it current costs the same at any size.
@@ -26,14 +26,14 @@ type catalog struct {
 	watch *watch
 
 	mu      sync.Mutex
-	objects map[ref]*catalogued
+	objects map[ref]*catalogEntry
 	// vms are by their name as people see it, in lower case.
 	vms map[string][]ref
 	// tree is all but the VMs, or nil after a change.
 	tree *inventory
 }
 
-type catalogued struct {
+type catalogEntry struct {
 	stored           string
 	parent, vmFolder ref
 }
@@ -52,7 +52,7 @@ func (c *Client) catalog(ctx context.Context, since time.Time) (*catalog, error)
 	return c.catalogs.Get(ctx, since, func(ctx context.Context) (*catalog, error) {
 		err := c.call(ctx, "list its inventory", func(vim *vim25.Client) (err error) {
 			if current := c.watched; current != nil {
-				if current.watch.vim == vim && time.Since(current.watch.began) < watchLife && current.update(ctx) == nil {
+				if current.watch.vim == vim && time.Since(current.watch.began) < watchTTL && current.update(ctx) == nil {
 					return nil
 				}
 				// A reply may have been lost, and its changes with it.
@@ -66,7 +66,7 @@ func (c *Client) catalog(ctx context.Context, since time.Time) (*catalog, error)
 }
 
 func newCatalog(ctx context.Context, vim *vim25.Client) (*catalog, error) {
-	cat := &catalog{watch: &watch{vim: vim, began: time.Now()}, objects: map[ref]*catalogued{}, vms: map[string][]ref{}}
+	cat := &catalog{watch: &watch{vim: vim, began: time.Now()}, objects: map[ref]*catalogEntry{}, vms: map[string][]ref{}}
 	err := cat.watch.begin(ctx)
 	if err == nil {
 		err = cat.update(ctx)
@@ -97,10 +97,10 @@ func (w *watch) begin(ctx context.Context) (err error) {
 
 func (w *watch) end(ctx context.Context) {
 	if w.collector != nil {
-		tidy(ctx, w.collector.Destroy)
+		cleanUp(ctx, w.collector.Destroy)
 	}
 	if w.view != nil {
-		tidy(ctx, w.view.Destroy)
+		cleanUp(ctx, w.view.Destroy)
 	}
 }
 
@@ -140,12 +140,12 @@ func (cat *catalog) update(ctx context.Context) error {
 }
 
 func (cat *catalog) apply(update types.ObjectUpdate) error {
-	id := plain(update.Obj)
+	id := withoutServerID(update.Obj)
 	readable, err := complete([]types.ObjectContent{{Obj: id, MissingSet: update.MissingSet}})
 	if err != nil {
 		return err
 	}
-	object := catalogued{}
+	object := catalogEntry{}
 	if old := cat.objects[id]; old != nil {
 		object = *old
 		cat.remove(id, old)
@@ -174,7 +174,7 @@ func (cat *catalog) apply(update types.ObjectUpdate) error {
 	return nil
 }
 
-func (cat *catalog) remove(id ref, old *catalogued) {
+func (cat *catalog) remove(id ref, old *catalogEntry) {
 	delete(cat.objects, id)
 	key := nameKey(old.stored)
 	cat.vms[key] = slices.DeleteFunc(cat.vms[key], func(other ref) bool { return other == id })
@@ -185,9 +185,9 @@ func (cat *catalog) remove(id ref, old *catalogued) {
 
 func nameKey(stored string) string { return strings.ToLower(unescape(stored)) }
 
-// plain drops the id of the server, which vCenter adds to some references and
+// withoutServerID drops the id of the server, which vCenter adds to some references and
 // which spoils comparing them.
-func plain(id ref) ref { return ref{Type: id.Type, Value: id.Value} }
+func withoutServerID(id ref) ref { return ref{Type: id.Type, Value: id.Value} }
 
 // named returns the VMs of that name, whatever its case.
 func (cat *catalog) named(name string) []ref {
@@ -196,8 +196,8 @@ func (cat *catalog) named(name string) []ref {
 	return slices.Clone(cat.vms[strings.ToLower(name)])
 }
 
-// mayBe returns the VMs that a profile may mean by a name, a stored name or a path.
-func (cat *catalog) mayBe(typed string) []ref {
+// candidatesFor returns the VMs that a profile may mean by a name, a stored name or a path.
+func (cat *catalog) candidatesFor(typed string) []ref {
 	ids := slices.Concat(cat.named(typed), cat.named(unescape(typed[strings.LastIndex(typed, "/")+1:])))
 	slices.SortFunc(ids, compareRefs)
 	return slices.Compact(ids)

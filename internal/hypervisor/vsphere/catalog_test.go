@@ -44,7 +44,7 @@ func TestARepeatedLookIsFreshAndNoticesADeletion(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	r := l.run("web1").build()
 	read := func() (machine.VM, error) {
-		return l.client.Read(attempt.Repeating(t.Context(), time.Millisecond), r.vm)
+		return l.client.Read(attempt.WithPollInterval(t.Context(), time.Millisecond), r.vm)
 	}
 	for _, running := range []bool{true, false} {
 		vm, err := read()

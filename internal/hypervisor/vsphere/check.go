@@ -21,7 +21,7 @@ const (
 // Check verifies that spec can be built, by making against the template the
 // plans that Clone and Configure will make. It changes nothing.
 func (c *Client) Check(ctx context.Context, spec machine.Spec) (warnings []string, err error) {
-	return share.Advise(ctx, func(ctx context.Context) ([]string, error) { return c.check(ctx, spec) })
+	return share.AllowStale(ctx, func(ctx context.Context) ([]string, error) { return c.check(ctx, spec) })
 }
 
 func (c *Client) check(ctx context.Context, spec machine.Spec) (warnings []string, err error) {
@@ -32,7 +32,7 @@ func (c *Client) check(ctx context.Context, spec machine.Spec) (warnings []strin
 		return nil, badProfile("the name has %d characters, and vCenter takes %d", length, maxVMName).WithRemedy("Choose a shorter name for the machine.")
 	}
 	wanted := spec.VSphere
-	place, err := c.place(ctx, spec, share.Since(ctx), withSettings)
+	place, err := c.findPlacement(ctx, spec, share.FreshSince(ctx), withSettings)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (c *Client) check(ctx context.Context, spec machine.Spec) (warnings []strin
 		return nil, err
 	}
 	if place.storage != nil {
-		if _, err := c.roomiest(ctx, place.inventory, place.storage); err != nil {
+		if _, err := c.datastoreWithMostSpace(ctx, place.inventory, place.storage); err != nil {
 			return nil, err
 		}
 	}

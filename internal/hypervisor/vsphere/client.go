@@ -34,8 +34,8 @@ const (
 	requestTimeout = time.Minute
 	// idleTimeout drops a connection before vCenter does, under a request.
 	idleTimeout = 20 * time.Second
-	// tidyTimeout bounds a call that only gives something back to vCenter.
-	tidyTimeout = 5 * time.Second
+	// cleanupTimeout bounds a call that only gives something back to vCenter.
+	cleanupTimeout = 5 * time.Second
 )
 
 type ref = types.ManagedObjectReference
@@ -62,26 +62,26 @@ type Client struct {
 	// without it.
 
 	// destinations names the VM that each of this client's clone tasks makes.
-	destinations memo[ref, string]
-	// errands are the tasks whose outcome nobody has heard yet.
-	errands memo[errand, ref]
+	destinations syncMap[ref, string]
+	// pendingTasks are the tasks whose outcome nobody has heard yet.
+	pendingTasks syncMap[taskKey, ref]
 	// ended is when each task was first seen to have ended.
-	ended share.Recent[ref, time.Time]
+	ended share.TTLMap[ref, time.Time]
 	// othersClones names the VM that each of others' clone tasks makes.
-	othersClones share.Recent[ref, string]
+	othersClones share.TTLMap[ref, string]
 	// eventsDue is when the events of each customizing VM are next to be read.
-	eventsDue share.Recent[ref, time.Time]
+	eventsDue share.TTLMap[ref, time.Time]
 	// uptimeCounterID is this vCenter's id for sys.osUptime, once it is known.
 	uptimeCounterID atomic.Int32
 
 	catalogs share.Latest[*catalog]
 	// watched is touched only while catalogs fetches.
 	watched    *catalog
-	privileges share.Answers[string, []bool]
-	backings   share.Answers[ref, types.BaseVirtualDeviceBackingInfo]
+	privileges share.Cache[string, []bool]
+	backings   share.Cache[ref, types.BaseVirtualDeviceBackingInfo]
 	// reads gathers what waiting machines read. The rest cannot be asked in bulk.
-	reads                 share.Batches[ref, *sync.Map]
-	surveys, eventQueries share.Budget
+	reads                       share.Batches[ref, *sync.Map]
+	lookupLimiter, eventLimiter share.PollLimiter
 }
 
 // New returns a client for endpoint. It makes no connection.
@@ -101,9 +101,9 @@ func New(endpoint machine.VSphereEndpoint, secrets Secrets) (*Client, error) {
 		return nil, err
 	}
 	base.Path = vim25.Path
-	c := &Client{Guests: heldSettings{secrets},
+	c := &Client{Guests: inlineSettings{secrets},
 		endpoint: endpoint, secrets: secrets, sdk: base, hostTLS: hostTLS,
-		session: session{turn: make(chan struct{}, 1)},
+		session: session{lock: make(chan struct{}, 1)},
 		transport: attempt.NewTransport(&http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
@@ -113,9 +113,9 @@ func New(endpoint machine.VSphereEndpoint, secrets Secrets) (*Client, error) {
 			MaxIdleConnsPerHost: 128,
 		}),
 	}
-	c.ended.Life = taskMemory
-	c.othersClones.Life = taskMemory
-	c.eventsDue.Life = time.Hour
+	c.ended.TTL = taskTTL
+	c.othersClones.TTL = taskTTL
+	c.eventsDue.TTL = time.Hour
 	return c, nil
 }
 
@@ -135,7 +135,7 @@ func (c *Client) connect(ctx context.Context) (*vim25.Client, error) {
 	wire.DefaultTransport().TLSClientConfig = c.hostTLS.Clone()
 	wire.Transport = router{c.sdk.Host, c.transport, wire.DefaultTransport()}
 	wire.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	vim, err := vim25.NewClient(ctx, timed{wire, c.sdk.Host})
+	vim, err := vim25.NewClient(ctx, timedRoundTripper{wire, c.sdk.Host})
 	if err != nil {
 		return nil, err
 	}
@@ -154,29 +154,29 @@ func (r router) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.URL.Host == r.vCenterHost {
 		reply, err := r.vCenter.RoundTrip(request)
 		if err == nil && request.URL.Path == vim25.Path {
-			reply.Body = drained{reply.Body}
+			reply.Body = drainingBody{reply.Body}
 		}
 		return reply, err
 	}
 	return r.hosts.RoundTrip(request)
 }
 
-// drained reads a reply to its end. govmomi stops at the last tag, which would
+// drainingBody reads a reply to its end. govmomi stops at the last tag, which would
 // cost the connection, and the next call a handshake.
-type drained struct{ io.ReadCloser }
+type drainingBody struct{ io.ReadCloser }
 
-func (d drained) Close() error {
+func (d drainingBody) Close() error {
 	_, _ = io.CopyN(io.Discard, d.ReadCloser, 4096)
 	return d.ReadCloser.Close()
 }
 
-// timed bounds and notes each API call, but not a file transfer.
-type timed struct {
+// timedRoundTripper bounds and notes each API call, but not a file transfer.
+type timedRoundTripper struct {
 	wire soap.RoundTripper
 	host string
 }
 
-func (t timed) RoundTrip(ctx context.Context, request, reply soap.HasFault) (err error) {
+func (t timedRoundTripper) RoundTrip(ctx context.Context, request, reply soap.HasFault) (err error) {
 	// govmomi has a type METHODBody for each method.
 	method := strings.TrimSuffix(reflect.Indirect(reflect.ValueOf(request)).Type().Name(), "Body")
 	ctx, noted := outcall.Start(ctx, outcall.VCenter, method, t.host)
@@ -186,22 +186,22 @@ func (t timed) RoundTrip(ctx context.Context, request, reply soap.HasFault) (err
 	return t.wire.RoundTrip(ctx, request, reply)
 }
 
-// tidy gives something back even after a cancellation, since views and
+// cleanUp gives something back even after a cancellation, since views and
 // collectors otherwise last as long as the shared login.
-func tidy(ctx context.Context, release func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+func cleanUp(ctx context.Context, release func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	_ = release(ctx)
 }
 
-// memo is a map for concurrent use.
-type memo[K comparable, V any] struct{ entries sync.Map }
+// syncMap is a map for concurrent use.
+type syncMap[K comparable, V any] struct{ entries sync.Map }
 
-func (m *memo[K, V]) get(key K) (V, bool) {
+func (m *syncMap[K, V]) get(key K) (V, bool) {
 	entry, _ := m.entries.Load(key)
 	value, ok := entry.(V)
 	return value, ok
 }
 
-func (m *memo[K, V]) set(key K, value V) { m.entries.Store(key, value) }
-func (m *memo[K, V]) forget(key K)       { m.entries.Delete(key) }
+func (m *syncMap[K, V]) set(key K, value V) { m.entries.Store(key, value) }
+func (m *syncMap[K, V]) forget(key K)       { m.entries.Delete(key) }

@@ -29,20 +29,20 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 		if isActive(ended) {
 			return machine.VM{}, cloneUnderWay(spec.Name, ended)
 		}
-		attempt.Proceed(ctx)
+		attempt.ClearPollInterval(ctx)
 	}
 	// Whatever the task says, and if it is forgotten, the inventory decides.
-	s, err := c.survey(ctx, spec, marker.Owner)
+	s, err := c.findVMs(ctx, spec, marker.Owner)
 	if err != nil {
 		return machine.VM{}, err
 	}
-	if err := s.undecided(); err != nil {
+	if err := s.awaitPendingClones(); err != nil {
 		if s.certain {
 			progress.Task = s.cloning.Task.Value
 		}
 		return machine.VM{}, err
 	}
-	vm, err := c.settle(ctx, s, ended)
+	vm, err := c.confirmClone(ctx, s, ended)
 	if err != nil {
 		return machine.VM{}, err
 	}
@@ -55,16 +55,16 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 		return machine.VM{}, machine.Fail(machine.NameTaken, "VM %s is already called %s, and is not ours", s.matches[0].ID, s.matches[0].Name).
 			WithRemedy("Choose another name, or rename or remove that VM yourself.")
 	}
-	if err := c.afterFruitlessTask(spec, ended, progress); err != nil {
+	if err := c.afterTaskWithoutVM(spec, ended, progress); err != nil {
 		return machine.VM{}, err
 	}
 	return machine.VM{}, c.startClone(ctx, spec, marker, s, progress)
 }
 
-// settle returns the machine's VM with its UUID in the marker, or nil if there
+// confirmClone returns the machine's VM with its UUID in the marker, or nil if there
 // is none. If two runs cloned into different folders, what ended made is deleted
 // in favour of the other.
-func (c *Client) settle(ctx context.Context, s *survey, ended *types.TaskInfo) (*record, error) {
+func (c *Client) confirmClone(ctx context.Context, s *lookup, ended *types.TaskInfo) (*record, error) {
 	own := s.own()
 	made := s.madeBy(ended)
 	switch {
@@ -78,15 +78,15 @@ func (c *Client) settle(ctx context.Context, s *survey, ended *types.TaskInfo) (
 			return nil, err
 		}
 	}
-	// The survey has only just read it, and a write that comes too late is refused.
+	// The lookup has only just read it, and a write that comes too late is refused.
 	if err := c.write(ctx, own, types.VirtualMachineConfigSpec{}); !isFault[*types.ConcurrentAccess](err) {
 		return own, err
 	}
-	return c.restamp(ctx, own.VM, func(*stamp) {})
+	return c.updateMarker(ctx, own.VM, func(*storedMarker) {})
 }
 
 // madeBy returns the task's result, if it still has the marker that it was born with.
-func (s *survey) madeBy(ended *types.TaskInfo) *record {
+func (s *lookup) madeBy(ended *types.TaskInfo) *record {
 	if ended == nil {
 		return nil
 	}
@@ -99,8 +99,8 @@ func (s *survey) madeBy(ended *types.TaskInfo) *record {
 	return nil
 }
 
-// afterFruitlessTask returns nil if a new clone may be started at once.
-func (c *Client) afterFruitlessTask(spec machine.Spec, ended *types.TaskInfo, progress *machine.CloneProgress) error {
+// afterTaskWithoutVM returns nil if a new clone may be started at once.
+func (c *Client) afterTaskWithoutVM(spec machine.Spec, ended *types.TaskInfo, progress *machine.CloneProgress) error {
 	if ended == nil {
 		return nil
 	}
@@ -115,7 +115,7 @@ func (c *Client) afterFruitlessTask(spec machine.Spec, ended *types.TaskInfo, pr
 // cloneFailure counts a failed clone, and makes err final unless it may pass.
 func cloneFailure(spec machine.Spec, err error, progress *machine.CloneProgress) error {
 	progress.FailedTasks++
-	failure := *explanationOf(err)
+	failure := *failureOf(err)
 	passing := machine.CodeOf(err) == ""
 	switch {
 	case isFault[*types.DuplicateName](err):
@@ -133,8 +133,8 @@ func cloneFailure(spec machine.Spec, err error, progress *machine.CloneProgress)
 }
 
 // startClone never returns nil: a clone that has started is waited for.
-func (c *Client) startClone(ctx context.Context, spec machine.Spec, marker machine.Marker, s *survey, progress *machine.CloneProgress) error {
-	place, err := c.place(ctx, spec, s.began, asSource)
+func (c *Client) startClone(ctx context.Context, spec machine.Spec, marker machine.Marker, s *lookup, progress *machine.CloneProgress) error {
+	place, err := c.findPlacement(ctx, spec, s.began, asSource)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (c *Client) startClone(ctx context.Context, spec machine.Spec, marker machi
 	}
 	marker.UUID = ""
 	marker.VMID = ""
-	text, err := stamp{marker, notes{Instance: instance}}.encode()
+	text, err := storedMarker{marker, notes{Instance: instance}}.encode()
 	if err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (c *Client) startClone(ctx context.Context, spec machine.Spec, marker machi
 		return err
 	}
 	request.Config = &types.VirtualMachineConfigSpec{InstanceUuid: instance, ExtraConfig: []types.BaseOptionValue{option(markerKey, text)}}
-	id, err := c.submit(ctx, errand{place.template.ref, cloneGoal(spec)}, func(template *object.VirtualMachine) (*object.Task, error) {
+	id, err := c.submit(ctx, taskKey{place.template.ref, cloneGoal(spec)}, func(template *object.VirtualMachine) (*object.Task, error) {
 		return template.Clone(ctx, object.NewFolder(template.Client(), place.folder.ref), escape(spec.Name), request)
 	})
 	if isFault[*types.DuplicateName](err) {

@@ -20,7 +20,7 @@ func (c *Client) Compare(ctx context.Context, vm machine.VM, spec machine.Spec) 
 	if err := needsVSphere(spec); err != nil {
 		return nil, err
 	}
-	r, err := c.own(ctx, vm, withSettings)
+	r, err := c.readOwned(ctx, vm, withSettings)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (c *Client) Compare(ctx context.Context, vm machine.VM, spec machine.Spec) 
 	if err != nil {
 		return nil, err
 	}
-	plan, err := planDevices(r.devices(), r.stamp.Notes, spec.VSphere, found)
+	plan, err := planDevices(r.devices(), r.stored.Notes, spec.VSphere, found)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func (r *record) fixedWithDevice(key string) bool {
 // diskChanges are those of size.
 func (r *record) diskChanges(hardware machine.VSphereHardware) []machine.Change {
 	matched := &devicePlan{devices: r.devices()}
-	if matched.match(labelsOf(hardware), r.stamp.Notes) != nil {
+	if matched.match(labelsOf(hardware), r.stored.Notes) != nil {
 		return nil // planning the devices reports it
 	}
 	var changes []machine.Change
@@ -193,11 +193,11 @@ func (p *devicePlan) labelOf(device types.BaseVirtualDevice) string {
 	return labelOf(device)
 }
 
-func (r *record) hasBooted() bool { return r.Running || r.stamp.Notes.Booted }
+func (r *record) hasBooted() bool { return r.Running || r.stored.Notes.Booted }
 
 // isCustomized reports whether vCenter has taken a customization for the VM.
 func (r *record) isCustomized() bool {
-	state := r.stamp.Notes.Customization
+	state := r.stored.Notes.Customization
 	if state == staging {
 		return r.customizationPending() || r.hasBooted()
 	}
@@ -233,7 +233,7 @@ func (r *record) unexpected(spec machine.Spec, nics []machine.VSphereNIC) []mach
 	if spec.VSphere.Customization.Stored != "" {
 		return nil
 	}
-	was := r.stamp.Notes.Expect
+	was := r.stored.Notes.Expect
 	now := inlineExpectation(spec, nics)
 	var changes []machine.Change
 	if !strings.EqualFold(was.HostName, now.HostName) {

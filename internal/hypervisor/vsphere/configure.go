@@ -23,7 +23,7 @@ func (c *Client) Configure(ctx context.Context, vm machine.VM, spec machine.Spec
 		return err
 	}
 	wanted := spec.VSphere
-	r, err := c.own(ctx, vm, withSettings)
+	r, err := c.readOwned(ctx, vm, withSettings)
 	if err != nil || r.Template {
 		return err
 	}
@@ -38,10 +38,10 @@ func (c *Client) Configure(ctx context.Context, vm machine.VM, spec machine.Spec
 	for range len(labelsOf(wanted.Hardware)) + 1 {
 		var plan *devicePlan
 		r, err = c.edit(ctx, vm, withSettings, func(r *record, changes *types.VirtualMachineConfigSpec) (err error) {
-			if plan, err = planDevices(r.devices(), r.stamp.Notes, wanted, found); err != nil {
+			if plan, err = planDevices(r.devices(), r.stored.Notes, wanted, found); err != nil {
 				return err
 			}
-			noted := &r.stamp.Notes
+			noted := &r.stored.Notes
 			if err := fitsStaged(r, plan); err != nil {
 				return err
 			}
@@ -58,7 +58,7 @@ func (c *Client) Configure(ctx context.Context, vm machine.VM, spec machine.Spec
 			return c.stage(ctx, vm, spec, plan.nicsInOrder(wanted.Hardware))
 		}
 	}
-	return machine.Fail(machine.HypervisorRefused, "vCenter accepts the new device %q for %s, but the VM does not come to have it", r.stamp.Notes.Adding.Label, r.Name).
+	return machine.Fail(machine.HypervisorRefused, "vCenter accepts the new device %q for %s, but the VM does not come to have it", r.stored.Notes.Adding.Label, r.Name).
 		WithRemedy("Look at the VM's tasks in vCenter, and check that entry under `devices` in the profile.")
 }
 
@@ -83,7 +83,7 @@ func (c *Client) upgrade(ctx context.Context, r *record, version int) error {
 	if version <= hardwareVersion(r.raw.Config) {
 		return nil
 	}
-	err := c.pursue(ctx, r, "upgrade the hardware of", func(vm *object.VirtualMachine) (*object.Task, error) {
+	err := c.runTask(ctx, r, "upgrade the hardware of", func(vm *object.VirtualMachine) (*object.Task, error) {
 		return vm.UpgradeVM(ctx, fmt.Sprintf("vmx-%02d", version))
 	})
 	if isFault[*types.AlreadyUpgraded](err) {

@@ -25,12 +25,12 @@ const maxReason = 1000
 // refusal is a fault. It unwraps to the kind of error it was sorted into, and
 // keeps the fault for callers that expect it.
 type refusal struct {
-	fault  types.BaseMethodFault
-	sorted error
+	fault      types.BaseMethodFault
+	classified error
 }
 
-func (r *refusal) Error() string { return r.sorted.Error() }
-func (r *refusal) Unwrap() error { return r.sorted }
+func (r *refusal) Error() string { return r.classified.Error() }
+func (r *refusal) Unwrap() error { return r.classified }
 
 // isFault reports whether err was sorted from a fault of type F.
 func isFault[F any](err error) bool {
@@ -52,18 +52,18 @@ func isMissing(err error, object ref) bool {
 
 // Classify makes an error from Do final, a wait, or retryable. One that is
 // already sorted comes back unchanged.
-func (c *Client) Classify(err error) error { return c.sort("carry out a request", err) }
+func (c *Client) Classify(err error) error { return c.classify("carry out a request", err) }
 
-// sort takes words that complete "vCenter could not ...".
-func (c *Client) sort(doing string, err error) error {
+// classify takes words that complete "vCenter could not ...".
+func (c *Client) classify(doing string, err error) error {
 	if own, ok := errors.AsType[localError](err); ok {
 		return own.error
 	}
-	if err == nil || explanationOf(err) != nil || errors.Is(err, context.Canceled) || errors.Is(err, errClosed) {
+	if err == nil || failureOf(err) != nil || errors.Is(err, context.Canceled) || errors.Is(err, errClosed) {
 		return err
 	}
 	if cause, text := faultIn(err); cause != nil {
-		return &refusal{cause, c.sortFault(doing, cause, text)}
+		return &refusal{cause, c.classifyFault(doing, cause, text)}
 	}
 	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return c.untrusted(refused)
@@ -119,7 +119,7 @@ func faultIn(err error) (outermost types.BaseMethodFault, text string) {
 	return outermost, strings.TrimSpace(fmt.Sprintf("%s (%s)", clip(strings.Join(said, "; "), maxReason), kind))
 }
 
-func (c *Client) sortFault(doing string, cause types.BaseMethodFault, text string) error {
+func (c *Client) classifyFault(doing string, cause types.BaseMethodFault, text string) error {
 	seen := fmt.Sprintf("vCenter could not %s: %s", doing, text)
 	switch cause := cause.(type) {
 	case types.BaseInvalidLogin:
@@ -156,8 +156,8 @@ func (c *Client) denied(lacking string) *machine.Failure {
 		WithRemedy("Grant that to the provider's `user`; docs/vcenter.md lists the privileges.")
 }
 
-// explanationOf returns the failure that a sorted error is or may end as.
-func explanationOf(err error) *machine.Failure {
+// failureOf returns the failure that a sorted error is or may end as.
+func failureOf(err error) *machine.Failure {
 	if wait, ok := errors.AsType[*machine.Wait](err); ok {
 		return &wait.Expiry
 	}
@@ -171,7 +171,7 @@ func explanationOf(err error) *machine.Failure {
 // withoutSecrets is for the sorted error of a request that carried secrets,
 // which vCenter may quote back.
 func withoutSecrets(err error, secrets ...string) error {
-	if failure := explanationOf(err); failure != nil {
+	if failure := failureOf(err); failure != nil {
 		// A failed login's error is shared between callers, so it must stay unwritten.
 		if masked := mask(failure.Message, secrets); masked != failure.Message {
 			failure.Message = masked

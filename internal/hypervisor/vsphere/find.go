@@ -15,8 +15,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// survey is what vCenter has of one machine.
-type survey struct {
+// lookup is what vCenter has of one machine.
+type lookup struct {
 	owner, name string
 	began       time.Time
 	// matches have the machine's name or a marker for it, the best claim first.
@@ -33,9 +33,9 @@ type survey struct {
 // owner's own first. It waits while a clone that may be this machine's is under
 // way, and changes nothing.
 func (c *Client) Find(ctx context.Context, spec machine.Spec, owner string) ([]machine.VM, error) {
-	s, err := c.survey(ctx, spec, owner)
+	s, err := c.findVMs(ctx, spec, owner)
 	if err == nil {
-		err = s.undecided()
+		err = s.awaitPendingClones()
 	}
 	if err != nil {
 		return nil, err
@@ -58,14 +58,14 @@ func (c *Client) List(ctx context.Context, _ machine.Spec) ([]machine.VM, error)
 	return owned, err
 }
 
-func (c *Client) survey(ctx context.Context, spec machine.Spec, owner string) (*survey, error) {
+func (c *Client) findVMs(ctx context.Context, spec machine.Spec, owner string) (*lookup, error) {
 	if err := needsVSphere(spec); err != nil {
 		return nil, err
 	}
-	if err := c.surveys.Admit(ctx); err != nil {
+	if err := c.lookupLimiter.Wait(ctx); err != nil {
 		return nil, err
 	}
-	s := &survey{owner: owner, name: spec.Name, began: time.Now()}
+	s := &lookup{owner: owner, name: spec.Name, began: time.Now()}
 	sources, err := c.lookUp(ctx, s, spec.VSphere.Template)
 	if err != nil {
 		return nil, err
@@ -89,8 +89,8 @@ func needsVSphere(spec machine.Spec) error {
 	return nil
 }
 
-// lookUp fills in the survey's VMs, and returns those that may be the template.
-func (c *Client) lookUp(ctx context.Context, s *survey, template string) (sources []ref, err error) {
+// lookUp fills in the lookup's VMs, and returns those that may be the template.
+func (c *Client) lookUp(ctx context.Context, s *lookup, template string) (sources []ref, err error) {
 	candidates, err := c.withUUID(ctx, instanceUUID(s.owner, s.name), byInstanceUUID)
 	if err != nil {
 		return nil, err
@@ -107,12 +107,12 @@ func (c *Client) lookUp(ctx context.Context, s *survey, template string) (source
 	if err := c.readReplicas(ctx, s); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(s.matches, func(a, b *record) int { return cmp.Or(s.claim(b)-s.claim(a), cmp.Compare(a.ID, b.ID)) })
-	return cat.mayBe(template), nil
+	slices.SortFunc(s.matches, func(a, b *record) int { return cmp.Or(s.rank(b)-s.rank(a), cmp.Compare(a.ID, b.ID)) })
+	return cat.candidatesFor(template), nil
 }
 
-// readCandidates adds to the survey's matches those VMs that concern the machine.
-func (c *Client) readCandidates(ctx context.Context, s *survey, candidates []ref) error {
+// readCandidates adds to the lookup's matches those VMs that concern the machine.
+func (c *Client) readCandidates(ctx context.Context, s *lookup, candidates []ref) error {
 	for _, candidate := range candidates {
 		if slices.ContainsFunc(s.matches, func(r *record) bool { return r.ID == candidate.Value }) {
 			continue
@@ -133,7 +133,7 @@ func (c *Client) readCandidates(ctx context.Context, s *survey, candidates []ref
 
 // readReplicas looks further wherever a match lacks one of the ids in its marker.
 // The VM that has that id may be the machine, under any name.
-func (c *Client) readReplicas(ctx context.Context, s *survey) error {
+func (c *Client) readReplicas(ctx context.Context, s *lookup) error {
 	for _, r := range slices.Clone(s.matches) {
 		if !r.idsDiffer || !strings.EqualFold(r.Marker.UUID, r.Identity.UUID) {
 			continue
@@ -166,13 +166,13 @@ func (c *Client) withUUID(ctx context.Context, id string, kind uuidKind) (vms []
 		return err
 	})
 	for i, vm := range vms {
-		vms[i] = plain(vm)
+		vms[i] = withoutServerID(vm)
 	}
 	return vms, err
 }
 
-// claim ranks VMs, so that all runs settle on the same one.
-func (s *survey) claim(r *record) int {
+// rank ranks VMs, so that all runs settle on the same one.
+func (s *lookup) rank(r *record) int {
 	switch {
 	case !r.OwnedBy(s.owner, s.name):
 		return 0
@@ -182,15 +182,15 @@ func (s *survey) claim(r *record) int {
 	return 2
 }
 
-func (s *survey) own() *record {
-	if len(s.matches) > 0 && s.claim(s.matches[0]) > 0 {
+func (s *lookup) own() *record {
+	if len(s.matches) > 0 && s.rank(s.matches[0]) > 0 {
 		return s.matches[0]
 	}
 	return nil
 }
 
-// undecided returns a Wait while something may yet turn out to be the machine.
-func (s *survey) undecided() error {
+// awaitPendingClones returns a Wait while something may yet turn out to be the machine.
+func (s *lookup) awaitPendingClones() error {
 	switch {
 	case s.cloning != nil && s.certain:
 		return cloneUnderWay(s.name, s.cloning)
@@ -208,13 +208,13 @@ func (s *survey) undecided() error {
 }
 
 // findClones looks among the tasks on sources for one that may make the machine.
-func (c *Client) findClones(ctx context.Context, s *survey, sources []ref) (anyEnded bool, err error) {
+func (c *Client) findClones(ctx context.Context, s *lookup, sources []ref) (anyEnded bool, err error) {
 	for _, source := range sources {
 		tasks, err := c.recentTasks(ctx, source)
 		if err != nil {
 			return false, err
 		}
-		// What had ended before the survey began has shown in it.
+		// What had ended before the lookup began has shown in it.
 		tasks = slices.DeleteFunc(tasks, func(id ref) bool {
 			ended, known := c.ended.Get(id)
 			name, named := c.knownDestination(id)
@@ -248,7 +248,7 @@ func isClone(info *types.TaskInfo) bool {
 // destinationOf returns the name of the VM that a clone task makes, or "". Only
 // the task's events have it, and a queued task may have none yet.
 func (c *Client) destinationOf(ctx context.Context, info *types.TaskInfo) (string, error) {
-	id := plain(info.Task)
+	id := withoutServerID(info.Task)
 	if name, ok := c.knownDestination(id); ok || info.EventChainId == 0 {
 		return name, nil
 	}

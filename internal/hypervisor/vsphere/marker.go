@@ -15,8 +15,8 @@ import (
 // markerKey is outside guestinfo.*, which the guest could read and shadow.
 const markerKey = "muster.marker"
 
-// stamp is the value of markerKey. Being one value, it changes as a whole.
-type stamp struct {
+// storedMarker is the value of markerKey. Being one value, it changes as a whole.
+type storedMarker struct {
 	machine.Marker
 	Notes notes `json:"vcenter,omitzero"`
 }
@@ -72,7 +72,7 @@ func instanceUUID(owner, name string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendf(nil, "muster:%d:%s:%s", len(owner), owner, strings.ToLower(name))).String()
 }
 
-func (s stamp) encode() (string, error) {
+func (s storedMarker) encode() (string, error) {
 	s.Version = machine.MarkerVersion
 	data, err := json.Marshal(s)
 	if err != nil {
@@ -81,12 +81,12 @@ func (s stamp) encode() (string, error) {
 	return string(data), nil
 }
 
-// decodeStamp returns neither result for a VM that has no marker.
-func decodeStamp(text string, vm machine.VM) (*stamp, *machine.Failure) {
+// decodeMarker returns neither result for a VM that has no marker.
+func decodeMarker(text string, vm machine.VM) (*storedMarker, *machine.Failure) {
 	if text == "" {
 		return nil, nil
 	}
-	var s stamp
+	var s storedMarker
 	err := json.Unmarshal([]byte(text), &s)
 	// The line above has read the notes and found any damage. This one knows the older formats.
 	s.Marker, _ = machine.ParseMarker([]byte(text))

@@ -42,7 +42,7 @@ func (c *Client) findTargets(ctx context.Context, inv *inventory, runsOn *entity
 	for _, disk := range wanted.Disks {
 		storage, err := inv.findStorage("devices.disk."+disk.Label+".datastore", disk.Datastore, runsOn.datacenter())
 		if err == nil && storage != nil {
-			found.datastores[disk.Label], err = c.roomiest(ctx, inv, storage)
+			found.datastores[disk.Label], err = c.datastoreWithMostSpace(ctx, inv, storage)
 		}
 		if err != nil {
 			return found, err

@@ -25,14 +25,14 @@ type placement struct {
 	host, storage *entity
 }
 
-// place rests on an inventory no older than since, and reads that much of the template.
-func (c *Client) place(ctx context.Context, spec machine.Spec, since time.Time, d detail) (*placement, error) {
+// findPlacement rests on an inventory no older than since, and reads that much of the template.
+func (c *Client) findPlacement(ctx context.Context, spec machine.Spec, since time.Time, d detail) (*placement, error) {
 	wanted := spec.VSphere
 	cat, err := c.catalog(ctx, since)
 	if err != nil {
 		return nil, err
 	}
-	inv := cat.inventory(cat.mayBe(wanted.Template)...)
+	inv := cat.inventory(cat.candidatesFor(wanted.Template)...)
 	p := &placement{inventory: inv}
 	if p.datacenter, err = inv.find(query{what: "datacenter", key: "datacenter", typed: wanted.Datacenter, accept: ofKind("Datacenter")}); err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (c *Client) findTemplate(ctx context.Context, cat *catalog, p *placement, w
 	}
 	if err == nil && p.source != nil {
 		p.template, err = c.load(ctx, p.source.ref, d)
-	} else if failure := explanationOf(err); failure != nil {
+	} else if failure := failureOf(err); failure != nil {
 		failure.Code = machine.TemplateMissing
 		failure.Remedy += " For one in another datacenter, set `clonefrom_datacenter`."
 	}
@@ -173,7 +173,7 @@ func (c *Client) datastoreForClone(ctx context.Context, spec machine.Spec, p *pl
 	})
 	// Those two are the answers of a datastore cluster with Storage DRS turned off.
 	if isFault[*types.InvalidArgument](err) || isFault[*types.NotSupported](err) {
-		return c.roomiest(ctx, p.inventory, p.storage)
+		return c.datastoreWithMostSpace(ctx, p.inventory, p.storage)
 	}
 	if err != nil {
 		return nil, err
@@ -189,12 +189,12 @@ func (c *Client) datastoreForClone(ctx context.Context, spec machine.Spec, p *pl
 		return nil, machine.Fail(machine.PlacementInvalid, "Storage DRS finds no place for %s in %q: %s", spec.Name, p.storage.name, advice.DrsFault.Reason).
 			WithRemedy("Make room there, or change `datastore` in the profile.")
 	}
-	return c.roomiest(ctx, p.inventory, p.storage)
+	return c.datastoreWithMostSpace(ctx, p.inventory, p.storage)
 }
 
-// roomiest returns the usable member of a datastore cluster with the most free
+// datastoreWithMostSpace returns the usable member of a datastore cluster with the most free
 // space. A plain datastore stands for itself.
-func (c *Client) roomiest(ctx context.Context, inv *inventory, storage *entity) (*entity, error) {
+func (c *Client) datastoreWithMostSpace(ctx context.Context, inv *inventory, storage *entity) (*entity, error) {
 	if !storage.is("StoragePod") {
 		return storage, nil
 	}

@@ -13,15 +13,15 @@ import (
 
 // PowerOn returns nil once vm runs.
 func (c *Client) PowerOn(ctx context.Context, vm machine.VM) error {
-	r, err := c.own(ctx, vm, brief)
+	r, err := c.readOwned(ctx, vm, brief)
 	if err != nil {
 		return err
 	}
 	if err := c.setPower(ctx, r, types.VirtualMachinePowerStatePoweredOn); err != nil {
 		return err
 	}
-	if noted := r.stamp.Notes; noted.Customization == "" && !noted.Booted {
-		_, err = c.restamp(ctx, vm, func(s *stamp) { s.Notes.Booted = true })
+	if noted := r.stored.Notes; noted.Customization == "" && !noted.Booted {
+		_, err = c.updateMarker(ctx, vm, func(s *storedMarker) { s.Notes.Booted = true })
 	}
 	return err
 }
@@ -31,7 +31,7 @@ func (c *Client) Unprotect(context.Context, machine.VM) error { return nil }
 
 // Retire powers vm off ahead of Destroy, and returns nil once it is off.
 func (c *Client) Retire(ctx context.Context, vm machine.VM, _ machine.Spec) error {
-	r, err := c.own(ctx, vm, brief)
+	r, err := c.readOwned(ctx, vm, brief)
 	if err != nil {
 		return err
 	}
@@ -48,11 +48,11 @@ func (c *Client) setPower(ctx context.Context, r *record, wanted types.VirtualMa
 		verb = "power on"
 		start = func(vm *object.VirtualMachine) (*object.Task, error) { return vm.PowerOn(ctx) }
 		// A twin run may be staging the customization, or already powering on.
-		if err := c.idle(ctx, r); err != nil {
+		if err := c.awaitIdle(ctx, r); err != nil {
 			return err
 		}
 	}
-	err := c.pursue(ctx, r, verb, start)
+	err := c.runTask(ctx, r, verb, start)
 	if err != nil {
 		if now, _ := c.load(ctx, r.ref, brief); now != nil && now.raw.Runtime.PowerState == wanted {
 			return nil
@@ -63,7 +63,7 @@ func (c *Client) setPower(ctx context.Context, r *record, wanted types.VirtualMa
 
 // Destroy stops vm, deletes it with its disks, and returns nil once it is gone.
 func (c *Client) Destroy(ctx context.Context, vm machine.VM, _ machine.Spec) error {
-	r, err := c.own(ctx, vm, brief)
+	r, err := c.readOwned(ctx, vm, brief)
 	if machine.CodeOf(err) == machine.VMGone {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (c *Client) Destroy(ctx context.Context, vm machine.VM, _ machine.Spec) err
 func (c *Client) remove(ctx context.Context, r *record) error {
 	err := c.setPower(ctx, r, types.VirtualMachinePowerStatePoweredOff)
 	if err == nil {
-		err = c.pursue(ctx, r, "delete", func(vm *object.VirtualMachine) (*object.Task, error) { return vm.Destroy(ctx) })
+		err = c.runTask(ctx, r, "delete", func(vm *object.VirtualMachine) (*object.Task, error) { return vm.Destroy(ctx) })
 	}
 	// Only the VM's absence counts, whoever brought it about.
 	switch left, readErr := c.load(ctx, r.ref, brief); {
@@ -85,7 +85,7 @@ func (c *Client) remove(ctx context.Context, r *record) error {
 	case left == nil:
 		return nil
 	case err == nil || isFault[*types.InvalidPowerState](err):
-		return lookAgain(r)
+		return changedMeanwhile(r)
 	}
 	return err
 }
@@ -96,7 +96,7 @@ func (c *Client) HandOver(ctx context.Context, vm machine.VM, spec machine.Spec)
 	if spec.VSphere == nil || !spec.VSphere.MakeTemplate {
 		return nil
 	}
-	r, err := c.own(ctx, vm, brief)
+	r, err := c.readOwned(ctx, vm, brief)
 	switch {
 	case err != nil || r.Template:
 		return err

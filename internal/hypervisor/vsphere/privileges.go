@@ -129,7 +129,7 @@ func (c *Client) missingPrivileges(ctx context.Context, n need) (missing []strin
 			}
 			return err
 		})
-		return granted, c.sort("tell the account's privileges", err)
+		return granted, c.classify("tell the account's privileges", err)
 	})
 	for i, held := range granted {
 		if !held && i < len(n.privileges) {

@@ -23,7 +23,7 @@ const pageSize = 500
 
 // properties reads one object into result, which is of its mo type.
 func (c *Client) properties(ctx context.Context, object ref, result any, paths ...string) error {
-	if attempt.Interval(ctx) > 0 {
+	if attempt.PollInterval(ctx) > 0 {
 		together, err := c.reads.Get(ctx, fmt.Sprint(object.Type, paths), object, func(ctx context.Context, objects []ref) (*sync.Map, error) {
 			contents, err := c.propertiesOfAll(ctx, objects, paths...)
 			byID := &sync.Map{}
@@ -38,7 +38,7 @@ func (c *Client) properties(ctx context.Context, object ref, result any, paths .
 		// Callers alter what they get, so it goes to one. An object that was left out
 		// is asked for alone, to learn why.
 		if content, ok := together.LoadAndDelete(object.Value); ok {
-			return c.sort("read "+object.String(), mo.LoadObjectContent([]types.ObjectContent{content.(types.ObjectContent)}, result))
+			return c.classify("read "+object.String(), mo.LoadObjectContent([]types.ObjectContent{content.(types.ObjectContent)}, result))
 		}
 	}
 	return c.call(ctx, "read "+object.String(), func(vim *vim25.Client) error {
@@ -82,7 +82,7 @@ func allVMs[T any](ctx context.Context, c *Client, paths []string, pick func(*re
 		if err != nil {
 			return err
 		}
-		defer tidy(ctx, container.Destroy)
+		defer cleanUp(ctx, container.Destroy)
 		collector := vim.ServiceContent.PropertyCollector
 		first, err := methods.RetrievePropertiesEx(ctx, vim, &types.RetrievePropertiesEx{
 			This: collector, Options: types.RetrieveOptions{MaxObjects: pageSize},

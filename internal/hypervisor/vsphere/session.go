@@ -32,8 +32,8 @@ type session struct {
 	rotation rotation.Watch
 
 	attempts atomic.Int64
-	// turn is a mutex that a context can give up on. It guards all that follows.
-	turn    chan struct{}
+	// lock is a mutex that a context can give up on. It guards all that follows.
+	lock    chan struct{}
 	current *login
 	closed  bool
 	// failure is the outcome of the last attempt.
@@ -45,9 +45,9 @@ type session struct {
 	}
 }
 
-func (s *session) take(ctx context.Context) error {
+func (s *session) acquire(ctx context.Context) error {
 	select {
-	case s.turn <- struct{}{}:
+	case s.lock <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -81,16 +81,16 @@ func (c *Client) call(ctx context.Context, doing string, call func(*vim25.Client
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return c.sort(doing, err)
+	return c.classify(doing, err)
 }
 
 func (c *Client) liveLogin(ctx context.Context, expired *login) (*login, error) {
 	s := &c.session
 	attemptsBefore := s.attempts.Load()
-	if err := s.take(ctx); err != nil {
+	if err := s.acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer func() { <-s.turn }()
+	defer func() { <-s.lock }()
 	switch {
 	case s.closed:
 		return nil, errClosed
@@ -130,7 +130,7 @@ func (c *Client) logIn(ctx context.Context) (*login, error) {
 	}
 	vim, err := c.connect(ctx)
 	if err != nil {
-		return nil, c.sort("connect", err)
+		return nil, c.classify("connect", err)
 	}
 	if !vim.IsVC() {
 		return nil, machine.Fail(machine.HypervisorRefused, "%s is %s, and only vCenter can clone", c.endpoint.URL, vim.ServiceContent.About.FullName).
@@ -140,7 +140,7 @@ func (c *Client) logIn(ctx context.Context) (*login, error) {
 		This: *vim.ServiceContent.SessionManager, UserName: account.Username, Password: password, Locale: "en_US",
 	})
 	if err != nil {
-		err = c.session.rotation.Judge(account.Password, password, withoutSecrets(c.sort("log in", err), password))
+		err = c.session.rotation.Judge(account.Password, password, withoutSecrets(c.classify("log in", err), password))
 		if machine.CodeOf(err) == machine.HypervisorLoginFailed {
 			refused.digest = digest
 			refused.until = time.Now().Add(refusalPause)
@@ -157,10 +157,10 @@ func (c *Client) Close() {
 	s := &c.session
 	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
 	defer cancel()
-	if s.take(ctx) != nil {
+	if s.acquire(ctx) != nil {
 		return
 	}
-	defer func() { <-s.turn }()
+	defer func() { <-s.lock }()
 	if l := s.current; l != nil {
 		// A login that cannot be ended expires by itself.
 		_, _ = methods.Logout(ctx, l.vim, &types.Logout{This: *l.vim.ServiceContent.SessionManager})

@@ -12,20 +12,20 @@ import (
 	"example.com/muster/machine"
 )
 
-// shutdownPatience is how long a guest has to start VMware Tools and turn itself off.
-const shutdownPatience = 5 * time.Minute
+// shutdownTimeout is how long a guest has to start VMware Tools and turn itself off.
+const shutdownTimeout = 5 * time.Minute
 
 // ShutDown asks the guest, through VMware Tools, to turn itself off, and returns nil
 // once the VM is off. It never pulls the plug, and lets a customization end first.
 func (c *Client) ShutDown(ctx context.Context, vm machine.VM, spec machine.Spec, progress *machine.ShutdownProgress) error {
-	r, err := c.own(ctx, vm, withGuest)
+	r, err := c.readOwned(ctx, vm, withGuest)
 	if err != nil || !r.Running {
 		return err
 	}
-	if state := r.stamp.Notes.Customization; customizes(spec) && (state == staging || state == staged) {
+	if state := r.stored.Notes.Customization; customizes(spec) && (state == staging || state == staged) {
 		// Only the verdict matters. The guest may lack its address for the very reason
 		// that it is being restarted.
-		if err := c.customized(ctx, r, spec); r.stamp.Notes.Customization != succeeded {
+		if err := c.customized(ctx, r, spec); r.stored.Notes.Customization != succeeded {
 			return err
 		}
 	}
@@ -43,7 +43,7 @@ func (c *Client) ShutDown(ctx context.Context, vm machine.VM, spec machine.Spec,
 	}
 	failure := machine.Fail(machine.HypervisorRefused, "VM %s (%s) did not shut down: %s", r.ID, r.Name, why).
 		WithRemedy("Power it off with `starter -a stop %s`, then run the same command again.", r.Marker.Name)
-	if time.Since(progress.Began) > shutdownPatience {
+	if time.Since(progress.Began) > shutdownTimeout {
 		return failure
 	}
 	return failure.Waiting(r.Name + " to shut down")

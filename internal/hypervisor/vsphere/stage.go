@@ -27,21 +27,21 @@ func (c *Client) stage(ctx context.Context, vm machine.VM, spec machine.Spec, ni
 	if !customizes(spec) {
 		return nil
 	}
-	r, err := c.own(ctx, vm, withSettings)
+	r, err := c.readOwned(ctx, vm, withSettings)
 	if err != nil {
 		return err
 	}
-	if state := r.stamp.Notes.Customization; state != "" && state != staging {
+	if state := r.stored.Notes.Customization; state != "" && state != staging {
 		return stillAsStaged(r, spec, nics)
 	}
-	done, err := c.stagedUnnoted(ctx, r)
+	done, err := c.stagedButNotRecorded(ctx, r)
 	if err == nil && !done {
 		err = c.customize(ctx, r, spec, nics)
 	}
 	if err != nil {
 		return err
 	}
-	_, err = c.restamp(ctx, vm, func(s *stamp) {
+	_, err = c.updateMarker(ctx, vm, func(s *storedMarker) {
 		if s.Notes.Customization == staging {
 			s.Notes.Customization = staged
 		}
@@ -55,7 +55,7 @@ func stillAsStaged(r *record, spec machine.Spec, nics []machine.VSphereNIC) erro
 	if spec.VSphere.Customization.Stored != "" {
 		return nil
 	}
-	was := r.stamp.Notes.Expect
+	was := r.stored.Notes.Expect
 	now := inlineExpectation(spec, nics)
 	if strings.EqualFold(was.HostName, now.HostName) && was.Address == now.Address {
 		return nil
@@ -65,7 +65,7 @@ func stillAsStaged(r *record, spec machine.Spec, nics []machine.VSphereNIC) erro
 
 // fitsStaged refuses a new adapter, for which a staged package has no setting.
 func fitsStaged(r *record, plan *devicePlan) error {
-	if state := r.stamp.Notes.Customization; state != staged && !r.customizationPending() {
+	if state := r.stored.Notes.Customization; state != staged && !r.customizationPending() {
 		return nil
 	}
 	for _, added := range plan.additions {
@@ -76,17 +76,17 @@ func fitsStaged(r *record, plan *devicePlan) error {
 	return nil
 }
 
-// stagedUnnoted reports whether an earlier attempt got as far as the call. It
+// stagedButNotRecorded reports whether an earlier attempt got as far as the call. It
 // fails if none did and the first boot has passed.
-func (c *Client) stagedUnnoted(ctx context.Context, r *record) (bool, error) {
-	begun := r.stamp.Notes.Customization == staging
+func (c *Client) stagedButNotRecorded(ctx context.Context, r *record) (bool, error) {
+	begun := r.stored.Notes.Customization == staging
 	if r.customizationPending() {
 		if begun {
 			return true, nil
 		}
 		return false, foreignPackage(r)
 	}
-	if err := c.idle(ctx, r); err != nil {
+	if err := c.awaitIdle(ctx, r); err != nil {
 		return false, err
 	}
 	events, err := c.eventsOf(ctx, r.ref, append(customizationEvents(), "VmPoweredOnEvent", "DrsVmPoweredOnEvent")...)
@@ -94,15 +94,15 @@ func (c *Client) stagedUnnoted(ctx context.Context, r *record) (bool, error) {
 		return false, err
 	}
 	// A task that ended, or a twin run that went ahead, makes the reading stale.
-	now, err := c.own(ctx, r.VM, withGuest)
+	now, err := c.readOwned(ctx, r.VM, withGuest)
 	switch {
 	case err != nil:
 		return false, err
-	case now.stamp.Notes.Customization != r.stamp.Notes.Customization || now.customizationPending():
-		return false, lookAgain(r)
-	case begun && (verdictOfStatus(now).seen || verdictOfEvents(events).seen):
+	case now.stored.Notes.Customization != r.stored.Notes.Customization || now.customizationPending():
+		return false, changedMeanwhile(r)
+	case begun && (resultFromStatus(now).seen || resultFromEvents(events).seen):
 		return true, nil
-	case now.raw.Runtime.PowerState != types.VirtualMachinePowerStatePoweredOff || now.stamp.Notes.Booted || slices.ContainsFunc(events, isPowerOn):
+	case now.raw.Runtime.PowerState != types.VirtualMachinePowerStatePoweredOff || now.stored.Notes.Booted || slices.ContainsFunc(events, isPowerOn):
 		return false, machine.Fail(machine.CustomizationFailed, "%s was powered on before its customization was staged", r.Name).WithRemedy(rebuildRemedy)
 	}
 	return false, nil
@@ -121,7 +121,7 @@ func foreignPackage(r *record) *machine.Failure {
 func (c *Client) customize(ctx context.Context, r *record, spec machine.Spec, nics []machine.VSphereNIC) error {
 	cards := cardsOf(r.devices())
 	if len(cards) != len(nics) {
-		return lookAgain(r)
+		return changedMeanwhile(r)
 	}
 	plan, err := c.planCustomization(ctx, spec, r, nics)
 	if err != nil {
@@ -134,7 +134,7 @@ func (c *Client) customize(ctx context.Context, r *record, spec machine.Spec, ni
 		}
 		sortBySlot(plan.spec.NicSettingMap, cards)
 	}
-	noted := &r.stamp.Notes
+	noted := &r.stored.Notes
 	noted.Customization = staging
 	noted.Expect = plan.expect
 	drift.Record(r.Marker, spec, machine.CustomizationStage)
@@ -144,16 +144,16 @@ func (c *Client) customize(ctx context.Context, r *record, spec machine.Spec, ni
 	if err := c.write(ctx, r, types.VirtualMachineConfigSpec{}); err != nil {
 		return err
 	}
-	err = c.pursue(ctx, r, "stage the customization of", func(vm *object.VirtualMachine) (*object.Task, error) { return vm.Customize(ctx, plan.spec) })
+	err = c.runTask(ctx, r, "stage the customization of", func(vm *object.VirtualMachine) (*object.Task, error) { return vm.Customize(ctx, plan.spec) })
 	switch {
 	case isFault[*types.CustomizationPending](err):
 		return nil
 	case isFault[*types.InvalidPowerState](err):
-		return lookAgain(r)
+		return changedMeanwhile(r)
 	}
 	err = withoutSecrets(err, plan.secrets...)
 	if machine.CodeOf(err) == machine.HypervisorRefused {
-		explanationOf(err).Code = machine.CustomizationFailed
+		failureOf(err).Code = machine.CustomizationFailed
 	}
 	return err
 }

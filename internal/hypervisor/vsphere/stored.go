@@ -24,7 +24,7 @@ func (c *Client) planStored(ctx context.Context, spec machine.Spec, r *record, n
 	plan := &customizationPlan{spec: item.Spec}
 	hostName, flaw := storedIdentity(item.Spec.Identity, r, spec.Guest.Join)
 	if flaw == "" {
-		flaw = plan.foreseeAddress(len(nics))
+		flaw = plan.predictAddress(len(nics))
 	}
 	switch hostName := hostName.(type) {
 	case *types.CustomizationFixedName:
@@ -41,7 +41,7 @@ func (c *Client) planStored(ctx context.Context, spec machine.Spec, r *record, n
 	}
 	if flaw == "" && plan.expect.HostName != "" {
 		if err := checkHostName(plan.expect.HostName, isWindows(r)); err != nil {
-			flaw = "would fail: " + explanationOf(err).Message
+			flaw = "would fail: " + failureOf(err).Message
 		}
 	}
 	if flaw != "" {
@@ -101,9 +101,9 @@ func storedIdentity(identity types.BaseCustomizationIdentitySettings, r *record,
 	return hostName, flaw
 }
 
-// foreseeAddress chooses the adapter by the specification's own addresses, or
+// predictAddress chooses the adapter by the specification's own addresses, or
 // returns why it does not fit a VM with that many adapters.
-func (p *customizationPlan) foreseeAddress(adapters int) (flaw string) {
+func (p *customizationPlan) predictAddress(adapters int) (flaw string) {
 	if _, ownNetwork := p.spec.Identity.(*types.CustomizationCloudinitPrep); ownNetwork {
 		return ""
 	}

@@ -23,14 +23,14 @@ type GuestSettings interface {
 	GuestSecret(ctx context.Context, spec machine.Spec, ref machine.SecretRef) (string, error)
 }
 
-// heldSettings serves a spec that has just been read from the files.
-type heldSettings struct{ secrets Secrets }
+// inlineSettings serves a spec that has just been read from the files.
+type inlineSettings struct{ secrets Secrets }
 
-func (heldSettings) Private(_ context.Context, spec machine.Spec) (machine.Private, error) {
+func (inlineSettings) Private(_ context.Context, spec machine.Spec) (machine.Private, error) {
 	return spec.Private, nil
 }
 
-func (h heldSettings) GuestSecret(ctx context.Context, _ machine.Spec, ref machine.SecretRef) (string, error) {
+func (h inlineSettings) GuestSecret(ctx context.Context, _ machine.Spec, ref machine.SecretRef) (string, error) {
 	return h.secrets.Resolve(ctx, ref)
 }
 

@@ -18,15 +18,15 @@ import (
 	"example.com/muster/machine"
 )
 
-// taskPatience is how long one call stays with a task that is usually short.
+// taskWaitLimit is how long one call stays with a task that is usually short.
 // Even writing the marker is a task, and its caller needs the outcome.
-const taskPatience = 15 * time.Second
+const taskWaitLimit = 15 * time.Second
 
-// taskMemory is how long vCenter lists a task that has ended.
-const taskMemory = 10 * time.Minute
+// taskTTL is how long vCenter lists a task that has ended.
+const taskTTL = 10 * time.Minute
 
-// errand is a change to one VM. Its goal completes "vCenter could not ...".
-type errand struct {
+// taskKey is a change to one VM. Its goal completes "vCenter could not ...".
+type taskKey struct {
 	vm   ref
 	goal string
 }
@@ -45,7 +45,7 @@ func (c *Client) taskInfo(ctx context.Context, id ref) (*types.TaskInfo, error) 
 		return nil, err
 	}
 	if !isActive(&found.Info) && found.Info.State != "" {
-		c.ended.Keep(plain(id), time.Now())
+		c.ended.GetOrSet(withoutServerID(id), time.Now())
 	}
 	return &found.Info, nil
 }
@@ -56,7 +56,7 @@ func (c *Client) recentTasks(ctx context.Context, vm ref) ([]ref, error) {
 	// The VM's name is asked for so that an expired login shows as a fault.
 	err := c.properties(ctx, vm, &found, "name", "recentTask")
 	for i, id := range found.RecentTask {
-		found.RecentTask[i] = plain(id)
+		found.RecentTask[i] = withoutServerID(id)
 	}
 	return found.RecentTask, err
 }
@@ -81,7 +81,7 @@ func (c *Client) stillActive(ctx context.Context, tasks []ref) ([]*types.TaskInf
 		if info := new(valueOf[types.TaskInfo](content, "info")); isActive(info) {
 			infos = append(infos, info)
 		} else if info.State != "" {
-			c.ended.Keep(plain(content.Obj), time.Now())
+			c.ended.GetOrSet(withoutServerID(content.Obj), time.Now())
 		}
 	}
 	return infos, err
@@ -103,7 +103,7 @@ func watchTask(ctx context.Context, vim *vim25.Client, id ref) error {
 	if err != nil {
 		return err
 	}
-	defer tidy(ctx, collector.Destroy)
+	defer cleanUp(ctx, collector.Destroy)
 	if _, err := collector.CreateFilter(ctx, types.CreateFilter{Spec: types.PropertyFilterSpec{
 		ObjectSet: []types.ObjectSpec{{Obj: id}},
 		PropSet:   []types.PropertySpec{{Type: id.Type, PathSet: []string{"info"}}},
@@ -111,7 +111,7 @@ func watchTask(ctx context.Context, vim *vim25.Client, id ref) error {
 		return err
 	}
 	request := types.WaitForUpdatesEx{This: collector.Reference(), Options: &types.WaitOptions{MaxWaitSeconds: new(int32(1))}}
-	for deadline := time.Now().Add(taskPatience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(taskWaitLimit); time.Now().Before(deadline); {
 		reply, err := methods.WaitForUpdatesEx(ctx, vim, &request)
 		if err != nil {
 			return err
@@ -140,26 +140,26 @@ func showsEnd(updates *types.UpdateSet) bool {
 }
 
 // submit makes the one call that starts a task.
-func (c *Client) submit(ctx context.Context, e errand, start func(*object.VirtualMachine) (*object.Task, error)) (id ref, err error) {
-	attempt.Proceed(ctx)
+func (c *Client) submit(ctx context.Context, e taskKey, start func(*object.VirtualMachine) (*object.Task, error)) (id ref, err error) {
+	attempt.ClearPollInterval(ctx)
 	err = c.call(ctx, e.goal, func(vim *vim25.Client) error {
 		if err := attempt.Check(ctx); err != nil {
 			return localError{err}
 		}
 		started, err := start(object.NewVirtualMachine(vim, e.vm))
 		if err == nil {
-			id = plain(started.Reference())
+			id = withoutServerID(started.Reference())
 		}
 		return err
 	})
 	return id, err
 }
 
-// pursue starts a task on r's VM and returns its outcome, or a Wait. While an
+// runTask starts a task on r's VM and returns its outcome, or a Wait. While an
 // earlier task for the same goal is unaccounted for, it starts none.
-func (c *Client) pursue(ctx context.Context, r *record, verb string, start func(*object.VirtualMachine) (*object.Task, error)) error {
-	e := errand{r.ref, verb + " " + r.Name}
-	if earlier, ok := c.errands.get(e); ok {
+func (c *Client) runTask(ctx context.Context, r *record, verb string, start func(*object.VirtualMachine) (*object.Task, error)) error {
+	e := taskKey{r.ref, verb + " " + r.Name}
+	if earlier, ok := c.pendingTasks.get(e); ok {
 		info, err := c.taskInfo(ctx, earlier)
 		if err != nil {
 			return err
@@ -174,24 +174,24 @@ func (c *Client) pursue(ctx context.Context, r *record, verb string, start func(
 	}
 	info, err := c.awaitTask(ctx, id)
 	if err != nil || isActive(info) {
-		c.errands.set(e, id)
+		c.pendingTasks.set(e, id)
 	}
 	switch {
 	case err != nil:
 		return err
 	case info == nil:
-		return lookAgain(r)
+		return changedMeanwhile(r)
 	}
 	return c.outcome(e, info)
 }
 
-func (c *Client) outcome(e errand, info *types.TaskInfo) error {
+func (c *Client) outcome(e taskKey, info *types.TaskInfo) error {
 	if isActive(info) {
 		return machine.Fail(machine.TimedOut, "vCenter's task %s to %s is still %s", info.Key, e.goal, progressOf(info)).
 			WithRemedy("Look at the task in vCenter, and at whether the VM is asking a question; then run the command again.").
 			Waiting(fmt.Sprintf("vCenter to %s (%s)", e.goal, progressOf(info)))
 	}
-	c.errands.forget(e)
+	c.pendingTasks.forget(e)
 	return c.taskError(e.goal, info)
 }
 
@@ -200,9 +200,9 @@ func (c *Client) taskError(doing string, info *types.TaskInfo) error {
 		return nil
 	}
 	if info.Error == nil || info.Error.Fault == nil {
-		return c.sort(doing, task.Error{LocalizedMethodFault: &types.LocalizedMethodFault{Fault: &types.SystemError{}, LocalizedMessage: "its task failed without a known fault"}})
+		return c.classify(doing, task.Error{LocalizedMethodFault: &types.LocalizedMethodFault{Fault: &types.SystemError{}, LocalizedMessage: "its task failed without a known fault"}})
 	}
-	return c.sort(doing, task.Error{LocalizedMethodFault: info.Error})
+	return c.classify(doing, task.Error{LocalizedMethodFault: info.Error})
 }
 
 func progressOf(info *types.TaskInfo) string {
@@ -212,8 +212,8 @@ func progressOf(info *types.TaskInfo) string {
 	return fmt.Sprintf("running, %d%%", info.Progress)
 }
 
-// idle returns a Wait while anybody's task is at work on r's VM.
-func (c *Client) idle(ctx context.Context, r *record) error {
+// awaitIdle returns a Wait while anybody's task is at work on r's VM.
+func (c *Client) awaitIdle(ctx context.Context, r *record) error {
 	tasks, err := c.recentTasks(ctx, r.ref)
 	if err != nil {
 		return err
@@ -228,8 +228,8 @@ func (c *Client) idle(ctx context.Context, r *record) error {
 	return err
 }
 
-// lookAgain is the outcome of a look that the VM changed under.
-func lookAgain(r *record) *machine.Wait {
+// changedMeanwhile is the outcome of a look that the VM changed under.
+func changedMeanwhile(r *record) *machine.Wait {
 	return machine.Fail(machine.VMLocked, "VM %s (%s) kept changing", r.ID, r.Name).
 		WithRemedy("Find out what else is working on the VM, then run the command again.").Waiting(r.Name + " to stop changing")
 }

@@ -50,9 +50,9 @@ func (d detail) paths() []string {
 // record is one reading of a VM. Its Marker points into stamp.
 type record struct {
 	machine.VM
-	ref   ref
-	raw   mo.VirtualMachine
-	stamp *stamp
+	ref    ref
+	raw    mo.VirtualMachine
+	stored *storedMarker
 	// unreadable is set for a marker that must be neither acted on nor replaced.
 	unreadable *machine.Failure
 	// idsDiffer is set if the VM's id or instance UUID is not the one in its marker.
@@ -68,9 +68,9 @@ func newRecord(raw mo.VirtualMachine) *record {
 	}
 	r.Template = raw.Config.Template
 	r.Identity.UUID = strings.ToLower(raw.Config.Uuid)
-	r.stamp, r.unreadable = decodeStamp(optionIn(raw.Config.ExtraConfig, markerKey), r.VM)
-	if r.stamp != nil {
-		r.Marker = &r.stamp.Marker
+	r.stored, r.unreadable = decodeMarker(optionIn(raw.Config.ExtraConfig, markerKey), r.VM)
+	if r.stored != nil {
+		r.Marker = &r.stored.Marker
 		r.matchInstance()
 	}
 	for _, card := range r.cards() {
@@ -86,7 +86,7 @@ func newRecord(raw mo.VirtualMachine) *record {
 // match as well. Either may change alone: the managed object id when the VM is
 // registered again, and the instance UUID when vCenter resolves a conflict.
 func (r *record) matchInstance() {
-	recorded := r.stamp.Notes.Instance
+	recorded := r.stored.Notes.Instance
 	if recorded == "" {
 		recorded = instanceUUID(r.Marker.Owner, r.Marker.Name)
 	}
@@ -122,8 +122,8 @@ func (r *record) devices() object.VirtualDeviceList { return r.raw.Config.Hardwa
 // cards returns the network adapters, the chosen one first.
 func (r *record) cards() []*types.VirtualEthernetCard {
 	cards := cardsOf(r.devices())
-	if r.stamp != nil {
-		if i := slices.IndexFunc(cards, func(card *types.VirtualEthernetCard) bool { return card.Key == r.stamp.Notes.NIC }); i > 0 {
+	if r.stored != nil {
+		if i := slices.IndexFunc(cards, func(card *types.VirtualEthernetCard) bool { return card.Key == r.stored.Notes.NIC }); i > 0 {
 			return slices.Concat(cards[i:i+1], cards[:i], cards[i+1:])
 		}
 	}
@@ -173,9 +173,9 @@ func (c *Client) reread(ctx context.Context, vm machine.VM, d detail) (*record, 
 	return r, nil
 }
 
-// own reads vm again and makes sure that it is still ours. It comes before
+// readOwned reads vm again and makes sure that it is still ours. It comes before
 // every change.
-func (c *Client) own(ctx context.Context, vm machine.VM, d detail) (*record, error) {
+func (c *Client) readOwned(ctx context.Context, vm machine.VM, d detail) (*record, error) {
 	r, err := c.reread(ctx, vm, d)
 	if err != nil {
 		return nil, err
@@ -191,7 +191,7 @@ func (c *Client) own(ctx context.Context, vm machine.VM, d detail) (*record, err
 // and writes both at once. If somebody else wrote first, it plans again.
 func (c *Client) edit(ctx context.Context, vm machine.VM, d detail, plan func(*record, *types.VirtualMachineConfigSpec) error) (*record, error) {
 	for conflicts := 0; ; conflicts++ {
-		r, err := c.own(ctx, vm, d)
+		r, err := c.readOwned(ctx, vm, d)
 		if err != nil {
 			return nil, err
 		}
@@ -212,8 +212,8 @@ func (c *Client) write(ctx context.Context, r *record, changes types.VirtualMach
 		r.Marker.UUID = r.Identity.UUID
 		r.Marker.VMID = r.ID
 	}
-	r.stamp.Notes.Instance = r.raw.Config.InstanceUuid
-	text, err := r.stamp.encode()
+	r.stored.Notes.Instance = r.raw.Config.InstanceUuid
+	text, err := r.stored.encode()
 	if err != nil {
 		return err
 	}
@@ -230,22 +230,22 @@ func (c *Client) write(ctx context.Context, r *record, changes types.VirtualMach
 	}
 	changes.ChangeVersion = r.raw.Config.ChangeVersion
 	changes.ExtraConfig = append(changes.ExtraConfig, option(markerKey, text))
-	return c.pursue(ctx, r, verb, func(vm *object.VirtualMachine) (*object.Task, error) { return vm.Reconfigure(ctx, changes) })
+	return c.runTask(ctx, r, verb, func(vm *object.VirtualMachine) (*object.Task, error) { return vm.Reconfigure(ctx, changes) })
 }
 
 // Mark applies change to vm's marker as it is now. After a conflict, change is
 // called again on the newer marker.
 func (c *Client) Mark(ctx context.Context, vm machine.VM, change func(*machine.Marker)) (machine.VM, error) {
-	r, err := c.restamp(ctx, vm, func(s *stamp) { change(&s.Marker) })
+	r, err := c.updateMarker(ctx, vm, func(s *storedMarker) { change(&s.Marker) })
 	if err != nil {
 		return machine.VM{}, err
 	}
 	return r.VM, nil
 }
 
-func (c *Client) restamp(ctx context.Context, vm machine.VM, change func(*stamp)) (*record, error) {
+func (c *Client) updateMarker(ctx context.Context, vm machine.VM, change func(*storedMarker)) (*record, error) {
 	return c.edit(ctx, vm, brief, func(r *record, _ *types.VirtualMachineConfigSpec) error {
-		change(r.stamp)
+		change(r.stored)
 		return nil
 	})
 }

@@ -143,7 +143,7 @@ func compareWaits(t *testing.T, s countingSite, polls []pollFunc) {
 	// A different interval keeps these polls from using up the others' request budget.
 	before := s.Requests()
 	for _, l := range polls[:10] {
-		take(attempt.Repeating(t.Context(), interval/4), l)
+		take(attempt.WithPollInterval(t.Context(), interval/4), l)
 	}
 	few := s.Requests() - before
 
@@ -151,7 +151,7 @@ func compareWaits(t *testing.T, s countingSite, polls []pollFunc) {
 	before = s.Requests()
 	var machines sync.WaitGroup
 	for _, l := range polls {
-		machines.Go(func() { take(attempt.Repeating(ctx, interval), l) })
+		machines.Go(func() { take(attempt.WithPollInterval(ctx, interval), l) })
 	}
 	time.Sleep(timeForAll)
 	many := s.Requests() - before

@@ -14,11 +14,11 @@ import (
 // Check finds out, without changing anything, whether the account can log in,
 // read, accept and delete keys, and ping.
 func (r *route) Check(ctx context.Context) error {
-	nobody := []string{saltmaster.Nobody()}
+	nobody := []string{saltmaster.UnusedMinionID()}
 	if _, err := r.Keys(ctx, nobody); err != nil {
 		return err
 	}
-	if _, err := r.Ask(ctx, nobody, saltmaster.TestPing); err != nil && !aboutTargets(err) {
+	if _, err := r.Ask(ctx, nobody, saltmaster.TestPing); err != nil && !asTargetError(err) {
 		return err
 	}
 
@@ -38,8 +38,8 @@ func (r *route) Check(ctx context.Context) error {
 	return nil
 }
 
-// aboutTargets tells a refusal that says nothing of other minions.
-func aboutTargets(err error) bool {
+// asTargetError tells a refusal that says nothing of other minions.
+func asTargetError(err error) bool {
 	_, ok := errors.AsType[saltmaster.TargetError](err)
 	return ok
 }

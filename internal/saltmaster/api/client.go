@@ -47,10 +47,10 @@ type route struct {
 	timeout time.Duration
 	// slots holds one value for each request under way.
 	slots chan struct{}
-	// wheelTurn holds a value during a wheel call. salt-api 3006.27 now and then
+	// wheelLock holds a value during a wheel call. salt-api 3006.27 now and then
 	// answers one of several at once with HTTP 500, and each of them takes up one of
 	// the master's few workers, which the minions need too.
-	wheelTurn chan struct{}
+	wheelLock chan struct{}
 	// open ends at Close.
 	open  context.Context
 	close context.CancelFunc
@@ -94,7 +94,7 @@ func connect(master machine.Master, secrets Secrets, timeout time.Duration) (*sa
 		},
 		timeout:   timeout,
 		slots:     make(chan struct{}, maxRequests),
-		wheelTurn: make(chan struct{}, 1),
+		wheelLock: make(chan struct{}, 1),
 		open:      open,
 		close:     closeClient,
 	}), nil
@@ -169,7 +169,7 @@ func (r *route) call(ctx context.Context, cmd command, guard func(context.Contex
 			return r.statusError(answer, cmd.Function, strings.ReplaceAll(pageText(answer.body), current.token, "(token)"))
 		case stale != nil && len(cmd.Target) > 0 && parseACL(current.perms).allowsOnSomeMinions(cmd.Function):
 			return saltmaster.TargetError{Failure: r.notPermitted(cmd.Client, cmd.Function)}
-		case stale != nil && (logins == mostLogins || !current.lists(cmd)):
+		case stale != nil && (logins == maxLogins || !current.lists(cmd)):
 			return r.notPermitted(cmd.Client, cmd.Function)
 		}
 		// A dead token and a call outside the ACL look alike until a new login.

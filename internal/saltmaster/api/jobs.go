@@ -50,8 +50,8 @@ func (r *route) ListJob(ctx context.Context, jid string) (saltmaster.Listing, er
 // CheckJobs aims each function at nobody, which Salt checks against the ACL all the same.
 func (r *route) CheckJobs(ctx context.Context, functions []string) error {
 	for _, function := range append(slices.Clone(functions), saltmaster.Running) {
-		try := command{Client: "local_async", Function: function, Target: []string{saltmaster.Nobody()}, TargetType: "list"}
-		if err := r.call(ctx, try, nil, &struct{}{}); err != nil && !aboutTargets(err) {
+		try := command{Client: "local_async", Function: function, Target: []string{saltmaster.UnusedMinionID()}, TargetType: "list"}
+		if err := r.call(ctx, try, nil, &struct{}{}); err != nil && !asTargetError(err) {
 			return err
 		}
 	}

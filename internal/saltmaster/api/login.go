@@ -11,9 +11,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// refusalMemory is how long a refused password is not sent again, so that a
+// refusalTTL is how long a refused password is not sent again, so that a
 // fleet with a wrong one does not get the account locked.
-const refusalMemory = 10 * time.Second
+const refusalTTL = 10 * time.Second
 
 // login is one attempt to log in. Its other fields are set once done is closed.
 type login struct {
@@ -39,9 +39,9 @@ func (l *login) failed() bool {
 	}
 }
 
-// mostLogins bounds the logins for one call that the ACL seems to permit. A token
+// maxLogins bounds the logins for one call that the ACL seems to permit. A token
 // can die as soon as it is issued, as when salt-api restarts twice in a row.
-const mostLogins = 4
+const maxLogins = 4
 
 // lists reports whether the login's own permissions seem to cover cmd.
 func (l *login) lists(cmd command) bool {
@@ -104,7 +104,7 @@ func (r *route) logInWith(ctx context.Context, l *login, password string) error 
 	case err != nil:
 		return err
 	case answer.status == http.StatusUnauthorized:
-		l.refused = refusal{hash, time.Now().Add(refusalMemory)}
+		l.refused = refusal{hash, time.Now().Add(refusalTTL)}
 		return r.loginRefused()
 	case answer.status != http.StatusOK:
 		// The page is not quoted, as it might repeat the request.

@@ -43,8 +43,8 @@ func (r *route) change(ctx context.Context, function string, match saltmaster.En
 
 func (r *route) wheel(ctx context.Context, cmd command, guard func(context.Context) error, result any) error {
 	select {
-	case r.wheelTurn <- struct{}{}:
-		defer func() { <-r.wheelTurn }()
+	case r.wheelLock <- struct{}{}:
+		defer func() { <-r.wheelLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -45,10 +45,10 @@ type call[K comparable, V any] struct {
 }
 
 // Do returns what a round that begins after this call gives for key.
-func (g *Group[K, V]) Do(ctx context.Context, key K) (V, error) { return g.Linger(ctx, key, 0) }
+func (g *Group[K, V]) Do(ctx context.Context, key K) (V, error) { return g.DoWithin(ctx, key, 0) }
 
-// Linger is Do for a caller who can wait that long for company.
-func (g *Group[K, V]) Linger(ctx context.Context, key K, patience time.Duration) (V, error) {
+// DoWithin is Do for a caller who can wait that long for company.
+func (g *Group[K, V]) DoWithin(ctx context.Context, key K, patience time.Duration) (V, error) {
 	var none V
 	if err := ctx.Err(); err != nil {
 		return none, err
@@ -166,9 +166,9 @@ func (r *Round[K, V]) Keys() []K {
 	return keys
 }
 
-// Admit is Keys for work that is about to change something. It first sends away,
+// LiveKeys is Keys for work that is about to change something. It first sends away,
 // with the reason, each caller whose attempt is no longer live.
-func (r *Round[K, V]) Admit() []K {
+func (r *Round[K, V]) LiveKeys() []K {
 	var checks sync.WaitGroup
 	for _, c := range r.calls {
 		checks.Go(func() { c.err = attempt.Check(c.ctx) })

@@ -22,7 +22,7 @@ type (
 // slowWork takes a second, notes its keys, and gives each the time that it began.
 func slowWork(rounds *[][]int) func(context.Context, *round) (map[int]time.Time, error) {
 	return func(ctx context.Context, r *round) (map[int]time.Time, error) {
-		keys := r.Admit()
+		keys := r.LiveKeys()
 		began := map[int]time.Time{}
 		*rounds = append(*rounds, keys)
 		for _, key := range keys {
@@ -91,7 +91,7 @@ func TestLeaving(t *testing.T) {
 			var others sync.WaitGroup
 			if c.company {
 				others.Go(func() {
-					if _, err := g.Linger(t.Context(), 2, time.Hour); err != nil {
+					if _, err := g.DoWithin(t.Context(), 2, time.Hour); err != nil {
 						t.Errorf("%s: the other caller got %v", c.name, err)
 					}
 				})
@@ -99,7 +99,7 @@ func TestLeaving(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 			defer cancel()
 			began := time.Now()
-			if _, err := g.Linger(ctx, 1, 100*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != c.want {
+			if _, err := g.DoWithin(ctx, 1, 100*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != c.want {
 				t.Errorf("%s: got %v after %v", c.name, err, time.Since(began))
 			}
 			others.Wait()

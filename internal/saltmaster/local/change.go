@@ -34,7 +34,7 @@ func (r *route) acceptAll(ctx context.Context, round *batch.Round[heldKey, accep
 	var named []heldKey
 	said, err := r.run(ctx, command{program: saltKey, guard: round.StillLive, arguments: func() ([]string, error) {
 		// The callers looked before they queued, which may be a while ago.
-		wanted := round.Admit()
+		wanted := round.LiveKeys()
 		held, err := r.Keys(ctx, idsOf(wanted))
 		named = slices.DeleteFunc(wanted, func(key heldKey) bool {
 			keys := held[key.id]
@@ -69,7 +69,7 @@ func (r *route) Delete(ctx context.Context, id, fingerprint string, _ []saltmast
 func (r *route) deleteAll(ctx context.Context, round *batch.Round[heldKey, struct{}]) (map[heldKey]struct{}, error) {
 	match := saltmaster.Entries{}
 	said, err := r.run(ctx, command{program: saltRun, guard: round.StillLive, arguments: func() ([]string, error) {
-		wanted := round.Admit()
+		wanted := round.LiveKeys()
 		held, err := r.Keys(ctx, idsOf(wanted))
 		for _, key := range wanted {
 			for _, bucket := range held[key.id].Holding(key.fingerprint) {

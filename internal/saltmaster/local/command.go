@@ -50,7 +50,7 @@ type output struct {
 	failed         bool
 }
 
-func given(arguments ...string) func() ([]string, error) {
+func fixedArguments(arguments ...string) func() ([]string, error) {
 	return func() ([]string, error) { return arguments, nil }
 }
 
@@ -168,8 +168,8 @@ func (o output) result() json.RawMessage {
 	return nil
 }
 
-// complaint is the telling line of a command that did not do its work.
-func (o output) complaint() string {
+// errorLine is the telling line of a command that did not do its work.
+func (o output) errorLine() string {
 	var text string
 	if json.Unmarshal(o.result(), &text) == nil && text != "" {
 		return saltmaster.Cause(text)
@@ -180,7 +180,7 @@ func (o output) complaint() string {
 
 // failure sorts such a command.
 func (r *route) failure(program string, o output) error {
-	said := o.complaint()
+	said := o.errorLine()
 	mentions := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(said), phrase) })
 	}

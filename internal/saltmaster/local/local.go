@@ -52,7 +52,7 @@ type route struct {
 
 // New returns a client. It reads nothing and starts nothing.
 func New(master machine.LocalMaster) (*saltmaster.Client, error) {
-	return connect(master, commandTimeout, answerPatience)
+	return connect(master, commandTimeout, answerTimeout)
 }
 
 func connect(master machine.LocalMaster, timeout, quiet time.Duration) (*saltmaster.Client, error) {
@@ -104,7 +104,7 @@ func (r *route) Check(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err := r.Ask(ctx, []string{saltmaster.Nobody()}, saltmaster.TestPing)
+	_, err := r.Ask(ctx, []string{saltmaster.UnusedMinionID()}, saltmaster.TestPing)
 	return err
 }
 

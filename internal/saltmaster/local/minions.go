@@ -12,15 +12,15 @@ import (
 	"example.com/muster/internal/saltmaster/batch"
 )
 
-// answerPatience is how long a silent minion is waited for. Left alone, salt would
+// answerTimeout is how long a silent minion is waited for. Left alone, salt would
 // add gather_job_timeout, 10 s by default, for which it has no option.
-const answerPatience = 5 * time.Second
+const answerTimeout = 5 * time.Second
 
 // Ask has salt print the job id when it publishes and each answer as it comes, so
 // that the wait does not include Python's start.
 func (r *route) Ask(ctx context.Context, ids []string, function string, arguments ...string) (map[string]json.RawMessage, error) {
 	arguments = append([]string{"--show-jid", "-t", "5", "-L", strings.Join(ids, ","), function}, arguments...)
-	said, err := r.run(ctx, command{program: salt, arguments: given(arguments...), quiet: r.quiet})
+	said, err := r.run(ctx, command{program: salt, arguments: fixedArguments(arguments...), quiet: r.quiet})
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (r *route) startAll(ctx context.Context, round *batch.Round[start, string])
 	for _, call := range callsOf(round.Keys()) {
 		var ids []string
 		said, err := r.run(ctx, command{program: salt, guard: round.StillLive, arguments: func() (_ []string, err error) {
-			if ids, err = r.known(ctx, round.Admit(), call); err != nil || len(ids) == 0 {
+			if ids, err = r.known(ctx, round.LiveKeys(), call); err != nil || len(ids) == 0 {
 				return nil, err
 			}
 			return append([]string{"--async", "-L", strings.Join(ids, ",")}, strings.Split(call, "\n")...), nil

@@ -34,7 +34,7 @@ func (r *route) Announce(ctx context.Context, tag string, data map[string]string
 	if err != nil || string(said) == "true" {
 		return err
 	}
-	return saltmaster.EventNotSent(r, output{stdout: string(said)}.complaint())
+	return saltmaster.EventNotSent(r, output{stdout: string(said)}.errorLine())
 }
 
 func (r *route) ListJob(ctx context.Context, jid string) (saltmaster.Listing, error) {
@@ -56,7 +56,7 @@ func (r *route) runAll(ctx context.Context, round *batch.Round[runnerCall, json.
 	said, err := r.run(ctx, command{program: saltRun, guard: round.StillLive, arguments: func() ([]string, error) {
 		calls = round.Keys()
 		if calls[0].function == eventSend {
-			calls = round.Admit()
+			calls = round.LiveKeys()
 		}
 		return runnerArguments(calls)
 	}})

@@ -21,8 +21,8 @@ type callerError struct{ error }
 
 func (c callerError) Unwrap() error { return c.error }
 
-// explain sorts every error of a transfer. None is final, as WinRM can carry the file instead.
-func (c *Client) explain(ctx context.Context, path string, err error) error {
+// classify sorts every error of a transfer. None is final, as WinRM can carry the file instead.
+func (c *Client) classify(ctx context.Context, path string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -33,8 +33,8 @@ type Client struct {
 	// stallTimeout bounds the logon, and then each block.
 	stallTimeout time.Duration
 
-	// turn is held through a call, so that a wrong password is tried only once.
-	turn    chan struct{}
+	// lock is held through a call, so that a wrong password is tried only once.
+	lock    chan struct{}
 	refusal error
 }
 
@@ -46,7 +46,7 @@ func New(host string, port int, username, password string) *Client {
 	host = strings.TrimSuffix(strings.TrimPrefix(host, "["), "]")
 	return &Client{
 		host: host, address: net.JoinHostPort(host, strconv.Itoa(port)), username: username, password: password,
-		connectTimeout: 2 * time.Second, stallTimeout: 30 * time.Second, turn: make(chan struct{}, 1),
+		connectTimeout: 2 * time.Second, stallTimeout: 30 * time.Second, lock: make(chan struct{}, 1),
 	}
 }
 
@@ -65,8 +65,8 @@ func (c *Client) PutFile(ctx context.Context, path string, content io.Reader) (e
 		return err
 	}
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -75,7 +75,7 @@ func (c *Client) PutFile(ctx context.Context, path string, content io.Reader) (e
 	}
 	conn, err := (&net.Dialer{Timeout: c.connectTimeout}).DialContext(ctx, "tcp", c.address)
 	if err != nil {
-		return c.explain(ctx, path, err)
+		return c.classify(ctx, path, err)
 	}
 	defer conn.Close()
 
@@ -90,7 +90,7 @@ func (c *Client) PutFile(ctx context.Context, path string, content io.Reader) (e
 	if err == nil {
 		err = u.write(ctx, session.WithContext(ctx), share, name, content)
 	}
-	err = c.explain(ctx, path, err)
+	err = c.classify(ctx, path, err)
 	if errors.Is(err, transport.ErrLogonRefused) {
 		c.refusal = err
 	}

@@ -69,7 +69,7 @@ func (c *Client) Run(ctx context.Context, commandLine string, stdin io.Reader) (
 	output, err := execute(l.client, c.config, commandLine, stdin)
 	if err != nil {
 		l.close()
-		return transport.Output{}, c.config.guest().explain(ctx, err)
+		return transport.Output{}, c.config.guest().classify(ctx, err)
 	}
 	// Cloud images let root log on only to say which user to take instead.
 	if strings.HasPrefix(string(output.Stdout), "Please login as the user") {

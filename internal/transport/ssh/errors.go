@@ -50,8 +50,8 @@ func isRefusal(err error) bool {
 		strings.Contains(text, "too many authentication failures")
 }
 
-// explain sorts every error of this package into final and retryable.
-func (h hop) explain(ctx context.Context, err error) error {
+// classify sorts every error of this package into final and retryable.
+func (h hop) classify(ctx context.Context, err error) error {
 	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
 		<-ctx.Done() // a dial can notice the deadline just before its context does
 	}

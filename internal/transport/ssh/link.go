@@ -49,7 +49,7 @@ func Probe(ctx context.Context, config Config) (err error) {
 			return nil
 		}
 	}
-	return config.guest().explain(ctx, errNoGreeting)
+	return config.guest().classify(ctx, errNoGreeting)
 }
 
 // dial reaches the guest's port before limited ends. ctx is the caller's own.
@@ -59,7 +59,7 @@ func dial(ctx, limited context.Context, config Config) (*link, error) {
 	guest := config.guest()
 	socket, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(limited, "tcp", first.address())
 	if err != nil {
-		return nil, first.explain(ctx, err)
+		return nil, first.classify(ctx, err)
 	}
 	l := &link{conn: socket, socket: socket, closed: make(chan struct{})}
 	if !first.gateway {
@@ -69,13 +69,13 @@ func dial(ctx, limited context.Context, config Config) (*link, error) {
 	gateway, _, err := first.logOn(limited, socket)
 	if err != nil {
 		l.close()
-		return nil, first.explain(ctx, err)
+		return nil, first.classify(ctx, err)
 	}
 	forwarding, cancel := context.WithTimeout(limited, dialTimeout)
 	defer cancel()
 	if l.conn, err = gateway.DialContext(forwarding, "tcp", guest.address()); err != nil {
 		l.close()
-		return nil, guest.explain(ctx, err)
+		return nil, guest.classify(ctx, err)
 	}
 	return l, nil
 }
@@ -90,7 +90,7 @@ func open(ctx context.Context, config Config) (*link, error) {
 	defer context.AfterFunc(limited, l.close)()
 	if l.client, l.hostKey, err = config.guest().logOn(limited, l.conn); err != nil {
 		l.close()
-		return nil, config.guest().explain(ctx, err)
+		return nil, config.guest().classify(ctx, err)
 	}
 	go func() {
 		_ = l.client.Wait() // whoever uses the link next learns why

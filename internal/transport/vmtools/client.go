@@ -38,9 +38,9 @@ type Client struct {
 	vm                 types.ManagedObjectReference
 	username, password string
 
-	// turn admits one call at a time. Each is a logon in the guest, so that is
+	// lock admits one call at a time. Each is a logon in the guest, so that is
 	// what makes a wrong password cost only one. It guards the next two fields.
-	turn     chan struct{}
+	lock     chan struct{}
 	refused  bool
 	managers mo.GuestOperationsManager
 
@@ -58,7 +58,7 @@ var (
 func New(session Session, vmID, username, password string) *Client {
 	return &Client{
 		session: session, vm: vmReference(vmID), username: username, password: password,
-		turn: make(chan struct{}, 1), hosts: map[string]*host{},
+		lock: make(chan struct{}, 1), hosts: map[string]*host{},
 	}
 }
 
@@ -78,7 +78,7 @@ func Probe(ctx context.Context, session Session, vmID string) (err error) {
 	defer noted.End(&err)
 	ref := vmReference(vmID)
 	var vm mo.VirtualMachine
-	err = ask(ctx, session, ref, "reading its state", func(ctx context.Context, vim *vim25.Client) error {
+	err = callVCenter(ctx, session, ref, "reading its state", func(ctx context.Context, vim *vim25.Client) error {
 		return property.DefaultCollector(vim).RetrieveOne(ctx, ref, []string{"runtime.powerState", "guest.guestOperationsReady"}, &vm)
 	})
 	switch {
@@ -112,8 +112,8 @@ func vmReference(id string) types.ManagedObjectReference {
 	return types.ManagedObjectReference{Type: "VirtualMachine", Value: id}
 }
 
-// ask makes one bounded call to vCenter, and sorts its error.
-func ask(ctx context.Context, session Session, vm types.ManagedObjectReference, doing string, call func(context.Context, *vim25.Client) error) error {
+// callVCenter makes one bounded call to vCenter, and sorts its error.
+func callVCenter(ctx context.Context, session Session, vm types.ManagedObjectReference, doing string, call func(context.Context, *vim25.Client) error) error {
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var raw error // as vCenter gave it, whatever Do makes of it
@@ -124,8 +124,8 @@ func ask(ctx context.Context, session Session, vm types.ManagedObjectReference, 
 	if err == nil {
 		return nil
 	}
-	if sorted := explainFault(vm, doing, raw); sorted != nil {
-		return &guestFault{sorted: sorted, raw: raw}
+	if sorted := classifyFault(vm, doing, raw); sorted != nil {
+		return &guestFault{classified: sorted, raw: raw}
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -153,13 +153,13 @@ func (c *Client) call(ctx context.Context, doing string, operation func(context.
 		user = domain + `\` + user
 	}
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
 		return interrupted(ctx, doing)
 	}
 	if !c.refused {
-		err = ask(ctx, c.session, c.vm, doing, func(ctx context.Context, vim *vim25.Client) error {
+		err = callVCenter(ctx, c.session, c.vm, doing, func(ctx context.Context, vim *vim25.Client) error {
 			if err := c.findManagers(ctx, vim); err != nil {
 				return err
 			}

@@ -17,10 +17,10 @@ const orWinRM = "or enable WinRM in the template and set `use_winrm: True`."
 var errNoGuestOperations = errors.New("the server offers no guest operations")
 
 // guestFault is a fault about the guest. It unwraps to what it was sorted into.
-type guestFault struct{ sorted, raw error }
+type guestFault struct{ classified, raw error }
 
-func (g *guestFault) Error() string { return g.sorted.Error() }
-func (g *guestFault) Unwrap() error { return g.sorted }
+func (g *guestFault) Error() string { return g.classified.Error() }
+func (g *guestFault) Unwrap() error { return g.classified }
 
 // faultOf returns the fault behind an error about the guest, or nil.
 func faultOf(err error) types.BaseMethodFault {
@@ -49,10 +49,10 @@ func interrupted(ctx context.Context, doing string) error {
 	return fmt.Errorf("VMware Tools, while %s: %w", doing, context.Cause(ctx))
 }
 
-// explainFault sorts the faults that are about the guest, and returns nil for
+// classifyFault sorts the faults that are about the guest, and returns nil for
 // vCenter's own. Most are retryable, as a guest that is starting or stopping
 // gives all sorts.
-func explainFault(vm types.ManagedObjectReference, doing string, err error) error {
+func classifyFault(vm types.ManagedObjectReference, doing string, err error) error {
 	if errors.Is(err, errNoGuestOperations) {
 		return unreachable(vm, "%v", err).WithRemedy("Check `url` in the provider, " + orWinRM)
 	}

@@ -31,7 +31,7 @@ const (
 	password        = guestcontract.Password
 	vCenterUser     = "muster@vsphere.local"
 	vCenterPassword = "lab-secret-vcenter"
-	patience        = 2 * time.Minute
+	testTimeout     = 2 * time.Minute
 )
 
 // shellGuest has the programs echo, hold (echo, once released) and flood.
@@ -222,7 +222,7 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("nothing came")
 	}
 	return value

@@ -49,7 +49,7 @@ func (c *Client) route(ctx context.Context, offered string) (*host, string, erro
 	h := c.hosts[target.Host]
 	c.mu.Unlock()
 	if h == nil {
-		err := ask(ctx, c.session, c.vm, "looking up its ESXi host", func(ctx context.Context, vim *vim25.Client) (err error) {
+		err := callVCenter(ctx, c.session, c.vm, "looking up its ESXi host", func(ctx context.Context, vim *vim25.Client) (err error) {
 			h, err = c.findHost(ctx, vim, target)
 			return err
 		})
@@ -137,8 +137,8 @@ func (c certificateCheck) providerAccepts(state tls.ConnectionState) bool {
 		(provider.VerifyConnection == nil || provider.VerifyConnection(state) == nil)
 }
 
-// explain sorts what went wrong with a transfer.
-func (h *host) explain(ctx context.Context, doing string, err error) error {
+// classify sorts what went wrong with a transfer.
+func (h *host) classify(ctx context.Context, doing string, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // without the URL and its token
 	}

@@ -20,8 +20,8 @@ import (
 const (
 	// maxPublicKeyFile is far more than a .pub file takes.
 	maxPublicKeyFile = 16 << 10
-	// hostKeyMemory is how long a refused password, and a VM's keys, are remembered.
-	hostKeyMemory = time.Hour
+	// hostKeyTTL is how long a refused password, and a VM's keys, are remembered.
+	hostKeyTTL = time.Hour
 	// pauseAfterFailure keeps a lasting fault, such as an ESXi host that cannot be
 	// reached, from slowing down every logon.
 	pauseAfterFailure = time.Minute
@@ -32,10 +32,10 @@ const (
 // again. The zero value is ready, and safe for concurrent use.
 type HostKeyReader struct {
 	setup    sync.Once
-	accounts share.Recent[accountKey, *accountState]
+	accounts share.TTLMap[accountKey, *accountState]
 	// lastKeys and failures are by the VM's UUID.
-	lastKeys share.Recent[string, []string]
-	failures share.Recent[string, error]
+	lastKeys share.TTLMap[string, []string]
+	failures share.TTLMap[string, error]
 }
 
 // accountKey is one password of one account.
@@ -59,9 +59,9 @@ var errRefusedBefore = errors.New("it refused the profile's password")
 // for the caller to count towards the account's lockout.
 func (r *HostKeyReader) Read(ctx context.Context, session Session, vm machine.VM, username, password string) ([]string, error) {
 	r.setup.Do(func() {
-		r.accounts.Life = hostKeyMemory
-		r.lastKeys.Life = hostKeyMemory
-		r.failures.Life = pauseAfterFailure
+		r.accounts.TTL = hostKeyTTL
+		r.lastKeys.TTL = hostKeyTTL
+		r.failures.TTL = pauseAfterFailure
 	})
 	uuid := vm.Identity.UUID
 	err, paused := r.failures.Get(uuid)
@@ -105,7 +105,7 @@ func (r *HostKeyReader) readAs(ctx context.Context, session Session, vm machine.
 	if !strings.ContainsAny(username, `\@`) {
 		key.vm = vm.Identity.UUID
 	}
-	account := r.accounts.Keep(key, &accountState{inUse: make(chan struct{}, 1)})
+	account := r.accounts.GetOrSet(key, &accountState{inUse: make(chan struct{}, 1)})
 	select {
 	case account.inUse <- struct{}{}:
 		defer func() { <-account.inUse }()

@@ -172,7 +172,7 @@ func TestSweepTakesOnlyWhatNoCallNeeds(t *testing.T) {
 			must(t, w.upload(t.Context(), w.file(stdinFile), input))
 			return w
 		}
-		pid, err := w.launch(t.Context(), command, input, time.Now().Add(patience))
+		pid, err := w.launch(t.Context(), command, input, time.Now().Add(testTimeout))
 		if err == nil && command != "hold" {
 			_, err = w.wait(t.Context(), pid)
 		}

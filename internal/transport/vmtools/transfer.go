@@ -73,7 +73,7 @@ func (c *Client) transfer(ctx context.Context, doing, offered string, body io.Re
 	defer cancel()
 	request, err := http.NewRequestWithContext(limited, http.MethodGet, target, body)
 	if err != nil {
-		return nil, h.explain(ctx, doing, err)
+		return nil, h.classify(ctx, doing, err)
 	}
 	if body != nil {
 		request.Method = http.MethodPut
@@ -84,7 +84,7 @@ func (c *Client) transfer(ctx context.Context, doing, offered string, body io.Re
 	defer noted.End(&err)
 	response, err := h.http.Do(request)
 	if err != nil {
-		return nil, h.explain(ctx, doing, err)
+		return nil, h.classify(ctx, doing, err)
 	}
 	defer response.Body.Close()
 	noted.Answered(response.StatusCode)
@@ -96,7 +96,7 @@ func (c *Client) transfer(ctx context.Context, doing, offered string, body io.Re
 	}
 	content := make([]byte, size)
 	if _, err := io.ReadFull(response.Body, content); err != nil {
-		return nil, h.explain(ctx, doing, fmt.Errorf("the file was cut short: %w", err))
+		return nil, h.classify(ctx, doing, fmt.Errorf("the file was cut short: %w", err))
 	}
 	return content, nil
 }

@@ -145,7 +145,7 @@ func (w *workspace) deleteInput(ctx context.Context) error {
 func (w *workspace) sweepOthers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
-	others := w.neighbours(ctx)
+	others := w.otherWorkspaces(ctx)
 	if len(others) == 0 {
 		return
 	}
@@ -165,8 +165,8 @@ func (w *workspace) sweepOthers(ctx context.Context) {
 	}
 }
 
-// neighbours returns other calls' folders, each with the time in its name.
-func (w *workspace) neighbours(ctx context.Context) map[*workspace]time.Time {
+// otherWorkspaces returns other calls' folders, each with the time in its name.
+func (w *workspace) otherWorkspaces(ctx context.Context) map[*workspace]time.Time {
 	parent, _ := splitPath(w.path)
 	others := map[*workspace]time.Time{}
 	_ = w.call(ctx, "looking for leftovers", func(ctx context.Context, l logon) error {

@@ -36,8 +36,8 @@ type Client struct {
 	life context.Context
 	end  context.CancelFunc
 
-	// turn is held while the fields below are in use.
-	turn chan struct{}
+	// lock is held while the fields below are in use.
+	lock chan struct{}
 	link *link // nil when not connected
 	// refusal is set for good by the first refused logon.
 	refusal error
@@ -69,7 +69,7 @@ func New(host string, settings machine.WinRM, username, password string) (*Clien
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{endpoint: e, auth: settings.Auth, username: user, password: password, turn: make(chan struct{}, 1)}
+	c := &Client{endpoint: e, auth: settings.Auth, username: user, password: password, lock: make(chan struct{}, 1)}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil
 }
@@ -90,17 +90,17 @@ func (c *Client) Run(ctx context.Context, commandLine string, stdin io.Reader) (
 	defer cancel(nil)
 	defer context.AfterFunc(c.life, func() { cancel(ErrClosed) })()
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
-		return transport.Output{}, c.endpoint.explain(ctx, ctx.Err())
+		return transport.Output{}, c.endpoint.classify(ctx, ctx.Err())
 	}
 	if c.life.Err() != nil {
 		return transport.Output{}, ErrClosed
 	}
 
 	output, err := c.runInShell(ctx, commandLine, stdin)
-	err = c.endpoint.explain(ctx, err)
+	err = c.endpoint.classify(ctx, err)
 	c.deleteShells()
 	if err != nil && c.refusal != nil {
 		// The caller paces logons, so it must hear of this one above all else.
@@ -113,8 +113,8 @@ func (c *Client) Run(ctx context.Context, commandLine string, stdin io.Reader) (
 // guest can be reached, and disconnects.
 func (c *Client) Close() {
 	c.end()
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
+	c.lock <- struct{}{}
+	defer func() { <-c.lock }()
 	c.deleteShells()
 	c.shells = nil
 	c.disconnect()
@@ -191,8 +191,8 @@ func (c *Client) disconnect() {
 	}
 }
 
-// outlasting returns a context that ends a grace period after ctx does.
-func outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+// withGracePeriod returns a context that ends a grace period after ctx does.
+func withGracePeriod(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
 	return longer, func() {

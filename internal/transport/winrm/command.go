@@ -60,7 +60,7 @@ func (c *Client) createShell(ctx context.Context) (string, error) {
 		return "", err
 	}
 	// Hanging up at once would leave a shell whose id nobody knows.
-	ctx, cancel := outlasting(ctx, c.endpoint.timeouts.cleanup/3)
+	ctx, cancel := withGracePeriod(ctx, c.endpoint.timeouts.cleanup/3)
 	defer cancel()
 	answer, err := c.call(ctx, request{build: createMessage, timeout: c.endpoint.timeouts.operation, repeatable: stale})
 	if err != nil {

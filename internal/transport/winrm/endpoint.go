@@ -89,7 +89,7 @@ func Probe(ctx context.Context, host string, settings machine.WinRM) (err error)
 	ctx, noted := outcall.Start(ctx, outcall.WinRM, "probe", e.address)
 	defer noted.End(&err)
 	_, err = e.logonMethods(ctx)
-	return e.explain(ctx, err)
+	return e.classify(ctx, err)
 }
 
 // logonMethods returns the schemes that the listener offers, in lower case. It

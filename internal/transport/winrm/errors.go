@@ -36,8 +36,8 @@ func (c callerError) Unwrap() error { return c.error }
 
 const checkListener = "Check that the guest is up, that its WinRM listener matches winrm_port and winrm_use_ssl, and that its firewall lets this host in."
 
-// explain sorts every error of this package into final and retryable.
-func (e *endpoint) explain(ctx context.Context, err error) error {
+// classify sorts every error of this package into final and retryable.
+func (e *endpoint) classify(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -51,7 +51,7 @@ func (e *endpoint) explain(ctx context.Context, err error) error {
 		return err
 	}
 	if f, ok := errors.AsType[*fault](err); ok {
-		return e.explainFault(f)
+		return e.classifyFault(f)
 	}
 	if refusal, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return e.untrusted(refusal)
@@ -104,9 +104,9 @@ func (e *endpoint) untrusted(refusal *tls.CertificateVerificationError) error {
 			"or set winrm_verify_ssl: False for a self-signed one, which sysprep may have replaced.")
 }
 
-// explainFault makes every fault retryable, as a guest that is starting or
+// classifyFault makes every fault retryable, as a guest that is starting or
 // stopping gives all sorts.
-func (e *endpoint) explainFault(f *fault) error {
+func (e *endpoint) classifyFault(f *fault) error {
 	failure := machine.Fail(machine.GuestUnreachable, "WinRM at %s: %v", e.address, f)
 	switch f.code() {
 	case codeAccessDenied:

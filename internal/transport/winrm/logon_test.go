@@ -241,7 +241,7 @@ func TestWrongListeners(t *testing.T) {
 	wantOutage(t, err, machine.GuestUnreachable, "dropped: a firewall?")
 
 	lookup := &net.OpError{Op: "dial", Err: &net.DNSError{Err: "i/o timeout", IsTimeout: true}}
-	wantOutage(t, c.endpoint.explain(t.Context(), lookup), machine.GuestUnreachable, "DNS")
+	wantOutage(t, c.endpoint.classify(t.Context(), lookup), machine.GuestUnreachable, "DNS")
 }
 
 func TestBadSettings(t *testing.T) {

@@ -86,7 +86,7 @@ func (s *ntlmSession) relay() error {
 		if err != nil {
 			return err
 		}
-		if err := judge(step, answer); err != nil {
+		if err := checkResponse(step, answer); err != nil {
 			return err
 		}
 		var text bytes.Buffer
@@ -111,9 +111,9 @@ func nextRequest(requests *bufio.Reader) (header http.Header, body []byte, ok bo
 	return header, body, err == nil
 }
 
-// judge checks the answer to a connection's nth request. The first asks for a
+// checkResponse checks the answer to a connection's nth request. The first asks for a
 // challenge, the second proves the password, and the rest are sealed messages.
-func judge(step int, answer response) error {
+func checkResponse(step int, answer response) error {
 	unauthorized := answer.status == http.StatusUnauthorized
 	switch {
 	case step == 0 && unauthorized, step == 1 && answer.status == http.StatusOK, step > 1 && answer.carries("multipart/"):

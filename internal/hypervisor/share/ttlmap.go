@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// Recent is a map for concurrent use whose entries expire.
-type Recent[K comparable, V any] struct {
-	// Life is how long an entry lasts after it was set.
-	Life time.Duration
+// TTLMap is a map for concurrent use whose entries expire.
+type TTLMap[K comparable, V any] struct {
+	// TTL is how long an entry lasts after it was set.
+	TTL time.Duration
 
 	mu      sync.Mutex
 	entries map[K]entry[V]
@@ -21,28 +21,28 @@ type entry[V any] struct {
 }
 
 // Get returns key's value, if it has one.
-func (r *Recent[K, V]) Get(key K) (value V, ok bool) {
+func (r *TTLMap[K, V]) Get(key K) (value V, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.get(key)
 }
 
-func (r *Recent[K, V]) get(key K) (value V, ok bool) {
-	if e, ok := r.entries[key]; ok && time.Since(e.set) < r.Life {
+func (r *TTLMap[K, V]) get(key K) (value V, ok bool) {
+	if e, ok := r.entries[key]; ok && time.Since(e.set) < r.TTL {
 		return e.value, true
 	}
 	return value, false
 }
 
 // Set gives key a value.
-func (r *Recent[K, V]) Set(key K, value V) {
+func (r *TTLMap[K, V]) Set(key K, value V) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.set(key, value)
 }
 
-// Keep gives key that value unless it has one, and returns the one that it has.
-func (r *Recent[K, V]) Keep(key K, value V) V {
+// GetOrSet gives key that value unless it has one, and returns the one that it has.
+func (r *TTLMap[K, V]) GetOrSet(key K, value V) V {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if earlier, ok := r.get(key); ok {
@@ -52,12 +52,12 @@ func (r *Recent[K, V]) Keep(key K, value V) V {
 	return value
 }
 
-func (r *Recent[K, V]) set(key K, value V) {
+func (r *TTLMap[K, V]) set(key K, value V) {
 	now := time.Now()
-	if now.Sub(r.swept) >= r.Life {
+	if now.Sub(r.swept) >= r.TTL {
 		live := map[K]entry[V]{}
 		for key, e := range r.entries {
-			if now.Sub(e.set) < r.Life {
+			if now.Sub(e.set) < r.TTL {
 				live[key] = e
 			}
 		}
@@ -67,8 +67,8 @@ func (r *Recent[K, V]) set(key K, value V) {
 	r.entries[key] = entry[V]{value, now}
 }
 
-// Forget takes key's value away.
-func (r *Recent[K, V]) Forget(key K) {
+// Delete takes key's value away.
+func (r *TTLMap[K, V]) Delete(key K) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.entries, key)

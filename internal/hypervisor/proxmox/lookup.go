@@ -10,8 +10,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// survey is one look at every VM that could be a machine's, or in its way.
-type survey struct {
+// lookup is one look at every VM that could be a machine's, or in its way.
+type lookup struct {
 	spec  machine.Spec
 	owner string
 	ids   []int
@@ -27,31 +27,31 @@ type survey struct {
 	read    map[int]*record
 }
 
-func (c *Client) survey(ctx context.Context, spec machine.Spec, owner string) (*survey, error) {
+func (c *Client) findVMs(ctx context.Context, spec machine.Spec, owner string) (*lookup, error) {
 	ids, err := candidates(spec, owner)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.surveys.Admit(ctx); err != nil {
+	if err := c.lookupLimiter.Wait(ctx); err != nil {
 		return nil, err
 	}
-	s := &survey{spec: spec, owner: owner, ids: ids, freed: map[int]bool{}, hidden: map[int]bool{}, read: map[int]*record{}}
+	s := &lookup{spec: spec, owner: owner, ids: ids, freed: map[int]bool{}, hidden: map[int]bool{}, read: map[int]*record{}}
 	if s.listed, err = c.resources(ctx); err != nil {
 		return nil, err
 	}
 	if err := c.probeUnlisted(ctx, s); err != nil {
 		return nil, err
 	}
-	unknowable, err := c.unknowable(ctx, s.listed)
+	namelessOnOfflineNodes, err := c.namelessOnOfflineNodes(ctx, s.listed)
 	if err != nil {
 		return nil, err
 	}
-	// The machine's own ids and name must be read, or the survey fails. To insist
+	// The machine's own ids and name must be read, or the lookup fails. To insist
 	// on every nameless VM too would let one dead node stop all building.
 	wanted := slices.Concat(ids, s.listed.named[strings.ToLower(spec.Name)], s.listed.named[strings.ToLower(spec.Proxmox.VMName)])
 	for _, id := range s.listed.nameless {
 		row := s.listed.rows[id]
-		if name, known := c.nameOf(row); (!known || s.bearsName(name)) && unknowable[row.Node] == 0 {
+		if name, known := c.nameOf(row); (!known || s.hasName(name)) && namelessOnOfflineNodes[row.Node] == 0 {
 			wanted = append(wanted, id)
 		}
 	}
@@ -75,8 +75,8 @@ func (c *Client) nameOf(row resource) (name string, known bool) {
 	return c.names.Get(row.ID.number())
 }
 
-// unknowable counts, for each offline node, the VMs that are listed without a name.
-func (c *Client) unknowable(ctx context.Context, listed *listing) (map[string]int, error) {
+// namelessOnOfflineNodes counts, for each offline node, the VMs that are listed without a name.
+func (c *Client) namelessOnOfflineNodes(ctx context.Context, listed *listing) (map[string]int, error) {
 	counts := map[string]int{}
 	for _, id := range listed.nameless {
 		counts[listed.rows[id].Node]++
@@ -89,7 +89,7 @@ func (c *Client) unknowable(ctx context.Context, listed *listing) (map[string]in
 	return counts, err
 }
 
-func (c *Client) probeUnlisted(ctx context.Context, s *survey) error {
+func (c *Client) probeUnlisted(ctx context.Context, s *lookup) error {
 	onAll, err := c.privileges(ctx, "/vms")
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (c *Client) probeUnlisted(ctx context.Context, s *survey) error {
 
 // templateCloning returns a running clone of the template. Which id it is for
 // cannot be told.
-func (c *Client) templateCloning(ctx context.Context, s *survey) (task, error) {
+func (c *Client) templateCloning(ctx context.Context, s *lookup) (task, error) {
 	template, ok := s.listed.rows[s.spec.Proxmox.TemplateID]
 	if !ok {
 		return "", nil
@@ -135,17 +135,17 @@ func (c *Client) templateCloning(ctx context.Context, s *survey) (task, error) {
 	return c.findActive(ctx, template.Node, func(t listedTask) bool { return t.Type == "qmclone" && t.ID == template.ID })
 }
 
-func (c *Client) readListed(ctx context.Context, s *survey, row resource) error {
+func (c *Client) readListed(ctx context.Context, s *lookup, row resource) error {
 	id := row.ID.number()
 	if row.Type != "qemu" {
 		s.read[id] = container(row)
 		return nil
 	}
 	r, err := c.readConfig(ctx, row.Node, id)
-	if err == nil && s.concerns(r) {
+	if err == nil && s.isRelevant(r) {
 		err = c.readPower(ctx, r)
 	}
-	if slippedAway(err) {
+	if movedOrDeleted(err) {
 		r, err = c.locate(ctx, id)
 	}
 	switch {
@@ -153,12 +153,12 @@ func (c *Client) readListed(ctx context.Context, s *survey, row resource) error 
 		s.freed[id] = true
 		return nil
 	case errors.Is(err, errHidden):
-		return lookAgain(id)
+		return changedMeanwhile(id)
 	case err != nil:
 		return err
 	}
 	if bad := r.unreadable; bad != nil && !r.Template &&
-		(s.bearsName(r.Name) || strings.EqualFold(bad.name, s.spec.Name) || bad.name == "" && slices.Contains(s.ids, id)) {
+		(s.hasName(r.Name) || strings.EqualFold(bad.name, s.spec.Name) || bad.name == "" && slices.Contains(s.ids, id)) {
 		return bad.failure
 	}
 	if r.Name != "" && r.lock() == "" {
@@ -168,17 +168,17 @@ func (c *Client) readListed(ctx context.Context, s *survey, row resource) error 
 	return nil
 }
 
-func (s *survey) bearsName(name string) bool {
+func (s *lookup) hasName(name string) bool {
 	return name != "" && (strings.EqualFold(name, s.spec.Name) || strings.EqualFold(name, s.spec.Proxmox.VMName))
 }
 
-func (s *survey) concerns(r *record) bool {
-	return s.bearsName(r.Name) || r.Marker != nil && strings.EqualFold(r.Marker.Name, s.spec.Name)
+func (s *lookup) isRelevant(r *record) bool {
+	return s.hasName(r.Name) || r.Marker != nil && strings.EqualFold(r.Marker.Name, s.spec.Name)
 }
 
 // matches returns the VMs that bear the machine's name or marker. Its own come
 // first, in the order that every run agrees on for which one to keep.
-func (s *survey) matches() []*record {
+func (s *lookup) matches() []*record {
 	rank := func(r *record) []int {
 		class := 1
 		switch {
@@ -191,14 +191,14 @@ func (s *survey) matches() []*record {
 		}
 		return []int{class, slices.Index(s.ids, r.id), r.id}
 	}
-	found := slices.DeleteFunc(slices.Collect(maps.Values(s.read)), func(r *record) bool { return !s.concerns(r) })
+	found := slices.DeleteFunc(slices.Collect(maps.Values(s.read)), func(r *record) bool { return !s.isRelevant(r) })
 	slices.SortFunc(found, func(a, b *record) int { return slices.Compare(rank(a), rank(b)) })
 	return found
 }
 
-func (s *survey) owns(r *record) bool { return r.OwnedBy(s.owner, s.spec.Name) }
+func (s *lookup) owns(r *record) bool { return r.OwnedBy(s.owner, s.spec.Name) }
 
-func (s *survey) own() []*record {
+func (s *lookup) own() []*record {
 	return slices.DeleteFunc(s.matches(), func(r *record) bool { return !s.owns(r) })
 }
 
@@ -211,16 +211,16 @@ func (r *record) discarded() bool { return !r.confirmed() && r.Marker.Phase == m
 // stub reports whether a clone is too young to show whose it is.
 func (r *record) stub() bool { return r.lock() == "clone" && r.Name == "" }
 
-func (s *survey) isFree(id int) bool {
+func (s *lookup) isFree(id int) bool {
 	_, listed := s.listed.rows[id]
 	return !listed && !s.hidden[id] || s.freed[id]
 }
 
-func (s *survey) offNode(r *record) bool {
+func (s *lookup) onOtherNode(r *record) bool {
 	return s.spec.Proxmox.Node != "" && r.node != s.spec.Proxmox.Node
 }
 
-// poolUnseen is also true where the account may not see pools.
-func (s *survey) poolUnseen(r *record) bool {
+// notSeenInPool is also true where the account may not see pools.
+func (s *lookup) notSeenInPool(r *record) bool {
 	return s.spec.Proxmox.Pool != "" && string(s.listed.rows[r.id].Pool) != s.spec.Proxmox.Pool
 }

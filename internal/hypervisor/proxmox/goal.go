@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// taskMemory is how long a task that nobody asks about is remembered.
-	taskMemory = time.Hour
-	// haPatience is how long the HA manager gets to act on a request.
-	haPatience = time.Minute
+	// taskTTL is how long a task that nobody asks about is remembered.
+	taskTTL = time.Hour
+	// haTimeout is how long the HA manager gets to act on a request.
+	haTimeout = time.Minute
 )
 
 // goal is what a task is to do to a VM. It completes "waiting for VM 100 to ...".
@@ -66,19 +66,19 @@ type trackedTask struct {
 	repeatAt time.Time
 }
 
-// pursue starts the task that brings r to a goal it has not reached, unless the
+// ensureTask starts the task that brings r to a goal it has not reached, unless the
 // last one is still at it. It never returns nil.
-func (c *Client) pursue(ctx context.Context, r *record, g goal) error {
+func (c *Client) ensureTask(ctx context.Context, r *record, g goal) error {
 	key := keyOf(r.VM, g)
 	tracked, _ := c.tasks.Get(key)
 	if tracked.task != "" && !tracked.ended {
-		return c.followGoal(ctx, r, g, tracked)
+		return c.checkTask(ctx, r, g, tracked)
 	}
 	if time.Now().Before(tracked.repeatAt) {
 		return g.underWay(r.id)
 	}
 	if tracked.failures >= maxFailedTasks {
-		c.tasks.Forget(key)
+		c.tasks.Delete(key)
 		failure := g.failure(r.id)
 		failure.Message += ": " + tracked.reason
 		return failure
@@ -98,9 +98,9 @@ func (c *Client) pursue(ctx context.Context, r *record, g goal) error {
 	return g.underWay(r.id)
 }
 
-// followGoal takes in a task's result. It gives no verdict, since the task may
+// checkTask takes in a task's result. It gives no verdict, since the task may
 // have reached the goal after r was read. It never returns nil.
-func (c *Client) followGoal(ctx context.Context, r *record, g goal, tracked trackedTask) error {
+func (c *Client) checkTask(ctx context.Context, r *record, g goal, tracked trackedTask) error {
 	state, exit, err := c.taskStatus(ctx, tracked.task)
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func (c *Client) followGoal(ctx context.Context, r *record, g goal, tracked trac
 		tracked.reason = fmt.Sprintf("task %s succeeded, but had no lasting effect", tracked.task)
 		// For a VM under HA, the task only files a request.
 		if strings.HasPrefix(tracked.task.kind(), "ha") {
-			tracked.repeatAt = time.Now().Add(haPatience)
+			tracked.repeatAt = time.Now().Add(haTimeout)
 		}
 	case taskFailed, taskKilled:
 		tracked.reason = c.taskFailure(ctx, tracked.task, exit)

@@ -11,49 +11,49 @@ import (
 )
 
 const (
-	// TurnsPerInterval is how many waiting machines can each look at their own pace.
+	// PollsPerInterval is how many waiting machines can each look at their own pace.
 	// More than that share as many turns.
-	TurnsPerInterval = 32
+	PollsPerInterval = 32
 	// maxIntervals bounds the wait for a turn, however many machines are waiting.
 	maxIntervals = 20
 )
 
-// Budget spaces the repeated looks of machines that are waiting.
-type Budget struct {
+// PollLimiter spaces the repeated looks of machines that are waiting.
+type PollLimiter struct {
 	mu sync.Mutex
-	// spentUntil is how far ahead the turns are taken, for each pace.
-	spentUntil map[int]time.Time
+	// reservedUntil is how far ahead the turns are taken, for each pace.
+	reservedUntil map[int]time.Time
 }
 
 // pace groups like intervals, so that leisurely looks do not hold up brisk ones.
-func pace(interval time.Duration) int { return bits.Len64(uint64(interval)) }
+func intervalClass(interval time.Duration) int { return bits.Len64(uint64(interval)) }
 
 // take books a turn and returns how far off it is, unless that is beyond limit.
-func (b *Budget) take(interval, limit time.Duration) (delay time.Duration, booked bool) {
+func (b *PollLimiter) take(interval, limit time.Duration) (delay time.Duration, booked bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.spentUntil == nil {
-		b.spentUntil = map[int]time.Time{}
+	if b.reservedUntil == nil {
+		b.reservedUntil = map[int]time.Time{}
 	}
 	now := time.Now()
-	ahead := max(b.spentUntil[pace(interval)].Sub(now), 0) + interval/TurnsPerInterval
+	ahead := max(b.reservedUntil[intervalClass(interval)].Sub(now), 0) + interval/PollsPerInterval
 	delay = max(ahead-interval, 0)
 	if delay > limit {
 		return limit, false
 	}
-	b.spentUntil[pace(interval)] = now.Add(ahead)
+	b.reservedUntil[intervalClass(interval)] = now.Add(ahead)
 	return delay, true
 }
 
-// Book takes a turn, and returns how far off it is.
-func (b *Budget) Book(interval time.Duration) time.Duration {
+// Reserve takes a turn, and returns how far off it is.
+func (b *PollLimiter) Reserve(interval time.Duration) time.Duration {
 	delay, _ := b.take(interval, maxIntervals*interval)
 	return delay
 }
 
-// Spare reports whether a request that only adds detail may be made now.
-func (b *Budget) Spare(ctx context.Context) bool {
-	interval := attempt.Interval(ctx)
+// Allow reports whether a request that only adds detail may be made now.
+func (b *PollLimiter) Allow(ctx context.Context) bool {
+	interval := attempt.PollInterval(ctx)
 	if interval == 0 {
 		return true
 	}
@@ -61,14 +61,14 @@ func (b *Budget) Spare(ctx context.Context) bool {
 	return booked
 }
 
-// Admit holds a repeated look until its turn, and lets all of it through then.
+// Wait holds a repeated look until its turn, and lets all of it through then.
 // It leaves the look half of its time.
-func (b *Budget) Admit(ctx context.Context) error {
-	interval := attempt.Interval(ctx)
+func (b *PollLimiter) Wait(ctx context.Context) error {
+	interval := attempt.PollInterval(ctx)
 	if interval == 0 {
 		return nil
 	}
-	attempt.Proceed(ctx)
+	attempt.ClearPollInterval(ctx)
 	limit := maxIntervals * interval
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)/2)
@@ -84,14 +84,14 @@ func (b *Budget) Admit(ctx context.Context) error {
 
 // Batches gathers the repeated looks that wait for a turn into one request.
 type Batches[I, V any] struct {
-	budget Budget
+	budget PollLimiter
 	mu     sync.Mutex
 	open   map[batchKey]*batch[I, V]
 }
 
 type batchKey struct {
-	kind string
-	pace int
+	kind          string
+	intervalClass int
 }
 
 type batch[I, V any] struct {
@@ -102,8 +102,8 @@ type batch[I, V any] struct {
 // Get returns the answer to a request for item and others of that kind. The
 // request begins after the call, so the answer is as fresh as one's own.
 func (b *Batches[I, V]) Get(ctx context.Context, kind string, item I, fetch func(context.Context, []I) (V, error)) (V, error) {
-	interval := attempt.Interval(ctx)
-	key := batchKey{kind, pace(interval)}
+	interval := attempt.PollInterval(ctx)
+	key := batchKey{kind, intervalClass(interval)}
 	b.mu.Lock()
 	joined := b.open[key]
 	if joined == nil {
@@ -112,7 +112,7 @@ func (b *Batches[I, V]) Get(ctx context.Context, kind string, item I, fetch func
 		}
 		joined = &batch[I, V]{result: result[V]{done: make(chan struct{})}}
 		b.open[key] = joined
-		time.AfterFunc(b.budget.Book(interval), func() {
+		time.AfterFunc(b.budget.Reserve(interval), func() {
 			b.mu.Lock()
 			delete(b.open, key)
 			b.mu.Unlock()

@@ -15,11 +15,11 @@ import (
 	"example.com/muster/machine"
 )
 
-// looksPerEventQuery spares vCenter's database during a long customization.
-const looksPerEventQuery = 5
+// pollsPerEventQuery spares vCenter's database during a long customization.
+const pollsPerEventQuery = 5
 
 // verdict is what vCenter says about a customization.
-type verdict struct {
+type customizationResult struct {
 	// seen is false when it says nothing at all.
 	seen bool
 	// state is succeeded or failed, or empty before the end.
@@ -34,7 +34,7 @@ func (c *Client) Customized(ctx context.Context, vm machine.VM, spec machine.Spe
 	if !customizes(spec) {
 		return nil
 	}
-	r, err := c.own(ctx, vm, withGuest)
+	r, err := c.readOwned(ctx, vm, withGuest)
 	if err != nil {
 		return err
 	}
@@ -42,36 +42,36 @@ func (c *Client) Customized(ctx context.Context, vm machine.VM, spec machine.Spe
 }
 
 func (c *Client) customized(ctx context.Context, r *record, spec machine.Spec) error {
-	noted := &r.stamp.Notes
+	noted := &r.stored.Notes
 	switch noted.Customization {
 	case "":
 		return machine.Fail(machine.CustomizationFailed, "no customization was ever staged for %s", r.Name).WithRemedy(rebuildRemedy)
 	case staging, staged:
-		v, err := c.verdict(ctx, r, spec.Policy)
+		v, err := c.readResult(ctx, r, spec.Policy)
 		if err != nil {
 			return err
 		}
 		if v.state == "" {
-			return machine.Fail(machine.CustomizationFailed, "vCenter gave no verdict on the customization of %s: %s", r.Name, v.detail).
+			return machine.Fail(machine.CustomizationFailed, "vCenter gave no customizationResult on the customization of %s: %s", r.Name, v.detail).
 				WithRemedy("Look at the VM's console and at %s. If it is only slow, raise muster.phases.customize.timeout.", guestLogs(spec)).
 				Waiting("vCenter to customize the guest (" + v.detail + ")")
 		}
 		// The status is reset by a later boot, and events expire.
 		noted.Customization = v.state
 		noted.Reason = clip(mask(v.detail, c.guestSecrets(ctx, spec, v)), maxReason)
-		if _, err := c.restamp(ctx, r.VM, func(s *stamp) {
+		if _, err := c.updateMarker(ctx, r.VM, func(s *storedMarker) {
 			s.Notes.Customization = noted.Customization
 			s.Notes.Reason = noted.Reason
 		}); err != nil {
 			return err
 		}
-		c.eventsDue.Forget(r.ref)
+		c.eventsDue.Delete(r.ref)
 	}
 	if noted.Customization == failed {
 		return machine.Fail(machine.CustomizationFailed, "vCenter reports that the customization of %s failed: %s", r.Name, noted.Reason).
 			WithRemedy("Read %s, and correct the profile or the template. %s", guestLogs(spec), rebuildRemedy)
 	}
-	if wanted, seen := r.unmet(); wanted != "" {
+	if wanted, seen := r.unmetExpectation(); wanted != "" {
 		return machine.Fail(machine.CustomizationFailed, "vCenter reports that %s was customized, but %s", r.Name, seen).
 			WithRemedy("Look at the VM's console and at %s, and check `devices.network` in the profile.", guestLogs(spec)).Waiting(wanted)
 	}
@@ -79,7 +79,7 @@ func (c *Client) customized(ctx context.Context, r *record, spec machine.Spec) e
 }
 
 // guestSecrets are those that the guest's account of a failure might quote.
-func (c *Client) guestSecrets(ctx context.Context, spec machine.Spec, v verdict) []string {
+func (c *Client) guestSecrets(ctx context.Context, spec machine.Spec, v customizationResult) []string {
 	if v.state != failed {
 		return nil
 	}
@@ -104,8 +104,8 @@ func guestLogs(spec machine.Spec) string {
 	return "the guest's " + linux + ", or on Windows " + windows
 }
 
-func (c *Client) verdict(ctx context.Context, r *record, policy machine.Policy) (verdict, error) {
-	status := verdictOfStatus(r)
+func (c *Client) readResult(ctx context.Context, r *record, policy machine.Policy) (customizationResult, error) {
+	status := resultFromStatus(r)
 	if status.state != "" {
 		return status, nil
 	}
@@ -113,44 +113,44 @@ func (c *Client) verdict(ctx context.Context, r *record, policy machine.Policy) 
 		status.detail = "the VM is powered off"
 	}
 	// With no status, a guest that has become what it was told has most likely ended.
-	wanted, _ := r.unmet()
-	looksDone := !status.seen && !r.customizationPending() && wanted == "" && r.stamp.Notes.Expect != (expectation{})
+	wanted, _ := r.unmetExpectation()
+	looksDone := !status.seen && !r.customizationPending() && wanted == "" && r.stored.Notes.Expect != (expectation{})
 	if due, ok := c.eventsDue.Get(r.ref); ok && time.Now().Before(due) && !looksDone {
 		return status, nil
 	}
 	events, err := c.eventsOf(ctx, r.ref, customizationEvents()...)
 	if err != nil {
-		return verdict{}, err
+		return customizationResult{}, err
 	}
-	told := verdictOfEvents(events)
+	told := resultFromEvents(events)
 	if told.state != "" {
 		return told, nil
 	}
 	// With nothing left to read either, it is done.
 	if looksDone && !told.seen {
-		return verdict{state: succeeded}, nil
+		return customizationResult{state: succeeded}, nil
 	}
-	turn := c.eventQueries.Book(max(attempt.Interval(ctx), policy.PollInterval))
-	c.eventsDue.Set(r.ref, time.Now().Add(max(turn, looksPerEventQuery*policy.PollInterval)))
+	turn := c.eventLimiter.Reserve(max(attempt.PollInterval(ctx), policy.PollInterval))
+	c.eventsDue.Set(r.ref, time.Now().Add(max(turn, pollsPerEventQuery*policy.PollInterval)))
 	return status, nil
 }
 
-func verdictOfStatus(r *record) verdict {
+func resultFromStatus(r *record) customizationResult {
 	var info types.GuestInfoCustomizationInfo
 	if guest := r.raw.Guest; guest != nil && guest.CustomizationInfo != nil {
 		info = *guest.CustomizationInfo
 	}
 	switch types.GuestInfoCustomizationStatus(info.CustomizationStatus) {
 	case types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_SUCCEEDED:
-		return verdict{true, succeeded, ""}
+		return customizationResult{true, succeeded, ""}
 	case types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_FAILED:
-		return verdict{true, failed, cmp.Or(info.ErrorMsg, "it gives no reason")}
+		return customizationResult{true, failed, cmp.Or(info.ErrorMsg, "it gives no reason")}
 	case types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_RUNNING:
-		return verdict{true, "", "it is running"}
+		return customizationResult{true, "", "it is running"}
 	case types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_PENDING:
-		return verdict{true, "", "it is pending"}
+		return customizationResult{true, "", "it is pending"}
 	}
-	return verdict{detail: "there is no status, and no event of its end"}
+	return customizationResult{detail: "there is no status, and no event of its end"}
 }
 
 // customizationEvents names each kind of failure, as a filter may not take
@@ -162,35 +162,35 @@ func customizationEvents() []string {
 	}
 }
 
-// verdictOfEvents goes by the newest end, in whatever order the events come.
-func verdictOfEvents(events []types.BaseEvent) verdict {
-	var v verdict
+// resultFromEvents goes by the newest end, in whatever order the events come.
+func resultFromEvents(events []types.BaseEvent) customizationResult {
+	var v customizationResult
 	for _, event := range slices.SortedFunc(slices.Values(events), func(a, b types.BaseEvent) int { return cmp.Compare(a.GetEvent().Key, b.GetEvent().Key) }) {
 		switch event := event.(type) {
 		case *types.CustomizationStartedEvent:
 			v.seen = true
 		case *types.CustomizationSucceeded:
-			v = verdict{true, succeeded, ""}
+			v = customizationResult{true, succeeded, ""}
 		case types.BaseCustomizationFailed:
 			failure := event.GetCustomizationFailed()
 			said := slices.DeleteFunc([]string{failure.FullFormattedMessage, failure.Reason, failure.LogLocation}, func(text string) bool { return text == "" })
-			v = verdict{true, failed, strings.TrimSpace(fmt.Sprintf("%s (%s)", strings.Join(said, "; "), reflect.TypeOf(event).Elem().Name()))}
+			v = customizationResult{true, failed, strings.TrimSpace(fmt.Sprintf("%s (%s)", strings.Join(said, "; "), reflect.TypeOf(event).Elem().Name()))}
 		}
 	}
 	return v
 }
 
-// unmet returns what the guest has yet to show and what it shows instead, or "".
-func (r *record) unmet() (wanted, seen string) {
+// unmetExpectation returns what the guest has yet to show and what it shows instead, or "".
+func (r *record) unmetExpectation() (wanted, seen string) {
 	if !r.toolsRunning() {
 		return "VMware Tools to run", "VMware Tools is not running in it"
 	}
-	expect := r.stamp.Notes.Expect
+	expect := r.stored.Notes.Expect
 	if name, _, _ := strings.Cut(r.raw.Guest.HostName, "."); expect.HostName != "" && !strings.EqualFold(name, expect.HostName) {
 		return "the guest to be called " + expect.HostName, fmt.Sprintf("it is called %q rather than %s", r.raw.Guest.HostName, expect.HostName)
 	}
 	if reported := r.addresses(); expect.Address.IsValid() && !slices.Contains(reported, expect.Address) {
-		return "the guest to take the address " + expect.Address.String(), fmt.Sprintf("it has %v rather than %s%s", reported, expect.Address, r.linkTrouble())
+		return "the guest to take the address " + expect.Address.String(), fmt.Sprintf("it has %v rather than %s%s", reported, expect.Address, r.linkProblem())
 	}
 	return "", ""
 }

@@ -18,7 +18,7 @@ import (
 	"example.com/muster/machine"
 )
 
-func unresolved(t Target, err error) machine.Check {
+func dnsFailure(t Target, err error) machine.Check {
 	reason := err.Error()
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		reason = lookup.Err
@@ -48,8 +48,8 @@ func nameServers(settings string) []string {
 	return addresses
 }
 
-// faultOf sorts a failed connection.
-func faultOf(err error) machine.Fault {
+// classify sorts a failed connection.
+func classify(err error) machine.Fault {
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ECONNRESET):
 		return machine.RefusedFault
@@ -65,13 +65,13 @@ func timedOut(err error) bool {
 	return ok && timeout.Timeout() || errors.Is(err, context.Canceled)
 }
 
-// unconnected judges a host with several addresses by the most telling: one with
+// connectFailure judges a host with several addresses by the most telling: one with
 // no route is often just IPv6 on a network without it.
-func unconnected(t Target, failures map[netip.Addr]error) machine.Check {
+func connectFailure(t Target, failures map[netip.Addr]error) machine.Check {
 	byFault := map[machine.Fault][]string{}
 	reason := "it has no address"
 	for _, address := range slices.SortedFunc(maps.Keys(failures), netip.Addr.Compare) {
-		fault := faultOf(failures[address])
+		fault := classify(failures[address])
 		byFault[fault] = append(byFault[fault], address.WithZone("").String())
 		if errno, ok := errors.AsType[syscall.Errno](failures[address]); ok {
 			reason = errno.Error()
@@ -108,7 +108,7 @@ func serviceHint(host string) string {
 	return " That is a Kubernetes Service, so a NetworkPolicy must select its pods and their port, not this address."
 }
 
-func unsecured(t Target, err error) machine.Check {
+func tlsFailure(t Target, err error) machine.Check {
 	if refusal, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		leaf := refusal.UnverifiedCertificates[0]
 		return machine.TLSFault.Failed(fmt.Sprintf("the TLS certificate of %s is not trusted (%v): subject %q, issuer %q, SHA-256 fingerprint %X",

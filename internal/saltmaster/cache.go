@@ -8,18 +8,18 @@ import (
 	"example.com/muster/internal/saltmaster/batch"
 )
 
-// memoLife is how long a success is taken to hold.
-const memoLife = 30 * time.Second
+// answerTTL is how long a success is taken to hold.
+const answerTTL = 30 * time.Second
 
-// memo shares questions among callers, and briefly remembers their answers. It
+// answerCache shares questions among callers, and briefly remembers their answers. It
 // remembers no failure, so that a repair counts at once.
-type memo struct {
+type answerCache struct {
 	mu        sync.Mutex
 	questions map[string]*batch.Group[struct{}, string]
 }
 
 // get calls the ask that was first given for that question.
-func (m *memo) get(ctx context.Context, question string, ask func(context.Context) (string, error)) (string, error) {
+func (m *answerCache) get(ctx context.Context, question string, ask func(context.Context) (string, error)) (string, error) {
 	m.mu.Lock()
 	group := m.questions[question]
 	if group == nil {
@@ -33,7 +33,7 @@ func (m *memo) get(ctx context.Context, question string, ask func(context.Contex
 				if answer, err = ask(ctx); err != nil {
 					return nil, err
 				}
-				until = time.Now().Add(memoLife)
+				until = time.Now().Add(answerTTL)
 			}
 			return map[struct{}]string{{}: answer}, nil
 		}}
