@@ -1,114 +1,155 @@
-// Package activities holds the steps of Muster's workflows, one file per phase.
+// Package activities makes Temporal activities of the steps in the internal packages. An
+// activity picks its phase's deadline, sends heartbeats, and calls one function of those
+// packages. Only what needs Temporal itself has its logic here: locks, the alarms of
+// leases, and questions to other runs and other sites.
 //
-// Every step observes before it acts, so it may be repeated, cut off anywhere,
-// or run beside a twin from another state folder.
+// Start at Activities for the groups, at clone.go for the first phase, and at poll for
+// what every activity has in common.
 package activities
 
 import (
 	"context"
-	"sync/atomic"
 
 	"go.temporal.io/sdk/client"
 
-	"example.com/muster/internal/guest"
+	"example.com/muster/internal/adopt"
+	"example.com/muster/internal/destroy"
+	"example.com/muster/internal/diagnose"
+	"example.com/muster/internal/enroll"
+	"example.com/muster/internal/installer"
+	"example.com/muster/internal/inventory"
+	"example.com/muster/internal/lease"
+	"example.com/muster/internal/mapclaim"
+	"example.com/muster/internal/minionkey"
+	"example.com/muster/internal/ownership"
+	"example.com/muster/internal/plan"
+	"example.com/muster/internal/power"
+	"example.com/muster/internal/preflight"
+	"example.com/muster/internal/provision"
 	"example.com/muster/internal/removal"
-	"example.com/muster/internal/saltmaster"
+	"example.com/muster/internal/resolve"
+	"example.com/muster/internal/saltevent"
+	"example.com/muster/internal/session"
+	"example.com/muster/internal/startjob"
+	"example.com/muster/internal/target"
 	"example.com/muster/machine"
 )
 
-// Activities are the steps, with what they need. Each exported method is a
-// Temporal activity.
+// Activities is every activity of a worker, in groups that each hold only what they
+// use. Each exported method of a group is a Temporal activity.
+//
+// A workflow names an activity by a method of the zero value, as in Activities{}.Clone.
 type Activities struct {
+	*Preflights
+	*Phases
+	*Finishing
+	*Removals
+	*Maintenance
+	*Queries
+	*Leases
+	*Locks
+	*Runs
+}
+
+// Dependencies are what the activities work with.
+type Dependencies struct {
 	Config   Config
 	Adapters Adapters
-	Secrets  Secrets
+	Secrets  session.Secrets
 	Maps     removal.Maps
-	Temporal client.Client
+	// Catalog reads the providers and profiles from the files as they are now.
+	Catalog    func() (machine.Catalog, error)
+	Installers *installer.Verifier
+	Temporal   client.Client
 	// SharedQueue is a task queue that every worker polls.
 	SharedQueue string
 	// Dead, if set, knows for certain which workers have died.
 	Dead func(identity string) bool
-
-	// pulses counts the steps at work in this process.
-	pulses           atomic.Int64
-	rests            restQueue
-	domainAccounts   accountGates
-	installers       digestCache
-	passwords        passwordChoices
-	recentInventory  inventoryCache
-	providerFailures failureCache
 }
 
-// Config turns requests into specs, from the files as they are now.
+// Config reads the configuration files as they are now.
 type Config interface {
-	PrivateSettings
-	// ResolveSpecs gives a spec for each request, or a machine.BadInput failure.
-	ResolveSpecs(requests []machine.Request, purpose machine.Purpose) (specs []machine.Spec, warnings []string, err error)
-	// Profiles names every profile.
-	Profiles() ([]string, error)
-	// NeedsApproval reports whether a profile requires one. An unknown profile does not.
-	NeedsApproval(profile string) (bool, error)
-	// HardMaps reports whether a map may have the machines that it lacks destroyed.
-	HardMaps() (bool, error)
-	// Providers gives, for each provider, a spec that serves only to list its VMs.
-	Providers() ([]machine.Spec, error)
-}
-
-// Secrets resolves references, anew at each call.
-type Secrets interface {
-	// Fill returns the document with its secrets back in place, and the secrets.
-	Fill(ctx context.Context, document machine.Document) (yaml string, secrets []string, err error)
+	resolve.Config
+	preflight.Config
+	plan.Config
+	session.Config
+	// SealingKey returns the key to which a client encrypts a map's private settings.
+	SealingKey(ctx context.Context) (machine.SealingKey, error)
 }
 
 // Adapters reach the outside systems that a spec names.
 type Adapters interface {
-	Hypervisor(spec machine.Spec) (Hypervisor, error)
-	Master(master machine.Master) (Master, error)
-	// ProbeGuest sends the guest no credentials. It returns nil if the route leads to a guest.
-	ProbeGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route Route) error
-	// OpenGuest prepares a connection, which logs on at its first operation.
-	OpenGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route Route, account guest.Account) (GuestConnection, error)
+	session.Connector
+	Hypervisor(spec machine.Spec) (target.Hypervisor, error)
+	Master(master machine.Master) (minionkey.Master, error)
 }
 
-// Route is one way into a guest.
-type Route struct {
-	Transport machine.Transport
-	// Address is where the guest is, which VMware Tools does not need to know.
-	Address string
-	// HostKey, if set, is the only SSH host key that credentials are sent to.
-	HostKey string
-	// ReportedKeys, if there are any, are the only ones likewise.
-	ReportedKeys []string
-	// KeysFromTools has ReportedKeys read through VMware Tools, with the guest's
-	// password. If there are any, they replace HostKey.
-	KeysFromTools bool
-}
+// New wires the internal packages together. All the workers of a process must share
+// its result, which paces logons and heartbeats over all machines.
+func New(d Dependencies) *Activities {
+	runner := &runner{temporal: d.Temporal}
+	alarms := &alarms{temporal: d.Temporal}
+	sites := &sites{temporal: d.Temporal}
+	runs := runReader{temporal: d.Temporal}
 
-// GuestConnection is one logon to a guest.
-type GuestConnection interface {
-	guest.Operations
-	// HostKey is the one that an SSH server showed, and else empty.
-	HostKey() string
-	Close()
-}
+	hypervisors := &target.Hypervisors{Open: d.Adapters.Hypervisor}
+	masters := &minionkey.Masters{Open: d.Adapters.Master}
+	guests := &session.Guests{Connector: d.Adapters, Config: d.Config, Secrets: d.Secrets}
+	finder := &ownership.Finder{Hypervisors: hypervisors, Masters: masters, CarriedLeases: alarms}
+	lister := &inventory.Lister{
+		Config: d.Config, Catalog: d.Catalog, SharedQueue: d.SharedQueue,
+		Hypervisors: hypervisors, Masters: masters, Finder: finder, Sites: sites,
+	}
 
-// Master manages keys on one Salt master. Keys are named by fingerprint.
-type Master interface {
-	// Check verifies the login and its permissions.
-	Check(ctx context.Context) error
-	MasterKey(ctx context.Context) (fingerprint string, err error)
-	Keys(ctx context.Context, id string) (saltmaster.Keys, error)
-	List(ctx context.Context) (map[saltmaster.Bucket][]string, error)
-	// Accept accepts that key and no other.
-	Accept(ctx context.Context, id, fingerprint string) error
-	// Remove deletes the entries that hold that key and no other.
-	Remove(ctx context.Context, id, fingerprint string) ([]saltmaster.Bucket, error)
-	Ping(ctx context.Context, id string) (bool, error)
+	resolver := &resolve.Resolver{Config: d.Config, Finder: finder, Lister: lister, Sites: sites}
+	claims := &mapclaim.Recorder{Config: d.Config, Maps: d.Maps, Hypervisors: hypervisors, Finder: finder}
+	jobs := &startjob.Runner{Masters: masters, Hypervisors: hypervisors, Guests: guests}
+	leases := &lease.Manager{
+		Hypervisors: hypervisors, Finder: finder, Lister: lister,
+		Alarms: alarms, Sites: sites, History: runs,
+	}
+	checker := &preflight.Checker{
+		Config: d.Config, Hypervisors: hypervisors, Masters: masters, Finder: finder, Lister: lister,
+		Guests: guests, Installers: d.Installers, Claims: claims, Leases: leases, Jobs: jobs,
+	}
+	provisioner := &provision.Provisioner{
+		Hypervisors: hypervisors, Masters: masters, Finder: finder, Lister: lister,
+		Guests: guests, Claims: claims,
+	}
+	enroller := &enroll.Enroller{
+		Config: d.Config, Hypervisors: hypervisors, Masters: masters, Lister: lister,
+		Guests: guests, Installers: d.Installers,
+	}
+	remover := &destroy.Remover{
+		Config: d.Config, Maps: d.Maps, Hypervisors: hypervisors, Masters: masters,
+		Finder: finder, Lister: lister, Alarms: alarms, Run: runs,
+	}
+	planner := &plan.Planner{
+		Config: d.Config, Hypervisors: hypervisors, Masters: masters, Finder: finder, Lister: lister,
+		Resolver: resolver, Preflight: checker, Remover: remover, Leases: leases, Sites: sites,
+	}
 
-	// Announce puts an event on the master's bus.
-	Announce(ctx context.Context, tag string, data map[string]string) error
-	// CheckJobs verifies that the functions may be run, and their results read.
-	CheckJobs(ctx context.Context, functions []string) error
-	StartJob(ctx context.Context, id, function string) (jid string, err error)
-	Job(ctx context.Context, id, jid string) (saltmaster.Job, error)
+	return &Activities{
+		Preflights: &Preflights{runner: runner, config: d.Config, resolver: resolver, preflight: checker, enroller: enroller},
+		Phases:     &Phases{runner: runner, provisioner: provisioner, enroller: enroller},
+		Finishing: &Finishing{
+			runner:      runner,
+			jobs:        jobs,
+			events:      &saltevent.Sender{Masters: masters},
+			masters:     masters,
+			diagnoser:   &diagnose.Diagnoser{Hypervisors: hypervisors, Masters: masters, Finder: finder, Guests: guests},
+			provisioner: provisioner,
+		},
+		Removals: &Removals{runner: runner, remover: remover, masters: masters},
+		Maintenance: &Maintenance{
+			runner:  runner,
+			power:   &power.Controller{Hypervisors: hypervisors, Masters: masters, Lister: lister},
+			adopter: &adopt.Adopter{Hypervisors: hypervisors, Masters: masters, Lister: lister, Claims: claims},
+			claims:  claims,
+		},
+		Queries: &Queries{runner: runner, lister: lister, planner: planner},
+		Leases:  &Leases{runner: runner, leases: leases, temporal: d.Temporal, dead: d.Dead},
+		Locks:   &Locks{runner: runner, temporal: d.Temporal, dead: d.Dead, sharedQueue: d.SharedQueue},
+		Runs:    &Runs{runner: runner, temporal: d.Temporal},
+	}
 }

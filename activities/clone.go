@@ -2,56 +2,31 @@ package activities
 
 import (
 	"context"
-	"time"
 
-	"example.com/muster/internal/drift"
+	"example.com/muster/internal/enroll"
+	"example.com/muster/internal/provision"
+	"example.com/muster/internal/step"
 	"example.com/muster/machine"
 )
 
-// Clone makes the VM, powered off and marked. It is safe to repeat because the
-// hypervisor is searched for the marker first, and the VM's id follows from the
-// owner and the name.
-func (a *Activities) Clone(ctx context.Context, job Job) (Report, error) {
-	spec := job.Spec
-	return poll(ctx, a, machine.Clone, spec.Policy, func(ctx context.Context, s *step) (Report, error) {
-		hypervisor, err := a.Adapters.Hypervisor(spec)
-		if err != nil {
-			return Report{}, err
-		}
-		// Preflight may be days old, and another state folder may have built the machine since.
-		if job.VM.Marker == nil && s.progress.Clone == (machine.CloneProgress{}) {
-			if err := s.checkOtherProviders(ctx, spec); err != nil {
-				return Report{}, err
-			}
-		}
-		marker := machine.Marker{
-			Version: machine.MarkerVersion, Owner: job.Owner, Token: job.Token,
-			Name: spec.Name, Profile: spec.Profile, IDWasFree: job.IDWasFree,
-		}
-		marker.Built = machine.Built{By: job.Requester, At: time.Now().UTC().Truncate(time.Second), Template: spec.Template()}
-		marker.PreventDestroy = spec.PreventDestroy != nil && *spec.PreventDestroy
-		marker.Claim(spec.MapPath)
-		marker.Lease = job.newLease()
-		drift.Record(&marker, spec, machine.CloneStage)
-		t := &target{step: s, Job: job, hypervisor: hypervisor}
-		if t.VM, err = hypervisor.Clone(ctx, spec, marker, &s.progress.Clone); err != nil {
-			return Report{}, err
-		}
-		recordFiles, err := s.recordFiles(t.VM, spec)
-		if err != nil {
-			return Report{}, err
-		}
-		err = t.mark(ctx, func(m *machine.Marker) {
-			recordFiles(m)
-			t.leaseClone(m)
-			if !m.Ready() {
-				m.Profile = spec.Profile // a half-built machine may be finished under another
-				m.Name = spec.Name       // and with its name in another case
-			}
-			if m.Phase == "" {
-				m.Phase = machine.Clone
-			}
-		})
-		return Report{VM: t.VM, Warnings: s.warnings}, err
+// Phases are the activities that build a machine. Each phase has a file of its own:
+// clone, customize, reboot, seedkey, install, accept and verifyping.
+type Phases struct {
+	runner      *runner
+	provisioner *provision.Provisioner
+	enroller    *enroll.Enroller
+}
+
+// advance is the body of an activity that works on a VM which exists already.
+func (a *Phases) advance(ctx context.Context, phase machine.Phase, job Job, act func(context.Context, *provision.Build) error) (Report, error) {
+	return poll(ctx, a.runner, phase, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
+		return a.provisioner.Advance(ctx, s, job, act)
+	})
+}
+
+// Clone makes the VM, powered off and marked.
+func (a *Phases) Clone(ctx context.Context, job Job) (Report, error) {
+	return poll(ctx, a.runner, machine.Clone, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
+		return a.provisioner.Clone(ctx, s, job)
 	})
 }

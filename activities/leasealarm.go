@@ -8,9 +8,12 @@ import (
 
 	enumspb "go.temporal.io/api/enums/v1"
 	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
+	"example.com/muster/internal/lease"
 	"example.com/muster/machine"
 )
 
@@ -50,9 +53,19 @@ func LeaseOf(info *workflowpb.WorkflowExecutionInfo) (lease machine.Lease, found
 	return lease, found
 }
 
-// alarmInfo returns the latest alarm under a machine's name if it is open, and else nil.
-func (s *step) alarmInfo(ctx context.Context, name string) (*workflowpb.WorkflowExecutionInfo, error) {
-	description, err := s.Temporal.DescribeWorkflowExecution(ctx, LeaseID(name), "")
+// alarms starts, wakes and ends the workflows that are the timers of leases.
+type alarms struct {
+	temporal client.Client
+}
+
+// Wake implements lease.Alarms.
+func (a *alarms) Wake(ctx context.Context, name string) error {
+	return WakeAlarm(ctx, a.temporal, name)
+}
+
+// describeOpen returns the latest alarm under a machine's name if it is open, and else nil.
+func (a *alarms) describeOpen(ctx context.Context, name string) (*workflowpb.WorkflowExecutionInfo, error) {
+	description, err := a.temporal.DescribeWorkflowExecution(ctx, LeaseID(name), "")
 	if IsNotFound(err) {
 		return nil, nil
 	}
@@ -66,26 +79,26 @@ func (s *step) alarmInfo(ctx context.Context, name string) (*workflowpb.Workflow
 	return info, nil
 }
 
-// setAlarm starts the lease's alarm on queue, or has the one that it already has read
+// Set starts the lease's alarm on queue, or has the one that it already has read
 // the marker again. It replaces one that an earlier VM of the name has left behind.
 // sweepingSince is zero unless a sweep has found the lease.
-func (s *step) setAlarm(ctx context.Context, lease machine.Lease, queue string, sweepingSince time.Time) error {
-	info, err := s.alarmInfo(ctx, lease.Name)
+func (a *alarms) Set(ctx context.Context, lease machine.Lease, queue string, sweepingSince time.Time) error {
+	info, err := a.describeOpen(ctx, lease.Name)
 	if err != nil {
 		return err
 	}
 	options := alarmOptions(lease, queue)
 	if known, found := LeaseOf(info); found {
 		if known.VM() == lease.VM() && known.State != machine.LeaseEnded {
-			return WakeAlarm(ctx, s.Temporal, lease.Name)
+			return WakeAlarm(ctx, a.temporal, lease.Name)
 		}
 		options.WorkflowIDConflictPolicy = enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING
 	}
-	over, err := s.leaseWasOver(ctx, lease, sweepingSince)
+	over, err := a.leaseWasOver(ctx, lease, sweepingSince)
 	if err != nil {
 		return err
 	}
-	if _, err := s.Temporal.ExecuteWorkflow(ctx, options, LeaseWorkflow, LeaseInput{Lease: lease, Lift: over}); err != nil {
+	if _, err := a.temporal.ExecuteWorkflow(ctx, options, LeaseWorkflow, LeaseInput{Lease: lease, Lift: over}); err != nil {
 		return fmt.Errorf("starting %s: %w", options.ID, err)
 	}
 	return nil
@@ -112,14 +125,79 @@ func EndAlarm(ctx context.Context, c client.Client, name, outcome string) error 
 	return c.TerminateWorkflow(ctx, LeaseID(name), "", outcome, machine.LeaseEnded)
 }
 
-// endLease ends the alarm of a VM that has been destroyed. It terminates the workflow,
+// EndForVM ends the alarm of a VM that has been destroyed. It terminates the workflow,
 // which takes no worker. An alarm that is missed finds its VM gone, and does no harm.
-func (s *step) endLease(ctx context.Context, job Job) {
+func (a *alarms) EndForVM(ctx context.Context, job Job) {
 	id := LeaseID(job.Spec.Name)
-	description, err := s.Temporal.DescribeWorkflowExecution(ctx, id, "")
+	description, err := a.temporal.DescribeWorkflowExecution(ctx, id, "")
 	lease, _ := LeaseOf(description.GetWorkflowExecutionInfo())
 	// An alarm with a child is the one that asked for this, and ends by itself.
 	if err == nil && lease.VM().Is(job.VM) && len(description.GetPendingChildren()) == 0 {
-		_ = EndAlarm(ctx, s.Temporal, job.Spec.Name, "the machine was destroyed before its time was up")
+		_ = EndAlarm(ctx, a.temporal, job.Spec.Name, "the machine was destroyed before its time was up")
+	}
+}
+
+// A VM that is restored from a backup, or reverted to a vCenter snapshot, has the marker
+// of that time. What an alarm remembers never destroys a VM, but it can save such a one.
+
+// leaseWasOver reports whether this very lease has been lifted, or has already had its
+// VM destroyed. A VM that was only out of sight keeps its lease. If Temporal has no
+// record of the lease, it counts as over only where that record may have expired.
+func (a *alarms) leaseWasOver(ctx context.Context, current machine.Lease, sweepingSince time.Time) (bool, error) {
+	description, err := a.temporal.DescribeWorkflowExecution(ctx, LeaseID(current.Name), "")
+	if err != nil && !IsNotFound(err) {
+		return false, fmt.Errorf("asking Temporal about %s: %w", LeaseID(current.Name), err)
+	}
+	info := description.GetWorkflowExecutionInfo()
+	last, found := LeaseOf(info)
+	if !found || last.VM() != current.VM() || last.Run != current.Run {
+		return a.recordMayHaveExpired(ctx, current, sweepingSince)
+	}
+	if info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		return last.State == machine.LeaseEnded && last.Outcome != lease.OutcomeVMGone, nil
+	}
+	history := a.temporal.GetWorkflowHistory(ctx, LeaseID(current.Name), info.GetExecution().GetRunId(), false, enumspb.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
+	if !history.HasNext() {
+		return false, nil
+	}
+	end, err := history.Next()
+	endedByUs := len(end.GetWorkflowExecutionTerminatedEventAttributes().GetDetails().GetPayloads()) > 0
+	return endedByUs, err
+}
+
+// recordMayHaveExpired reports whether this Temporal could have seen the lease end and
+// have forgotten that since. A live lease would have had an open alarm all along, so one
+// that turns up so late has come back with an old backup.
+func (a *alarms) recordMayHaveExpired(ctx context.Context, lease machine.Lease, sweepingSince time.Time) (bool, error) {
+	if sweepingSince.IsZero() || lease.SetAt.IsZero() {
+		return false, nil
+	}
+	request := &workflowservice.DescribeNamespaceRequest{Namespace: activity.GetInfo(ctx).Namespace}
+	namespace, err := a.temporal.WorkflowService().DescribeNamespace(ctx, request)
+	if err != nil {
+		return false, fmt.Errorf("asking Temporal how long it keeps histories: %w", err)
+	}
+	retention := namespace.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration()
+	return time.Since(lease.SetAt) > retention && time.Since(sweepingSince) > retention, nil
+}
+
+// ListOpen has their leases by lower-case name. Temporal's list may lag by a moment.
+func (a *alarms) ListOpen(ctx context.Context) (map[string]machine.Lease, error) {
+	leases := map[string]machine.Lease{}
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(`WorkflowType = %q AND ExecutionStatus = "Running"`, LeaseWorkflow)}
+	for {
+		page, err := a.temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return nil, fmt.Errorf("listing the leases' workflows: %w", err)
+		}
+		for _, info := range page.GetExecutions() {
+			if lease, found := LeaseOf(info); found {
+				leases[strings.ToLower(lease.Name)] = lease
+			}
+		}
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
+			return leases, nil
+		}
 	}
 }

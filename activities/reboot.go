@@ -2,144 +2,21 @@ package activities
 
 import (
 	"context"
-	"strings"
 
-	"example.com/muster/internal/guest"
+	"example.com/muster/internal/provision"
 	"example.com/muster/machine"
 )
 
-// AwaitBoot waits out the guest's own restarts. If one is still due and
-// mayRestart is set, it reports the boot to restart from, so that the boot is
-// in history before Restart acts. Otherwise it sees the guest settled under the
-// right name.
-func (a *Activities) AwaitBoot(ctx context.Context, job Job, mayRestart bool) (Report, error) {
-	return a.advance(ctx, machine.Reboot, job, func(ctx context.Context, t *target) error {
-		if t.finished() {
-			return t.checkUnrecordedIdentity(ctx)
-		}
-		var state guest.State
-		err := t.inGuest(ctx, func(g guest.Operations) (err error) {
-			state, err = g.Inspect(ctx)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if state.Busy != "" || state.BootID != t.progress.Seen {
-			t.progress.Seen = state.BootID
-			t.progress.SettlingSince = 0
-		}
-		switch {
-		case state.Busy != "":
-			return stillBusy(state)
-		case len(state.RebootReasons) > 0 && mayRestart:
-			t.restartFrom = state.BootID
-			return nil
-		case !t.settled(t.policy.BootSettle):
-			return machine.Fail(machine.CustomizationFailed, "the guest never stayed on one boot for %s", t.policy.BootSettle).
-				WithRemedy("Look at the VM's console for what keeps restarting it.").
-				Waiting("the boot to settle")
-		case len(state.RebootReasons) > 0:
-			t.warnf("the guest still wants a restart after having had several: %s", strings.Join(state.RebootReasons, ", "))
-		}
-		if err := checkIdentity(t.Spec, state); err != nil {
-			return err
-		}
-		if err := t.markJoined(ctx); err != nil {
-			return err
-		}
-		return t.finish(ctx, machine.GuestStage)
+// AwaitBoot waits out the guest's own restarts.
+func (a *Phases) AwaitBoot(ctx context.Context, job Job, mayRestart bool) (Report, error) {
+	return a.advance(ctx, machine.Reboot, job, func(ctx context.Context, b *provision.Build) error {
+		return b.AwaitBoot(ctx, mayRestart)
 	})
 }
 
-// checkUnrecordedIdentity is for a marker that began as format 1, and so does not say
-// which name and domain the guest settled under. Only the guest can tell.
-func (t *target) checkUnrecordedIdentity(ctx context.Context) error {
-	if _, onRecord := t.marker().Settings[machine.GuestStage]; onRecord {
-		return nil
-	}
-	var state guest.State
-	err := t.inGuest(ctx, func(g guest.Operations) (err error) {
-		state, err = g.Inspect(ctx)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	var changes []machine.Change
-	wanted := t.Spec.Guest
-	if wanted.ComputerName != "" && !strings.EqualFold(state.ComputerName, wanted.ComputerName) {
-		changes = append(changes, machine.Change{Key: "computer_name", From: state.ComputerName, To: wanted.ComputerName})
-	}
-	if wanted.Join != nil && !sameDomain(state.Domain, wanted.Join.Domain) {
-		changes = append(changes, machine.Change{Key: "domain_join.domain", From: state.Domain, To: wanted.Join.Domain})
-	}
-	if len(changes) > 0 {
-		return needsRebuild(t.Spec.Name, changes)
-	}
-	return nil
-}
-
-func checkIdentity(spec machine.Spec, state guest.State) error {
-	wanted := spec.Guest
-	if wanted.ComputerName != "" && !strings.EqualFold(state.ComputerName, wanted.ComputerName) {
-		return machine.Fail(machine.CustomizationFailed, "once settled, the guest is called %s rather than %s", state.ComputerName, wanted.ComputerName).
-			WithRemedy("%s", systemOf(spec).nameRemedy)
-	}
-	if join := wanted.Join; join != nil && !sameDomain(state.Domain, join.Domain) {
-		failure := machine.Fail(machine.CustomizationFailed, "after its restart the guest is in the domain %q rather than %s", state.Domain, join.Domain).
-			WithRemedy(`Read C:\Windows\debug\NetSetup.log in the guest, then destroy the machine and build it again.`)
-		if spec.CustomizedOutside() {
-			// The join's own restart may come well after vCenter has reported success.
-			return failure.Waiting("the guest to restart into " + join.Domain)
-		}
-		return failure
-	}
-	return nil
-}
-
-// sameDomain allows the profile to give a domain by its first label.
-func sameDomain(actual, wanted string) bool {
-	label, _, _ := strings.Cut(actual, ".")
-	return strings.EqualFold(actual, wanted) || strings.EqualFold(label, wanted)
-}
-
-// Restart restarts the guest and waits for the next boot. It is safe to repeat
-// because the guest restarts only while it is still on the boot that was recorded.
-func (a *Activities) Restart(ctx context.Context, job Job, bootID string) (Report, error) {
-	return a.advance(ctx, machine.Reboot, job, func(ctx context.Context, t *target) error {
-		if t.marker().Phase.Reached(machine.Install) {
-			return nil // a twin run has started the minion
-		}
-		restarting := false
-		err := t.inGuest(ctx, func(g guest.Operations) error {
-			state, err := g.Inspect(ctx)
-			restarting = err == nil && state.BootID == bootID
-			if !restarting || state.Busy != "" {
-				return err
-			}
-			return g.Reboot(ctx, bootID)
-		})
-		if restarting {
-			if err := t.markJoined(ctx); err != nil {
-				return err
-			}
-		}
-		if err != nil || !restarting {
-			return err
-		}
-		return machine.Fail(machine.CustomizationFailed, "the guest was told to restart, but is still on the same boot").
-			WithRemedy("Look at the VM's console for what holds up the shutdown.").
-			Waiting("the guest to restart")
-	})
-}
-
-func (t *target) markJoined(ctx context.Context) error {
-	if t.Spec.Guest.Join == nil || t.marker().Joined {
-		return nil
-	}
-	return t.mark(ctx, func(m *machine.Marker) {
-		m.Joined = true
-		m.SecondLogin = t.Spec.Guest.Join.LoginAfter != nil
+// Restart restarts the guest and waits for the next boot.
+func (a *Phases) Restart(ctx context.Context, job Job, bootID string) (Report, error) {
+	return a.advance(ctx, machine.Reboot, job, func(ctx context.Context, b *provision.Build) error {
+		return b.Restart(ctx, bootID)
 	})
 }

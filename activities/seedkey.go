@@ -3,47 +3,14 @@ package activities
 import (
 	"context"
 
-	"example.com/muster/internal/drift"
-	"example.com/muster/internal/guest"
-	"example.com/muster/internal/saltkey"
+	"example.com/muster/internal/provision"
 	"example.com/muster/machine"
 )
 
-// SeedKey has the guest make its key pair, and records the public half's
-// fingerprint in the marker. The guest returns the same pair when asked again.
-func (a *Activities) SeedKey(ctx context.Context, job Job) (Report, error) {
-	return a.advance(ctx, machine.SeedKey, job, func(ctx context.Context, t *target) error {
-		var publicKey string
-		err := t.inGuest(ctx, func(g guest.Operations) (err error) {
-			publicKey, err = g.SeedKey(ctx, guest.KeyRequest{Bits: t.Spec.Minion.KeySize, Keep: t.marker().Key})
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		fingerprint, err := saltkey.Fingerprint(publicKey)
-		if err != nil {
-			return machine.Fail(machine.GuestScriptFailed, "the guest returned an unusable key: %v", err).
-				WithRemedy("Destroy the machine and build it again. If this repeats, report it.")
-		}
-		// The marker is the only record of an earlier key or id of this machine,
-		// so what was presented under them goes before the record does.
-		id := t.Spec.Minion.ID
-		if old := t.marker(); t.Existing == nil && (old.Key != fingerprint || old.MinionID != id) {
-			if err := t.withdraw(ctx, t.Spec, old.MinionID, old.Key); err != nil {
-				return err
-			}
-		}
-		err = t.mark(ctx, func(m *machine.Marker) {
-			if m.Key != fingerprint {
-				drift.Record(m, t.Spec, machine.KeyStage)
-			}
-			m.Key = fingerprint
-			m.MinionID = id
-		})
-		if err != nil {
-			return err
-		}
-		return t.finish(ctx)
+// SeedKey has the guest make its key pair, and records the public half's fingerprint in
+// the marker.
+func (a *Phases) SeedKey(ctx context.Context, job Job) (Report, error) {
+	return a.advance(ctx, machine.SeedKey, job, func(ctx context.Context, b *provision.Build) error {
+		return b.SeedKey(ctx)
 	})
 }

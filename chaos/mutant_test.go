@@ -43,9 +43,9 @@ func mutations() []mutation {
 		{"look-before-clone", "internal/hypervisor/proxmox/clone.go", "s.nameFree(); err != nil {", "s.nameFree(); err != nil && !OFF {"},
 		// Whatever is pending under the id is taken for ours.
 		{
-			"key-comparison", "activities/accept.go", "if err := checkKeys(master.name, id, keys, ours, nil); err != nil {",
+			"key-comparison", "internal/provision/accept.go", "if err := minionkey.CheckKeys(master.Name, id, keys, ours, nil); err != nil {",
 			"if pending := keys[saltmaster.Pending]; OFF && pending != \"\" {\nours = pending\n}\n" +
-				"if err := checkKeys(master.name, id, keys, ours, nil); err != nil && !OFF {",
+				"if err := minionkey.CheckKeys(master.Name, id, keys, ours, nil); err != nil && !OFF {",
 		},
 		skipIf("other-map", rules, `o.Map != "" && len(others) > 0`),
 		skipIf("own-claim", rules, "!o.Claims(claims, maps)"),
@@ -58,12 +58,12 @@ func mutations() []mutation {
 		skipIf("lease-extended", rules, "now.Before(marker.Lease.Ends)"),
 		skipIf("handed-over", rules, "marker.Ready() || marker.Created || marker.Adopted"),
 		skipIf("earlier-clone", rules, `o.Run == "" || marker.Token != o.Run`),
-		{"own-profile", "activities/remove.go", "if profile == spec.Profile &&", "if OFF && profile != spec.Profile || profile == spec.Profile &&"},
-		{"deleted-by-hand", "activities/remove.go", "outcome = machine.Absent", "if !OFF {\noutcome = machine.Absent\n}"},
-		{"adopted-key", "activities/remove.go", "if holder != nil {\n\t\ts.warnf", "if holder != nil && !OFF {\ns.warnf"},
-		{"other-provider-at-clone", "activities/clone.go", "if job.VM.Marker == nil &&", "if !OFF && job.VM.Marker == nil &&"},
+		{"own-profile", "internal/destroy/remove.go", "if profile == spec.Profile &&", "if OFF && profile != spec.Profile || profile == spec.Profile &&"},
+		{"deleted-by-hand", "internal/destroy/remove.go", "outcome = machine.Absent", "if !OFF {\noutcome = machine.Absent\n}"},
+		{"adopted-key", "internal/destroy/remove.go", "if holder != nil {\n\t\ts.Warnf", "if holder != nil && !OFF {\ns.Warnf"},
+		{"other-provider-at-clone", "internal/provision/clone.go", "if job.VM.Marker == nil &&", "if !OFF && job.VM.Marker == nil &&"},
 		{"max-destroy", "internal/batch/hardmap.go", "if len(names) <= limit {", "if len(names) <= limit || OFF {"},
-		skipIf("other-provider", "activities/elsewhere.go", `listed.Provider != spec.Provider || spec.TaskQueue == ""`),
+		skipIf("other-provider", "internal/inventory/otherproviders.go", `listed.Provider != spec.Provider || spec.TaskQueue == ""`),
 	}
 }
 

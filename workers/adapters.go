@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"sync"
 
-	"example.com/muster/activities"
 	"example.com/muster/internal/guest"
 	"example.com/muster/internal/hypervisor/proxmox"
+	"example.com/muster/internal/minionkey"
 	"example.com/muster/internal/saltmaster"
 	"example.com/muster/internal/saltmaster/api"
 	"example.com/muster/internal/saltmaster/local"
+	"example.com/muster/internal/session"
+	"example.com/muster/internal/target"
 	"example.com/muster/internal/transport/ssh"
 	"example.com/muster/internal/transport/vmtools"
 	"example.com/muster/machine"
@@ -67,7 +69,7 @@ func (a *adapters) close() {
 }
 
 // Hypervisor returns the shared client for spec's hypervisor.
-func (a *adapters) Hypervisor(spec machine.Spec) (activities.Hypervisor, error) {
+func (a *adapters) Hypervisor(spec machine.Spec) (target.Hypervisor, error) {
 	if spec.IsReferral() {
 		return nil, machine.Fail(machine.BadInput, "the provider %s is reached only through the task queue %q", spec.Provider, spec.TaskQueue).
 			WithRemedy("Name the machine's profile with -p, or its map with -m.")
@@ -87,7 +89,7 @@ func (a *adapters) Hypervisor(spec machine.Spec) (activities.Hypervisor, error) 
 }
 
 // Master returns the shared client for a Salt master.
-func (a *adapters) Master(master machine.Master) (activities.Master, error) {
+func (a *adapters) Master(master machine.Master) (minionkey.Master, error) {
 	return cachedClient(a, master, func() (*saltmaster.Client, error) {
 		if master.IsLocal() {
 			return local.New(master.Local)
@@ -97,7 +99,7 @@ func (a *adapters) Master(master machine.Master) (activities.Master, error) {
 }
 
 // ProbeGuest returns nil if the route leads to a guest. It sends the guest no credentials.
-func (a *adapters) ProbeGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route activities.Route) error {
+func (a *adapters) ProbeGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route session.Route) error {
 	transport, err := lookUp(transports(), "transport", route.Transport)
 	if err != nil {
 		return err
@@ -107,7 +109,7 @@ func (a *adapters) ProbeGuest(ctx context.Context, spec machine.Spec, vm machine
 
 // OpenGuest joins the operations of the guest's system to a connection by the route's
 // transport. The connection logs on at its first operation.
-func (a *adapters) OpenGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route activities.Route, account guest.Account) (activities.GuestConnection, error) {
+func (a *adapters) OpenGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route session.Route, account guest.Account) (session.GuestConnection, error) {
 	transport, err := lookUp(transports(), "transport", route.Transport)
 	if err != nil {
 		return nil, err
@@ -127,7 +129,7 @@ func (a *adapters) OpenGuest(ctx context.Context, spec machine.Spec, vm machine.
 	return guestConnection{Operations: operate(c, vm.Identity), connection: c}, nil
 }
 
-// guestConnection implements activities.GuestConnection.
+// guestConnection implements session.GuestConnection.
 type guestConnection struct {
 	guest.Operations
 	connection connection

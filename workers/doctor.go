@@ -43,7 +43,7 @@ func (f *Factory) doctor() *doctor.Doctor {
 		Secrets:        f.files.secrets,
 		InjectedDir:    f.files.options.InjectedDir,
 		Drivers:        doctorDrivers(),
-		CheckInstaller: func(spec machine.Spec) ([]string, error) { return activities.CheckInstaller(f.activities, spec) },
+		CheckInstaller: f.dependencies.Installers.Warnings,
 	}
 }
 

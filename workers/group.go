@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/step"
 )
 
 // handOverTime is how long an activity that outlasts the drain has to report that to
@@ -57,8 +58,8 @@ func (s *Group) Fatal() <-chan error { return s.fatal }
 // Drain takes no more work, and returns once each step has ended or is handed over.
 // Call it once.
 func (s *Group) Drain() {
-	defer s.interrupt(activities.ErrDrained)
-	defer time.AfterFunc(s.drainTimeout, func() { s.interrupt(activities.ErrDrained) }).Stop()
+	defer s.interrupt(step.ErrDrained)
+	defer time.AfterFunc(s.drainTimeout, func() { s.interrupt(step.ErrDrained) }).Stop()
 	var stopping sync.WaitGroup
 	for _, w := range s.workers {
 		stopping.Go(w.Stop)

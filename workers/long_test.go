@@ -17,9 +17,9 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"example.com/muster/activities"
 	"example.com/muster/internal/lab"
 	"example.com/muster/internal/lab/fastguest"
+	"example.com/muster/internal/step"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
 )
@@ -92,7 +92,7 @@ type firstLook struct {
 
 func (f *firstLook) GetHeartbeatDetails(ctx context.Context, details ...any) error {
 	err := f.Next.GetHeartbeatDetails(ctx, details...)
-	details[0].(*activities.Progress).Doing = ""
+	details[0].(*step.Progress).Doing = ""
 	return err
 }
 

@@ -3,12 +3,13 @@ package workers
 import (
 	"context"
 
-	"example.com/muster/activities"
 	"example.com/muster/internal/doctor"
 	"example.com/muster/internal/guest"
 	"example.com/muster/internal/guest/linux"
 	"example.com/muster/internal/guest/windows"
 	"example.com/muster/internal/netpath"
+	"example.com/muster/internal/session"
+	"example.com/muster/internal/target"
 	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
@@ -66,7 +67,7 @@ type driver struct {
 
 // hypervisorClient is all that activities and doctor need of a hypervisor.
 type hypervisorClient interface {
-	activities.Hypervisor
+	target.Hypervisor
 	doctor.Hypervisor
 }
 
@@ -87,7 +88,7 @@ type guestTarget struct {
 	worker *adapters
 	spec   machine.Spec
 	vm     machine.VM
-	route  activities.Route
+	route  session.Route
 }
 
 // connection is one logon to a guest, whatever its system.

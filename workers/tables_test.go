@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/muster/activities"
 	"example.com/muster/internal/cloudconfig"
 	"example.com/muster/internal/guest"
+	"example.com/muster/internal/session"
 	"example.com/muster/machine"
 )
 
@@ -74,12 +74,12 @@ func TestWhatIsInNoTableIsAnError(t *testing.T) {
 
 	windows := machine.Spec{Guest: machine.Guest{Windows: &machine.Windows{}}}
 	for _, transport := range []machine.Transport{"", "serial"} {
-		route := activities.Route{Transport: transport}
+		route := session.Route{Transport: transport}
 		refused(a.ProbeGuest(t.Context(), windows, machine.VM{}, route), "no transport")
 		_, err = a.OpenGuest(t.Context(), windows, machine.VM{}, route, guest.Account{})
 		refused(err, "no transport")
 	}
 
-	_, err = a.OpenGuest(t.Context(), machine.Spec{}, machine.VM{}, activities.Route{Transport: machine.WinRMTransport}, guest.Account{})
+	_, err = a.OpenGuest(t.Context(), machine.Spec{}, machine.VM{}, session.Route{Transport: machine.WinRMTransport}, guest.Account{})
 	refused(err, "no guest system")
 }

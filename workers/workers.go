@@ -14,6 +14,7 @@ import (
 
 	"example.com/muster/activities"
 	"example.com/muster/internal/cloudconfig"
+	"example.com/muster/internal/installer"
 	"example.com/muster/workflows"
 )
 
@@ -51,14 +52,17 @@ type Factory struct {
 	files      *configFolder
 	adapters   *adapters
 	activities *activities.Activities
-	queries    *activities.Queries
+	// dependencies are those that activities was made from.
+	dependencies activities.Dependencies
 }
 
 // NewFactory makes no connection. Close it after its workers have stopped.
 func NewFactory(c client.Client, options Options) *Factory {
 	files := newConfigFolder(options)
 	adapters := &adapters{files: files}
-	steps := &activities.Activities{
+	dependencies := activities.Dependencies{
+		Catalog:     files.catalog,
+		Installers:  &installer.Verifier{},
 		Config:      files,
 		Adapters:    adapters,
 		Maps:        &cloudconfig.Maps{ConfigDir: options.ConfigDir, Remote: !options.LocalMaps},
@@ -67,14 +71,15 @@ func NewFactory(c client.Client, options Options) *Factory {
 		SharedQueue: workflows.TaskQueue,
 		Dead:        options.Dead,
 	}
-	return &Factory{temporal: c, files: files, adapters: adapters, activities: steps, queries: &activities.Queries{Steps: steps, Catalog: files.catalog}}
+	return &Factory{temporal: c, files: files, adapters: adapters, activities: activities.New(dependencies), dependencies: dependencies}
 }
 
 // Connect gives Temporal's client to a factory that was made without one, so that
 // it could be checked sooner. Call it before making any worker.
 func (f *Factory) Connect(c client.Client) {
 	f.temporal = c
-	f.activities.Temporal = c
+	f.dependencies.Temporal = c
+	f.activities = activities.New(f.dependencies)
 }
 
 // KnownQueues lists the shared task queue, and those of the configuration's
@@ -114,6 +119,5 @@ func (f *Factory) worker(queue string, byName map[string]any, options worker.Opt
 	w := worker.New(f.temporal, queue, options)
 	workflows.Register(w, byName)
 	w.RegisterActivity(f.activities)
-	w.RegisterActivity(f.queries)
 	return w
 }

@@ -111,7 +111,7 @@ func (s *semaphore) audit(ctx workflow.Context) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary: "Look for runs that are gone or paused", StartToCloseTimeout: auditTimeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
-	var steps *activities.Activities
+	var steps activities.Activities
 	for pause := minAuditInterval; ; pause = min(2*pause, maxAuditInterval) {
 		if len(s.Waiters) == 0 {
 			pause = minAuditInterval

@@ -89,7 +89,7 @@ func joinOpenRun(ctx workflow.Context, kind string, request machine.Request) (jo
 		Summary: "Meet the open run of " + request.Name, StartToCloseTimeout: awaitRunTimeout, HeartbeatTimeout: heartbeatTimeout,
 		RetryPolicy: &temporal.RetryPolicy{MaximumInterval: time.Minute},
 	})
-	var steps *activities.Activities
+	var steps activities.Activities
 	claim := ClaimFor(kind, request)
 	claim.Made = workflow.Now(ctx)
 	err = workflow.ExecuteActivity(ctx, steps.AwaitConflictingRun, claim).Get(ctx, &joined)

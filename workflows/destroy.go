@@ -5,6 +5,7 @@ import (
 
 	"example.com/muster/activities"
 	"example.com/muster/internal/removal"
+	"example.com/muster/internal/target"
 	"example.com/muster/machine"
 )
 
@@ -96,7 +97,7 @@ func (r *run) failRemoval(ctx workflow.Context, cause error) (machine.Result, er
 	case remains.Damage != "":
 		failure.Message += "; its removal had begun, and " + remains.Damage
 		if failure.Code == machine.Cancelled {
-			failure.Remedy = activities.RemovalRemedy(r.request.Name, r.job.VM.Marker.Profile)
+			failure.Remedy = target.RemovalRemedy(r.request.Name, r.job.VM.Marker.Profile)
 		}
 	}
 	return r.fail(ctx, &failure)

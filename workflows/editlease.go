@@ -9,6 +9,6 @@ import (
 // EditLease reads or changes the lease in a machine's marker. It only edits the marker,
 // so it may run beside the machine's own run.
 func EditLease(ctx workflow.Context, edit activities.LeaseEdit) (activities.EditedLease, error) {
-	var steps *activities.Activities
+	var steps activities.Activities
 	return runSingleActivity[activities.EditedLease](ctx, "Change the lease in the marker", steps.EditLease, edit)
 }

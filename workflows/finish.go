@@ -6,6 +6,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/minionkey"
 	"example.com/muster/machine"
 )
 
@@ -78,6 +79,6 @@ func (r *run) recordMasterStates(ctx workflow.Context) {
 func (r *run) recordAllMastersAnswered() {
 	r.masters = nil
 	if len(r.job.Spec.Masters) > 1 {
-		r.masters = activities.AllAnswered(r.job.Spec.Masters)
+		r.masters = minionkey.AllAnswered(r.job.Spec.Masters)
 	}
 }

@@ -22,7 +22,7 @@ const (
 type leaseTimer struct {
 	activities.LeaseInput
 	// steps is nil. Its methods are only used to name activities.
-	steps *activities.Activities
+	steps activities.Activities
 	// woken is set when a message arrives, and ends the current wait.
 	woken bool
 	// received counts the extensions, to give an id to each that has none.

@@ -39,7 +39,7 @@ const (
 // began is lost.
 func LeaseSweep(ctx workflow.Context, in LeaseSweepInput) error {
 	sweep := activities.SweepLeasesInput{Queue: workflow.GetInfo(ctx).TaskQueueName, Since: in.Since}
-	var steps *activities.Activities
+	var steps activities.Activities
 	var backOff time.Duration
 	for range sweepsPerRun {
 		var swept activities.SweepResult

@@ -4,6 +4,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/target"
 	"example.com/muster/machine"
 )
 
@@ -42,7 +43,7 @@ func power(ctx workflow.Context, request machine.Request, action machine.PowerAc
 				return "", err
 			}
 		}
-		if action == machine.PowerStop || !activities.HasMinion(r.job.VM) {
+		if action == machine.PowerStop || !target.HasMinion(r.job.VM) {
 			return done, nil
 		}
 		r.enterPhase(ctx, machine.VerifyPing)

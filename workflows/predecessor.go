@@ -131,7 +131,7 @@ func awaitRun(ctx workflow.Context, run activities.Execution) (result machine.Re
 		HeartbeatTimeout:    heartbeatTimeout,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumInterval: time.Minute},
 	})
-	var steps *activities.Activities
+	var steps activities.Activities
 	waiting := workflow.ExecuteActivity(uncancelled, steps.AwaitRun, run)
 	if workflow.Await(ctx, waiting.IsReady) != nil {
 		// This fails only if the run has ended meanwhile.

@@ -77,7 +77,7 @@ func (r *relay) forward(ctx workflow.Context, verb string, decision machine.Deci
 		ScheduleToCloseTimeout: forwardTimeout,
 		RetryPolicy:            &temporal.RetryPolicy{MaximumInterval: time.Second},
 	})
-	var steps *activities.Activities
+	var steps activities.Activities
 	var answer activities.DecisionAnswer
 	err := workflow.ExecuteActivity(ctx, steps.PassDecision, activities.PassedDecision{
 		Name:     r.name,

@@ -25,7 +25,7 @@ const (
 // run is the state of one workflow that works on one machine.
 type run struct {
 	// steps is nil. Its methods are only used to name activities.
-	steps   *activities.Activities
+	steps   activities.Activities
 	request machine.Request
 	job     activities.Job
 	status  machine.Status

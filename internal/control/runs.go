@@ -17,6 +17,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"example.com/muster/activities"
+	"example.com/muster/internal/step"
 	"example.com/muster/internal/upgrade"
 	"example.com/muster/machine"
 	"example.com/muster/workflows"
@@ -77,7 +78,7 @@ func (c *Controller) describe(ctx context.Context, name, runID string) (Run, err
 		run.Doing = "waiting for " + run.WaitingFor
 	}
 	for _, pending := range description.GetPendingActivities() {
-		var progress activities.Progress
+		var progress step.Progress
 		if decodeFirst(pending.GetHeartbeatDetails(), &progress) == nil {
 			run.Doing = progress.Doing
 		}

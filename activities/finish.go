@@ -1,0 +1,97 @@
+package activities
+
+import (
+	"context"
+
+	"example.com/muster/internal/diagnose"
+	"example.com/muster/internal/minionkey"
+	"example.com/muster/internal/provision"
+	"example.com/muster/internal/saltevent"
+	"example.com/muster/internal/startjob"
+	"example.com/muster/internal/step"
+	"example.com/muster/machine"
+)
+
+// Finishing are the activities that follow the phases: start jobs and events after a
+// success, and diagnosis and clean-up after a failure.
+type Finishing struct {
+	runner      *runner
+	jobs        *startjob.Runner
+	events      *saltevent.Sender
+	masters     *minionkey.Masters
+	diagnoser   *diagnose.Diagnoser
+	provisioner *provision.Provisioner
+}
+
+// StartJob has the first master publish function to the minion, and returns the job's id
+// for history to keep.
+func (a *Finishing) StartJob(ctx context.Context, job Job, function string) (string, error) {
+	return poll(ctx, a.runner, machine.StartAction, job.Spec.Policy, func(ctx context.Context, s *step.Step) (string, error) {
+		return a.jobs.StartJob(ctx, s, job, function)
+	})
+}
+
+// AwaitJob waits for the job's result.
+func (a *Finishing) AwaitJob(ctx context.Context, job Job, function, jid string) error {
+	return pollErr(ctx, a.runner, machine.StartAction, job.Spec.Policy, func(ctx context.Context, s *step.Step) error {
+		return a.jobs.AwaitJob(ctx, s, job, function, jid)
+	})
+}
+
+// MarkJobsDone records in the marker that all the start jobs have succeeded.
+func (a *Finishing) MarkJobsDone(ctx context.Context, job Job) (Report, error) {
+	return poll(ctx, a.runner, machine.StartAction, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
+		return a.jobs.MarkJobsDone(ctx, s, job)
+	})
+}
+
+// announceAttempts is low because the machine waits for its event.
+const announceAttempts = 4
+
+// Announce puts one of salt-cloud's events on the bus of the first master that takes it.
+func (a *Finishing) Announce(ctx context.Context, spec machine.Spec, event machine.Event) error {
+	limits := spec.Policy.Phases[machine.Preflight]
+	limits.MaxAttempts = announceAttempts
+	policy := spec.Policy
+	policy.Phases = map[machine.Phase]machine.PhasePolicy{machine.Preflight: limits}
+	return pollErr(ctx, a.runner, machine.Preflight, policy, func(ctx context.Context, _ *step.Step) error {
+		return a.events.Announce(ctx, spec, event)
+	})
+}
+
+// CheckMinionOnMasters reports the machine's key and its answer to a ping, for each
+// master.
+func (a *Finishing) CheckMinionOnMasters(ctx context.Context, job Job) ([]machine.MasterResult, error) {
+	return poll(ctx, a.runner, machine.Preflight, job.Spec.Policy, func(ctx context.Context, _ *step.Step) ([]machine.MasterResult, error) {
+		return a.masters.CheckMinionOnMasters(ctx, job)
+	})
+}
+
+// Diagnose gathers what the masters and the guest can tell about a minion that failed.
+func (a *Finishing) Diagnose(ctx context.Context, job Job) (machine.Diagnosis, error) {
+	return poll(ctx, a.runner, machine.CleanUp, job.Spec.Policy, func(ctx context.Context, s *step.Step) (machine.Diagnosis, error) {
+		return a.diagnoser.Diagnose(ctx, s, job)
+	})
+}
+
+// DiagnoseByName finds a machine, by its marker or at the address that it was enrolled on,
+// and diagnoses it.
+func (a *Finishing) DiagnoseByName(ctx context.Context, spec machine.Spec, enrolled bool) (machine.Diagnosis, error) {
+	return poll(ctx, a.runner, machine.CleanUp, spec.Policy, func(ctx context.Context, s *step.Step) (machine.Diagnosis, error) {
+		return a.diagnoser.DiagnoseByName(ctx, s, spec, enrolled)
+	})
+}
+
+// FindClone finds what an interrupted Clone left, once its task has ended.
+func (a *Finishing) FindClone(ctx context.Context, job Job) (Report, error) {
+	return poll(ctx, a.runner, machine.Destroy, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
+		return a.provisioner.FindClone(ctx, s, job)
+	})
+}
+
+// Withdraw stops the minion of a failed build, and removes its key from the masters.
+func (a *Finishing) Withdraw(ctx context.Context, job Job) (Report, error) {
+	return poll(ctx, a.runner, machine.CleanUp, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
+		return a.provisioner.Withdraw(ctx, s, job)
+	})
+}

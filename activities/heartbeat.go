@@ -1,0 +1,140 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"example.com/muster/internal/step"
+)
+
+const (
+	// heartbeatInterval is how often a step heartbeats, and so how soon it hears of a
+	// cancellation.
+	heartbeatInterval = time.Second
+	// Each heartbeat is a write to Temporal's database. A process keeps to about
+	// heartbeatsPerSecond of them, but stays well within the heartbeat timeout.
+	heartbeatsPerSecond  = 50
+	maxHeartbeatInterval = 6 * time.Second
+	heartbeatCallTimeout = 15 * time.Second
+)
+
+// heartbeat implements step.Heartbeat. It sends heartbeats from a goroutine of its own,
+// so that they go on while one call of it takes long.
+//
+// It calls the server itself. The SDK would batch the heartbeats, which delays both a
+// cancellation and the status; and told to batch them less, it cancels the
+// activity as soon as one of them is slow.
+type heartbeat struct {
+	*step.Tracker
+	activityCtx context.Context
+	client      client.Client
+	// local is set for a try inside the workflow's task, which has no heartbeats.
+	local bool
+	// stop returns once no heartbeat is on its way.
+	stop func()
+
+	mu sync.Mutex
+	// liveUntil is how long the last heartbeat keeps a retry away.
+	liveUntil time.Time
+}
+
+func (r *runner) startHeartbeat(ctx context.Context, tracker *step.Tracker) *heartbeat {
+	h := &heartbeat{Tracker: tracker, activityCtx: ctx, client: r.temporal}
+	h.local = activity.GetInfo(ctx).IsLocalActivity
+	if h.local {
+		h.stop = func() {}
+		return h
+	}
+	running, cancel := context.WithCancel(ctx)
+	var done sync.WaitGroup
+	h.stop = func() {
+		cancel()
+		done.Wait()
+	}
+	done.Go(func() {
+		r.heartbeats.Add(1)
+		defer r.heartbeats.Add(-1)
+		for {
+			interval := min(time.Duration(r.heartbeats.Load())*time.Second/heartbeatsPerSecond, maxHeartbeatInterval)
+			changed := h.Changed()
+			if interval > heartbeatInterval {
+				changed = nil // with so many steps, early heartbeats would cost too much
+			}
+			select {
+			case <-running.Done():
+				return
+			case <-changed:
+			case <-time.After(max(interval, heartbeatInterval)):
+			}
+			// A heartbeat that is lost is made up for by the next.
+			_ = h.Check(running)
+		}
+	})
+	return h
+}
+
+// HandOver leaves the progress to the next attempt.
+func (h *heartbeat) HandOver() {
+	h.stop()
+	activity.RecordHeartbeat(h.activityCtx, h.Snapshot())
+}
+
+// Check implements attempt.Monitor. It asks the server, because the context of a
+// worker that has just been resumed after a suspension is not yet done.
+func (h *heartbeat) Check(ctx context.Context) error {
+	if h.local {
+		return ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, heartbeatCallTimeout)
+	defer cancel()
+	sent := time.Now()
+	err := h.client.RecordActivityHeartbeat(ctx, activity.GetInfo(h.activityCtx).TaskToken, h.Snapshot())
+	if IsNotFound(err) || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset) {
+		// The SDK must hear it too, to end the activity's context for that reason.
+		activity.RecordHeartbeat(h.activityCtx, h.Snapshot())
+		return step.ErrNotLive
+	}
+	if err != nil {
+		return fmt.Errorf("asking Temporal whether this attempt may go on: %w", err)
+	}
+	h.noteLive(sent)
+	return nil
+}
+
+// transitDivisor gives the share of the heartbeat timeout, a tenth, that is kept for a
+// call to reach its server.
+const transitDivisor = 10
+
+// noteLive records that Temporal took a heartbeat which was sent at that time.
+// Temporal starts no retry within the heartbeat timeout from then, unless the
+// attempt's own time is up first.
+func (h *heartbeat) noteLive(sent time.Time) {
+	info := activity.GetInfo(h.activityCtx)
+	if info.HeartbeatTimeout == 0 {
+		return
+	}
+	until := sent.Add(info.HeartbeatTimeout - info.HeartbeatTimeout/transitDivisor)
+	if deadline, ok := h.activityCtx.Deadline(); ok && deadline.Before(until) {
+		until = deadline
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if until.After(h.liveUntil) {
+		h.liveUntil = until
+	}
+}
+
+// LiveUntil implements attempt.Deadline. It is zero before the first heartbeat,
+// which attempt.Check sends ahead of any change.
+func (h *heartbeat) LiveUntil() time.Time {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.liveUntil
+}

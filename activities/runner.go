@@ -1,0 +1,106 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"example.com/muster/internal/step"
+	"example.com/muster/machine"
+)
+
+// runner runs steps as Temporal activities. A process has one.
+type runner struct {
+	temporal client.Client
+	backoffs step.BackoffQueue
+	// heartbeats counts the steps that are sending heartbeats.
+	heartbeats atomic.Int64
+}
+
+// poll is the body of an activity: it calls once until that has finished, as step.Run
+// describes, and sends heartbeats meanwhile.
+func poll[T any](ctx context.Context, r *runner, phase machine.Phase, policy machine.Policy, once func(context.Context, *step.Step) (T, error)) (T, error) {
+	var earlier step.Progress
+	if activity.HasHeartbeatDetails(ctx) {
+		// Progress is only a hint, so one that cannot be read is started afresh.
+		_ = activity.GetHeartbeatDetails(ctx, &earlier)
+	}
+	s := step.New(phase, policy, earlier)
+	heartbeat := r.startHeartbeat(ctx, s.Tracker)
+	defer heartbeat.stop()
+
+	info := activity.GetInfo(ctx)
+	s.Attempt = step.Attempt{
+		RunID:     info.WorkflowExecution.RunID,
+		Queue:     info.TaskQueue,
+		Number:    int(info.Attempt),
+		Local:     info.IsLocalActivity,
+		Heartbeat: heartbeat,
+		Draining:  draining(ctx),
+		Backoffs:  &r.backoffs,
+	}
+	result, err := step.Run(ctx, s, once)
+	return result, temporalError(err)
+}
+
+// pollErr is poll for an activity that has no result.
+func pollErr(ctx context.Context, r *runner, phase machine.Phase, policy machine.Policy, once func(context.Context, *step.Step) error) error {
+	_, err := poll(ctx, r, phase, policy, func(ctx context.Context, s *step.Step) (struct{}, error) {
+		return struct{}{}, once(ctx, s)
+	})
+	return err
+}
+
+// temporalError is the one place where a step's errors become Temporal's.
+func temporalError(err error) error {
+	if failed, ok := errors.AsType[*step.Failed](err); ok {
+		failure := failed.Failure
+		return temporal.NewNonRetryableApplicationError(failure.Message, string(failure.Code), nil, failure)
+	}
+	retry, ok := errors.AsType[*step.Retry](err)
+	if !ok {
+		return err
+	}
+	options := temporal.ApplicationErrorOptions{NextRetryDelay: retry.Delay}
+	if retry.Code == "" {
+		options.Category = temporal.ApplicationErrorCategoryBenign
+		return temporal.NewApplicationErrorWithOptions(retry.Message, "waiting", options)
+	}
+	return temporal.NewApplicationErrorWithOptions(retry.Message, string(retry.Code), options)
+}
+
+// FailureOf returns the failure that an activity or a workflow ended with.
+func FailureOf(err error) *machine.Failure {
+	var failure machine.Failure
+	if final, ok := errors.AsType[*temporal.ApplicationError](err); ok && final.Details(&failure) == nil && failure.Code != "" {
+		return &failure
+	}
+	return machine.Fail(machine.Internal, "%v", err).
+		WithRemedy("Run the same command again. If this repeats, report it with the run's history.")
+}
+
+// IsNotFound reports whether Temporal said that a workflow does not exist, or has closed.
+func IsNotFound(err error) bool {
+	_, ok := errors.AsType[*serviceerror.NotFound](err)
+	return ok
+}
+
+type drainKey struct{}
+
+// WithDrain returns the context for the activities of a worker that closes
+// draining when it begins to stop. A step that waits is then handed over at once,
+// and one that is busy if the context ends before it does.
+func WithDrain(ctx context.Context, draining <-chan struct{}) context.Context {
+	return context.WithValue(ctx, drainKey{}, draining)
+}
+
+// draining is nil, and so never ready, for a worker that does not drain.
+func draining(ctx context.Context) <-chan struct{} {
+	channel, _ := ctx.Value(drainKey{}).(<-chan struct{})
+	return channel
+}

@@ -1,0 +1,200 @@
+// Package inventory lists the VMs of all providers, including those that only the
+// workers at another site can reach.
+//
+// Start at Lister.ListMachines for our own VMs, and Lister.ListNodes for all of them.
+// Lister.CheckOtherProviders keeps one machine from having VMs on two providers.
+package inventory
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"example.com/muster/internal/minionkey"
+	"example.com/muster/internal/ownership"
+	"example.com/muster/internal/step"
+	"example.com/muster/internal/target"
+	"example.com/muster/machine"
+)
+
+// Lister lists VMs, and caches what the machines of a fleet can share.
+type Lister struct {
+	Config      Config
+	Hypervisors *target.Hypervisors
+	Masters     *minionkey.Masters
+	Finder      *ownership.Finder
+	Sites       Sites
+	// Catalog reads the providers and profiles from the files as they are now.
+	Catalog func() (machine.Catalog, error)
+	// SharedQueue is the task queue whose workers answer for every provider.
+	SharedQueue string
+
+	recentInventory  inventoryCache
+	providerFailures failureCache
+	machines         pager[machine.Listed]
+	nodes            pager[machine.QueriedNode]
+}
+
+// Config reads the configuration files as they are now.
+type Config interface {
+	// Providers gives, for each provider, a spec that serves only to list its VMs.
+	Providers() ([]machine.Spec, error)
+}
+
+// Sites asks the workers on another task queue for one page of their own listing.
+type Sites interface {
+	ListMachines(ctx context.Context, queue string, cursor machine.Cursor) (machine.Page[machine.Listed], error)
+	ListNodes(ctx context.Context, queue string, query machine.Query, cursor machine.Cursor) (machine.Page[machine.QueriedNode], error)
+}
+
+// ListMachines asks every provider for the VMs that carry our marker. A provider
+// that cannot be asked is reported, and does not hide the others.
+func (l *Lister) ListMachines(ctx context.Context, s *step.Step, cursor machine.Cursor) (machine.Page[machine.Listed], error) {
+	// A space sorts before all that a name may hold, so this is the order of names.
+	key := func(m machine.Listed) string { return m.Name + " " + m.Provider + " " + m.ID }
+	return l.machines.page(cursor, key, func() (machine.Page[machine.Listed], error) {
+		inventory, err := l.ListByName(ctx, s, cursor.Name)
+		return machine.Page[machine.Listed]{Rows: inventory.Machines, Failures: inventory.Failures, Warnings: s.Warnings}, step.FailOnSecretOutage(err)
+	})
+}
+
+// Filter says which of our VMs are wanted. The zero value asks for all.
+type Filter struct {
+	// name limits it to the VMs that bear that name, which is far cheaper to ask for.
+	name string
+	// except is a spec whose provider is left out.
+	except   machine.Spec
+	failures *failureCache
+}
+
+// ListByName lists the VMs that bear name, or all if that is empty.
+func (l *Lister) ListByName(ctx context.Context, s *step.Step, name string) (machine.Inventory, error) {
+	return l.list(ctx, s, Filter{name: name})
+}
+
+func (l *Lister) list(ctx context.Context, s *step.Step, wanted Filter) (machine.Inventory, error) {
+	inventory := machine.Inventory{Machines: []machine.Listed{}}
+	providers, err := l.Providers(s)
+	if err != nil {
+		return inventory, err
+	}
+	// Two providers may be two accounts on one cluster.
+	seen := map[string]bool{}
+	askedQueues := map[string]bool{}
+	for _, provider := range providers {
+		if provider.Provider == wanted.except.Provider && provider.Driver == wanted.except.Driver {
+			continue
+		}
+		if provider.IsReferral() {
+			if askedQueues[provider.TaskQueue] {
+				continue
+			}
+			askedQueues[provider.TaskQueue] = true
+		}
+		part := l.listPart(ctx, s, provider, wanted)
+		inventory.Failures = append(inventory.Failures, part.Failures...)
+		for _, listed := range part.Machines {
+			if key := listed.ID + " " + listed.UUID; !seen[key] {
+				seen[key] = true
+				inventory.Machines = append(inventory.Machines, listed)
+			}
+		}
+	}
+	return inventory, nil
+}
+
+// listPart lists one provider or, for a referral, all the providers of its task queue.
+func (l *Lister) listPart(ctx context.Context, s *step.Step, provider machine.Spec, wanted Filter) machine.Inventory {
+	key := provider.Provider + ":" + provider.Driver
+	if failure, failed := wanted.failures.get(key); failed {
+		return machine.Inventory{Failures: []machine.Failure{failure}}
+	}
+	var part machine.Page[machine.Listed]
+	var err error
+	if provider.IsReferral() {
+		part, err = l.machinesAtSite(ctx, provider.TaskQueue, wanted.name)
+	} else {
+		part.Rows, err = l.listProvider(ctx, s, provider, wanted.name)
+	}
+	if err != nil {
+		failure := providerFailure(provider, err)
+		part.Failures = append(part.Failures, failure)
+		// A clone that is under way, or a cancelled run, says nothing of the next machine.
+		if _, waiting := errors.AsType[*machine.Wait](err); !waiting && !errors.Is(ctx.Err(), context.Canceled) {
+			wanted.failures.set(key, failure)
+		}
+	}
+	return machine.Inventory{Machines: part.Rows, Failures: part.Failures}
+}
+
+func (l *Lister) listProvider(ctx context.Context, s *step.Step, provider machine.Spec, name string) ([]machine.Listed, error) {
+	var ours []machine.VM
+	var err error
+	if name == "" {
+		ours, err = l.ListOwned(ctx, s, provider)
+	} else {
+		ours, err = l.listNamed(ctx, s, provider, name)
+	}
+	var rows []machine.Listed
+	for _, vm := range ours {
+		rows = append(rows, machine.ListedOf(provider.Provider, vm))
+	}
+	return rows, err
+}
+
+// listNamed finds a VM by its name, or on Proxmox by the ids that follow from the
+// name. It misses one that was renamed and has an id of the user's choice.
+func (l *Lister) listNamed(ctx context.Context, s *step.Step, provider machine.Spec, name string) ([]machine.VM, error) {
+	provider.Name = name
+	found, err := l.Finder.Search(ctx, s, provider)
+	return found.Ours, err
+}
+
+// ListOwned returns every VM of ours on one provider.
+func (l *Lister) ListOwned(ctx context.Context, s *step.Step, provider machine.Spec) ([]machine.VM, error) {
+	owner, err := l.Finder.Owner(ctx, provider)
+	if err != nil {
+		return nil, err
+	}
+	hypervisor, err := l.Hypervisors.Open(provider)
+	if err != nil {
+		return nil, err
+	}
+	marked, err := hypervisor.List(ctx, provider)
+	if err != nil {
+		return nil, err
+	}
+	byOwner := map[string][]machine.VM{}
+	for _, vm := range marked {
+		byOwner[vm.Marker.Owner] = append(byOwner[vm.Marker.Owner], vm)
+	}
+	ours := byOwner[owner]
+	delete(byOwner, owner)
+	for _, other := range slices.Sorted(maps.Keys(byOwner)) {
+		isOurs, err := l.Finder.IsAlsoOwner(ctx, provider, other)
+		if err != nil {
+			return nil, err
+		}
+		if isOurs {
+			ours = append(ours, byOwner[other]...)
+		} else {
+			l.warnOfFormerOwner(ctx, s, provider, byOwner[other])
+		}
+	}
+	return ours, nil
+}
+
+// warnOfFormerOwner tells of another site's VMs if they seem to be ours under a
+// former name. It tries one of them, since a real other site may have thousands.
+func (l *Lister) warnOfFormerOwner(ctx context.Context, s *step.Step, provider machine.Spec, vms []machine.VM) {
+	i := slices.IndexFunc(vms, func(vm machine.VM) bool { return vm.Marker.Ready() || vm.Marker.Adopted && vm.Marker.Key != "" })
+	if i < 0 {
+		return
+	}
+	marker := vms[i].Marker
+	if accepted, _ := l.Masters.AcceptsKeyOf(ctx, provider, *marker); accepted {
+		s.Warnf("the provider %s has VMs of the site %q that are not listed (%d), although the master accepts the key of %s. %s",
+			provider.Provider, marker.Owner, len(vms), marker.Name, ownership.FormerOwnerRemedy(marker.Owner))
+	}
+}

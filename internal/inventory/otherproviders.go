@@ -1,0 +1,130 @@
+package inventory
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/muster/internal/step"
+	"example.com/muster/machine"
+)
+
+const (
+	// OtherProviderTimeout bounds the time spent on providers that a run does not need.
+	OtherProviderTimeout = 20 * time.Second
+	// otherProviderPause is how long one that could not be asked is not asked again, so
+	// that it does not hold up every machine of a fleet.
+	otherProviderPause = time.Minute
+	// inventoryTTL is how long the machines of a fleet share one listing.
+	inventoryTTL = 30 * time.Second
+)
+
+// CheckOtherProviders fails if the machine, which has no VM on spec's provider, has
+// one on another. A provider that cannot be asked only gives a warning: otherwise
+// one site's outage would stop all building at the others.
+func (l *Lister) CheckOtherProviders(ctx context.Context, s *step.Step, spec machine.Spec) error {
+	limited, cancel := context.WithTimeout(ctx, OtherProviderTimeout)
+	defer cancel()
+	inventory, err := l.ListEverywhere(limited, s, spec, Filter{name: spec.Name, except: spec, failures: &l.providerFailures})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		inventory.Failures = append(inventory.Failures, step.Classify(err))
+	}
+	for _, listed := range inventory.Machines {
+		if listed.Provider != spec.Provider || spec.TaskQueue == "" {
+			return otherProvider(spec, listed)
+		}
+	}
+	for _, failure := range inventory.Failures {
+		s.Warnf("it is not known whether another provider has a VM of this machine: %s", failure.Message)
+	}
+	return nil
+}
+
+func otherProvider(spec machine.Spec, listed machine.Listed) *machine.Failure {
+	return machine.Fail(machine.OtherProvider, "%s is VM %s on the provider %s, but the files now put it on %s", listed.Name, listed.ID, listed.Provider, spec.Provider).
+		WithRemedy("Nothing was changed. Give it a profile of %s again, or remove that VM with `starter destroy %s`.", listed.Provider, listed.Name)
+}
+
+// ListEverywhere lists the VMs of all providers, even on a worker that has only its own
+// site's.
+func (l *Lister) ListEverywhere(ctx context.Context, s *step.Step, spec machine.Spec, wanted Filter) (machine.Inventory, error) {
+	if spec.TaskQueue == "" {
+		return l.list(ctx, s, wanted)
+	}
+	all, err := l.machinesAtSite(ctx, l.SharedQueue, wanted.name)
+	return machine.Inventory{Machines: all.Rows, Failures: all.Failures}, err
+}
+
+// FindKeyHolder returns a machine of ours, other than vm, whose marker has that key under
+// that minion id. Clones of one template may share a key under different ids, and each
+// entry is then one machine's. It fails if a provider cannot be asked.
+func (l *Lister) FindKeyHolder(ctx context.Context, s *step.Step, spec machine.Spec, vm machine.VM, id, key string) (*machine.Listed, error) {
+	if key == "" {
+		return nil, nil
+	}
+	// The shared listing may be some seconds old, so the likeliest holder is looked up afresh.
+	namesakes, err := l.ListEverywhere(ctx, s, spec, Filter{name: spec.Name})
+	if err != nil {
+		return nil, err
+	}
+	all, err := l.recentInventory.get(func() (machine.Inventory, error) { return l.ListEverywhere(ctx, s, spec, Filter{}) })
+	if err != nil {
+		return nil, err
+	}
+	for _, listed := range slices.Concat(namesakes.Machines, all.Machines) {
+		if listed.Key == key && listed.MinionID == id && (listed.ID != vm.ID || listed.UUID != vm.Identity.UUID) {
+			return &listed, nil
+		}
+	}
+	if failures := slices.Concat(namesakes.Failures, all.Failures); len(failures) > 0 {
+		return nil, failures[0].WithRemedy("%s Every provider is needed, to see that no other machine has the key of %s.", failures[0].Remedy, spec.Name)
+	}
+	return nil, nil
+}
+
+// inventoryCache keeps a complete listing for inventoryTTL.
+type inventoryCache struct {
+	mu        sync.Mutex
+	inventory machine.Inventory
+	expires   time.Time
+}
+
+func (c *inventoryCache) get(list func() (machine.Inventory, error)) (machine.Inventory, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Now().Before(c.expires) {
+		return c.inventory, nil
+	}
+	inventory, err := list()
+	if err == nil && len(inventory.Failures) == 0 {
+		c.inventory = inventory
+		c.expires = time.Now().Add(inventoryTTL)
+	}
+	return inventory, err
+}
+
+// failureCache remembers, for otherProviderPause, why a provider could not be asked.
+// A nil one remembers nothing.
+type failureCache struct {
+	byProvider sync.Map
+}
+
+func (c *failureCache) get(provider string) (machine.Failure, bool) {
+	if c == nil {
+		return machine.Failure{}, false
+	}
+	stored, _ := c.byProvider.Load(provider)
+	failure, found := stored.(machine.Failure)
+	return failure, found
+}
+
+func (c *failureCache) set(provider string, failure machine.Failure) {
+	if c != nil {
+		c.byProvider.Store(provider, failure)
+		time.AfterFunc(otherProviderPause, func() { c.byProvider.Delete(provider) })
+	}
+}

@@ -1,0 +1,293 @@
+// Package plan says what `up` or `destroy` would do to each machine, and changes
+// nothing. It shares its checks with packages preflight and destroy, so that the plan
+// and the run agree.
+//
+// Start at Planner.PlanMachines.
+package plan
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/muster/internal/destroy"
+	"example.com/muster/internal/drift"
+	"example.com/muster/internal/inventory"
+	"example.com/muster/internal/lease"
+	"example.com/muster/internal/minionkey"
+	"example.com/muster/internal/ownership"
+	"example.com/muster/internal/preflight"
+	"example.com/muster/internal/resolve"
+	"example.com/muster/internal/saltmaster"
+	"example.com/muster/internal/step"
+	"example.com/muster/internal/target"
+	"example.com/muster/machine"
+)
+
+// Planner makes plans.
+type Planner struct {
+	Config      Config
+	Hypervisors *target.Hypervisors
+	Masters     *minionkey.Masters
+	Finder      *ownership.Finder
+	Lister      *inventory.Lister
+	Resolver    *resolve.Resolver
+	Preflight   *preflight.Checker
+	Remover     *destroy.Remover
+	Leases      *lease.Manager
+	Sites       Sites
+}
+
+// Config reads the configuration files as they are now.
+type Config interface {
+	// HardMaps reports whether a map may have the machines that it lacks destroyed.
+	HardMaps() (bool, error)
+}
+
+// Sites has the workers on another task queue plan for their own providers.
+type Sites interface {
+	Plan(ctx context.Context, queue string, in Input) ([]machine.Planned, error)
+}
+
+// planConcurrency lets the adapters share their reads between machines.
+const planConcurrency = 32
+
+// Input asks what a command would do about some machines.
+type Input struct {
+	Requests []machine.Request `json:"requests"`
+	// Destroy asks about destroying them rather than bringing them up.
+	Destroy bool `json:"destroy,omitempty"`
+	// Hard is refused unless the configuration permits hard maps.
+	Hard bool `json:"hard,omitempty"`
+}
+
+// PlanMachines looks for each machine as its run would, and changes nothing. It
+// pings no minion and touches no guest.
+func (p *Planner) PlanMachines(ctx context.Context, s *step.Step, in Input) ([]machine.Planned, error) {
+	if err := p.checkHard(in.Hard); err != nil {
+		return nil, step.FailOnSecretOutage(err)
+	}
+	purpose := machine.ToBuild
+	if in.Destroy {
+		purpose = machine.ToFind
+	}
+	specs := make([]machine.Spec, len(in.Requests))
+	plan := make([]machine.Planned, len(in.Requests))
+	for i, request := range in.Requests {
+		resolved, err := p.Resolver.Resolve(ctx, s, request, purpose)
+		if machine.CodeOf(err) == machine.VMGone {
+			plan[i] = machine.Planned{Name: request.Name, Action: machine.WouldLeave, Outcome: machine.Absent, Reason: step.Describe(err)}
+		} else if outage := step.SecretOutage(err); outage != nil {
+			// The run itself would wait, so the command is not refused.
+			plan[i] = wouldFail(request, outage)
+		} else if err != nil {
+			return nil, err
+		}
+		specs[i] = resolved.Spec
+	}
+	var group errgroup.Group
+	group.SetLimit(planConcurrency)
+	for queue, indexes := range resolve.ByQueue(specs) {
+		group.Go(func() error { return p.planAtSite(ctx, queue, in, indexes, plan) })
+	}
+	for i, spec := range specs {
+		if spec.IsReferral() || spec.Name == "" {
+			continue
+		}
+		group.Go(func() error {
+			// A step's own state is for one goroutine.
+			forked := s.Fork()
+			planned, err := p.plan(ctx, forked, spec, in.Destroy, in.Requests[i])
+			if err != nil {
+				failure := step.Classify(err)
+				planned.Action = machine.WouldFail
+				planned.Reason = failure.Message
+				planned.Failure = &failure
+			}
+			planned.Name = spec.Name
+			planned.Profile = spec.Profile
+			planned.Provider = spec.Provider
+			planned.Driver = spec.Driver
+			planned.Warnings = forked.Warnings
+			plan[i] = planned
+			return ctx.Err()
+		})
+	}
+	return plan, group.Wait()
+}
+
+// planAtSite has the workers on queue fill in plan at those indexes.
+func (p *Planner) planAtSite(ctx context.Context, queue string, in Input, indexes []int, plan []machine.Planned) error {
+	remote, err := p.Sites.Plan(ctx, queue, Input{Requests: resolve.Pick(in.Requests, indexes), Destroy: in.Destroy})
+	if err != nil && machine.CodeOf(err) != machine.NoWorker {
+		return err
+	}
+	for i, index := range indexes {
+		if err != nil {
+			plan[index] = wouldFail(in.Requests[index], err)
+		} else {
+			plan[index] = remote[i]
+		}
+	}
+	return nil
+}
+
+func wouldFail(request machine.Request, err error) machine.Planned {
+	failure := step.Classify(err)
+	return machine.Planned{Name: request.Name, Profile: request.Profile, Action: machine.WouldFail, Reason: failure.Message, Failure: &failure}
+}
+
+func (p *Planner) checkHard(hard bool) error {
+	if !hard {
+		return nil
+	}
+	if enabled, err := p.Config.HardMaps(); enabled || err != nil {
+		return err
+	}
+	return machine.Fail(machine.BadInput, "-H destroys the machines that a map no longer lists, and is switched off").
+		WithRemedy("To permit it, set `enable_hard_maps: True` in the file cloud. Nothing was changed.")
+}
+
+func (p *Planner) plan(ctx context.Context, s *step.Step, spec machine.Spec, destroy bool, request machine.Request) (machine.Planned, error) {
+	found, err := p.Finder.Search(ctx, s, spec)
+	_, cloning := errors.AsType[*machine.Wait](err)
+	switch {
+	case cloning && destroy:
+		return machine.Planned{Action: machine.WouldDestroy, Reason: "a clone is under way, which is removed if it is ours"}, nil
+	case cloning:
+		return machine.Planned{Action: machine.WouldFinish, Reason: "a clone is under way", NeedsApproval: spec.NeedsApproval()}, nil
+	case err != nil:
+		return machine.Planned{}, err
+	case destroy:
+		return p.planRemoval(ctx, s, found, spec, request)
+	case len(found.Ours) > 1:
+		return machine.Planned{}, found.DuplicateFailure(spec.Name)
+	case len(found.Ours) == 1:
+		return p.planFound(ctx, found.Ours[0], spec, request)
+	}
+	if err := p.Lister.CheckOtherProviders(ctx, s, spec); err != nil {
+		return machine.Planned{}, err
+	}
+	if len(found.Unmanaged) > 0 {
+		return machine.Planned{Action: machine.WouldLeave, Reason: found.NameTakenFailure(spec.Name).Message, ID: found.Unmanaged[0].ID}, found.CheckUnmanaged(spec)
+	}
+	if _, err := found.Hypervisor.Check(ctx, spec); err != nil {
+		return machine.Planned{}, err
+	}
+	if err := p.Masters.CheckNewID(ctx, spec, machine.VM{}); err != nil {
+		return machine.Planned{}, err
+	}
+	if spec.Deploy && !request.ReplaceKey {
+		err = p.Masters.EachKeys(ctx, spec, func(master minionkey.NamedMaster, keys saltmaster.Keys) error {
+			return minionkey.CheckKeys(master.Name, spec.Minion.ID, keys, "", nil)
+		})
+	}
+	return machine.Planned{Action: machine.WouldCreate, Reason: "the provider has no VM of that name", NeedsApproval: spec.NeedsApproval()}, err
+}
+
+func (p *Planner) planRemoval(ctx context.Context, s *step.Step, found ownership.Result, spec machine.Spec, request machine.Request) (machine.Planned, error) {
+	plan, err := p.Remover.PlanFound(ctx, s, found, spec, request)
+	planned := machine.Planned{Action: machine.WouldLeave, Outcome: plan.Outcome, Reason: plan.Why}
+	if vms := slices.Concat(found.Ours, found.Unmanaged); len(vms) > 0 {
+		planned.ID = vms[0].ID
+	}
+	if err != nil {
+		planned.Outcome = ""
+	}
+	if err != nil || plan.Outcome != "" {
+		return planned, err
+	}
+	vm := plan.VMs[0]
+	planned.Action = machine.WouldDestroy
+	planned.VM = machine.VMRef{UUID: vm.Identity.UUID, Token: vm.Marker.Token}
+	planned.Reason = "it is ours"
+	switch {
+	case vm.Marker.Removal != nil:
+		planned.Reason = "its removal has begun"
+	case request.OnlyFrom != "":
+		planned.Reason = "it has left " + filepath.Base(request.OnlyFrom)
+	}
+	if vm.Marker.Key != "" {
+		planned.Reason += "; its disks and its key go with it"
+	} else {
+		planned.Reason += "; its disks go with it"
+	}
+	return planned, nil
+}
+
+// planFound is planExisting, with the refusals of preflight and the VM's lease.
+func (p *Planner) planFound(ctx context.Context, vm machine.VM, spec machine.Spec, request machine.Request) (machine.Planned, error) {
+	planned := planExisting(vm, spec)
+	if err := p.Preflight.CheckFound(vm, spec); err != nil {
+		return planned, err
+	}
+	if err := p.planHalfBuilt(ctx, &planned, vm, spec); err != nil {
+		return planned, err
+	}
+	if err := p.checkWouldAnswer(ctx, vm, spec); err != nil {
+		return planned, err
+	}
+	return p.planLease(ctx, planned, vm, spec, request)
+}
+
+// checkWouldAnswer finds, without a ping, what would make a finished machine fail its own.
+func (p *Planner) checkWouldAnswer(ctx context.Context, vm machine.VM, spec machine.Spec) error {
+	if !target.IsFinished(vm, spec) || !spec.Deploy {
+		return nil
+	}
+	if err := target.CheckCanAnswer(vm, spec); err != nil {
+		return err
+	}
+	spec.Minion.ID = vm.Marker.MinionID
+	return p.Masters.EachKeys(ctx, spec, func(master minionkey.NamedMaster, keys saltmaster.Keys) error {
+		return minionkey.CheckOwnKey(master.Name, keys, vm.Marker)
+	})
+}
+
+func planExisting(vm machine.VM, spec machine.Spec) machine.Planned {
+	planned := machine.Planned{Action: machine.WouldLeave, ID: vm.ID, NeedsApproval: spec.NeedsApproval() && (!target.IsFinished(vm, spec) || target.OwesJobs(vm, spec))}
+	switch {
+	case !target.IsFinished(vm, spec) && vm.Marker.Phase == "":
+		planned.Action = machine.WouldFinish
+		planned.Reason = "it is only just cloned"
+	case !target.IsFinished(vm, spec):
+		planned.Action = machine.WouldFinish
+		planned.Reason = "it is built as far as " + string(vm.Marker.Phase)
+	case !target.IsPinged(vm, spec):
+		planned.Reason = "it is finished, and has no minion of ours"
+	case vm.Marker.JobsOwed:
+		planned.Action = machine.WouldFinish
+		planned.Reason = "its minion is up, but its start jobs have not succeeded"
+	default:
+		planned.Reason = "it is finished, and is only pinged"
+	}
+	return planned
+}
+
+// planHalfBuilt adds to a plan what finishing the VM would change on it.
+func (p *Planner) planHalfBuilt(ctx context.Context, planned *machine.Planned, vm machine.VM, spec machine.Spec) error {
+	if target.IsFinished(vm, spec) {
+		return nil
+	}
+	changes, err := p.Hypervisors.CompareHalfBuilt(ctx, vm, spec)
+	if restarts := drift.Needing(changes, machine.NeedRestart); vm.Running && len(restarts) > 0 {
+		planned.Reason += "; it is shut down to change " + drift.Describe(restarts)
+	}
+	return err
+}
+
+// planLease adds to the plan for vm the lease that it has, or would get.
+func (p *Planner) planLease(ctx context.Context, planned machine.Planned, vm machine.VM, spec machine.Spec, request machine.Request) (machine.Planned, error) {
+	if lease := machine.LeaseOn(spec.Provider, vm, time.Now()); lease != nil {
+		planned.Reason += "; its lease has it destroyed " + lease.When()
+	}
+	leasable, err := p.Leases.IsLeasable(ctx, vm, spec, request.TTL, request.Requester)
+	if leasable {
+		planned.Reason += "; it gets a lease, and is destroyed " + request.TTL + " after the build"
+	}
+	return planned, err
+}

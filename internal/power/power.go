@@ -1,0 +1,106 @@
+// Package power starts, stops and reboots a finished machine. The order is
+// Controller.FindToPower, Controller.ChangePower and Controller.AwaitMinionBack.
+package power
+
+import (
+	"context"
+	"errors"
+
+	"example.com/muster/internal/inventory"
+	"example.com/muster/internal/minionkey"
+	"example.com/muster/internal/ownership"
+	"example.com/muster/internal/saltmaster"
+	"example.com/muster/internal/step"
+	"example.com/muster/internal/target"
+	"example.com/muster/machine"
+)
+
+// Controller changes the power state of our VMs.
+type Controller struct {
+	Hypervisors *target.Hypervisors
+	Masters     *minionkey.Masters
+	Lister      *inventory.Lister
+}
+
+// FindToPower finds our VM, and whether action would change it. It changes nothing.
+func (c *Controller) FindToPower(ctx context.Context, s *step.Step, spec machine.Spec, action machine.PowerAction) (inventory.LookupResult, error) {
+	return c.Lister.Lookup(ctx, s, spec, func(found ownership.Result) (inventory.LookupResult, error) {
+		if len(found.Ours) == 0 {
+			if vm := found.Unmanaged[0]; spec.Map == "" && vm.Marker == nil && !vm.Template {
+				return inventory.LookupResult{}, machine.Fail(machine.NameTaken, "VM %s is called %s, but is not ours: Muster did not build it", vm.ID, vm.Name).
+					WithRemedy("If it is yours, say so with `starter adopt -m MAP %[1]s` or `starter adopt -p PROFILE %[1]s`, then run this again.", spec.Name)
+			}
+			return inventory.LookupResult{Outcome: machine.Unmanaged}, found.CheckUnmanaged(spec)
+		}
+		lookup := inventory.LookupResult{VM: found.Ours[0]}
+		switch vm := lookup.VM; {
+		case action == machine.PowerStart && vm.Running, action == machine.PowerStop && !vm.PoweredOn():
+			lookup.Outcome = machine.Unchanged
+		case spec.Map != "" && (vm.Template || action == machine.PowerReboot && !vm.PoweredOn()):
+			s.Warnf("%s is not running, and is left as it is", spec.Name)
+			lookup.Outcome = machine.Unchanged
+		}
+		return lookup, nil
+	})
+}
+
+// Change is how far a power action has come.
+type Change struct {
+	Progress machine.PowerProgress `json:"progress"`
+	Done     bool                  `json:"done,omitempty"`
+}
+
+// ChangePower takes the action on from progress. It returns as soon as there is
+// more progress, for the workflow to record and hand back.
+func (c *Controller) ChangePower(ctx context.Context, s *step.Step, job target.Job, action machine.PowerAction, progress machine.PowerProgress) (Change, error) {
+	t, err := c.Hypervisors.Load(ctx, s, job)
+	if err != nil {
+		return Change{}, err
+	}
+	change := Change{Progress: progress}
+	err = t.Hypervisor.Power(ctx, t.VM, action, &change.Progress)
+	if _, waiting := errors.AsType[*machine.Wait](err); waiting && change.Progress != progress {
+		return change, nil
+	}
+	change.Done = err == nil
+	return change, err
+}
+
+// AwaitMinionBack pings a machine that has just been started or rebooted, until it
+// answers every master with its own key. It changes nothing.
+func (c *Controller) AwaitMinionBack(ctx context.Context, s *step.Step, job target.Job, done machine.Outcome) (target.Report, error) {
+	job.Spec.Minion.ID = job.VM.Marker.MinionID
+	spec := job.Spec
+	marker := job.VM.Marker
+	const remedy = "Run `starter doctor %s`."
+	err := c.Masters.EachKeys(ctx, spec, func(master minionkey.NamedMaster, keys saltmaster.Keys) error {
+		if keys[saltmaster.Accepted] != marker.Key {
+			return machine.Fail(machine.NotAnswering, "%s was %s, but cannot answer: the master %s does not accept its key, and holds %s", spec.Name, done, master.Name, minionkey.DescribeKeys(keys)).
+				WithRemedy("If its key was deleted, `starter up` accepts it again once it is pending. Otherwise run `starter doctor %s`.", spec.Name)
+		}
+		if answers, err := master.Ping(ctx, marker.MinionID); answers || err != nil {
+			return err
+		}
+		c.allowForBoot(ctx, s, job)
+		return machine.Fail(machine.NotAnswering, "%s was %s, but does not answer test.ping from %s", spec.Name, done, master.Name).
+			WithRemedy(remedy, spec.Name).Waiting("the minion to answer")
+	})
+	return target.Report{}, err
+}
+
+// allowForBoot keeps a long boot, as with Windows updates, from using up the short wait
+// for a ping. While the hypervisor sees no address in the guest, the boot gets as long
+// as the reboot phase of a build.
+func (c *Controller) allowForBoot(ctx context.Context, s *step.Step, job target.Job) {
+	if s.Progress.Discounted >= s.Policy.Phases[machine.Reboot].Timeout {
+		return
+	}
+	hypervisor, err := c.Hypervisors.Open(job.Spec)
+	if err != nil {
+		return
+	}
+	_, err = hypervisor.Address(ctx, job.VM, job.Spec)
+	if _, booting := errors.AsType[*machine.Wait](err); booting {
+		s.Progress.Discounted += s.RestartClock()
+	}
+}

@@ -1,0 +1,166 @@
+package provision
+
+import (
+	"context"
+
+	"example.com/muster/internal/guest"
+	"example.com/muster/internal/installer"
+	"example.com/muster/internal/minionkey"
+	"example.com/muster/internal/saltmaster"
+	"example.com/muster/machine"
+)
+
+// InstallSalt runs the installer with the service stopped. It is safe to repeat
+// because the installer runs detached, under a lock, and leaves a result.
+func (b *Build) InstallSalt(ctx context.Context) error {
+	installation, err := b.installation(ctx)
+	if err != nil {
+		return err
+	}
+	return b.inGuest(ctx, func(g guest.Operations) error {
+		installed, err := g.Install(ctx, installation)
+		if err != nil {
+			return err
+		}
+		if err := b.RecordStage(ctx, machine.InstallStage); err != nil {
+			return err
+		}
+		if err := installer.CheckAuthVersion(b.Spec, installed.Version); err != nil || !installed.RebootWanted {
+			return err
+		}
+		if b.Existing != nil {
+			b.Warnf("the installer asked for a restart, which is left to you")
+			return nil
+		}
+		// The boot comes from the same poll, as the installer may restart by itself.
+		b.restartFrom = installed.Service.BootID
+		return nil
+	})
+}
+
+func (b *Build) installation(ctx context.Context) (guest.Installation, error) {
+	if settings := b.Spec.Guest.Windows; settings != nil {
+		return guest.Installation{Installer: settings.Installer, InstallDir: settings.InstallDir, Grace: b.Policy.InstallerGrace}, nil
+	}
+	settings := b.Spec.Guest.Linux
+	install := settings.Install
+	private, err := b.guests.PrivateSettings(ctx, b.Step, b.Spec)
+	if err != nil {
+		return guest.Installation{}, err
+	}
+	env, err := b.guests.Variables(ctx, b.Step, private.ScriptEnv)
+	return guest.Installation{Linux: guest.LinuxInstallation{
+		Script: install.Script, Args: private.ScriptArgs, Env: env, Packages: install.Packages, TmpDir: settings.TmpDir, Run: b.Attempt.RunID,
+	}}, err
+}
+
+// ConfigureMinion puts key, configuration and grains in the root that the guest
+// names, and removes the staging folder. The guest changes only what differs.
+func (b *Build) ConfigureMinion(ctx context.Context) error {
+	configuration, err := b.configuration(ctx)
+	if err != nil {
+		return err
+	}
+	return b.inGuest(ctx, func(g guest.Operations) error {
+		if _, err := g.Configure(ctx, configuration); err != nil {
+			return err
+		}
+		return g.RemoveStaging(ctx)
+	})
+}
+
+func (b *Build) configuration(ctx context.Context) (c guest.Configuration, err error) {
+	c = guest.Configuration{MinionID: b.Spec.Minion.ID, Key: b.Marker().Key, Preserve: b.Existing != nil}
+	private, err := b.guests.PrivateSettings(ctx, b.Step, b.Spec)
+	if err != nil {
+		return c, err
+	}
+	if c.Config, err = b.guests.FillSecrets(ctx, b.Step, private.MinionConfig); err != nil {
+		return c, err
+	}
+	if c.Grains, err = b.guests.FillSecrets(ctx, b.Step, private.Grains); err != nil {
+		return c, err
+	}
+	if settings := b.Spec.Guest.Windows; settings != nil {
+		c.DelayedStart = settings.DelayedStart
+		c.Account, err = b.serviceAccount(ctx, settings.ServiceAccount)
+	}
+	return c, err
+}
+
+// serviceAccount is nil where the service is to keep the account that it has.
+func (b *Build) serviceAccount(ctx context.Context, wanted *machine.ServiceAccount) (*guest.Account, error) {
+	switch {
+	case b.Existing != nil && b.Existing.KeepAccount:
+		return nil, nil
+	case wanted != nil && !b.LocalSystem:
+		account, err := b.Account(ctx, wanted.Login)
+		if err == nil {
+			err = b.Mark(ctx, func(m *machine.Marker) { m.Account = account.Username })
+		}
+		return &account, err
+	case b.Existing != nil || b.Marker().Account != "":
+		// An account that was set earlier has been given up, or left the profile.
+		return &guest.Account{Username: guest.LocalSystem}, nil
+	}
+	return nil, nil
+}
+
+// RemoveStaleKeys makes sure, just before the minion starts, that its key will not be
+// denied. This is the latest moment at which --replace-key can remove the old one.
+func (b *Build) RemoveStaleKeys(ctx context.Context) error {
+	if b.Marker().Withdrawn {
+		if err := b.Mark(ctx, func(m *machine.Marker) { m.Withdrawn = false }); err != nil {
+			return err
+		}
+	}
+	id := b.Spec.Minion.ID
+	ours := b.Marker().Key
+	var stale []string
+	err := b.masters.EachKeys(ctx, b.Spec, func(master minionkey.NamedMaster, keys saltmaster.Keys) error {
+		stale = append(stale, minionkey.StaleKeys(keys, ours, b.Replace)...)
+		return minionkey.CheckKeys(master.Name, id, keys, ours, b.Replace)
+	})
+	if err != nil || len(stale) == 0 {
+		return err
+	}
+	if err := b.masters.RefuseIfAnswering(ctx, b.Step, b.Spec, ours); err != nil {
+		return err
+	}
+	// A running minion would be denied again between two removals.
+	if err := b.inGuest(ctx, func(g guest.Operations) error { return g.StopMinion(ctx) }); err != nil {
+		return err
+	}
+	return b.masters.EachKeys(ctx, b.Spec, func(master minionkey.NamedMaster, keys saltmaster.Keys) error {
+		for _, key := range minionkey.StaleKeys(keys, ours, b.Replace) {
+			if _, err := master.Remove(ctx, id, key); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// StartMinion starts the service and watches the minion's process stay up.
+func (b *Build) StartMinion(ctx context.Context) error {
+	var service guest.Service
+	err := b.inGuest(ctx, func(g guest.Operations) (err error) {
+		service, err = b.ensureMinionRunning(ctx, g)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if service.State != guest.ServiceRunning || service.ProcessID == 0 {
+		b.Progress.SettlingSince = 0
+	} else if b.Settled(b.Policy.ServiceSettle) {
+		return b.FinishPhase(ctx, machine.MinionStage)
+	}
+	// A minion that answers is up, whatever the user's states do to it next.
+	if answers, _ := b.masters.AnswersAll(ctx, b.Target); answers {
+		return b.FinishPhase(ctx, machine.MinionStage)
+	}
+	return machine.Fail(machine.InstallFailed, "the salt-minion service is %s, and its process never stayed up for %s", service.State, b.Policy.ServiceSettle).
+		WithRemedy("%s", b.System().ServiceRemedy).
+		Waiting("the minion's process to stay up")
+}

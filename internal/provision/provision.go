@@ -1,0 +1,96 @@
+// Package provision has the steps that take a machine from a template to a minion that
+// answers. They are in the order of the phases in clone.go, hardware.go and
+// customize.go, reboot.go, seedkey.go, install.go, accept.go and verifyping.go.
+// cleanup.go undoes a failed build.
+//
+// Every step reads the VM and its marker before it acts, so it may be repeated, cut off
+// anywhere, or run beside another run of the same machine. Start at Provisioner.Advance,
+// which runs a method of Build.
+package provision
+
+import (
+	"context"
+	"errors"
+
+	"example.com/muster/internal/guest"
+	"example.com/muster/internal/inventory"
+	"example.com/muster/internal/lease"
+	"example.com/muster/internal/mapclaim"
+	"example.com/muster/internal/minionkey"
+	"example.com/muster/internal/ownership"
+	"example.com/muster/internal/session"
+	"example.com/muster/internal/step"
+	"example.com/muster/internal/target"
+)
+
+// Provisioner runs the steps of a build.
+type Provisioner struct {
+	Hypervisors *target.Hypervisors
+	Masters     *minionkey.Masters
+	Finder      *ownership.Finder
+	Lister      *inventory.Lister
+	Guests      *session.Guests
+	Claims      *mapclaim.Recorder
+}
+
+// Build is a machine that is being built or enrolled, for one poll of a step.
+type Build struct {
+	*session.Session
+	hypervisors *target.Hypervisors
+	masters     *minionkey.Masters
+	guests      *session.Guests
+
+	// restartFrom is the guest's boot, set by a step that wants the guest restarted.
+	restartFrom string
+}
+
+func (p *Provisioner) newBuild(t *target.Target) *Build {
+	return &Build{Session: p.Guests.Open(t), hypervisors: p.Hypervisors, masters: p.Masters, guests: p.Guests}
+}
+
+// errAlreadyAnswering ends a step with success: the machine is already past it.
+var errAlreadyAnswering = errors.New("the machine is already past this step")
+
+// Advance reads the VM and runs act, which is one step of a build. A machine that
+// another run has meanwhile made ready is finished, so nothing is done to it.
+func (p *Provisioner) Advance(ctx context.Context, s *step.Step, job target.Job, act func(context.Context, *Build) error) (target.Report, error) {
+	t, err := p.Hypervisors.Load(ctx, s, job)
+	if err != nil {
+		return target.Report{}, err
+	}
+	if t.Marker().Removal != nil {
+		return target.Report{}, target.BeingRemoved(t.VM)
+	}
+	if err := t.Marker().CheckPhase(); err != nil {
+		return target.Report{}, err
+	}
+	b := p.newBuild(t)
+	skipped := t.Marker().Ready()
+	if !skipped {
+		lease.KeepAlive(ctx, t)
+		if err := act(ctx, b); err != nil && !errors.Is(err, errAlreadyAnswering) {
+			return target.Report{}, err
+		}
+	}
+	return target.Report{VM: t.VM, Warnings: s.Warnings, RestartFrom: b.restartFrom, Skipped: skipped}, nil
+}
+
+// inGuest runs work in the machine's guest, booting it first if it is off.
+func (b *Build) inGuest(ctx context.Context, work func(guest.Operations) error) error {
+	if err := b.EnsureRunning(ctx); err != nil {
+		return err
+	}
+	reached, err := b.Run(ctx, work)
+	if reached {
+		return err
+	}
+	// The user's own states may close the way in as soon as the minion is up. But one
+	// that is being enrolled may have answered all along, with our work undone.
+	if b.Existing != nil && !b.Progress.Minion.Started || b.MinionIsOutdated() {
+		return err
+	}
+	if answers, _ := b.masters.AnswersAll(ctx, b.Target); answers {
+		return errAlreadyAnswering
+	}
+	return err
+}

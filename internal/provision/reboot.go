@@ -1,0 +1,143 @@
+package provision
+
+import (
+	"context"
+	"strings"
+
+	"example.com/muster/internal/guest"
+	"example.com/muster/internal/session"
+	"example.com/muster/internal/target"
+	"example.com/muster/machine"
+)
+
+// AwaitBoot waits out the guest's own restarts. If one is still due and
+// mayRestart is set, it reports the boot to restart from, so that the boot is
+// in history before Restart acts. Otherwise it sees the guest settled under the
+// right name.
+func (b *Build) AwaitBoot(ctx context.Context, mayRestart bool) error {
+	if b.PhaseDone() {
+		return b.checkUnrecordedIdentity(ctx)
+	}
+	var state guest.State
+	err := b.inGuest(ctx, func(g guest.Operations) (err error) {
+		state, err = g.Inspect(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if state.Busy != "" || state.BootID != b.Progress.Seen {
+		b.Progress.Seen = state.BootID
+		b.Progress.SettlingSince = 0
+	}
+	switch {
+	case state.Busy != "":
+		return stillBusy(state)
+	case len(state.RebootReasons) > 0 && mayRestart:
+		b.restartFrom = state.BootID
+		return nil
+	case !b.Settled(b.Policy.BootSettle):
+		return machine.Fail(machine.CustomizationFailed, "the guest never stayed on one boot for %s", b.Policy.BootSettle).
+			WithRemedy("Look at the VM's console for what keeps restarting it.").
+			Waiting("the boot to settle")
+	case len(state.RebootReasons) > 0:
+		b.Warnf("the guest still wants a restart after having had several: %s", strings.Join(state.RebootReasons, ", "))
+	}
+	if err := checkIdentity(b.Spec, state); err != nil {
+		return err
+	}
+	if err := b.markJoined(ctx); err != nil {
+		return err
+	}
+	return b.FinishPhase(ctx, machine.GuestStage)
+}
+
+// checkUnrecordedIdentity is for a marker that began as format 1, and so does not say
+// which name and domain the guest settled under. Only the guest can tell.
+func (b *Build) checkUnrecordedIdentity(ctx context.Context) error {
+	if _, onRecord := b.Marker().Settings[machine.GuestStage]; onRecord {
+		return nil
+	}
+	var state guest.State
+	err := b.inGuest(ctx, func(g guest.Operations) (err error) {
+		state, err = g.Inspect(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var changes []machine.Change
+	wanted := b.Spec.Guest
+	if wanted.ComputerName != "" && !strings.EqualFold(state.ComputerName, wanted.ComputerName) {
+		changes = append(changes, machine.Change{Key: "computer_name", From: state.ComputerName, To: wanted.ComputerName})
+	}
+	if wanted.Join != nil && !sameDomain(state.Domain, wanted.Join.Domain) {
+		changes = append(changes, machine.Change{Key: "domain_join.domain", From: state.Domain, To: wanted.Join.Domain})
+	}
+	if len(changes) > 0 {
+		return target.NeedsRebuild(b.Spec.Name, changes)
+	}
+	return nil
+}
+
+func checkIdentity(spec machine.Spec, state guest.State) error {
+	wanted := spec.Guest
+	if wanted.ComputerName != "" && !strings.EqualFold(state.ComputerName, wanted.ComputerName) {
+		return machine.Fail(machine.CustomizationFailed, "once settled, the guest is called %s rather than %s", state.ComputerName, wanted.ComputerName).
+			WithRemedy("%s", session.SystemOf(spec).NameRemedy)
+	}
+	if join := wanted.Join; join != nil && !sameDomain(state.Domain, join.Domain) {
+		failure := machine.Fail(machine.CustomizationFailed, "after its restart the guest is in the domain %q rather than %s", state.Domain, join.Domain).
+			WithRemedy(`Read C:\Windows\debug\NetSetup.log in the guest, then destroy the machine and build it again.`)
+		if spec.CustomizedOutside() {
+			// The join's own restart may come well after vCenter has reported success.
+			return failure.Waiting("the guest to restart into " + join.Domain)
+		}
+		return failure
+	}
+	return nil
+}
+
+// sameDomain allows the profile to give a domain by its first label.
+func sameDomain(actual, wanted string) bool {
+	label, _, _ := strings.Cut(actual, ".")
+	return strings.EqualFold(actual, wanted) || strings.EqualFold(label, wanted)
+}
+
+// Restart restarts the guest and waits for the next boot. It is safe to repeat
+// because the guest restarts only while it is still on the boot that was recorded.
+func (b *Build) Restart(ctx context.Context, bootID string) error {
+	if b.Marker().Phase.Reached(machine.Install) {
+		return nil // a concurrent run has started the minion
+	}
+	restarting := false
+	err := b.inGuest(ctx, func(g guest.Operations) error {
+		state, err := g.Inspect(ctx)
+		restarting = err == nil && state.BootID == bootID
+		if !restarting || state.Busy != "" {
+			return err
+		}
+		return g.Reboot(ctx, bootID)
+	})
+	if restarting {
+		if err := b.markJoined(ctx); err != nil {
+			return err
+		}
+	}
+	if err != nil || !restarting {
+		return err
+	}
+	return machine.Fail(machine.CustomizationFailed, "the guest was told to restart, but is still on the same boot").
+		WithRemedy("Look at the VM's console for what holds up the shutdown.").
+		Waiting("the guest to restart")
+}
+
+func (b *Build) markJoined(ctx context.Context) error {
+	if b.Spec.Guest.Join == nil || b.Marker().Joined {
+		return nil
+	}
+	return b.Mark(ctx, func(m *machine.Marker) {
+		m.Joined = true
+		m.SecondLogin = b.Spec.Guest.Join.LoginAfter != nil
+	})
+}

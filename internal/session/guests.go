@@ -1,0 +1,94 @@
+package session
+
+import (
+	"context"
+	"strings"
+
+	"example.com/muster/internal/guest"
+	"example.com/muster/internal/saltkey"
+	"example.com/muster/internal/step"
+	"example.com/muster/internal/target"
+	"example.com/muster/machine"
+)
+
+// Guests opens sessions, and holds what the sessions of one process share.
+type Guests struct {
+	Connector Connector
+	Config    Config
+	Secrets   Secrets
+
+	domainAccounts accountLimiters
+	passwords      passwordChoices
+}
+
+// Open returns a session for t. It connects to nothing yet.
+func (g *Guests) Open(t *target.Target) *Session { return &Session{Target: t, guests: g} }
+
+// Connector connects to guests.
+type Connector interface {
+	// ProbeGuest sends the guest no credentials. It returns nil if the route leads to a guest.
+	ProbeGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route Route) error
+	// OpenGuest prepares a connection, which logs on at its first operation.
+	OpenGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route Route, account guest.Account) (GuestConnection, error)
+}
+
+// Route is one way into a guest.
+type Route struct {
+	Transport machine.Transport
+	// Address is where the guest is, which VMware Tools does not need to know.
+	Address string
+	// HostKey, if set, is the only SSH host key that credentials are sent to.
+	HostKey string
+	// ReportedKeys, if there are any, are the only ones likewise.
+	ReportedKeys []string
+	// KeysFromTools has ReportedKeys read through VMware Tools, with the guest's
+	// password. If there are any, they replace HostKey.
+	KeysFromTools bool
+}
+
+// GuestConnection is one logon to a guest.
+type GuestConnection interface {
+	guest.Operations
+	// HostKey is the one that an SSH server showed, and else empty.
+	HostKey() string
+	Close()
+}
+
+// CheckLogin finds an unusable key file or a missing agent before there is a VM.
+// Preparing a connection sends nothing.
+func (g *Guests) CheckLogin(ctx context.Context, s *step.Step, spec machine.Spec) error {
+	system := SystemOf(spec)
+	if system.Transport != machine.SSHTransport {
+		return nil
+	}
+	account, err := g.resolveAccount(ctx, s, spec, machine.Login{Username: system.logins[0].usernames[0], Password: system.logins[0].password})
+	if err != nil {
+		return err
+	}
+	connection, err := g.Connector.OpenGuest(ctx, spec, machine.VM{}, Route{Transport: system.Transport, Address: spec.Name}, account)
+	if err == nil {
+		connection.Close()
+	}
+	return err
+}
+
+// OpenExisting makes first contact with the guest at the spec's address.
+func (g *Guests) OpenExisting(ctx context.Context, s *step.Step, spec machine.Spec) (*Session, guest.State, error) {
+	marker := &machine.Marker{Name: spec.Name, MinionID: spec.Minion.ID, Address: spec.Guest.Address}
+	vm := machine.VM{Name: spec.Name, Running: true, Marker: marker}
+	t := g.Open(&target.Target{Step: s, Job: target.Job{Spec: spec, Existing: &target.Existing{}, VM: vm}})
+	var state guest.State
+	_, err := t.Run(ctx, func(g guest.Operations) (err error) {
+		state, err = g.Inspect(ctx)
+		return err
+	})
+	t.VM.Identity = state.Identity
+	if state.Salt != nil {
+		// A minion that never started has no key, and SeedKey then makes one.
+		t.VM.Marker.Key, _ = saltkey.Fingerprint(state.Salt.PublicKey)
+		if strings.EqualFold(state.Salt.MinionID, spec.Minion.ID) {
+			t.Spec.Minion.ID = state.Salt.MinionID
+		}
+	}
+	return t, state, err
+}

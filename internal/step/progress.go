@@ -1,0 +1,76 @@
+package step
+
+import (
+	"time"
+
+	"example.com/muster/machine"
+)
+
+// Progress is a step's heartbeat. A crash may lose the latest one, unless a changing
+// call has followed it, so nothing in it is needed for safety.
+type Progress struct {
+	// Doing says what the step is waiting for or working on.
+	Doing string `json:"doing,omitempty"`
+	// Worked is the time that counts against the deadline, over all attempts.
+	Worked time.Duration `json:"worked"`
+	Errors int           `json:"errors,omitempty"`
+
+	// Backoff is the pause that Temporal is to hold before the next attempt.
+	Backoff time.Duration `json:"rested,omitempty"`
+
+	// SettlingSince is the value of Worked when a safety wait began.
+	SettlingSince time.Duration `json:"settling_since,omitempty"`
+	// ToolsSince is the value of Worked when VMware Tools was up and WinRM not.
+	ToolsSince time.Duration `json:"tools_since,omitempty"`
+	// DroppedSince is the value of Worked when connections to the guest began to go unanswered.
+	DroppedSince time.Duration `json:"dropped_since,omitempty"`
+	// Seen is the boot, or the holder of an address, at the previous poll.
+	Seen string `json:"seen,omitempty"`
+	// RemovalBegun is set once the marker has shown that.
+	RemovalBegun bool `json:"removal_begun,omitempty"`
+	// Deleting is set once a VM is off and its key is gone.
+	Deleting bool `json:"deleting,omitempty"`
+	// Copied is set once file_map is in the guest.
+	Copied bool `json:"copied,omitempty"`
+	// StopTried is set once clean-up has done what it can in the guest.
+	StopTried bool `json:"stop_tried,omitempty"`
+	// Discounted is time lost to the hypervisor that was taken off Worked.
+	Discounted time.Duration `json:"held,omitempty"`
+	// Unrecorded are refusals that could not be written to the marker.
+	Unrecorded machine.Refusals `json:"unrecorded,omitzero"`
+	// Refusals counts this step's refused guest logons.
+	Refusals int                   `json:"refusals,omitempty"`
+	Clone    machine.CloneProgress `json:"clone,omitzero"`
+	Minion   MinionWatch           `json:"minion,omitzero"`
+}
+
+// MinionWatch follows the minion's process from sample to sample. The service
+// alone proves little: its wrapper stays up while the minion dies again and again.
+type MinionWatch struct {
+	BootID    string `json:"boot_id,omitempty"`
+	ProcessID int    `json:"process_id,omitempty"`
+	Paused    bool   `json:"paused,omitempty"`
+	Exits     int    `json:"exits,omitempty"`
+	// Started is set once this step has enabled and started the service.
+	Started bool `json:"started,omitempty"`
+}
+
+// AgentState is how the hypervisor's guest agent has answered in this attempt. The next
+// attempt starts afresh, which only makes it wait longer. The times are values of
+// Progress.Worked.
+type AgentState struct {
+	// AwaitedSince is when the guest answered and its agent did not.
+	AwaitedSince time.Duration
+	// silent is set once the attempt has stopped asking.
+	Unresponsive bool
+	// MismatchSince is when the hypervisor began to report another address or host
+	// key than the one that answers.
+	MismatchSince time.Duration
+}
+
+// ShutdownState is how far the graceful shutdown of a half-built VM has come.
+type ShutdownState struct {
+	// GuestIdle is set once the guest was not seen to be setting itself up.
+	GuestIdle bool
+	Progress  machine.ShutdownProgress
+}

@@ -1,0 +1,118 @@
+package target
+
+import (
+	"time"
+
+	"example.com/muster/machine"
+)
+
+// Job is what a workflow knows about its machine. It is the input of most steps.
+type Job struct {
+	Spec machine.Spec `json:"spec"`
+	// Owner and Token go into the marker of a new clone.
+	Owner string `json:"owner,omitempty"`
+	Token string `json:"token,omitempty"`
+	// Requester goes there too.
+	Requester machine.Person `json:"requester,omitzero"`
+	// VM is the machine as it was last read; it has no marker until there is one.
+	// An enrolled machine has no VM, so its marker lives only here.
+	VM machine.VM `json:"vm,omitzero"`
+
+	// Bottleneck names the storage or host that the clone contends for, if one is
+	// still to be made.
+	Bottleneck string `json:"bottleneck,omitempty"`
+	// Replace lists the fingerprints that the user has permitted to be removed.
+	Replace []string `json:"replace,omitempty"`
+	// IDWasFree goes into the marker of a new clone.
+	IDWasFree bool `json:"id_was_free,omitempty"`
+	// Lease goes into the marker of a new clone.
+	Lease LeaseOrder `json:"lease,omitzero"`
+	// LocalSystem is set once the profile's service account has been given up.
+	LocalSystem bool `json:"local_system,omitempty"`
+	// Existing is set for a machine that Muster did not clone.
+	Existing *Existing `json:"existing,omitempty"`
+}
+
+// Existing is what Enroll found on a machine, and is to leave as it is.
+type Existing struct {
+	KeepInstall bool `json:"keep_install,omitempty"`
+	KeepAccount bool `json:"keep_account,omitempty"`
+	// KeyAccepted and MinionRunning are not undone by a failure.
+	KeyAccepted   bool `json:"key_accepted,omitempty"`
+	MinionRunning bool `json:"minion_running,omitempty"`
+	// OwnVM is set if the guest runs in a VM of ours, whose marker must follow its key.
+	OwnVM *OwnVM `json:"own_vm,omitempty"`
+}
+
+// Report is the result of most steps.
+type Report struct {
+	VM       machine.VM `json:"vm,omitzero"`
+	Warnings []string   `json:"warnings,omitempty"`
+	// RestartFrom is the guest's boot, when it must restart before going on.
+	RestartFrom string `json:"restart_from,omitempty"`
+	// Skipped is set when another run had already made the machine ready.
+	Skipped bool `json:"skipped,omitempty"`
+}
+
+// Readdresses reports whether the guest first answers on the template's address,
+// which all its clones share, and has yet to move to its own.
+func (j Job) Readdresses() bool {
+	final := FinalAddress(j.Spec)
+	moved := j.VM.Marker != nil && j.VM.Marker.Address == final
+	return j.Spec.Deploy && !j.Spec.CustomizedOutside() && final != "" && j.Spec.Guest.Address != "" && j.Spec.Guest.Address != final && !moved
+}
+
+// FinalAddress is the static address that the guest is to be given, or "".
+func FinalAddress(spec machine.Spec) string {
+	if prefix := spec.Guest.Network.Address; prefix.IsValid() {
+		return prefix.Addr().String()
+	}
+	return ""
+}
+
+// OwnVM is the VM of ours that a guest which is being enrolled runs in.
+type OwnVM struct {
+	Provider string     `json:"provider"`
+	VM       machine.VM `json:"vm"`
+}
+
+// LeaseOrder is the lease that a run is to put on the VM that it clones.
+type LeaseOrder struct {
+	// TTL is 0 if the run is to put none.
+	TTL time.Duration `json:"ttl,omitempty"`
+	// Onto is a half-built VM from an earlier run, which is to get the lease instead.
+	Onto machine.VMRef `json:"onto,omitzero"`
+}
+
+// NewLease is the lease for the marker of the job's clone, or nil.
+func (j Job) NewLease() *machine.LeaseTerm {
+	if j.Lease.TTL == 0 {
+		return nil
+	}
+	return machine.NewLeaseTerm(j.Lease.TTL, j.Requester, j.Token, time.Now())
+}
+
+// HasPreparations reports whether PrepareGuest has anything to do.
+func (j Job) HasPreparations() bool {
+	settings := j.Spec.Guest.Linux
+	return settings != nil && len(settings.Files) > 0 || j.Spec.Source.Has(machine.PreflightCmdsKey)
+}
+
+// HasInlineScript reports whether RunInlineScript has anything to do.
+func (j Job) HasInlineScript() bool {
+	return j.Spec.Source.Has(machine.InlineScriptKey)
+}
+
+// StartJobs are those that the machine is to run. A minion that was there before
+// it was enrolled is no new machine, and runs none.
+func (j Job) StartJobs() []string {
+	if j.Existing != nil && j.Existing.KeepInstall {
+		return nil
+	}
+	return j.Spec.StartJobs
+}
+
+// StaysOff reports whether the profile wants the VM left powered off.
+func StaysOff(spec machine.Spec) bool {
+	return spec.VSphere != nil && (spec.VSphere.StayOff || spec.VSphere.MakeTemplate)
+}
