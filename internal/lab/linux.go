@@ -154,7 +154,7 @@ func (l *Lab) newFastLinux(cloudInit bool) sim.Guest {
 		Secrets: []string{secretMarker, l.Password},
 
 		ForeignPasswords: []string{ProxmoxPassword, ProxmoxToken, proxmoxTokenSecret, VCenterPassword, MasterPassword},
-		Delays:           fastlinux.Delays{Boot: options.Delays.Boot, Customize: options.Delays.Customize, Install: options.Delays.Install},
+		Delays:           options.Delays.guest(),
 
 		CloudInit:          cloudInit,
 		CustomizationFails: options.has(CustomizationFails),

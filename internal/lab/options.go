@@ -10,6 +10,7 @@ import (
 	"example.com/muster/internal/lab/fastguest"
 	"example.com/muster/internal/lab/fastlinux"
 	"example.com/muster/internal/lab/saltsim"
+	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/suggest"
 )
 
@@ -86,6 +87,11 @@ func (o Options) has(fault Fault) bool { return slices.Contains(o.Faults, fault)
 // Delays says how long the lab's slow operations take. It implements pflag.Value.
 type Delays struct {
 	Clone, Customize, Boot, Install time.Duration
+}
+
+// guest returns the delays that happen inside a guest.
+func (d *Delays) guest() sim.Delays {
+	return sim.Delays{Boot: d.Boot, Customize: d.Customize, Install: d.Install}
 }
 
 func (d *Delays) String() string { return "" }

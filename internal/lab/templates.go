@@ -107,7 +107,7 @@ func (l *Lab) newFastWindows(image windowsImage) (sim.Guest, error) {
 	config := fastguest.Config{
 		Network: l.network, Violations: l.violations, Secrets: []string{secretMarker},
 		Password: l.Password, Address: image.address, CloudbaseInit: image.cloudbase,
-		Delays:  fastguest.Delays{Boot: options.Delays.Boot, Customize: options.Delays.Customize, Install: options.Delays.Install},
+		Delays:  options.Delays.guest(),
 		Domains: []sim.Domain{{Name: Domain, OUs: []string{OU}, Accounts: l.domainAccounts(), GMSAs: []string{ManagedAccount}}},
 
 		Generalized: !options.has(Ungeneralized), LegacyRoot: options.has(LegacyRoot),

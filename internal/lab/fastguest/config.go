@@ -26,7 +26,7 @@ type Config struct {
 	Address netip.Addr
 	// Secrets must never be on a command line. Nor must any password given here.
 	Secrets []string
-	Delays  Delays
+	Delays  sim.Delays
 	Domains sim.Domains
 	// Generalized makes each clone run Windows setup and take a random name.
 	Generalized bool
@@ -69,15 +69,6 @@ type Config struct {
 
 // StaleID is the id of the minion that StaleMinion leaves.
 const StaleID = "template-minion"
-
-// Delays says how long a guest's slow operations take.
-type Delays struct {
-	Boot time.Duration
-	// Customize is the duration of Windows setup, of Sysprep, of Cloudbase-Init, and of a
-	// restart that applies a name or a domain.
-	Customize time.Duration
-	Install   time.Duration
-}
 
 // Fixed delays of the model. Windows and Salt take seconds for these.
 const (

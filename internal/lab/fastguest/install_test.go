@@ -14,6 +14,7 @@ import (
 	"example.com/muster/internal/guest"
 	"example.com/muster/internal/lab/fastguest"
 	"example.com/muster/internal/lab/guestcontract"
+	"example.com/muster/internal/lab/sim"
 	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
@@ -237,7 +238,7 @@ func TestAWorkerMayLagAtAnyPoint(t *testing.T) {
 
 func TestWorkersAtOnce(t *testing.T) {
 	t.Parallel()
-	g, d := bootOne(t, fastguest.Config{Delays: fastguest.Delays{Install: 30 * time.Millisecond}})
+	g, d := bootOne(t, fastguest.Config{Delays: sim.Delays{Install: 30 * time.Millisecond}})
 	i := d.Installation(installer(t, "3006.27"))
 	var workers sync.WaitGroup
 	for range 4 {
@@ -257,7 +258,7 @@ func TestWorkersAtOnce(t *testing.T) {
 
 func TestNoRebootDuringAnInstall(t *testing.T) {
 	t.Parallel()
-	g, d := bootOne(t, fastguest.Config{Delays: fastguest.Delays{Install: time.Hour}})
+	g, d := bootOne(t, fastguest.Config{Delays: sim.Delays{Install: time.Hour}})
 	_ = d.InstallStep(d.Installation(installer(t, "3006.27")))()
 	err := d.Guest().Reboot(t.Context(), d.AwaitIdle(nil).BootID)
 	if _, wait := errors.AsType[*machine.Wait](err); !wait || !g.Installing() {

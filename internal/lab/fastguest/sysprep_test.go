@@ -56,7 +56,7 @@ func TestSysprepShowsTheTemplateFirst(t *testing.T) {
 	report := awaitStage(g, d, sim.Customized)
 	password, _ := g.Password("", "Administrator")
 	if report.Hostname != "sql01" || report.Reboots != 1 || report.Interfaces[0].Addresses[0].String() != "127.78.0.21/24" || password != "Sysprep's own" {
-		t.Errorf("at the verdict: %+v, with the password %q", report, password)
+		t.Errorf("once Sysprep has succeeded: %+v, with the password %q", report, password)
 	}
 	if state := d.AwaitIdle(nil); !state.Generalized || state.TimeZone != "W. Europe Standard Time" {
 		t.Errorf("after Sysprep: %+v", state)
@@ -72,7 +72,7 @@ func TestSysprepJoinsTheDomainAfterItSucceeds(t *testing.T) {
 	// This guest starts later, so the first has tried to join by the time that this one
 	// has.
 	join.DomainPassword = guestcontract.Password
-	g, d := newSite(t, fastguest.Config{Delays: fastguest.Delays{Customize: 50 * time.Millisecond}}).bootWithSysprep(t, join)
+	g, d := newSite(t, fastguest.Config{Delays: sim.Delays{Customize: 50 * time.Millisecond}}).bootWithSysprep(t, join)
 	awaitStage(g, d, sim.Customized)
 	d.AwaitIdle(func(s guest.State) bool { return s.Domain == guestcontract.Domain })
 	if report := g.Report(); report.Reboots != 2 || report.Domain != guestcontract.Domain {

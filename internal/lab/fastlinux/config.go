@@ -26,7 +26,7 @@ type Config struct {
 	Secrets []string
 	// ForeignPasswords are the passwords of other systems. Trying one here is a violation.
 	ForeignPasswords []string
-	Delays           Delays
+	Delays           sim.Delays
 
 	// CloudInit makes each clone apply its cloud-init drive, with sshd already up:
 	// name and address first, then the user, and last new host keys.
@@ -66,14 +66,6 @@ type Config struct {
 
 // StaleID is the id of the minion that StaleMinion leaves.
 const StaleID = "template-linux-minion"
-
-// Delays says how long a guest's slow operations take.
-type Delays struct {
-	Boot time.Duration
-	// Customize is the duration of cloud-init and of LinuxPrep.
-	Customize time.Duration
-	Install   time.Duration
-}
 
 // Fixed delays of the model. Linux and Salt take seconds for these.
 const (

@@ -138,20 +138,7 @@ func cleanLinux(d Driver, _, deb machine.InstallFile) {
 	}
 	d.CheckFile(linuxRoot+"/minion", c.Config)
 
-	// A second worker wakes up and does everything again.
-	before := d.AwaitService(guest.ServiceRunning)
-	d.StopInherited()
-	if again := d.SeedKey(""); again != key {
-		t.Errorf("the key changed from %s to %s", key, again)
-	}
-	d.Install(i)
-	d.Configure(c)
-	if after := d.Start(); after != before {
-		t.Errorf("the lagging worker disturbed the service: %+v became %+v", before, after)
-	}
-	d.CheckNoStaging()
-	d.CheckInstalls(1)
-	d.CheckOnlyKeys(key)
+	before := checkLaggingWorker(d, i, c)
 
 	d.Do("StopMinion", func() error { return d.Guest().StopMinion(t.Context()) })
 	s := d.Reboot(before.BootID)
@@ -307,7 +294,8 @@ func failingLinux(d Driver, script, _ machine.InstallFile) {
 	d.Start()
 	d.AwaitService(guest.ServicePaused)
 	evidence := d.Diagnose(guest.MasterPorts{})
-	if cause, _, _ := linux.Explain(evidence); !strings.Contains(cause, "master_finger") || evidence.Version != "3006.27" || len(evidence.InstallerLog) == 0 {
+	cause, _, _ := linux.Explain(evidence)
+	if !strings.Contains(cause, "master_finger") || evidence.Version != "3006.27" || len(evidence.InstallerLog) == 0 {
 		t.Errorf("the cause is %q, from %+v", cause, evidence)
 	}
 	if !slices.ContainsFunc(evidence.Roots, func(r guest.Root) bool { return r.Active && d.Fingerprint(r.PublicKey) == key }) {

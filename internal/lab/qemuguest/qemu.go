@@ -82,7 +82,9 @@ func (g *Guest) arguments(m sim.Machine) []string {
 		arguments = append(arguments, "-device", "virtserialport,id=agent-port,chardev=agent,name=org.qemu.guest_agent.0")
 	}
 	if m.CloudInitFiles != nil {
-		arguments = append(arguments, "-drive", "id=cloud-init,if=none,media=cdrom,format=raw,file="+driveFile, "-device", "ide-cd,bus=ide.1,drive=cloud-init")
+		arguments = append(arguments,
+			"-drive", "id=cloud-init,if=none,media=cdrom,format=raw,file="+driveFile,
+			"-device", "ide-cd,bus=ide.1,drive=cloud-init")
 	}
 	for i, mac := range m.MACs {
 		// Only the first NIC is on the lab's LAN. Each other one is alone on a hub.

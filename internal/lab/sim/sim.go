@@ -8,6 +8,7 @@ package sim
 import (
 	"fmt"
 	"net/netip"
+	"time"
 )
 
 // Guest is the operating system on a VM's disks. Its methods return at once,
@@ -23,6 +24,16 @@ type Guest interface {
 	// Discard powers off and frees whatever the disks take up.
 	Discard()
 	Report() Report
+}
+
+// Delays says how long a modelled guest's slow operations take.
+type Delays struct {
+	Boot time.Duration
+	// Customize is the duration of each first-boot setup: Windows setup, Sysprep,
+	// Cloudbase-Init, cloud-init and LinuxPrep. A restart of Windows that applies a
+	// name or a domain takes it too.
+	Customize time.Duration
+	Install   time.Duration
 }
 
 // Hardware is what a hypervisor shows to a guest.

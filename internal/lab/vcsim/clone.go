@@ -10,8 +10,8 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// A host has this many units for each of its clone slots. A full clone takes
-// them all, and a linked clone one.
+// unitsPerSlot is the capacity of each of a host's clone slots. A full clone takes
+// all of its units, and a linked clone one.
 const unitsPerSlot = 4
 
 // clone is a clone task that is queued or running. Its VM is not in the inventory yet,

@@ -72,7 +72,7 @@ func TestOldAPIGivesOnlyEvents(t *testing.T) {
 	l.FailCustomization("perl is missing")
 	stored := ok(object.NewCustomizationSpecManager(l.client).GetCustomizationSpec(l.ctx, vcsim.LinuxSpec))
 	vm := l.clone("web01", cloneSpec{Customization: &stored.Spec, PowerOn: true})
-	l.eventually("the verdict", func() bool { return slices.Contains(l.customizationEvents(vm), "CustomizationLinuxIdentityFailed") })
+	l.eventually("the failure", func() bool { return slices.Contains(l.customizationEvents(vm), "CustomizationLinuxIdentityFailed") })
 	if guest := l.read(vm).Guest; guest.CustomizationInfo != nil || guest.IpAddress != "" || guest.Net[0].Connected {
 		t.Errorf("guest = %+v", guest)
 	}

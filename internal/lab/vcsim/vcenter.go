@@ -37,7 +37,7 @@ type Config struct {
 	// the time the call that started it is answered.
 	TaskDelay time.Duration
 	// CustomizeDelay is how long a VM without a Guest takes to apply a
-	// customization, and again to join a domain after the verdict.
+	// customization, and again to join a domain afterwards.
 	CustomizeDelay time.Duration
 	// TaskRetention is how long a finished task can be read; 10 minutes when zero.
 	TaskRetention time.Duration

@@ -1,4 +1,4 @@
-# Permissions, which Wine takes and forgets. They are kept by path, and enforced
+# Permissions, which Wine accepts and ignores. They are kept by path, and enforced
 # only when the minion's service logs on.
 
 # Like ProgramData, a folder that nobody has locked lets Users read and create files.

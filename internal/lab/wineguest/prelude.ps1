@@ -2,7 +2,7 @@
 # It shadows commands with functions and methods with type data, so Muster's
 # scripts run unchanged. A stand-in takes only the parameters that it models.
 
-# State that outlives a process is one small file a fact.
+# State that outlives a process is kept in one small file for each value.
 function Get-LabStatePath([string]$Name) {
     'C:\lab\state\' + [Convert]::ToHexString([Security.Cryptography.SHA1]::HashData([Text.Encoding]::UTF8.GetBytes($Name.ToLowerInvariant())))
 }
