@@ -37,10 +37,17 @@ func (a *Phases) FirstBoot(ctx context.Context, job Job) (Report, error) {
 	})
 }
 
+// CustomizeGuestInput is the input of CustomizeGuest.
+type CustomizeGuestInput struct {
+	Job
+	// KnownIDs is what the masters held before the guest first booted.
+	KnownIDs IDFilter `json:"known_ids"`
+}
+
 // CustomizeGuest clears up after a template's minion, then sets the computer name, time
 // zone and domain.
-func (a *Phases) CustomizeGuest(ctx context.Context, job Job, known IDFilter) (Report, error) {
-	return a.advance(ctx, machine.Customize, job, func(ctx context.Context, b *provision.Build) error {
-		return b.CustomizeGuest(ctx, known)
+func (a *Phases) CustomizeGuest(ctx context.Context, in CustomizeGuestInput) (Report, error) {
+	return a.advance(ctx, machine.Customize, in.Job, func(ctx context.Context, b *provision.Build) error {
+		return b.CustomizeGuest(ctx, in.KnownIDs)
 	})
 }

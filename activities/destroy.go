@@ -17,18 +17,30 @@ type Removals struct {
 	masters *minionkey.Masters
 }
 
+// RequestInput is the input of PlanDestroy, DropClaim and PreflightExisting.
+type RequestInput struct {
+	Spec    machine.Spec    `json:"machine"`
+	Request machine.Request `json:"request"`
+}
+
 // PlanDestroy finds the VM that request means, and checks that it and its key may be
 // removed.
-func (a *Removals) PlanDestroy(ctx context.Context, spec machine.Spec, request machine.Request) (DestroyPlan, error) {
-	return poll(ctx, a.runner, machine.Destroy, spec.Policy, func(ctx context.Context, s *step.Step) (DestroyPlan, error) {
-		return a.remover.Plan(ctx, s, spec, request)
+func (a *Removals) PlanDestroy(ctx context.Context, in RequestInput) (DestroyPlan, error) {
+	return poll(ctx, a.runner, machine.Destroy, in.Spec.Policy, func(ctx context.Context, s *step.Step) (DestroyPlan, error) {
+		return a.remover.Plan(ctx, s, in.Spec, in.Request)
 	})
 }
 
+// RemoveInput is the input of Remove.
+type RemoveInput struct {
+	Job
+	Order removal.Order `json:"order"`
+}
+
 // Remove removes a machine, while the reason for that still holds.
-func (a *Removals) Remove(ctx context.Context, job Job, order removal.Order) (Removed, error) {
-	return poll(ctx, a.runner, machine.Destroy, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Removed, error) {
-		return a.remover.Remove(ctx, s, job, order)
+func (a *Removals) Remove(ctx context.Context, in RemoveInput) (Removed, error) {
+	return poll(ctx, a.runner, machine.Destroy, in.Spec.Policy, func(ctx context.Context, s *step.Step) (Removed, error) {
+		return a.remover.Remove(ctx, s, in.Job, in.Order)
 	})
 }
 
@@ -61,9 +73,16 @@ func (a *Removals) FindOrphanedKeys(ctx context.Context, spec machine.Spec) ([]s
 	})
 }
 
+// RemoveKeysInput is the input of RemoveKeys.
+type RemoveKeysInput struct {
+	Job
+	// Keys are fingerprints, as FindOrphanedKeys returned them.
+	Keys []string `json:"keys"`
+}
+
 // RemoveKeys removes the entries that hold those keys, on every master.
-func (a *Removals) RemoveKeys(ctx context.Context, job Job, keys []string) (Report, error) {
-	return poll(ctx, a.runner, machine.Destroy, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
-		return a.remover.RemoveKeys(ctx, s, job, keys)
+func (a *Removals) RemoveKeys(ctx context.Context, in RemoveKeysInput) (Report, error) {
+	return poll(ctx, a.runner, machine.Destroy, in.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
+		return a.remover.RemoveKeys(ctx, s, in.Job, in.Keys)
 	})
 }

@@ -23,18 +23,33 @@ type Finishing struct {
 	provisioner *provision.Provisioner
 }
 
+// StartJobInput is the input of StartJob.
+type StartJobInput struct {
+	Job
+	// Function is the Salt function to run.
+	Function string `json:"function"`
+}
+
 // StartJob has the first master publish function to the minion, and returns the job's id
 // for history to keep.
-func (a *Finishing) StartJob(ctx context.Context, job Job, function string) (string, error) {
-	return poll(ctx, a.runner, machine.StartAction, job.Spec.Policy, func(ctx context.Context, s *step.Step) (string, error) {
-		return a.jobs.StartJob(ctx, s, job, function)
+func (a *Finishing) StartJob(ctx context.Context, in StartJobInput) (string, error) {
+	return poll(ctx, a.runner, machine.StartAction, in.Spec.Policy, func(ctx context.Context, s *step.Step) (string, error) {
+		return a.jobs.StartJob(ctx, s, in.Job, in.Function)
 	})
 }
 
+// AwaitJobInput is the input of AwaitJob.
+type AwaitJobInput struct {
+	Job
+	Function string `json:"function"`
+	// JID is Salt's id for the job, as StartJob returned it.
+	JID string `json:"jid"`
+}
+
 // AwaitJob waits for the job's result.
-func (a *Finishing) AwaitJob(ctx context.Context, job Job, function, jid string) error {
-	return pollErr(ctx, a.runner, machine.StartAction, job.Spec.Policy, func(ctx context.Context, s *step.Step) error {
-		return a.jobs.AwaitJob(ctx, s, job, function, jid)
+func (a *Finishing) AwaitJob(ctx context.Context, in AwaitJobInput) error {
+	return pollErr(ctx, a.runner, machine.StartAction, in.Spec.Policy, func(ctx context.Context, s *step.Step) error {
+		return a.jobs.AwaitJob(ctx, s, in.Job, in.Function, in.JID)
 	})
 }
 
@@ -48,14 +63,20 @@ func (a *Finishing) MarkJobsDone(ctx context.Context, job Job) (Report, error) {
 // announceAttempts is low because the machine waits for its event.
 const announceAttempts = 4
 
+// AnnounceInput is the input of Announce.
+type AnnounceInput struct {
+	Spec  machine.Spec  `json:"machine"`
+	Event machine.Event `json:"event"`
+}
+
 // Announce puts one of salt-cloud's events on the bus of the first master that takes it.
-func (a *Finishing) Announce(ctx context.Context, spec machine.Spec, event machine.Event) error {
-	limits := spec.Policy.Phases[machine.Preflight]
+func (a *Finishing) Announce(ctx context.Context, in AnnounceInput) error {
+	limits := in.Spec.Policy.Phases[machine.Preflight]
 	limits.MaxAttempts = announceAttempts
-	policy := spec.Policy
+	policy := in.Spec.Policy
 	policy.Phases = map[machine.Phase]machine.PhasePolicy{machine.Preflight: limits}
 	return pollErr(ctx, a.runner, machine.Preflight, policy, func(ctx context.Context, _ *step.Step) error {
-		return a.events.Announce(ctx, spec, event)
+		return a.events.Announce(ctx, in.Spec, in.Event)
 	})
 }
 
@@ -74,11 +95,18 @@ func (a *Finishing) Diagnose(ctx context.Context, job Job) (machine.Diagnosis, e
 	})
 }
 
+// DiagnoseByNameInput is the input of DiagnoseByName.
+type DiagnoseByNameInput struct {
+	Spec machine.Spec `json:"machine"`
+	// Enrolled has the guest reached at the spec's address, with no search for a VM.
+	Enrolled bool `json:"enrolled"`
+}
+
 // DiagnoseByName finds a machine, by its marker or at the address that it was enrolled on,
 // and diagnoses it.
-func (a *Finishing) DiagnoseByName(ctx context.Context, spec machine.Spec, enrolled bool) (machine.Diagnosis, error) {
-	return poll(ctx, a.runner, machine.CleanUp, spec.Policy, func(ctx context.Context, s *step.Step) (machine.Diagnosis, error) {
-		return a.diagnoser.DiagnoseByName(ctx, s, spec, enrolled)
+func (a *Finishing) DiagnoseByName(ctx context.Context, in DiagnoseByNameInput) (machine.Diagnosis, error) {
+	return poll(ctx, a.runner, machine.CleanUp, in.Spec.Policy, func(ctx context.Context, s *step.Step) (machine.Diagnosis, error) {
+		return a.diagnoser.DiagnoseByName(ctx, s, in.Spec, in.Enrolled)
 	})
 }
 

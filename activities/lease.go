@@ -19,11 +19,18 @@ type Leases struct {
 	dead     func(identity string) bool
 }
 
+// BeginLeaseInput is the input of BeginLease.
+type BeginLeaseInput struct {
+	Job
+	// Queue is the task queue of the lease's alarm.
+	Queue string `json:"queue"`
+}
+
 // BeginLease counts the lease in the VM's marker from now, as the build has ended, and
 // sets its alarm on queue.
-func (a *Leases) BeginLease(ctx context.Context, job Job, queue string) (Report, error) {
-	return poll(ctx, a.runner, machine.Preflight, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
-		return a.leases.Begin(ctx, s, job, queue)
+func (a *Leases) BeginLease(ctx context.Context, in BeginLeaseInput) (Report, error) {
+	return poll(ctx, a.runner, machine.Preflight, in.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
+		return a.leases.Begin(ctx, s, in.Job, in.Queue)
 	})
 }
 
@@ -77,10 +84,15 @@ func RequireLeaseWorker(ctx context.Context, c client.Client, queue string, dead
 		WithRemedy("Run `starter serve` as a service, with the same -c and --state-dir, or ask without a ttl. Nothing was changed.")
 }
 
+// CheckLeaseWorkerInput is the input of CheckLeaseWorker.
+type CheckLeaseWorkerInput struct {
+	Queue string `json:"queue"`
+}
+
 // CheckLeaseWorker is RequireLeaseWorker as a step.
-func (a *Leases) CheckLeaseWorker(ctx context.Context, queue string) error {
+func (a *Leases) CheckLeaseWorker(ctx context.Context, in CheckLeaseWorkerInput) error {
 	_, err := poll(ctx, a.runner, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, _ *step.Step) (struct{}, error) {
-		return struct{}{}, RequireLeaseWorker(ctx, a.temporal, queue, a.dead)
+		return struct{}{}, RequireLeaseWorker(ctx, a.temporal, in.Queue, a.dead)
 	})
 	return err
 }

@@ -44,13 +44,19 @@ type CloneSlotRequest struct {
 	Leave bool `json:"leave,omitempty"`
 }
 
+// RequestCloneSlotInput is the input of RequestCloneSlot.
+type RequestCloneSlotInput struct {
+	Job
+	Request CloneSlotRequest `json:"request"`
+}
+
 // RequestCloneSlot puts the run in line to clone, and starts the semaphore if there is
 // none. A repeated request counts once.
-func (a *Locks) RequestCloneSlot(ctx context.Context, job Job, request CloneSlotRequest) error {
-	id := CloneSemaphoreID(job.Bottleneck)
-	_, err := poll(ctx, a.runner, machine.Clone, job.Spec.Policy, func(ctx context.Context, _ *step.Step) (struct{}, error) {
-		_, err := a.temporal.SignalWithStartWorkflow(ctx, id, CloneSlotSignal, request,
-			client.StartWorkflowOptions{ID: id, TaskQueue: a.sharedQueue, StaticSummary: "Limits the clones on " + job.Bottleneck}, CloneSemaphoreWorkflow)
+func (a *Locks) RequestCloneSlot(ctx context.Context, in RequestCloneSlotInput) error {
+	id := CloneSemaphoreID(in.Bottleneck)
+	_, err := poll(ctx, a.runner, machine.Clone, in.Spec.Policy, func(ctx context.Context, _ *step.Step) (struct{}, error) {
+		_, err := a.temporal.SignalWithStartWorkflow(ctx, id, CloneSlotSignal, in.Request,
+			client.StartWorkflowOptions{ID: id, TaskQueue: a.sharedQueue, StaticSummary: "Limits the clones on " + in.Bottleneck}, CloneSemaphoreWorkflow)
 		if err != nil {
 			err = fmt.Errorf("asking for a place at %s: %w", id, err)
 		}
@@ -59,10 +65,16 @@ func (a *Locks) RequestCloneSlot(ctx context.Context, job Job, request CloneSlot
 	return err
 }
 
+// FindInactiveRunsInput is the input of FindInactiveRuns.
+type FindInactiveRunsInput struct {
+	Holders []Execution        `json:"holders"`
+	Waiters []CloneSlotRequest `json:"waiters"`
+}
+
 // FindInactiveRuns returns the holders of slots that have ended or are paused. If there
 // is one, it adds such waiters too, as they were probably paused with it.
-func (a *Locks) FindInactiveRuns(ctx context.Context, holders []Execution, waiters []CloneSlotRequest) ([]Execution, error) {
-	inactive, err := a.inactiveAmong(ctx, holders)
+func (a *Locks) FindInactiveRuns(ctx context.Context, in FindInactiveRunsInput) ([]Execution, error) {
+	inactive, err := a.inactiveAmong(ctx, in.Holders)
 	if len(inactive) == 0 || err != nil {
 		return nil, err
 	}
@@ -71,7 +83,7 @@ func (a *Locks) FindInactiveRuns(ctx context.Context, holders []Execution, waite
 		return nil, ctx.Err()
 	case <-time.After(workerStartGrace):
 	}
-	for _, waiter := range waiters {
+	for _, waiter := range in.Waiters {
 		inactive = append(inactive, waiter.Run)
 	}
 	return a.inactiveAmong(ctx, inactive)

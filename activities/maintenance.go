@@ -19,32 +19,54 @@ type Maintenance struct {
 	claims  *mapclaim.Recorder
 }
 
+// LookupInput is the input of FindToPower and FindToAdopt.
+type LookupInput struct {
+	Spec machine.Spec `json:"machine"`
+	// Action is only for FindToPower.
+	Action machine.PowerAction `json:"action"`
+}
+
 // FindToPower finds our VM, and whether action would change it.
-func (a *Maintenance) FindToPower(ctx context.Context, spec machine.Spec, action machine.PowerAction) (LookupResult, error) {
-	return poll(ctx, a.runner, machine.Power, spec.Policy, func(ctx context.Context, s *step.Step) (LookupResult, error) {
-		return a.power.FindToPower(ctx, s, spec, action)
+func (a *Maintenance) FindToPower(ctx context.Context, in LookupInput) (LookupResult, error) {
+	return poll(ctx, a.runner, machine.Power, in.Spec.Policy, func(ctx context.Context, s *step.Step) (LookupResult, error) {
+		return a.power.FindToPower(ctx, s, in.Spec, in.Action)
 	})
 }
 
+// ChangePowerInput is the input of ChangePower.
+type ChangePowerInput struct {
+	Job
+	Action machine.PowerAction `json:"action"`
+	// Progress is what the previous call returned.
+	Progress machine.PowerProgress `json:"progress"`
+}
+
 // ChangePower takes the action on from progress.
-func (a *Maintenance) ChangePower(ctx context.Context, job Job, action machine.PowerAction, progress machine.PowerProgress) (PowerChange, error) {
-	return poll(ctx, a.runner, machine.Power, job.Spec.Policy, func(ctx context.Context, s *step.Step) (PowerChange, error) {
-		return a.power.ChangePower(ctx, s, job, action, progress)
+func (a *Maintenance) ChangePower(ctx context.Context, in ChangePowerInput) (PowerChange, error) {
+	return poll(ctx, a.runner, machine.Power, in.Spec.Policy, func(ctx context.Context, s *step.Step) (PowerChange, error) {
+		return a.power.ChangePower(ctx, s, in.Job, in.Action, in.Progress)
 	})
+}
+
+// AwaitMinionBackInput is the input of AwaitMinionBack.
+type AwaitMinionBackInput struct {
+	Job
+	// Done is what was done to the VM, for the message of a failure.
+	Done machine.Outcome `json:"done"`
 }
 
 // AwaitMinionBack pings a machine that has just been started or rebooted, until it answers
 // every master with its own key.
-func (a *Maintenance) AwaitMinionBack(ctx context.Context, job Job, done machine.Outcome) (Report, error) {
-	return poll(ctx, a.runner, machine.VerifyPing, job.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
-		return a.power.AwaitMinionBack(ctx, s, job, done)
+func (a *Maintenance) AwaitMinionBack(ctx context.Context, in AwaitMinionBackInput) (Report, error) {
+	return poll(ctx, a.runner, machine.VerifyPing, in.Spec.Policy, func(ctx context.Context, s *step.Step) (Report, error) {
+		return a.power.AwaitMinionBack(ctx, s, in.Job, in.Done)
 	})
 }
 
 // FindToAdopt finds the one VM that may be adopted, and proposes its marker.
-func (a *Maintenance) FindToAdopt(ctx context.Context, spec machine.Spec) (LookupResult, error) {
-	return poll(ctx, a.runner, machine.Adopt, spec.Policy, func(ctx context.Context, s *step.Step) (LookupResult, error) {
-		return a.adopter.FindToAdopt(ctx, s, spec)
+func (a *Maintenance) FindToAdopt(ctx context.Context, in LookupInput) (LookupResult, error) {
+	return poll(ctx, a.runner, machine.Adopt, in.Spec.Policy, func(ctx context.Context, s *step.Step) (LookupResult, error) {
+		return a.adopter.FindToAdopt(ctx, s, in.Spec)
 	})
 }
 
@@ -72,8 +94,8 @@ func (a *Maintenance) AddClaim(ctx context.Context, spec machine.Spec) error {
 }
 
 // DropClaim takes the claim of the hard map request.OnlyFrom off request.OnlyVM.
-func (a *Maintenance) DropClaim(ctx context.Context, spec machine.Spec, request machine.Request) error {
-	return pollErr(ctx, a.runner, machine.Preflight, spec.Policy, func(ctx context.Context, s *step.Step) error {
-		return a.claims.DropClaim(ctx, s, spec, request)
+func (a *Maintenance) DropClaim(ctx context.Context, in RequestInput) error {
+	return pollErr(ctx, a.runner, machine.Preflight, in.Spec.Policy, func(ctx context.Context, s *step.Step) error {
+		return a.claims.DropClaim(ctx, s, in.Spec, in.Request)
 	})
 }

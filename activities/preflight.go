@@ -27,24 +27,43 @@ func (a *Preflights) CheckRequests(ctx context.Context, in ValidateInput) ([]str
 	})
 }
 
+// ResolveSpecInput is the input of ResolveSpec.
+type ResolveSpecInput struct {
+	Request machine.Request `json:"request"`
+	Purpose machine.Purpose `json:"purpose"`
+}
+
 // ResolveSpec turns one request into a spec.
-func (a *Preflights) ResolveSpec(ctx context.Context, request machine.Request, purpose machine.Purpose) (ResolvedSpec, error) {
+func (a *Preflights) ResolveSpec(ctx context.Context, in ResolveSpecInput) (ResolvedSpec, error) {
 	return poll(ctx, a.runner, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, s *step.Step) (ResolvedSpec, error) {
-		return a.resolver.Resolve(ctx, s, request, purpose)
+		return a.resolver.Resolve(ctx, s, in.Request, in.Purpose)
 	})
+}
+
+// ResolveKeyOnlySpecInput is the input of ResolveKeyOnlySpec.
+type ResolveKeyOnlySpecInput struct {
+	Name string `json:"name"`
 }
 
 // ResolveKeyOnlySpec makes the spec of a machine that has neither VM nor profile.
-func (a *Preflights) ResolveKeyOnlySpec(ctx context.Context, name string) (ResolvedSpec, error) {
+func (a *Preflights) ResolveKeyOnlySpec(ctx context.Context, in ResolveKeyOnlySpecInput) (ResolvedSpec, error) {
 	return poll(ctx, a.runner, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, _ *step.Step) (ResolvedSpec, error) {
-		return a.resolver.ResolveKeyOnlySpec(ctx, name)
+		return a.resolver.ResolveKeyOnlySpec(ctx, in.Name)
 	})
 }
 
+// PreflightInput is the input of Preflight.
+type PreflightInput struct {
+	Spec       machine.Spec   `json:"machine"`
+	ReplaceKey bool           `json:"replace_key"`
+	TTL        string         `json:"ttl"`
+	Requester  machine.Person `json:"requester"`
+}
+
 // Preflight finds out, without changing anything, whether the machine can be built.
-func (a *Preflights) Preflight(ctx context.Context, spec machine.Spec, replaceKey bool, ttl string, requester machine.Person) (PreflightResult, error) {
-	return poll(ctx, a.runner, machine.Preflight, spec.Policy, func(ctx context.Context, s *step.Step) (PreflightResult, error) {
-		return a.preflight.Run(ctx, s, spec, replaceKey, ttl, requester)
+func (a *Preflights) Preflight(ctx context.Context, in PreflightInput) (PreflightResult, error) {
+	return poll(ctx, a.runner, machine.Preflight, in.Spec.Policy, func(ctx context.Context, s *step.Step) (PreflightResult, error) {
+		return a.preflight.Run(ctx, s, in.Spec, in.ReplaceKey, in.TTL, in.Requester)
 	})
 }
 
@@ -56,9 +75,9 @@ func (a *Preflights) AwaitClone(ctx context.Context, job Job) error {
 }
 
 // PreflightExisting is Preflight for a machine that this run does not clone.
-func (a *Preflights) PreflightExisting(ctx context.Context, spec machine.Spec, request machine.Request) (PreflightResult, error) {
-	return poll(ctx, a.runner, machine.Preflight, spec.Policy, func(ctx context.Context, s *step.Step) (PreflightResult, error) {
-		return a.enroller.Preflight(ctx, s, spec, request)
+func (a *Preflights) PreflightExisting(ctx context.Context, in RequestInput) (PreflightResult, error) {
+	return poll(ctx, a.runner, machine.Preflight, in.Spec.Policy, func(ctx context.Context, s *step.Step) (PreflightResult, error) {
+		return a.enroller.Preflight(ctx, s, in.Spec, in.Request)
 	})
 }
 

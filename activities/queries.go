@@ -33,10 +33,16 @@ func (a *Queries) ListMachines(ctx context.Context, cursor machine.Cursor) (mach
 	})
 }
 
+// ListNodesInput is the input of ListNodes.
+type ListNodesInput struct {
+	Query  machine.Query  `json:"query"`
+	Cursor machine.Cursor `json:"cursor"`
+}
+
 // ListNodes asks providers for all their VMs.
-func (a *Queries) ListNodes(ctx context.Context, query machine.Query, cursor machine.Cursor) (machine.Page[machine.QueriedNode], error) {
+func (a *Queries) ListNodes(ctx context.Context, in ListNodesInput) (machine.Page[machine.QueriedNode], error) {
 	return poll(ctx, a.runner, machine.CleanUp, machine.DefaultPolicy(), func(ctx context.Context, s *step.Step) (machine.Page[machine.QueriedNode], error) {
-		return a.lister.ListNodes(ctx, s, query, cursor)
+		return a.lister.ListNodes(ctx, s, in.Query, in.Cursor)
 	})
 }
 
@@ -66,7 +72,13 @@ func (c *Checkups) ReadRoster(context.Context) (machine.WorkerInfo, error) {
 	return c.Site.Roster(), nil
 }
 
+// ExamineSiteInput is the input of ExamineSite.
+type ExamineSiteInput struct {
+	// Limit is how long the checks may take.
+	Limit time.Duration `json:"limit"`
+}
+
 // ExamineSite checks all that the queue's work needs, within limit.
-func (c *Checkups) ExamineSite(ctx context.Context, limit time.Duration) ([]machine.Check, error) {
-	return c.Site.Examine(ctx, limit, c.Queue), nil
+func (c *Checkups) ExamineSite(ctx context.Context, in ExamineSiteInput) ([]machine.Check, error) {
+	return c.Site.Examine(ctx, in.Limit, c.Queue), nil
 }

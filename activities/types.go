@@ -12,6 +12,10 @@ import (
 	"example.com/muster/internal/target"
 )
 
+// An activity takes at most one input, which is a struct. One that has the job embeds
+// it, and one that has only a spec stores it as "machine" rather than "spec": an upgrade
+// takes any input with a "spec" for the run's job.
+
 // These inputs and results are declared, and documented, beside the logic that uses
 // them. The aliases let a workflow or a client name them with this one import.
 type (

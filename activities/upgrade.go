@@ -105,16 +105,22 @@ func (a *alarms) Carried(ctx context.Context, vm machine.VM) (*machine.Lease, er
 	return &lease, nil
 }
 
+// HasSameSettingsInput is the input of HasSameSettings.
+type HasSameSettingsInput struct {
+	Spec    machine.Spec `json:"machine"`
+	Earlier Execution    `json:"earlier"`
+}
+
 // HasSameSettings reports whether spec asks for what the spec of an earlier run did.
 // That run may be of an older format, so digests would not do. The answer is no if
 // Temporal has forgotten the run.
-func (a *Runs) HasSameSettings(ctx context.Context, spec machine.Spec, earlier Execution) (bool, error) {
-	return poll(ctx, a.runner, machine.Preflight, spec.Policy, func(ctx context.Context, s *step.Step) (bool, error) {
-		stored, err := a.preflightSpec(ctx, earlier)
+func (a *Runs) HasSameSettings(ctx context.Context, in HasSameSettingsInput) (bool, error) {
+	return poll(ctx, a.runner, machine.Preflight, in.Spec.Policy, func(ctx context.Context, s *step.Step) (bool, error) {
+		stored, err := a.preflightSpec(ctx, in.Earlier)
 		if err != nil || stored == nil {
 			return false, err
 		}
-		return sameSettings(stored, spec), nil
+		return sameSettings(stored, in.Spec), nil
 	})
 }
 

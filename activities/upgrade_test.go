@@ -1,6 +1,9 @@
 package activities
 
 import (
+	"encoding/json"
+	"errors"
+	"reflect"
 	"testing"
 	"time"
 
@@ -53,6 +56,33 @@ func TestASpecThatSpelledOutItsPrivateSettingsIsComparedByThem(t *testing.T) {
 		}
 		if got := sameSettings([]byte(stored), now); got != want {
 			t.Errorf("with the command %q: %v, want %v", command, got, want)
+		}
+	}
+}
+
+func TestOnlyAnInputWithTheJobIsStoredLikeOne(t *testing.T) {
+	all := reflect.TypeFor[*Activities]()
+	for i := range all.NumMethod() {
+		method := all.Method(i)
+		// The receiver and the context come first.
+		inputs := method.Type.NumIn() - 2
+		if inputs == 0 {
+			continue
+		}
+		input := method.Type.In(2)
+		if inputs > 1 || input.Kind() != reflect.Struct {
+			t.Errorf("%s does not take one struct", method.Name)
+			continue
+		}
+		stored, err := json.Marshal(reflect.Zero(input).Interface())
+		var fields map[string]json.RawMessage
+		if err := errors.Join(err, json.Unmarshal(stored, &fields)); err != nil {
+			t.Fatalf("%s: %v", method.Name, err)
+		}
+		_, embedsJob := input.FieldByName("Job")
+		hasJob := embedsJob || input == reflect.TypeFor[Job]()
+		if _, hasSpec := fields["spec"]; hasSpec != hasJob {
+			t.Errorf("%s: has the job is %t, but is stored as %s", method.Name, hasJob, stored)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
+	"example.com/muster/activities"
 	"example.com/muster/machine"
 )
 
@@ -13,7 +14,7 @@ const AdoptName = "Adopt"
 // under its minion id. The guest is not touched.
 func Adopt(ctx workflow.Context, request machine.Request) (machine.Result, error) {
 	return runOnMachine(ctx, request, func(r *run) (machine.Outcome, error) {
-		if outcome, err := r.findVM(ctx, machine.Adopt, r.steps.FindToAdopt); outcome != "" || err != nil {
+		if outcome, err := r.findVM(ctx, machine.Adopt, r.steps.FindToAdopt, activities.LookupInput{}); outcome != "" || err != nil {
 			return outcome, err
 		}
 		r.job.Requester = r.status.Requester

@@ -95,7 +95,8 @@ func (r *run) checkInheritedApproval(ctx workflow.Context, now activities.Prefli
 	}
 	var same bool
 	askedIn := activities.Execution{WorkflowID: currentExecution(ctx).WorkflowID, RunID: inherited.AskedIn}
-	if err := r.call(ctx, "Compare the settings with those of the plan", &same, r.steps.HasSameSettings, r.job.Spec, askedIn); err != nil {
+	in := activities.HasSameSettingsInput{Spec: r.job.Spec, Earlier: askedIn}
+	if err := r.call(ctx, "Compare the settings with those of the plan", &same, r.steps.HasSameSettings, in); err != nil {
 		return err
 	}
 	if failure := r.status.Approval.Refusal(r.request.Name); failure != nil {

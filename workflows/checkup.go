@@ -34,7 +34,8 @@ func Checkup(ctx workflow.Context, limit time.Duration) (checks []machine.Check,
 		limit = MaxCheckupTime
 	}
 	limit -= workflow.Now(ctx).Sub(workflow.GetInfo(ctx).WorkflowStartTime)
-	err = workflow.ExecuteLocalActivity(withSingleLocalAttempt(ctx, "Check the site"), checkups.ExamineSite, limit).Get(ctx, &checks)
+	in := activities.ExamineSiteInput{Limit: limit}
+	err = workflow.ExecuteLocalActivity(withSingleLocalAttempt(ctx, "Check the site"), checkups.ExamineSite, in).Get(ctx, &checks)
 	return checks, err
 }
 

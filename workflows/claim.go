@@ -3,6 +3,7 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
+	"example.com/muster/activities"
 	"example.com/muster/machine"
 )
 
@@ -24,7 +25,8 @@ func AddClaim(ctx workflow.Context, request machine.Request) error {
 // DropClaim takes a hard map's claim off a machine that has moved to another map.
 func DropClaim(ctx workflow.Context, request machine.Request) error {
 	return editClaim(ctx, request, func(r *run) error {
-		return r.call(ctx, "Take the map's claim out of the marker", nil, r.steps.DropClaim, r.job.Spec, request)
+		in := activities.RequestInput{Spec: r.job.Spec, Request: request}
+		return r.call(ctx, "Take the map's claim out of the marker", nil, r.steps.DropClaim, in)
 	})
 }
 

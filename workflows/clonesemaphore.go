@@ -125,7 +125,8 @@ func (s *semaphore) audit(ctx workflow.Context) {
 		var absent []activities.Execution
 		s.calls++
 		// A failed audit frees nothing, and the next one tries again.
-		_ = workflow.ExecuteActivity(ctx, steps.FindInactiveRuns, s.Holders, s.Waiters).Get(ctx, &absent)
+		runs := activities.FindInactiveRunsInput{Holders: s.Holders, Waiters: s.Waiters}
+		_ = workflow.ExecuteActivity(ctx, steps.FindInactiveRuns, runs).Get(ctx, &absent)
 		for _, run := range absent {
 			pause = minAuditInterval / 2
 			if s.remove(run) {
@@ -146,7 +147,8 @@ func (r *run) acquireCloneSlot(ctx workflow.Context) error {
 	defer func() { r.status.WaitingFor = "" }()
 	request := activities.CloneSlotRequest{Run: currentExecution(ctx), Limit: r.job.Spec.Policy.CloneLimit}
 	for interval := minRequestInterval; ; interval = min(2*interval, maxRequestInterval) {
-		if err := r.callLocalFirst(ctx, "Ask for a place among the clones", nil, r.steps.RequestCloneSlot, r.job, request); err != nil {
+		ask := activities.RequestCloneSlotInput{Job: r.job, Request: request}
+		if err := r.callLocalFirst(ctx, "Ask for a place among the clones", nil, r.steps.RequestCloneSlot, ask); err != nil {
 			return err
 		}
 		if granted := awaitSlot(ctx, interval); granted || ctx.Err() != nil {

@@ -26,7 +26,8 @@ func Destroy(ctx workflow.Context, request machine.Request) (machine.Result, err
 		return r.fail(ctx, err)
 	}
 	var plan activities.DestroyPlan
-	if err := r.call(ctx, "Find the VM and check that it may be removed", &plan, r.steps.PlanDestroy, r.job.Spec, request); err != nil {
+	in := activities.RequestInput{Spec: r.job.Spec, Request: request}
+	if err := r.call(ctx, "Find the VM and check that it may be removed", &plan, r.steps.PlanDestroy, in); err != nil {
 		return r.fail(ctx, err)
 	}
 	r.warn(plan.Warnings...)
@@ -65,7 +66,8 @@ func (r *run) remove(ctx workflow.Context, order removal.Order, unused ...machin
 		job := r.job
 		job.VM = vm
 		removed = activities.Removed{}
-		if err := r.call(ctx, "Power off, withdraw the key and delete the VM", &removed, r.steps.Remove, job, order); err != nil {
+		in := activities.RemoveInput{Job: job, Order: order}
+		if err := r.call(ctx, "Power off, withdraw the key and delete the VM", &removed, r.steps.Remove, in); err != nil {
 			return removed, err
 		}
 		r.warn(removed.Warnings...)

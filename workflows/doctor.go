@@ -3,6 +3,7 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
+	"example.com/muster/activities"
 	"example.com/muster/machine"
 )
 
@@ -16,7 +17,8 @@ func Doctor(ctx workflow.Context, request machine.Request) (machine.Diagnosis, e
 		return diagnosis, err
 	}
 	if err = r.beginPreflight(ctx, DoctorPurpose(request)); err == nil {
-		err = r.call(ctx, "Gather evidence", &diagnosis, r.steps.DiagnoseByName, r.job.Spec, request.Host != "")
+		in := activities.DiagnoseByNameInput{Spec: r.job.Spec, Enrolled: request.Host != ""}
+		err = r.call(ctx, "Gather evidence", &diagnosis, r.steps.DiagnoseByName, in)
 	}
 	if err != nil {
 		_, err = r.fail(ctx, err)

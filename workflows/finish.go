@@ -29,10 +29,12 @@ func (r *run) runStartJobs(ctx workflow.Context) error {
 	r.enterPhase(ctx, machine.StartAction)
 	for _, function := range r.job.Spec.StartJobs {
 		var jid string
-		if err := r.call(ctx, "Start "+function+" on the minion", &jid, r.steps.StartJob, r.job, function); err != nil {
+		start := activities.StartJobInput{Job: r.job, Function: function}
+		if err := r.call(ctx, "Start "+function+" on the minion", &jid, r.steps.StartJob, start); err != nil {
 			return err
 		}
-		if err := r.call(ctx, "Wait for the result of "+function, nil, r.steps.AwaitJob, r.job, function, jid); err != nil {
+		await := activities.AwaitJobInput{Job: r.job, Function: function, JID: jid}
+		if err := r.call(ctx, "Wait for the result of "+function, nil, r.steps.AwaitJob, await); err != nil {
 			return err
 		}
 	}
@@ -57,7 +59,8 @@ func (r *run) announce(ctx workflow.Context, event machine.Event) {
 		// not this request's.
 		spec.Name = marker.Name
 	}
-	if err := r.call(ctx, "Send the event "+string(event), nil, r.steps.Announce, spec, event); err != nil && ctx.Err() == nil {
+	in := activities.AnnounceInput{Spec: spec, Event: event}
+	if err := r.call(ctx, "Send the event "+string(event), nil, r.steps.Announce, in); err != nil && ctx.Err() == nil {
 		failure := activities.FailureOf(err)
 		r.warn(fmt.Sprintf("the event %s was not sent, so no reactor ran for it: %s. %s", event, failure.Message, failure.Remedy))
 	}

@@ -32,7 +32,8 @@ func ForgetKey(ctx workflow.Context, request machine.Request) (machine.Result, e
 			r.warn("no master holds a key for " + r.job.Spec.Minion.ID)
 			return machine.Absent, nil
 		}
-		return machine.Destroyed, r.runStep(ctx, "Remove the keys", r.steps.RemoveKeys, keys)
+		in := activities.RemoveKeysInput{Job: r.job, Keys: keys}
+		return machine.Destroyed, r.runStepWith(ctx, "Remove the keys", r.steps.RemoveKeys, in)
 	})
 }
 
@@ -44,7 +45,8 @@ func (r *run) beginPreflightWithoutVM(ctx workflow.Context) error {
 	}
 	r.enterPhase(ctx, machine.Preflight)
 	var frozen activities.ResolvedSpec
-	if err := r.call(ctx, "Read the configuration", &frozen, r.steps.ResolveKeyOnlySpec, r.request.Name); err != nil {
+	in := activities.ResolveKeyOnlySpecInput{Name: r.request.Name}
+	if err := r.call(ctx, "Read the configuration", &frozen, r.steps.ResolveKeyOnlySpec, in); err != nil {
 		return err
 	}
 	r.job.Spec = frozen.Spec

@@ -95,7 +95,8 @@ func (r *run) customize(ctx workflow.Context) error {
 	if err := r.firstBoot(ctx); err != nil {
 		return err
 	}
-	return r.runStep(ctx, "Set the computer name, time zone and domain", r.steps.CustomizeGuest, r.knownIDs)
+	in := activities.CustomizeGuestInput{Job: r.job, KnownIDs: r.knownIDs}
+	return r.runStepWith(ctx, "Set the computer name, time zone and domain", r.steps.CustomizeGuest, in)
 }
 
 // firstBoot powers the VM on and reaches the guest. If clones share the template's
@@ -115,11 +116,13 @@ func (r *run) firstBoot(ctx workflow.Context) error {
 // under its new name.
 func (r *run) reboot(ctx workflow.Context) error {
 	for restarts := 0; ; restarts++ {
-		boot, err := r.runStepWithReport(ctx, "See the guest settled under its name", r.steps.AwaitBoot, restarts < maxRestarts)
+		in := activities.AwaitBootInput{Job: r.job, MayRestart: restarts < maxRestarts}
+		boot, err := r.runStepWithReport(ctx, "See the guest settled under its name", r.steps.AwaitBoot, in)
 		if err != nil || boot.RestartFrom == "" {
 			return err
 		}
-		if err := r.runStep(ctx, "Restart the guest", r.steps.Restart, boot.RestartFrom); err != nil {
+		restart := activities.RestartInput{Job: r.job, BootID: boot.RestartFrom}
+		if err := r.runStepWith(ctx, "Restart the guest", r.steps.Restart, restart); err != nil {
 			return err
 		}
 	}
@@ -148,11 +151,12 @@ func (r *run) installSalt(ctx workflow.Context) error {
 	if r.job.Existing != nil && r.job.Existing.KeepInstall {
 		return nil
 	}
-	installed, err := r.runStepWithReport(ctx, "Install Salt with its service stopped", r.steps.InstallSalt)
+	installed, err := r.runStepWithReport(ctx, "Install Salt with its service stopped", r.steps.InstallSalt, r.job)
 	if err != nil || installed.RestartFrom == "" {
 		return err
 	}
-	return r.runStep(ctx, "Restart the guest, as the installer asks", r.steps.Restart, installed.RestartFrom)
+	in := activities.RestartInput{Job: r.job, BootID: installed.RestartFrom}
+	return r.runStepWith(ctx, "Restart the guest, as the installer asks", r.steps.Restart, in)
 }
 
 func (r *run) startMinion(ctx workflow.Context) error {
@@ -186,7 +190,7 @@ func (r *run) verifyPing(ctx workflow.Context) error {
 	if err := r.runStep(ctx, "Ping the minion", r.steps.AwaitAnswer); err != nil {
 		return err
 	}
-	confirmed, err := r.runStepWithReport(ctx, "Ping it again after a while", r.steps.ConfirmAnswer)
+	confirmed, err := r.runStepWithReport(ctx, "Ping it again after a while", r.steps.ConfirmAnswer, r.job)
 	if err != nil {
 		return err
 	}

@@ -32,14 +32,15 @@ func Reboot(ctx workflow.Context, request machine.Request) (machine.Result, erro
 
 func power(ctx workflow.Context, request machine.Request, action machine.PowerAction, done machine.Outcome) (machine.Result, error) {
 	return runOnMachine(ctx, request, func(r *run) (machine.Outcome, error) {
-		if outcome, err := r.findVM(ctx, machine.Power, r.steps.FindToPower, action); outcome != "" || err != nil {
+		if outcome, err := r.findVM(ctx, machine.Power, r.steps.FindToPower, activities.LookupInput{Action: action}); outcome != "" || err != nil {
 			return outcome, err
 		}
 		// Each activity's progress is recorded in history, so a crash cannot cause a
 		// second reboot.
 		var change activities.PowerChange
 		for !change.Done {
-			if err := r.call(ctx, "Have the hypervisor "+string(action)+" the VM", &change, r.steps.ChangePower, r.job, action, change.Progress); err != nil {
+			in := activities.ChangePowerInput{Job: r.job, Action: action, Progress: change.Progress}
+			if err := r.call(ctx, "Have the hypervisor "+string(action)+" the VM", &change, r.steps.ChangePower, in); err != nil {
 				return "", err
 			}
 		}
@@ -47,6 +48,7 @@ func power(ctx workflow.Context, request machine.Request, action machine.PowerAc
 			return done, nil
 		}
 		r.enterPhase(ctx, machine.VerifyPing)
-		return done, r.runStep(ctx, "Wait for the minion to answer", r.steps.AwaitMinionBack, done)
+		in := activities.AwaitMinionBackInput{Job: r.job, Done: done}
+		return done, r.runStepWith(ctx, "Wait for the minion to answer", r.steps.AwaitMinionBack, in)
 	})
 }

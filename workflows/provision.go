@@ -69,7 +69,8 @@ func (r *run) inspect(ctx workflow.Context) (found activities.PreflightResult, e
 	}
 	for {
 		found = activities.PreflightResult{}
-		if err := r.call(ctx, "Check the hypervisor, the installer and the master", &found, r.steps.Preflight, r.job.Spec, r.request.ReplaceKey, r.request.TTL, r.request.Requester); err != nil {
+		in := activities.PreflightInput{Spec: r.job.Spec, ReplaceKey: r.request.ReplaceKey, TTL: r.request.TTL, Requester: r.request.Requester}
+		if err := r.call(ctx, "Check the hypervisor, the installer and the master", &found, r.steps.Preflight, in); err != nil {
 			return found, err
 		}
 		r.applyPreflight(ctx, found)

@@ -13,5 +13,6 @@ const QueryName = "Query"
 // Query returns a page of the VMs on the providers, ours or not.
 func Query(ctx workflow.Context, query machine.Query, cursor machine.Cursor) (machine.Page[machine.QueriedNode], error) {
 	var queries *activities.Queries
-	return runSingleActivity[machine.Page[machine.QueriedNode]](ctx, "Ask each provider for its VMs", queries.ListNodes, query, cursor)
+	in := activities.ListNodesInput{Query: query, Cursor: cursor}
+	return runSingleActivity[machine.Page[machine.QueriedNode]](ctx, "Ask each provider for its VMs", queries.ListNodes, in)
 }

@@ -78,14 +78,15 @@ func (r *run) beginPreflight(ctx workflow.Context, purpose machine.Purpose) erro
 // resolveSpec reads the configuration, and stores the request's spec in the job.
 func (r *run) resolveSpec(ctx workflow.Context, purpose machine.Purpose) error {
 	var frozen activities.ResolvedSpec
-	if err := r.callLocalFirst(ctx, "Read the configuration", &frozen, r.steps.ResolveSpec, r.request, purpose); err != nil {
+	in := activities.ResolveSpecInput{Request: r.request, Purpose: purpose}
+	if err := r.callLocalFirst(ctx, "Read the configuration", &frozen, r.steps.ResolveSpec, in); err != nil {
 		return err
 	}
 	if referral := frozen.Spec; referral.IsReferral() {
 		// Only the provider's own workers have its settings, files and secrets.
 		r.job.Spec = referral
 		frozen = activities.ResolvedSpec{}
-		if err := r.call(ctx, "Read the configuration at the provider's site", &frozen, r.steps.ResolveSpec, r.request, purpose); err != nil {
+		if err := r.call(ctx, "Read the configuration at the provider's site", &frozen, r.steps.ResolveSpec, in); err != nil {
 			return err
 		}
 	}
@@ -165,16 +166,20 @@ func (r *run) callLocalFirst(ctx workflow.Context, summary string, result, activ
 }
 
 // runStep is runStepWithReport for a caller that needs only the error.
-func (r *run) runStep(ctx workflow.Context, summary string, activity any, args ...any) error {
-	_, err := r.runStepWithReport(ctx, summary, activity, args...)
+func (r *run) runStep(ctx workflow.Context, summary string, activity any) error {
+	return r.runStepWith(ctx, summary, activity, r.job)
+}
+
+// runStepWith is runStep for an activity whose input has more than the job.
+func (r *run) runStepWith(ctx workflow.Context, summary string, activity, input any) error {
+	_, err := r.runStepWithReport(ctx, summary, activity, input)
 	return err
 }
 
-// runStepWithReport calls an activity that takes the job, and records the VM and the
-// warnings that it reports.
-func (r *run) runStepWithReport(ctx workflow.Context, summary string, activity any, args ...any) (activities.Report, error) {
+// runStepWithReport calls an activity, and records the VM and the warnings that it reports.
+func (r *run) runStepWithReport(ctx workflow.Context, summary string, activity, input any) (activities.Report, error) {
 	var report activities.Report
-	err := r.call(ctx, summary, &report, activity, append([]any{r.job}, args...)...)
+	err := r.call(ctx, summary, &report, activity, input)
 	r.recordVM(report.VM)
 	r.warn(report.Warnings...)
 	return report, err
@@ -229,7 +234,7 @@ func runOnMachine(ctx workflow.Context, request machine.Request, work func(*run)
 
 // findVM resolves the request, enters phase, and finds the VM with the activity find. If
 // it returns an outcome, there is nothing to do and the run ends with that.
-func (r *run) findVM(ctx workflow.Context, phase machine.Phase, find any, args ...any) (machine.Outcome, error) {
+func (r *run) findVM(ctx workflow.Context, phase machine.Phase, find any, in activities.LookupInput) (machine.Outcome, error) {
 	if err := r.beginPreflight(ctx, machine.ToFind); err != nil {
 		return "", err
 	}
@@ -237,7 +242,8 @@ func (r *run) findVM(ctx workflow.Context, phase machine.Phase, find any, args .
 	limits[phase] = limits[machine.Destroy]
 	r.enterPhase(ctx, phase)
 	var sighting activities.LookupResult
-	err := r.call(ctx, "Find the VM and see whose it is", &sighting, find, append([]any{r.job.Spec}, args...)...)
+	in.Spec = r.job.Spec
+	err := r.call(ctx, "Find the VM and see whose it is", &sighting, find, in)
 	r.job.Owner = sighting.Owner
 	r.recordVM(sighting.VM)
 	r.warn(sighting.Warnings...)

@@ -23,7 +23,8 @@ func (r *run) checkLease(ctx workflow.Context) error {
 	if r.request.TTL == "" || !inStateFolder(ctx) || r.predecessor.RunID != "" {
 		return nil
 	}
-	return r.call(ctx, "Check that a standing worker would see the lease end", nil, r.steps.CheckLeaseWorker, LeaseQueue)
+	in := activities.CheckLeaseWorkerInput{Queue: LeaseQueue}
+	return r.call(ctx, "Check that a standing worker would see the lease end", nil, r.steps.CheckLeaseWorker, in)
 }
 
 // requestLease puts the request's ttl in the job, for the clone phase to write. It is
@@ -82,7 +83,8 @@ func (r *run) beginLease(ctx workflow.Context) {
 		queue = LeaseQueue
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	err := r.runStep(ctx, "Count the lease from now", r.steps.BeginLease, queue)
+	in := activities.BeginLeaseInput{Job: r.job, Queue: queue}
+	err := r.runStepWith(ctx, "Count the lease from now", r.steps.BeginLease, in)
 	if err == nil {
 		return
 	}

@@ -19,7 +19,7 @@ type formerSecrets interface {
 	Former(machine.SecretRef) (value string, replaced time.Time)
 }
 
-// Account is step.account for a guest, which may have been given its password
+// Account resolves a login for the guest, which may have been given its password
 // before a rotation. Each refusal switches between the two, within the
 // same count and pace as any refusal, and the one that works is kept.
 func (s *Session) Account(ctx context.Context, wanted machine.Login) (guest.Account, error) {
