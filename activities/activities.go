@@ -14,7 +14,7 @@ import (
 
 	"example.com/muster/internal/adopt"
 	"example.com/muster/internal/destroy"
-	"example.com/muster/internal/diagnose"
+	"example.com/muster/internal/doctor/diagnose"
 	"example.com/muster/internal/enroll"
 	"example.com/muster/internal/installer"
 	"example.com/muster/internal/inventory"

@@ -3,7 +3,7 @@ package activities
 import (
 	"context"
 
-	"example.com/muster/internal/diagnose"
+	"example.com/muster/internal/doctor/diagnose"
 	"example.com/muster/internal/minionkey"
 	"example.com/muster/internal/provision"
 	"example.com/muster/internal/saltevent"

@@ -55,7 +55,7 @@ func (a *Queries) PlanMachines(ctx context.Context, in PlanInput) ([]machine.Pla
 
 // Site is what examines a worker's surroundings.
 type Site interface {
-	Roster() machine.WorkerInfo
+	WorkerInfo() machine.WorkerInfo
 	Examine(ctx context.Context, limit time.Duration, queues ...string) []machine.Check
 }
 
@@ -69,7 +69,7 @@ type Checkups struct {
 
 // ReadRoster names the worker's host and the providers' own task queues.
 func (c *Checkups) ReadRoster(context.Context) (machine.WorkerInfo, error) {
-	return c.Site.Roster(), nil
+	return c.Site.WorkerInfo(), nil
 }
 
 // ExamineSiteInput is the input of ExamineSite.

@@ -127,7 +127,8 @@ func (c *labChatCommand) send(ctx context.Context) (slacksim.Delivery, error) {
 			return delivery, err
 		}
 		if time.Now().After(deadline) {
-			return delivery, fmt.Errorf("no gateway is connected to the lab's Slack (--via %s). Start one, with the state folder of `starter serve`:\n  chatops -c %s --state-dir S",
+			return delivery, fmt.Errorf("no gateway is connected to the lab's Slack (--via %s). "+
+				"Start one, with the state folder of `starter serve`:\n  chatops -c %s --state-dir S",
 				c.action.Via, filepath.Join(c.dir, "etc"))
 		}
 	}

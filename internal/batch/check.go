@@ -34,8 +34,8 @@ func RefuseMapSecrets(entries []cloudconfig.Entry) error {
 	var problems []error
 	for _, entry := range entries {
 		if secrets := entry.MapSecrets(); len(secrets) > 0 {
-			problems = append(problems, badinput.Errorf("%s: the map holds a secret or a reference (%s), which is not sent to remote workers; put it in a profile on the workers",
-				entry.Request.Name, secrets[0].Ref))
+			problems = append(problems, badinput.Errorf("%s: the map holds a secret or a reference (%s), which is not sent to remote workers; "+
+				"put it in a profile on the workers", entry.Request.Name, secrets[0].Ref))
 		}
 	}
 	return errors.Join(problems...)

@@ -23,7 +23,9 @@ func (c *Controller) Deny(ctx context.Context, name string, decision machine.Dec
 }
 
 // decide sends the update that gives the verdict, and repeats it until the run answers.
-func (c *Controller) decide(ctx context.Context, name, update string, verdict machine.ApprovalState, decision machine.Decision) (approval machine.Approval, err error) {
+func (c *Controller) decide(
+	ctx context.Context, name, update string, verdict machine.ApprovalState, decision machine.Decision,
+) (approval machine.Approval, err error) {
 	// Every attempt goes to the run that the first one saw, and never to a later run of the name.
 	var runID string
 	var stop func()

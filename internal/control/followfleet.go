@@ -55,8 +55,8 @@ type pageEvent struct {
 }
 
 // FollowFleet follows a fleet and its members, and calls watch for each member until it has a
-// result. In a state folder it also runs their workers. After an error the fleet is still
-// open.
+// result. The calls may be concurrent. In a state folder it also runs the workers. After an
+// error the fleet is still open.
 func (c *Controller) FollowFleet(ctx context.Context, fleet Fleet, watch Watcher) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	f := &fleetFollower{
@@ -66,6 +66,7 @@ func (c *Controller) FollowFleet(ctx context.Context, fleet Fleet, watch Watcher
 	defer f.workers.stopAll()
 
 	events := make(chan pageEvent, 256)
+	// open counts the pages whose histories have not ended, and followed the further pages being read.
 	open := 0
 	followed := 0
 	follow := func(page string) {

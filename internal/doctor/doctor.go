@@ -4,13 +4,13 @@
 // secrets, hypervisors, masters and installers. Start with Doctor.Examine. examination.go runs
 // the checks concurrently under one deadline, and each subject has a file of its name.
 //
-// The rest of the command is here:
-//   - Package temporalcheck, below this one, checks Temporal and the workers. It is apart because
-//     this package may not import Temporal.
-//   - With remote workers, temporalcheck starts workflows.Checkup, which calls Examine on a
-//     worker. workers.NewDoctor builds a Doctor from a configuration folder.
-//   - `starter doctor NAME` diagnoses one machine, with the workflow workflows.Doctor.
-//   - machine.Check is the result of every check, and cmd/starter/doctor.go prints it.
+// Two packages below this one have the other checks:
+//   - temporalcheck checks Temporal and the workers. It is apart because this package may not
+//     import Temporal. With remote workers it starts workflows.Checkup, which calls Examine on one.
+//   - diagnose examines one machine for `starter doctor NAME`, within workflows.Doctor.
+//
+// Every check gives a machine.Check, which cmd/starter/doctor.go prints. workers.NewDoctor
+// builds a Doctor from a configuration folder.
 package doctor
 
 import (
@@ -42,7 +42,7 @@ type Doctor struct {
 	Secrets Secrets
 	// Drivers has each hypervisor driver under its name in a provider.
 	Drivers map[string]Driver
-	// CheckInstaller judges the installer of a spec that deploys a minion.
+	// CheckInstaller checks the installer of a spec that deploys a minion.
 	CheckInstaller func(machine.Spec) (warnings []string, err error)
 	// InjectedDir, if set, must have been filled by Vault's injector.
 	InjectedDir string
@@ -57,16 +57,16 @@ type Doctor struct {
 
 // WorkerInfo names this host and the providers' own task queues. A configuration that
 // cannot be read has none, and is for Examine to report.
-func (d *Doctor) Roster() machine.WorkerInfo {
-	var roster machine.WorkerInfo
-	roster.Host, _ = os.Hostname() // it is only displayed
+func (d *Doctor) WorkerInfo() machine.WorkerInfo {
+	var info machine.WorkerInfo
+	info.Host, _ = os.Hostname() // it is only displayed
 	if config, err := d.Load(); err == nil {
 		referrals, _ := config.ProviderSpecsOn(func(string) bool { return false })
 		for _, referral := range referrals {
-			roster.Queues = appendNew(roster.Queues, referral.TaskQueue)
+			info.Queues = appendNew(info.Queues, referral.TaskQueue)
 		}
 	}
-	return roster
+	return info
 }
 
 // Examine checks, all at once, what a worker needs for those task queues, or with

@@ -226,7 +226,7 @@ func TestAQueueIsCheckedForItsOwnProviders(t *testing.T) {
 	s := newSite(t)
 	s.write("cloud.conf.d/queues.conf", "muster: {task_queues: {vcenter: west, misspelt: east}}\n")
 	s.edit(vCenterFile, "password: ", "password: secret-file:/no/such/file #")
-	if queues := s.doctor.Roster().Queues; fmt.Sprint(queues) != "[west]" {
+	if queues := s.doctor.WorkerInfo().Queues; fmt.Sprint(queues) != "[west]" {
 		t.Errorf("got the queues %v", queues)
 	}
 	s.finds(nil, machine.SharedQueue).says("configuration", "vcenter is left to")

@@ -109,7 +109,8 @@ func classifyTemporalError(ctx context.Context, target netpath.Target, err error
 	case code == codes.NotFound:
 		return machine.ConfigurationFault.Failed(err.Error(), "Correct TEMPORAL_NAMESPACE, or create the namespace.")
 	case code == codes.DeadlineExceeded || ctx.Err() != nil:
-		return machine.SilentFault.Failed(target.String()+" takes connections, but does not answer", "Check that it is Temporal's frontend, and that its services and its database are up.")
+		return machine.SilentFault.Failed(target.String()+" takes connections, but does not answer",
+			"Check that it is Temporal's frontend, and that its services and its database are up.")
 	case strings.Contains(err.Error(), "handshake failed"), strings.Contains(err.Error(), "tls: "):
 		return machine.TLSFault.Failed(err.Error(), "Check the TEMPORAL_TLS_* settings.")
 	}
