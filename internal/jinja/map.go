@@ -1,8 +1,3 @@
-// Package jinja reads map files, which salt-cloud renders with Jinja first.
-//
-// gonja parses the expressions. They are evaluated here, because gonja's own
-// evaluator departs from Python without saying so and cannot be bounded. What is
-// not known to give Jinja2's result is refused. No error quotes a value.
 package jinja
 
 import (
