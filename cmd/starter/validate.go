@@ -1,10 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +17,11 @@ import (
 	"example.com/muster/internal/display"
 	"example.com/muster/machine"
 )
+
+// validateMemoryLimit is a soft limit for the garbage collector, which would
+// otherwise let the heap grow to twice what the largest maps need. A map that needs
+// more than this is still checked, only more slowly.
+const validateMemoryLimit = 240 << 20
 
 // validateCommand is `starter validate`.
 type validateCommand struct {
@@ -29,11 +39,12 @@ type validation struct {
 }
 
 type validatedMachine struct {
-	Name     string         `json:"name"`
-	Profile  string         `json:"profile"`
-	Driver   string         `json:"driver"`
-	MinionID string         `json:"minion_id"`
-	Settings map[string]any `json:"settings"`
+	Name     string `json:"name"`
+	Profile  string `json:"profile"`
+	Driver   string `json:"driver"`
+	MinionID string `json:"minion_id"`
+	// Settings is already encoded, which takes a fraction of the memory of nested maps.
+	Settings json.RawMessage `json:"settings"`
 }
 
 func newValidateCommand(s *site, out *output) *cobra.Command {
@@ -52,6 +63,9 @@ secrets masked. It always reads the local configuration folder.`,
 }
 
 func (c *validateCommand) run(_ context.Context, names []string) error {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(validateMemoryLimit)
+	}
 	entries, err := c.selection.entries(c.site, names)
 	if err != nil {
 		return err
@@ -60,14 +74,18 @@ func (c *validateCommand) run(_ context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	resolution, invalid := config.Resolve(entries, machine.ToBuild)
-	report := validation{Machines: []validatedMachine{}, Warnings: append([]string{}, resolution.Warnings...)}
+	report := validation{Machines: make([]validatedMachine, 0, len(entries))}
+	summary, invalid := config.ResolveEach(drain(entries), machine.ToBuild, func(m cloudconfig.Machine) {
+		row := validatedMachine{Name: m.Spec.Name, Profile: m.Spec.Profile, Driver: m.Spec.Driver, MinionID: m.Spec.Minion.ID}
+		if c.out.format != display.Text {
+			row.Settings = encodeSettings(m.Settings)
+		}
+		report.Machines = append(report.Machines, row)
+	})
 	report.Errors, _ = errors.AsType[cloudconfig.Problems](invalid)
-	if err := config.CheckMasters(resolution); err != nil {
-		report.Warnings = append(report.Warnings, err.Error())
-	}
-	for _, m := range resolution.Machines {
-		report.Machines = append(report.Machines, validatedMachine{m.Spec.Name, m.Spec.Profile, m.Spec.Driver, m.Spec.Minion.ID, m.Settings})
+	report.Warnings = append([]string{}, summary.Warnings...)
+	if summary.MissingMaster != nil {
+		report.Warnings = append(report.Warnings, summary.MissingMaster.Error())
 	}
 	err = c.out.write(report, func(w io.Writer) {
 		warn(report.Warnings...)
@@ -80,4 +98,25 @@ func (c *validateCommand) run(_ context.Context, names []string) error {
 		}
 	})
 	return errors.Join(invalid, err)
+}
+
+// drain yields each entry and then clears it, so that its memory can be reused.
+func drain(entries []cloudconfig.Entry) iter.Seq[cloudconfig.Entry] {
+	return func(yield func(cloudconfig.Entry) bool) {
+		for i := range entries {
+			if !yield(entries[i]) {
+				return
+			}
+			entries[i] = cloudconfig.Entry{}
+		}
+	}
+}
+
+// encodeSettings leaves <, > and & unescaped, as the rest of the output does.
+func encodeSettings(settings map[string]any) json.RawMessage {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(settings) // values that were read from YAML always encode
+	return text.Bytes()
 }

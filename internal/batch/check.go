@@ -21,11 +21,11 @@ func CheckEntries(configDir string, entries []cloudconfig.Entry, purpose machine
 	if err != nil {
 		return nil, err
 	}
-	resolution, err := config.Resolve(entries, purpose)
+	summary, err := config.ResolveEach(slices.Values(entries), purpose, func(cloudconfig.Machine) {})
 	if err == nil {
-		err = config.CheckMasters(resolution)
+		err = summary.MissingMaster
 	}
-	return resolution.Warnings, err
+	return summary.Warnings, err
 }
 
 // RefuseMapSecrets fails for each entry whose map holds a secret. It takes the place of

@@ -120,14 +120,17 @@ func finalAddress(guest machine.Guest) string {
 	return guest.Address
 }
 
+// addressChange is a machine whose clone first answers on an address that it then leaves.
+type addressChange struct{ name, from string }
+
 // warnOfBlockedClones finds machines that stay on an address which others need
 // on their way to their own.
-func (c claims) warnOfBlockedClones(machines []Machine, r *report) {
-	for _, m := range machines {
-		first := m.Spec.Guest.Address
-		if stays, taken := c[claim{"address", strings.ToLower(first)}]; taken && first != finalAddress(m.Spec.Guest) && stays.name != m.Spec.Name {
+func (c claims) warnOfBlockedClones(changes []addressChange, r *report) {
+	for _, change := range changes {
+		stays, taken := c[claim{"address", strings.ToLower(change.from)}]
+		if taken && stays.name != change.name {
 			r.warn(stays.at, "%s stays on %s, where other clones first answer, and will be in their way; "+
-				"give it another static address", stays.name, first)
+				"give it another static address", stays.name, change.from)
 		}
 	}
 }

@@ -30,7 +30,8 @@ type Entry struct {
 	requires *saltyaml.Node
 	// leftOut names the required machines that were not selected.
 	leftOut []string
-	// written is all that the map sets for the machine.
+	// written is all that the map sets for the machine. ReadMap replaces it with
+	// public and private.
 	written *saltyaml.Node
 	// public is Request.Overrides with its lines, for as long as that still equals
 	// encoded. private is what Request.Withheld stands for.
@@ -71,7 +72,7 @@ func (c *Config) overrides(entry Entry, r *report) *saltyaml.Node {
 			r.fail(entry.at, "the secret for %s must refer to the entry for %s in the request's map", path, request.Name)
 			continue
 		}
-		placed, ok := overrides.Place(secret.Path, &saltyaml.Node{Kind: saltyaml.Secret, Ref: ref})
+		placed, ok := overrides.Place(secret.Path, saltyaml.NewSecret(ref))
 		if !ok {
 			r.fail(entry.at, "the overrides of %s have no place for the secret %q", request.Name, path)
 			continue

@@ -95,6 +95,7 @@ func (m *mapReader) readProfiles(root *saltyaml.Node) {
 	if !root.IsNull() && !root.Is(saltyaml.Mapping) {
 		m.fail(root.At, mapShape)
 	}
+	m.entries = make([]Entry, 0, countMachines(root))
 	for _, profile := range root.Fields {
 		_, isSetting := keyRules()[profile.Key]
 		switch value := profile.Value; {
@@ -120,6 +121,15 @@ func (m *mapReader) readProfiles(root *saltyaml.Node) {
 	if len(m.entries) == 0 && m.err() == nil {
 		m.fail(saltyaml.Position{File: m.path}, "there are no machines in it; %s", mapShape)
 	}
+}
+
+// countMachines estimates how many machines a map lists, up to the limit.
+func countMachines(root *saltyaml.Node) int {
+	count := 0
+	for _, profile := range root.Fields {
+		count += max(1, len(profile.Value.Fields)+len(profile.Value.Items))
+	}
+	return min(count, maxMachines)
 }
 
 // isBlockSetting reports whether key is a setting whose value, once mis-indented,
@@ -233,10 +243,12 @@ func nameHint(typed string, names []string) string {
 }
 
 func (m *mapReader) encode(entry *Entry) {
-	if len(entry.written.Fields) == 0 {
+	written := entry.written
+	entry.written = nil
+	if len(written.Fields) == 0 {
 		return
 	}
-	settings := screenOverrides(entry.written, &m.report)
+	settings := screenOverrides(written, &m.report)
 	if len(settings.JSON()) > maxDocumentSize {
 		m.fail(entry.at, "the settings of %s are larger than the limit of %d KiB", entry.Request.Name, maxDocumentSize>>10)
 	}

@@ -26,8 +26,8 @@ func (c *Config) findReferences() *references {
 	found := &references{stores: c.host.stores()}
 	addresses := map[string]bool{}
 	note := func(leaf *saltyaml.Node, path []string) {
-		if leaf.Address != "" && slices.ContainsFunc(path, saltyaml.IsSecretKey) && !slices.Contains(path, "private_key") {
-			addresses[leaf.Address] = true
+		if leaf.Address() != "" && slices.ContainsFunc(path, saltyaml.IsSecretKey) && !slices.Contains(path, "private_key") {
+			addresses[leaf.Address()] = true
 		}
 	}
 	withoutStores(c.host.cloud).Without("providers").Walk(note)
@@ -70,21 +70,21 @@ func hasSettingReference(root *saltyaml.Node) (found bool) {
 	return found
 }
 
-func isReference(value *saltyaml.Node) bool { return value.Is(saltyaml.Secret) && value.Ref.Indirect }
+func isReference(value *saltyaml.Node) bool { return value.Is(saltyaml.Secret) && value.Ref().Indirect }
 
 // check finds, without looking it up, what is wrong with a value that may be a reference.
 func (r *references) check(value *saltyaml.Node) error {
-	if r == nil || value.Address == "" {
+	if r == nil || value.Address() == "" {
 		return nil
 	}
-	_, err := r.stores.Locate(value.Address)
+	_, err := r.stores.Locate(value.Address())
 	return err
 }
 
 // checkPublic refuses a reference that seems to lead to a secret.
 func (r *references) checkPublic(value *saltyaml.Node) error {
-	reference, _ := saltyaml.ParseReference(value.Address) // check reports one that is malformed
-	if r.leadsToSecret(value.Address) || saltyaml.IsSecretKey(reference.Name()) || saltyaml.IsSecretKey(value.Ref.Key[len(value.Ref.Key)-1]) {
+	reference, _ := saltyaml.ParseReference(value.Address()) // check reports one that is malformed
+	if r.leadsToSecret(value.Address()) || saltyaml.IsSecretKey(reference.Name()) || saltyaml.IsSecretKey(value.Ref().Key[len(value.Ref().Key)-1]) {
 		return errors.New("refers to a secret, and its value is stored in workflow history; " +
 			"a guest gets secrets through minion, grains or script_env")
 	}
@@ -117,10 +117,10 @@ func (s section) lookUp(key string, value *saltyaml.Node) *saltyaml.Node {
 		return nil
 	}
 	// One that stands in no file came with a request, which is refused for it.
-	if s.references == nil || s.references.lookup == nil || value.Ref.IsZero() {
+	if s.references == nil || s.references.lookup == nil || value.Ref().IsZero() {
 		return nil
 	}
-	found, err := s.references.lookup(value.Ref)
+	found, err := s.references.lookup(value.Ref())
 	if err != nil {
 		s.refuse(key, "cannot be looked up: "+err.Error())
 		return nil
@@ -178,8 +178,8 @@ func (s section) secretPath(key string) (path string, ok bool) {
 		if found == nil {
 			return "", true
 		}
-	} else if root, err := ReadSource(value.Ref, nil); err == nil {
-		found = root.Find(value.Ref.Key)
+	} else if root, err := ReadSource(value.Ref(), nil); err == nil {
+		found = root.Find(value.Ref().Key)
 	}
 	if !found.Is(saltyaml.Scalar) {
 		return "", false

@@ -116,13 +116,15 @@ func (q requirements) describeLoop(loop []int) string {
 
 // among returns the chosen entries, each with what it must wait for. The order
 // between two of them holds even if it runs through a machine that is left out.
+// The result reuses q.entries, so that a large map is not held twice.
 func (q requirements) among(chosen []bool) []Entry {
-	var entries []Entry
+	// reachedBy holds, for each entry, the last one whose search reached it, counted from 1.
 	reachedBy := make([]int, len(q.entries))
-	for i, entry := range q.entries {
+	for i := range q.entries {
 		if !chosen[i] {
 			continue
 		}
+		entry := &q.entries[i]
 		for _, needed := range q.needs[i] {
 			if !chosen[needed] {
 				entry.leftOut = append(entry.leftOut, q.entries[needed].Request.Name)
@@ -138,9 +140,15 @@ func (q requirements) among(chosen []bool) []Entry {
 			}
 			reachedBy[queue[0]] = i + 1
 		}
-		entries = append(entries, entry)
 	}
-	return entries
+	kept := q.entries[:0]
+	for i, entry := range q.entries {
+		if chosen[i] {
+			kept = append(kept, entry)
+		}
+	}
+	clear(q.entries[len(kept):])
+	return kept
 }
 
 // warnOfIdleRequires tells of requirements that nothing will wait for.

@@ -2,6 +2,7 @@ package cloudconfig
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -52,38 +53,77 @@ type resolver struct {
 	claimed claims
 }
 
-// Resolve freezes entries against the configuration. The error is Problems and
-// has all of them. Even then the Resolution holds each machine whose profile and
-// provider were found, in order, though its Spec is not fit to run.
+// Resolve turns entries into specs. The error is Problems and has all of them.
+// Even then the Resolution holds each machine whose profile and provider were
+// found, in order, though its Spec is not fit to run.
 func (c *Config) Resolve(entries []Entry, purpose Purpose) (Resolution, error) {
+	var machines []Machine
+	summary, err := c.ResolveEach(slices.Values(entries), purpose, func(m Machine) { machines = append(machines, m) })
+	return Resolution{Machines: machines, Warnings: summary.Warnings}, err
+}
+
+// Summary is what ResolveEach found about its entries as a whole.
+type Summary struct {
+	Warnings []string
+	// MissingMaster is the error that CheckMasters would return for the machines.
+	MissingMaster error
+}
+
+// ResolveEach is Resolve for large maps. It passes each machine to visit and keeps
+// none, since a resolved machine takes many times the memory of its entry.
+func (c *Config) ResolveEach(entries iter.Seq[Entry], purpose Purpose, visit func(Machine)) (Summary, error) {
 	r := c.newResolver(purpose)
 	r.problems = slices.Clone(c.findings.problems)
 	r.warnings = slices.Clone(c.findings.warnings)
 
-	var resolution Resolution
-	for _, entry := range entries {
+	var summary Summary
+	var moves []addressChange
+	for entry := range entries {
 		earlier := len(r.problems)
 		if resolved, ok := r.resolve(entry); ok {
-			resolution.Machines = append(resolution.Machines, resolved)
-		}
-		// Overrides that came through Temporal have no line, only their machine.
-		for i := earlier; i < len(r.problems) && len(entry.Request.Overrides) > 0; i++ {
-			if problem, name := &r.problems[i], entry.Request.Name; problem.File == "" && !strings.Contains(problem.Message, name) {
-				problem.Message = name + ": " + problem.Message
+			spec := resolved.Spec
+			if summary.MissingMaster == nil {
+				summary.MissingMaster = c.checkMaster(spec)
 			}
+			if first := spec.Guest.Address; first != "" && first != finalAddress(spec.Guest) {
+				moves = append(moves, addressChange{name: spec.Name, from: first})
+			}
+			visit(resolved)
+		}
+		if len(entry.Request.Overrides) > 0 {
+			nameMachine(r.problems[earlier:], entry.Request.Name)
 		}
 	}
 	if purpose == Build {
-		r.claimed.warnOfBlockedClones(resolution.Machines, &r.report)
+		r.claimed.warnOfBlockedClones(moves, &r.report)
 	}
-	resolution.Warnings = condense(r.warnings)
-	return resolution, r.err()
+	summary.Warnings = condense(r.warnings)
+	return summary, r.err()
+}
+
+// nameMachine puts name before the problems that have no file. They come from
+// overrides sent through Temporal, which only the machine's name identifies.
+func nameMachine(problems Problems, name string) {
+	for i, problem := range problems {
+		if problem.File == "" && !strings.Contains(problem.Message, name) {
+			problems[i].Message = name + ": " + problem.Message
+		}
+	}
 }
 
 // CheckMasters fails, with Problems, if no master is configured and a machine of
 // resolution needs one: for its key, or to derive the site from.
 func (c *Config) CheckMasters(resolution Resolution) error {
-	needed := slices.ContainsFunc(resolution.Machines, func(m Machine) bool { return m.Spec.Deploy || m.Spec.Site == "" })
+	for _, m := range resolution.Machines {
+		if err := c.checkMaster(m.Spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkMaster(spec machine.Spec) error {
+	needed := spec.Deploy || spec.Site == ""
 	if !needed || len(c.muster.noMaster) == 0 {
 		return nil
 	}

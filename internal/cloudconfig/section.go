@@ -249,7 +249,7 @@ func (s section) secret(key string) machine.SecretRef {
 		if err := s.references.check(value); err != nil {
 			s.refuse(key, err.Error())
 		}
-		return value.Ref
+		return value.Ref()
 	}
 	return machine.SecretRef{}
 }

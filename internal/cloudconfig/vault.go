@@ -48,7 +48,7 @@ func (s *Stores) Vault(lookup Lookup) (machine.Vault, error) {
 		references: &references{stores: others, lookup: lookup}}
 	block := top.child(vaultKey)
 	block.node.Without().Walk(func(leaf *saltyaml.Node, path []string) {
-		reference, _ := saltyaml.ParseReference(leaf.Address) // one that is malformed is reported where it is read
+		reference, _ := saltyaml.ParseReference(leaf.Address()) // one that is malformed is reported where it is read
 		if _, known := s.profiles[reference.Profile]; known && others.profiles[reference.Profile].Value == nil {
 			r.fail(leaf.At, "vault.%s cannot be kept in Vault itself; use secret-file: or the env driver", strings.Join(path, "."))
 		}

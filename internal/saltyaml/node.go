@@ -12,7 +12,7 @@ import (
 )
 
 // Kind is the shape of a Node.
-type Kind int
+type Kind uint8
 
 // The shapes. A Secret is what Conceal leaves in the place of a Scalar.
 const (
@@ -37,23 +37,44 @@ func (p Position) String() string {
 }
 
 // Node is a YAML value. Nodes are shared between trees, so none is changed
-// once it is built.
+// once it is built. A large map has a million of them, so the struct is kept small.
 type Node struct {
 	Kind Kind
-	At   Position
+	// Typed is set when Salt reads Text as a boolean or a number.
+	Typed bool
+	At    Position
 
 	// Text is a Scalar as typed, without its quotes.
 	Text string
-	// Typed is set when Salt reads Text as a boolean or a number.
-	Typed bool
 
 	Fields []Field
 	Items  []*Node
 
-	// Ref is where a Secret's text is kept.
-	Ref machine.SecretRef
-	// Address is the reference that a Secret was written as, if it was one.
-	Address string
+	// secret is set only in a Secret.
+	secret *secretSource
+}
+
+// secretSource says where the text of a Secret is to be found.
+type secretSource struct {
+	ref     machine.SecretRef
+	address string
+}
+
+// Ref returns where a Secret's text is kept. It is zero for any other node.
+func (n *Node) Ref() machine.SecretRef {
+	if n.secret == nil {
+		return machine.SecretRef{}
+	}
+	return n.secret.ref
+}
+
+// Address returns the sdb:// or secret-file: reference that a Secret was written
+// as, or "" if it was not written as one.
+func (n *Node) Address() string {
+	if n.secret == nil {
+		return ""
+	}
+	return n.secret.address
 }
 
 // Field is one entry of a mapping.
@@ -92,6 +113,11 @@ func Bool(value bool) *Node {
 
 // NewMapping returns a Mapping of fields.
 func NewMapping(fields ...Field) *Node { return &Node{Kind: Mapping, Fields: fields} }
+
+// NewSecret returns a Secret whose text is kept at ref.
+func NewSecret(ref machine.SecretRef) *Node {
+	return &Node{Kind: Secret, secret: &secretSource{ref: ref}}
+}
 
 // IsNull reports whether n is missing or has no value.
 func (n *Node) IsNull() bool { return n == nil || n.Kind == Null }

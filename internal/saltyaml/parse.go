@@ -18,6 +18,13 @@ const (
 // Parse reads text, which came from file. An empty file gives a Null.
 // Every error is an *Error.
 func Parse(file, text string) (*Node, error) {
+	if root := parseInParts(file, text, partSize); root != nil {
+		return root, nil
+	}
+	return parseWhole(file, text)
+}
+
+func parseWhole(file, text string) (*Node, error) {
 	root, err := parseDocument(text)
 	if err != nil {
 		return nil, syntaxError(file, text, err)
@@ -25,8 +32,7 @@ func Parse(file, text string) (*Node, error) {
 	if root == nil {
 		return &Node{At: Position{File: file}}, nil
 	}
-	b := builder{file: file, anchors: map[*yaml.Node]anchored{}}
-	return b.build(root, 0)
+	return newBuilder(file).build(root, 0)
 }
 
 // builder turns the library's tree into ours. An alias shares the node of its
@@ -35,6 +41,12 @@ type builder struct {
 	file    string
 	anchors map[*yaml.Node]anchored
 	used    size
+	// addedLines is how many of the lines that the library has counted are not in the file.
+	addedLines int
+}
+
+func newBuilder(file string) *builder {
+	return &builder{file: file, anchors: map[*yaml.Node]anchored{}}
 }
 
 type size struct{ values, text, depth int }
@@ -44,7 +56,9 @@ type anchored struct {
 	size size
 }
 
-func (b *builder) at(n *yaml.Node) Position { return Position{File: b.file, Line: n.Line} }
+func (b *builder) at(n *yaml.Node) Position {
+	return Position{File: b.file, Line: n.Line - b.addedLines}
+}
 
 func (b *builder) charge(n *yaml.Node, cost size, depth int) error {
 	b.used = size{b.used.values + cost.values, b.used.text + cost.text, max(b.used.depth, depth+cost.depth)}
@@ -73,6 +87,8 @@ func (b *builder) build(n *yaml.Node, depth int) (*Node, error) {
 		return nil, err
 	}
 	node, err := b.buildValue(n, depth)
+	// The library's nodes are larger than ours, so they are released as they are used.
+	n.Content = nil
 	if n.Anchor != "" {
 		b.anchors[n] = anchored{node, size{b.used.values - before.values, b.used.text - before.text, b.used.depth - depth}}
 	}

@@ -168,7 +168,7 @@ func FuzzRoundTrip(f *testing.F) {
 	f.Add(awkward)
 	f.Add("p:\n- a: {password: x}\n- {url: u, token: y}\n- [{secret: z}]\n")
 	f.Add("'<<': {'': '', yes: 'null', '1': 1_0}\n")
-	same := cmp.Options{cmpopts.IgnoreTypes(Position{}), cmpopts.EquateEmpty()}
+	same := cmp.Options{cmp.AllowUnexported(Node{}), cmpopts.IgnoreTypes(Position{}), cmpopts.EquateEmpty()}
 	f.Fuzz(func(t *testing.T, text string) {
 		root, err := Parse("f", text)
 		if err != nil || len(root.Fields) == 0 || len(text) > 500 || strings.Contains(text, typedValue) {

@@ -96,12 +96,12 @@ func Conceal(root *Node, source machine.SecretRef, nameLevels int) *Node {
 			return n
 		}
 		ref := machine.SecretRef{Dir: source.Dir, File: source.File, Map: source.Map, Key: slices.Clone(path)}
-		secret := &Node{Kind: Secret, At: n.At, Ref: ref}
+		secret := &secretSource{ref: ref}
 		if IsReference(n.Text) {
-			secret.Ref.Indirect = true
-			secret.Address = n.Text
+			secret.ref.Indirect = true
+			secret.address = n.Text
 		}
-		return secret
+		return &Node{Kind: Secret, At: n.At, secret: secret}
 	})
 }
 
@@ -141,7 +141,7 @@ func (n *Node) Secrets() []machine.PlacedSecret {
 	var placed []machine.PlacedSecret
 	n.Walk(func(leaf *Node, path []string) {
 		if leaf.Kind == Secret {
-			placed = append(placed, machine.PlacedSecret{Path: slices.Clone(path), Ref: leaf.Ref})
+			placed = append(placed, machine.PlacedSecret{Path: slices.Clone(path), Ref: leaf.Ref()})
 		}
 	})
 	return placed
