@@ -72,7 +72,34 @@ func (l *Linux) InstallFiles() []InstallFile {
 
 // Access is by SSH, through the gateway if there is one.
 func (l *Linux) Access() Access {
-	return Access{Transport: SSHTransport, Protocol: "SSH", Port: l.SSH.Port, Gateway: l.SSH.Gateway}
+	ssh := l.SSH
+	access := Access{
+		Transport:      SSHTransport,
+		Protocol:       "SSH",
+		Port:           ssh.Port,
+		Gateway:        ssh.Gateway,
+		SendsPassword:  !ssh.Password.IsZero() || !ssh.SudoPassword.IsZero(),
+		VerifiesServer: ssh.KnownHostsFile != "",
+		Logins:         []GuestLogin{{Usernames: ssh.Usernames, Password: ssh.Password}},
+		OtherSecrets:   []SecretRef{ssh.SudoPassword},
+		// These cover the seconds in which sshd is up and cloud-init has not yet made the user.
+		QuickLogons: 4,
+	}
+	if ssh.Gateway != nil {
+		access.OtherSecrets = append(access.OtherSecrets, ssh.Gateway.Login.Password)
+	}
+	return access
+}
+
+// Remedies returns the advice for Linux.
+func (*Linux) Remedies() Remedies {
+	return Remedies{
+		VerifyRemedy: "list the guest's host key in known_hosts_file",
+		LoginRemedy: "Check ssh_username, and key_filename, ssh_agent or ssh_password, then run the same command again. " +
+			"With cloud-init they must match ciuser, and sshkeys or cipassword. Most templates refuse passwords, and root's above all.",
+		NameRemedy:    "Something in the template, such as cloud-init or DHCP, sets the name at boot. Turn that off, or set computer_name: keep.",
+		ServiceRemedy: "Read /var/log/salt/minion and `journalctl -u salt-minion` in the guest.",
+	}
 }
 
 func (l *Linux) describe(f *planLines) {

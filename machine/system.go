@@ -17,6 +17,7 @@ type SystemSettings interface {
 	InstallFiles() []InstallFile
 	// Access says how a worker reaches the guest.
 	Access() Access
+	Remedies() Remedies
 	// SetsNetwork reports whether Muster sets the address and DNS settings inside the
 	// guest, where the hypervisor does not customize it.
 	SetsNetwork() bool
@@ -42,7 +43,13 @@ func (g Guest) SystemSettings() SystemSettings {
 	return nil
 }
 
-// Access is how a worker reaches a guest over the network.
+// UnknownSystem is the failure of work in a guest whose system the caller does not have.
+func (s Spec) UnknownSystem() *Failure {
+	return Fail(BadInput, "this worker has no guest system for the profile %q", s.Profile).
+		WithRemedy("Run the same release of Muster on every worker.")
+}
+
+// Access is how a worker reaches a guest over the network, and logs on to it.
 type Access struct {
 	Transport Transport
 	// Protocol names the transport for a person, as "WinRM".
@@ -54,6 +61,39 @@ type Access struct {
 	Gateway *SSHGateway
 	// ToolsFallback permits VMware Tools where the transport does not answer.
 	ToolsFallback bool
+
+	// SendsPassword is set if whoever answers is given a password, or something from
+	// which to guess one.
+	SendsPassword bool
+	// VerifiesServer is set if whoever answers must first prove who it is.
+	VerifiesServer bool
+
+	Logins []GuestLogin
+	// OtherSecrets are those that reach the guest apart from the logins.
+	OtherSecrets []SecretRef
+	// QuickLogons is how many logons are tried sooner than logon_interval, and beyond
+	// logon_attempts.
+	QuickLogons int
+	// LocksOut is set where refused logons lock an account by default.
+	LocksOut bool
+}
+
+// GuestLogin is one password, and the user names that it may go with.
+type GuestLogin struct {
+	Usernames []string
+	Password  SecretRef
+}
+
+// Remedies are the parts of failure messages that depend on the guest's system.
+type Remedies struct {
+	// VerifyRemedy completes a sentence with how to make the guest prove who it is.
+	VerifyRemedy string
+	// LoginRemedy is for a refused logon.
+	LoginRemedy string
+	// NameRemedy is for a computer name that does not last over a reboot.
+	NameRemedy string
+	// ServiceRemedy is for a minion service that does not start.
+	ServiceRemedy string
 }
 
 // InstallFile is an installer, a script or a package. One of Path and URL is set.

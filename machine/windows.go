@@ -70,7 +70,33 @@ func (w *Windows) InstallFiles() []InstallFile {
 
 // Access is by WinRM, with SMB for uploads.
 func (w *Windows) Access() Access {
-	return Access{Transport: WinRMTransport, Protocol: "WinRM", Port: w.WinRM.Port, UploadPort: w.SMBPort, ToolsFallback: w.ToolsFallback}
+	access := Access{
+		Transport:     WinRMTransport,
+		Protocol:      "WinRM",
+		Port:          w.WinRM.Port,
+		UploadPort:    w.SMBPort,
+		ToolsFallback: w.ToolsFallback,
+		// NTLM does not prove the server, and its answer can be relayed or cracked.
+		SendsPassword:  true,
+		VerifiesServer: w.WinRM.HTTPS && !w.WinRM.TLS.Insecure,
+		Logins:         []GuestLogin{{Usernames: []string{w.Login.Username}, Password: w.Login.Password}},
+		LocksOut:       true,
+	}
+	if account := w.ServiceAccount; account != nil {
+		access.OtherSecrets = append(access.OtherSecrets, account.Login.Password)
+	}
+	return access
+}
+
+// Remedies returns the advice for Windows.
+func (*Windows) Remedies() Remedies {
+	return Remedies{
+		VerifyRemedy: "use WinRM over HTTPS with a certificate that Muster verifies",
+		LoginRemedy: "Check win_username and win_password (after a join, domain_join.login), then run the same command again. " +
+			"A local administrator other than the built-in one needs LocalAccountTokenFilterPolicy=1.",
+		NameRemedy:    "Something in the template, such as Cloudbase-Init, sets the name at boot. Turn that off, or set computer_name: keep.",
+		ServiceRemedy: "Read the minion's log and the guest's Application event log.",
+	}
 }
 
 func (w *Windows) describe(f *planLines) {

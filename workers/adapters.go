@@ -114,11 +114,7 @@ func (a *adapters) OpenGuest(ctx context.Context, spec machine.Spec, vm machine.
 	if err != nil {
 		return nil, err
 	}
-	settings := spec.Guest.SystemSettings()
-	if settings == nil {
-		return nil, unsupported("guest system for the profile", spec.Profile)
-	}
-	operate, err := lookUp(systems(), "guest system", settings.System())
+	system, err := systemOf(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +122,16 @@ func (a *adapters) OpenGuest(ctx context.Context, spec machine.Spec, vm machine.
 	if err != nil {
 		return nil, err
 	}
-	return guestConnection{Operations: operate(c, vm.Identity), connection: c}, nil
+	return guestConnection{Operations: system.operations(c, vm.Identity), connection: c}, nil
+}
+
+// ExplainGuest names the cause that evidence from spec's guest shows, if it shows one.
+func (*adapters) ExplainGuest(spec machine.Spec, evidence guest.Evidence) (cause, remedy string, ok bool) {
+	system, err := systemOf(spec)
+	if err != nil {
+		return "", "", false
+	}
+	return system.explain(evidence)
 }
 
 // guestConnection implements session.GuestConnection.

@@ -25,8 +25,14 @@ func drivers() map[string]driver {
 // systems is the table of guest systems.
 func systems() map[machine.System]system {
 	return map[machine.System]system{
-		machine.WindowsSystem: func(c connection, vm machine.Identity) guest.Operations { return windows.New(c.runner, c.files, vm) },
-		machine.LinuxSystem:   func(c connection, vm machine.Identity) guest.Operations { return linux.New(c.runner, vm) },
+		machine.WindowsSystem: {
+			operations: func(c connection, vm machine.Identity) guest.Operations { return windows.New(c.runner, c.files, vm) },
+			explain:    windows.Explain,
+		},
+		machine.LinuxSystem: {
+			operations: func(c connection, vm machine.Identity) guest.Operations { return linux.New(c.runner, vm) },
+			explain:    linux.Explain,
+		},
 	}
 }
 
@@ -71,9 +77,22 @@ type hypervisorClient interface {
 	doctor.Hypervisor
 }
 
-// system is a row of the table of guest systems. It returns the operations on a guest
-// that must prove to be the VM with that identity.
-type system func(connection, machine.Identity) guest.Operations
+// system is a row of the table of guest systems.
+type system struct {
+	// operations acts on a guest, which must prove to be the VM with that identity.
+	operations func(connection, machine.Identity) guest.Operations
+	// explain names the cause that the evidence from a guest shows, if it shows one.
+	explain func(guest.Evidence) (cause, remedy string, ok bool)
+}
+
+// systemOf returns the row for spec's guest.
+func systemOf(spec machine.Spec) (system, error) {
+	settings := spec.Guest.SystemSettings()
+	if settings == nil {
+		return system{}, spec.UnknownSystem()
+	}
+	return lookUp(systems(), "guest system", settings.System())
+}
 
 // guestTransport is a row of the table of transports.
 type guestTransport interface {

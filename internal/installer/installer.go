@@ -35,10 +35,13 @@ func (v *Verifier) Warnings(spec machine.Spec) ([]string, error) {
 // CheckInstaller pins local files to their digests in spec, so that the guest runs what
 // was checked. It also checks the version that their names suggest.
 func (v *Verifier) CheckInstaller(s *step.Step, spec *machine.Spec) error {
-	if spec.Guest.Linux != nil {
+	switch spec.Guest.SystemSettings().(type) {
+	case *machine.Linux:
 		return v.checkLinuxInstall(spec)
+	case *machine.Windows:
+		return v.checkWindowsInstaller(s, spec)
 	}
-	return v.checkWindowsInstaller(s, spec)
+	return spec.UnknownSystem()
 }
 
 // pin sets digest to that of the file which key names, if that is a local one.

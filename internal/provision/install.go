@@ -39,10 +39,16 @@ func (b *Build) InstallSalt(ctx context.Context) error {
 }
 
 func (b *Build) installation(ctx context.Context) (guest.Installation, error) {
-	if settings := b.Spec.Guest.Windows; settings != nil {
+	switch settings := b.Spec.Guest.SystemSettings().(type) {
+	case *machine.Windows:
 		return guest.Installation{Installer: settings.Installer, InstallDir: settings.InstallDir, Grace: b.Policy.InstallerGrace}, nil
+	case *machine.Linux:
+		return b.linuxInstallation(ctx, settings)
 	}
-	settings := b.Spec.Guest.Linux
+	return guest.Installation{}, b.Spec.UnknownSystem()
+}
+
+func (b *Build) linuxInstallation(ctx context.Context, settings *machine.Linux) (guest.Installation, error) {
 	install := settings.Install
 	private, err := b.guests.PrivateSettings(ctx, b.Step, b.Spec)
 	if err != nil {

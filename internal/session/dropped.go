@@ -57,15 +57,12 @@ func (s *Session) detectDropped(ctx context.Context, addresses []string, began t
 
 // firstHops are the servers that the worker itself connects to.
 func (s *Session) firstHops(addresses []string) (hops []netpath.Target) {
-	what := "WinRM"
-	if linux := s.Spec.Guest.Linux; linux != nil {
-		if gateway := linux.SSH.Gateway; gateway != nil {
-			return []netpath.Target{{What: "the SSH gateway", Host: gateway.Host, Port: gateway.Port, Peer: netpath.OtherPeer}}
-		}
-		what = "SSH"
+	system := s.System()
+	if gateway := system.Gateway; gateway != nil {
+		return []netpath.Target{{What: "the SSH gateway", Host: gateway.Host, Port: gateway.Port, Peer: netpath.OtherPeer}}
 	}
 	for _, address := range addresses {
-		hops = append(hops, netpath.Target{What: what, Host: address, Port: s.System().port, Peer: netpath.GuestPeer})
+		hops = append(hops, netpath.Target{What: system.Protocol, Host: address, Port: system.Port, Peer: netpath.GuestPeer})
 	}
 	return hops
 }

@@ -30,6 +30,8 @@ type Connector interface {
 	ProbeGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route Route) error
 	// OpenGuest prepares a connection, which logs on at its first operation.
 	OpenGuest(ctx context.Context, spec machine.Spec, vm machine.VM, route Route, account guest.Account) (GuestConnection, error)
+	// ExplainGuest names the cause that evidence from spec's guest shows, if it shows one.
+	ExplainGuest(spec machine.Spec, evidence guest.Evidence) (cause, remedy string, ok bool)
 }
 
 // Route is one way into a guest.
@@ -61,7 +63,7 @@ func (g *Guests) CheckLogin(ctx context.Context, s *step.Step, spec machine.Spec
 	if system.Transport != machine.SSHTransport {
 		return nil
 	}
-	account, err := g.resolveAccount(ctx, s, spec, machine.Login{Username: system.logins[0].usernames[0], Password: system.logins[0].password})
+	account, err := g.resolveAccount(ctx, s, spec, machine.Login{Username: system.Logins[0].Usernames[0], Password: system.Logins[0].Password})
 	if err != nil {
 		return err
 	}

@@ -25,18 +25,18 @@ const (
 // Several user names are tried in turn, and count as one refusal.
 func (s *Session) logOn(ctx context.Context, route Route, work func(guest.Operations) error) error {
 	login := s.login()
-	names := strings.Join(login.usernames, " or ")
+	names := strings.Join(login.Usernames, " or ")
 	if wait := s.throttle(names, s.refusals()); wait != nil {
 		return wait
 	}
 	// Once one has worked, the others would only be refused again.
-	usernames := login.usernames
+	usernames := login.Usernames
 	if known := s.Marker().User; slices.Contains(usernames, known) {
 		usernames = []string{known}
 		names = known
 	}
 	for _, s.username = range usernames {
-		err := s.logOnAs(ctx, route, machine.Login{Username: s.username, Password: login.password}, work)
+		err := s.logOnAs(ctx, route, machine.Login{Username: s.username, Password: login.Password}, work)
 		if !errors.Is(err, transport.ErrLogonRefused) {
 			return err
 		}
@@ -68,7 +68,7 @@ func (s *Session) logOnAs(ctx context.Context, route Route, login machine.Login,
 	return s.ScrubQuotedLog(err)
 }
 
-func (s *Session) login() login { return s.System().logins[s.loginIndex()] }
+func (s *Session) login() machine.GuestLogin { return s.System().Logins[s.loginIndex()] }
 
 // loginIndex picks the first login until the guest restarts into its domain, and the
 // second from then on. The marker can be one step behind or ahead of that moment, so
@@ -78,7 +78,7 @@ func (s *Session) loginIndex() int {
 	if s.Marker().SecondLogin {
 		switches++
 	}
-	return switches % len(s.System().logins)
+	return switches % len(s.System().Logins)
 }
 
 func (s *Session) refusals() machine.Refusals {
@@ -101,10 +101,10 @@ func (s *Session) throttle(username string, refusals machine.Refusals) *machine.
 
 // pauseAfter doubles with each of the quick logons, up to interval.
 func (s System) pauseAfter(refusals int, interval time.Duration) time.Duration {
-	if s.locksOut && refusals >= maxRefusals {
+	if s.LocksOut && refusals >= maxRefusals {
 		return lockoutWindow
 	}
-	return interval >> max(s.quickLogons+1-max(refusals, 1), 0)
+	return interval >> max(s.QuickLogons+1-max(refusals, 1), 0)
 }
 
 // RecordRefusal records a refused logon on the VM, where later runs see it too.
@@ -121,7 +121,7 @@ func (s *Session) RecordRefusal(ctx context.Context, refusal error) error {
 		return s.loginFailure("%v", refusal)
 	}
 	failure := s.loginFailure("%v, %d times", refusal, s.Progress.Refusals)
-	if s.Progress.Refusals >= s.Policy.LogonAttempts+s.System().quickLogons {
+	if s.Progress.Refusals >= s.Policy.LogonAttempts+s.System().QuickLogons {
 		return failure
 	}
 	return failure.Waiting("the guest to take the logon, which it refused")
@@ -135,7 +135,7 @@ func addRefusal(refusals machine.Refusals, now time.Time) machine.Refusals {
 }
 
 func (s *Session) loginFailure(format string, args ...any) *machine.Failure {
-	return machine.Fail(machine.GuestLoginFailed, format, args...).WithRemedy("%s", s.System().loginRemedy)
+	return machine.Fail(machine.GuestLoginFailed, format, args...).WithRemedy("%s", s.System().LoginRemedy)
 }
 
 // accountLimiters paces domain accounts, whose refusals add up over all machines.

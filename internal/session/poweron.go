@@ -37,7 +37,7 @@ func addressInUse(ctx context.Context, spec machine.Spec, address string) *machi
 		return nil
 	}
 	ports := slices.Clone(spec.Policy.ProbePorts)
-	if own := SystemOf(spec).port; own != 0 && !slices.Contains(ports, own) {
+	if own := SystemOf(spec).Port; own != 0 && !slices.Contains(ports, own) {
 		ports = append(ports, own)
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -132,7 +132,7 @@ func (s *Session) recordUnusedAddresses(ctx context.Context) error {
 // answersAt probes address in the way that a logon would reach it, unless
 // EnsureRunning has just done so.
 func (s *Session) answersAt(ctx context.Context, address string) (bool, error) {
-	if !s.System().viaGateway {
+	if s.System().Gateway == nil {
 		probed := address == cmp.Or(target.FinalAddress(s.Spec), s.Spec.Guest.Address) || s.Readdresses()
 		return !probed && addressInUse(ctx, s.Spec, address) != nil, ctx.Err()
 	}

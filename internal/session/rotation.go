@@ -26,7 +26,7 @@ func (s *Session) Account(ctx context.Context, wanted machine.Login) (guest.Acco
 	account, err := s.guests.resolveAccount(ctx, s.Step, s.Spec, wanted)
 	memory, remembers := s.guests.Secrets.(formerSecrets)
 	ref := wanted.Password.String()
-	logsOn := slices.ContainsFunc(s.System().logins, func(l login) bool { return l.password.String() == ref })
+	logsOn := slices.ContainsFunc(s.System().Logins, func(l machine.GuestLogin) bool { return l.Password.String() == ref })
 	if err != nil || !remembers || !logsOn || s.VM.Marker == nil {
 		return account, err
 	}

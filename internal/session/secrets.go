@@ -65,9 +65,9 @@ func (g *Guests) Variables(ctx context.Context, s *step.Step, document machine.D
 // also keeps them out of any line of its logs that the step goes on to report.
 func (g *Guests) CheckSecrets(ctx context.Context, s *step.Step, spec machine.Spec) error {
 	system := SystemOf(spec)
-	refs := system.otherSecrets
-	for _, login := range system.logins {
-		refs = append(refs, login.password)
+	refs := system.OtherSecrets
+	for _, login := range system.Logins {
+		refs = append(refs, login.Password)
 	}
 	var errs []error
 	for _, ref := range refs {

@@ -47,7 +47,7 @@ func (s *Session) Run(ctx context.Context, work func(guest.Operations) error) (r
 func (s *Session) recordRoute(ctx context.Context, route Route) error {
 	second := s.loginIndex() > 0
 	user := ""
-	if len(s.login().usernames) > 1 {
+	if len(s.login().Usernames) > 1 {
 		user = s.username
 	}
 	s.Progress.Unrecorded = machine.Refusals{}
@@ -70,7 +70,7 @@ func (s *Session) recordRoute(ctx context.Context, route Route) error {
 // Try runs work in the guest, and records nothing. It returns the route only if the
 // right guest is known to have taken the logon.
 func (s *Session) Try(ctx context.Context, work func(guest.Operations) error) (route Route, err error) {
-	if s.Hypervisor == nil || !s.System().toolsFallback {
+	if s.Hypervisor == nil || !s.System().ToolsFallback {
 		return s.tryNetwork(ctx, work)
 	}
 	// The first way in that works is kept, or each restart would change it.

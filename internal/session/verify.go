@@ -20,7 +20,7 @@ const mismatchSettlePeriods = 4
 // logOnVerified logs on only where something shows that the VM itself answers. The
 // guest's own proof of identity comes too late, as it needs the logon.
 func (s *Session) logOnVerified(ctx context.Context, route Route, logOn func(Route) error) error {
-	if route.Transport == machine.ToolsTransport || s.System().verifiesServer {
+	if route.Transport == machine.ToolsTransport || s.System().VerifiesServer {
 		return logOn(route)
 	}
 	marker := s.Marker()
@@ -74,7 +74,7 @@ func (s *Session) logOnVerified(ctx context.Context, route Route, logOn func(Rou
 // verifyAddress returns nil if a password may be sent to address.
 func (s *Session) verifyAddress(ctx context.Context, address string) error {
 	// Any address that the profile does not give has just come from the hypervisor.
-	if !s.System().sendsPassword || !slices.Contains(fixedAddresses(s.Spec), address) {
+	if !s.System().SendsPassword || !slices.Contains(fixedAddresses(s.Spec), address) {
 		return nil
 	}
 	marker := s.Marker()
@@ -93,7 +93,7 @@ func (s *Session) verifyAddress(ctx context.Context, address string) error {
 	}
 	return machine.Fail(machine.WrongGuest, "nothing shows that it is VM %s which answers at %s: the hypervisor cannot tell, "+
 		"and Muster did not find the address silent before power-on; it was sent no password", s.VM.ID, address).
-		WithRemedy("Power the VM off and run the same command again. Or have the hypervisor's agent run in the guest, or %s.", s.System().verifyRemedy)
+		WithRemedy("Power the VM off and run the same command again. Or have the hypervisor's agent run in the guest, or %s.", s.System().VerifyRemedy)
 }
 
 func (s *Session) compareAddresses(address string, wanted, reported []netip.Addr) error {
@@ -101,7 +101,7 @@ func (s *Session) compareAddresses(address string, wanted, reported []netip.Addr
 		return nil
 	}
 	failure := machine.Fail(machine.WrongGuest, "something answers at %s, but the hypervisor reports %v for VM %s; it was sent no password", address, reported, s.VM.ID).
-		WithRemedy("Check the address in the profile, and that no other machine has it. If it leads to the VM through NAT, %s.", s.System().verifyRemedy)
+		WithRemedy("Check the address in the profile, and that no other machine has it. If it leads to the VM through NAT, %s.", s.System().VerifyRemedy)
 	return s.waitOnMismatch(failure, "the hypervisor to report "+address+" for the VM")
 }
 
@@ -111,7 +111,7 @@ func (s *Session) resolve(ctx context.Context, address string) []netip.Addr {
 	if ip, err := netip.ParseAddr(address); err == nil {
 		return []netip.Addr{ip.WithZone("").Unmap()}
 	}
-	if s.System().viaGateway {
+	if s.System().Gateway != nil {
 		return nil
 	}
 	ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", address) // the logon reports an unknown name
@@ -127,7 +127,7 @@ func (s *Session) reportedKeys(ctx context.Context) ([]string, error) {
 		return nil, nil
 	}
 	keys, err := s.Hypervisor.HostKeys(ctx, s.VM)
-	if machine.CodeOf(err) == machine.PermissionDenied && s.System().sendsPassword {
+	if machine.CodeOf(err) == machine.PermissionDenied && s.System().SendsPassword {
 		s.Warnf("the SSH host key is taken on first use, as the hypervisor does not let Muster read it: %s", step.Describe(err))
 	}
 	if err != nil {
@@ -138,7 +138,7 @@ func (s *Session) reportedKeys(ctx context.Context) ([]string, error) {
 
 // toolsCanReadKeys reports whether VMware Tools is ready, and has a password to log on with.
 func (s *Session) toolsCanReadKeys(ctx context.Context) (bool, error) {
-	if s.Spec.VSphere == nil || !s.System().sendsPassword || s.Agent.Unresponsive {
+	if s.Spec.VSphere == nil || !s.System().SendsPassword || s.Agent.Unresponsive {
 		return false, nil
 	}
 	if err := s.guests.Connector.ProbeGuest(ctx, s.Spec, s.VM, Route{Transport: machine.ToolsTransport}); err != nil {

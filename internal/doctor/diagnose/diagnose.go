@@ -118,7 +118,7 @@ func (dg *Diagnoser) checkMachine(ctx context.Context, t *session.Session, d *di
 		// A minion that answers may well have had WinRM or SSH closed on purpose.
 		d.addf("guest", !d.notAnswering, "not checked: %s", step.Describe(d.guestError))
 	} else {
-		d.addEvidence(evidence, t.System(), t.Marker().Key)
+		d.addEvidence(evidence, t, t.Marker().Key)
 	}
 	d.setKeyCause()
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // addEvidence turns a guest's evidence into checks, and names the cause if it shows one.
-func (d *diagnosis) addEvidence(evidence guest.Evidence, system session.System, ours string) {
+func (d *diagnosis) addEvidence(evidence guest.Evidence, s *session.Session, ours string) {
 	service := evidence.Service
 	running := service.State == guest.ServiceRunning
 	if service.State == guest.ServiceAbsent {
@@ -23,7 +23,7 @@ func (d *diagnosis) addEvidence(evidence guest.Evidence, system session.System, 
 	} else {
 		d.addf("service", running, "salt-minion %s is %s, as %s", evidence.Version, service.State, service.Account)
 	}
-	if cause, remedy, ok := system.Explain(evidence); ok && d.keyProblem == nil {
+	if cause, remedy, ok := s.Explain(evidence); ok && d.keyProblem == nil {
 		if own, logged, quotes := strings.Cut(cause, `"`); quotes {
 			cause = own + `"` + d.scrubOutput(logged)
 		}
