@@ -8,7 +8,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// ruleKeys say what may be asked of a profile, so no request can set them.
+// ruleKeys are the approval and chat rules of a profile, which no request may override.
 const ruleKeys = "require_approval approval_timeout chat_overrides"
 
 const (
@@ -24,8 +24,8 @@ func (r *resolver) approvalTimeout(m subject) time.Duration {
 	}
 	timeout := readApproval(r.section(m.profile.settings, m.profile.at))
 	if m.Request.Provider != "" {
-		// Naming another provider must not shed the rule of the profile's own. That one
-		// need not exist, so its faults go unreported.
+		// Naming another provider must not bypass the rule of the profile's own provider.
+		// That one need not exist, so its problems are not reported.
 		entry := m.Entry
 		entry.Request.Provider = ""
 		if usual := r.newResolver(r.purpose).profile(entry); usual != nil {
@@ -47,7 +47,7 @@ func readApproval(s section) time.Duration {
 	return timeout
 }
 
-// checkTerms judges who asks, and for how long.
+// checkTerms checks the request's requester and ttl.
 func (r *resolver) checkTerms(entry Entry) {
 	request := entry.Request
 	if failure := request.Requester.Check(); failure != nil {

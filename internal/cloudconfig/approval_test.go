@@ -52,7 +52,7 @@ func TestNoRequestChangesARule(t *testing.T) {
 	}
 }
 
-func TestBadTerms(t *testing.T) {
+func TestBadRequesterOrTTL(t *testing.T) {
 	for want, c := range map[string]struct {
 		settings string
 		request  machine.Request
@@ -127,7 +127,7 @@ func TestWhatChatMayNeverAskFor(t *testing.T) {
 	}
 }
 
-func TestAProfileIsJudgedByItsApprovalRuleAlone(t *testing.T) {
+func TestNeedsApprovalIgnoresOtherProblems(t *testing.T) {
 	for name, c := range map[string]struct {
 		files          files
 		needed, unsure bool

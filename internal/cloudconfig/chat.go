@@ -93,7 +93,8 @@ func readChat(s section) Chat {
 func readWebAddress(s section, key string) string {
 	text := s.line(key)
 	address, err := url.Parse(text)
-	if text != "" && (err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http" || strings.ContainsAny(text, "<>|@?# ")) {
+	isWeb := err == nil && address.Host != "" && (address.Scheme == "https" || address.Scheme == "http")
+	if text != "" && (!isWeb || strings.ContainsAny(text, "<>|@?# ")) {
 		s.fail(key, "must be an address such as https://example.com/, with no login or query")
 		return ""
 	}

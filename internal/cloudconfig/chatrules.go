@@ -27,16 +27,16 @@ func (p keyPath) covers(path keyPath) bool {
 	return len(p) <= len(path) && slices.EqualFunc(p, path[:len(p)], func(wanted, key string) bool { return wanted == key || wanted == "*" })
 }
 
-// harmlessKeys come with any block above them that chat_overrides names. It is a
-// list of what is safe, since a minion's settings that name a host, a file or a
-// command are too many to list.
+// harmlessKeys lists the keys that chat may set whenever chat_overrides names a block
+// that contains them. It is an allow-list, since the minion settings that name a host, a
+// file or a command are too many to list.
 func harmlessKeys() []keyPath {
 	return keyPaths("grains", "minion.grains", "minion.log_level", "minion.log_level_logfile",
 		"devices.disk.*.size", "devices.disk.*.thin_provision")
 }
 
-// freeBlocks have keys of the user's choosing, all of one kind, so to name the
-// block is to allow that kind.
+// freeBlocks lists the blocks whose keys the user chooses. All keys of such a block have
+// the same kind of effect, so naming it in chat_overrides allows them all.
 func freeBlocks() []keyPath { return keyPaths("file_map", "script_env", "extra_config") }
 
 // chatRule is a profile's chat_overrides.
@@ -56,7 +56,8 @@ func readChatRule(s section) chatRule {
 	return rule
 }
 
-// allows judges a value that is no block of further keys.
+// allows reports whether chat may set path to value, which is not a mapping with keys of
+// its own.
 func (c chatRule) allows(path keyPath, value *saltyaml.Node) bool {
 	covering := func(pattern keyPath) bool { return pattern.covers(path) }
 	if slices.ContainsFunc(slices.Concat(harmlessKeys(), freeBlocks()), covering) {
@@ -66,8 +67,8 @@ func (c chatRule) allows(path keyPath, value *saltyaml.Node) bool {
 	return plain && slices.ContainsFunc(c, func(pattern keyPath) bool { return len(pattern) == len(path) && covering(pattern) })
 }
 
-// admitsChat reports whether the request is an administrator's, or else asks for
-// no more than the profile lets chat ask for.
+// admitsChat reports whether the request comes from an administrator, or asks for no
+// more than the profile allows from chat.
 func (r *resolver) admitsChat(m subject) bool {
 	s := r.section(m.profile.settings, m.profile.at)
 	if onlyFinds(r.purpose) {
@@ -90,15 +91,21 @@ func (r *resolver) admitsChat(m subject) bool {
 	return len(refusals) == 0
 }
 
-// adminFields refuses the parts of a request that no profile can open to chat.
+// adminFields returns a message for each field of request that only an administrator may
+// set.
 func adminFields(request machine.Request) (refusals []string) {
+	fromMap := request.Map != "" || request.MapPath != "" || request.Withheld != nil ||
+		request.OnlyFrom != "" || len(request.MissingMaps) > 0
 	for _, field := range []struct {
 		name string
 		set  bool
 	}{
-		{"provider", request.Provider != ""}, {"map", request.Map != "" || request.MapPath != "" || request.Withheld != nil || request.OnlyFrom != "" || len(request.MissingMaps) > 0},
+		{"provider", request.Provider != ""},
+		{"map", fromMap},
 		{"unprotect", request.Unprotect},
-		{"replace_key", request.ReplaceKey}, {"host", request.Host != ""}, {"override_secrets", len(request.OverrideSecrets) > 0},
+		{"replace_key", request.ReplaceKey},
+		{"host", request.Host != ""},
+		{"override_secrets", len(request.OverrideSecrets) > 0},
 	} {
 		if field.set {
 			refusals = append(refusals, field.name+" cannot be given from chat")
@@ -107,7 +114,8 @@ func adminFields(request machine.Request) (refusals []string) {
 	return refusals
 }
 
-// refusals judges the keys of the block at parent, which is laid over under.
+// refusals returns a message for each key in block that chat may not set. block is at
+// the path parent, and under is the profile's value there.
 func (c chatRule) refusals(parent keyPath, block, under *saltyaml.Node) (refusals []string) {
 	for _, field := range block.Fields {
 		path := append(slices.Clone(parent), field.Key)

@@ -9,7 +9,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// claims records which machine has each thing that two must not share.
+// claims records which machine uses each value that must be unique, such as a name or an
+// address.
 type claims map[claim]holder
 
 type claim struct{ kind, value string }
@@ -19,7 +20,8 @@ type holder struct {
 	at   saltyaml.Position
 }
 
-// take claims value, in any case, and returns the earlier holder if there is one.
+// take claims value for entry, ignoring case, and returns the earlier holder if there is
+// one.
 func (c claims) take(kind, value string, entry Entry) (holder, bool) {
 	key := claim{kind, strings.ToLower(value)}
 	earlier, taken := c[key]
@@ -29,7 +31,7 @@ func (c claims) take(kind, value string, entry Entry) (holder, bool) {
 	return earlier, taken
 }
 
-// name reports whether entry is the first with its name.
+// name claims entry's name, and reports whether entry is the first to have it.
 func (c claims) name(entry Entry, r *report) bool {
 	earlier, taken := c.take("name", entry.Request.Name, entry)
 	switch {
@@ -45,7 +47,8 @@ func (c claims) name(entry Entry, r *report) bool {
 	return !taken
 }
 
-// key keeps a name on a command line or in requires from meaning two machines.
+// key claims the key under which a renamed machine is listed, so that a name on the
+// command line or in requires cannot mean two machines.
 func (c claims) key(entry Entry, r *report) {
 	if strings.EqualFold(entry.key, entry.Request.Name) {
 		return
@@ -55,6 +58,8 @@ func (c claims) key(entry Entry, r *report) {
 	}
 }
 
+// rest claims the machine's minion id, addresses, VM name, vmid and computer name, and
+// reports each that another machine already has.
 func (c claims) rest(m subject, spec machine.Spec, purpose Purpose, r *report) {
 	clash := func(say func(saltyaml.Position, string, ...any), kind, value, what, remedy string, keys ...string) {
 		if earlier, taken := c.take(kind, value, m.Entry); taken {
@@ -66,11 +71,15 @@ func (c claims) rest(m subject, spec machine.Spec, purpose Purpose, r *report) {
 		return
 	}
 
-	if address := finalAddress(spec.Guest); spec.VSphere == nil {
+	address := finalAddress(spec.Guest)
+	if spec.VSphere == nil {
 		clash(r.fail, "address", address, "end on the address "+address,
 			"give each its own with ipconfig0, as ip_address only says where a clone first answers", "ipconfig0", "ssh_host", "ip_address")
-	} else if c.nics(m, spec.VSphere.Hardware.NICs, r); !spec.Guest.Network.Address.IsValid() {
-		clash(r.fail, "address", address, "end on the address "+address, "give each its own ssh_host, or none", "ssh_host")
+	} else {
+		c.nics(m, spec.VSphere.Hardware.NICs, r)
+		if !spec.Guest.Network.Address.IsValid() {
+			clash(r.fail, "address", address, "end on the address "+address, "give each its own ssh_host, or none", "ssh_host")
+		}
 	}
 
 	if vm := spec.Proxmox; vm != nil {
@@ -123,8 +132,8 @@ func finalAddress(guest machine.Guest) string {
 // addressChange is a machine whose clone first answers on an address that it then leaves.
 type addressChange struct{ name, from string }
 
-// warnOfBlockedClones finds machines that stay on an address which others need
-// on their way to their own.
+// warnOfBlockedClones warns about each machine that keeps an address on which other
+// clones first answer, since it would block them.
 func (c claims) warnOfBlockedClones(changes []addressChange, r *report) {
 	for _, change := range changes {
 		stays, taken := c[claim{"address", strings.ToLower(change.from)}]

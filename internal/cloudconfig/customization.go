@@ -188,7 +188,8 @@ func (m subject) readAnswers(spec *machine.Spec) {
 	if s.has("win_password") || !m.profile.own.Get("password").IsNull() {
 		c.Password = m.guestPassword()
 	}
-	if encrypted := !s.boolean("plain_text", true); encrypted && spec.Deploy {
+	encrypted := !s.boolean("plain_text", true)
+	if encrypted && spec.Deploy {
 		s.warn("plain_text", "is False, but win_password is also the guest login, so it is taken as plain text")
 	} else {
 		c.PasswordEncrypted = encrypted

@@ -56,7 +56,7 @@ func CheckOverrides(request machine.Request) error {
 	return r.err()
 }
 
-// overrides returns what entry lays over its profile.
+// overrides returns the settings that entry merges over its profile.
 func (c *Config) overrides(entry Entry, r *report) *saltyaml.Node {
 	request := entry.Request
 	if entry.public != nil && bytes.Equal(entry.encoded, request.Overrides) {
@@ -82,8 +82,9 @@ func (c *Config) overrides(entry Entry, r *report) *saltyaml.Node {
 	return screenOverrides(overrides, r)
 }
 
-// isOwnSecret keeps a request from having another secret on the worker, such as
-// the provider's password, delivered to its guest.
+// isOwnSecret reports whether ref points into the request's own map entry. Otherwise a
+// request could have any secret on the worker, such as the provider's password,
+// delivered to its guest.
 func (c *Config) isOwnSecret(request machine.Request, ref machine.SecretRef) bool {
 	path := saltyaml.Absolute(c.dir, ref.File)
 	if len(ref.Key) <= 2 || ref.Key[0] != request.Profile || filepath.Base(path) != request.Map || c.files[path] {
@@ -123,8 +124,8 @@ func parseOverrides(request machine.Request, r *report) *saltyaml.Node {
 	return saltyaml.NewMapping()
 }
 
-// screenOverrides takes out what no override may set, and gives old spellings
-// their current names.
+// screenOverrides reports and removes the keys that no override may set, and renames
+// those with a map_ prefix.
 func screenOverrides(overrides *saltyaml.Node, r *report) *saltyaml.Node {
 	kept := saltyaml.NewMapping()
 	renamed := saltyaml.NewMapping()

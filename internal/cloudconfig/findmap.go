@@ -34,7 +34,8 @@ func findMap(dir, path string) (string, error) {
 	return "", Problems{{File: path, Message: message + suggest.Hint(filepath.Base(path), known)}}
 }
 
-// mayBeFile leaves a lack of permission for the reading to report.
+// mayBeFile reports whether path is a file, or cannot be examined for lack of
+// permission. Reading it then reports the error.
 func mayBeFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && !info.IsDir() || os.IsPermission(err)

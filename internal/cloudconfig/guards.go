@@ -10,18 +10,20 @@ import (
 	"example.com/muster/internal/suggest"
 )
 
-// guardKey is a key that guards something. Misspelt and passed over with a warning,
-// it would leave that thing unguarded, so a near miss of it is an error.
+// guardKey is a safety setting, such as prevent_destroy. If a misspelling of it only
+// drew a warning, the safeguard would be off, so a misspelling is an error.
 type guardKey struct {
 	name string
-	// stems give the key away in any word that begins with one of them.
+	// stems mark another key as a misspelling of this one, if one of its words
+	// begins with a stem.
 	stems []string
 	// guestOnly is set if the key matters only to what is done inside a guest. A
 	// near miss of it does not keep a machine from being found or destroyed.
 	guestOnly bool
 }
 
-// guardKeys lists each key before any other that shares a stem with it.
+// guardKeys lists the guard keys. Each comes before any other that shares a stem with
+// it.
 func guardKeys() []guardKey {
 	return []guardKey{
 		{name: "require_approval", stems: []string{"approv", "aprov"}},
@@ -45,12 +47,13 @@ func guardKeys() []guardKey {
 	}
 }
 
-// keyWords splits a key at whatever is no letter or digit, and ignores case.
+// keyWords splits a key into lower-case words of letters and digits.
 func keyWords(key string) []string {
 	return strings.FieldsFunc(strings.ToLower(key), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
-// isSpeltLike reports whether words are g's with a slip or two, in any order.
+// isSpeltLike reports whether words are those of g's name, in any order and with up to
+// two typos.
 func (g guardKey) isSpeltLike(words []string) bool {
 	own := keyWords(g.name)
 	if suggest.IsSlip(strings.Join(words, ""), strings.Join(own, "")) {
@@ -81,7 +84,8 @@ func guardSpeltLike(key string) (guardKey, bool) {
 	return guardKey{}, false
 }
 
-// guardMeantBy is guardSpeltLike, and also knows a guard by a stem, as in needs_approval.
+// guardMeantBy is guardSpeltLike that also recognizes a guard by a stem, as in
+// needs_approval.
 func guardMeantBy(key string) (guardKey, bool) {
 	if guard, found := guardSpeltLike(key); found {
 		return guard, true
@@ -104,14 +108,15 @@ func (s section) refuseGuard(field saltyaml.Field, guard guardKey) {
 	s.report.fail(field.At, "%s%s is not a setting, so it guards nothing; did you mean %q?", s.prefix, field.Key, guard.name)
 }
 
-// isSaltManualsSpelling is true of the one near miss that Salt's own manual gives in
-// its example. Passing over it leaves the check on, so it only draws a warning.
+// isSaltManualsSpelling reports whether field is "winrm_ssl_verify: False", a
+// misspelling from Salt's own manual. Ignoring it leaves the check on, so it only draws
+// a warning.
 func isSaltManualsSpelling(field saltyaml.Field) bool {
 	on, isSwitch := parseSwitch(field.Value.Text)
 	return field.Key == "winrm_ssl_verify" && isSwitch && !on
 }
 
-// missedGuard returns the guard that a top-level field is a near miss of.
+// missedGuard returns the guard that a top-level field is a misspelling of.
 func missedGuard(field saltyaml.Field, driver string) (guardKey, bool) {
 	if _, known := ruleFor(field.Key, driver); known || field.Key == "muster" || isSaltManualsSpelling(field) {
 		return guardKey{}, false
@@ -123,8 +128,8 @@ func missedGuard(field saltyaml.Field, driver string) (guardKey, bool) {
 	return guardMeantBy(field.Key)
 }
 
-// judgeGuards refuses each near miss of a guard among the settings of a machine or
-// a provider. It also reports where the other faults of those settings do not matter.
+// judgeGuards refuses each misspelt guard among the settings of a machine or a provider.
+// It does so even for purposes that ignore other problems in those settings.
 func (r *resolver) judgeGuards(settings *saltyaml.Node, driver string) {
 	s := r.section(settings, saltyaml.Position{})
 	for _, field := range s.fields() {
@@ -147,13 +152,18 @@ func (r *resolver) judgeProxmoxProtection(s section) {
 	}
 }
 
+// heeds reports whether guard matters for the resolver's purpose.
 func (r *resolver) heeds(guard guardKey) bool { return !guard.guestOnly || !onlyFinds(r.purpose) }
 
-// judgeMinionGuards finds a guard that is indented too far. The minion's own options
-// are not known here, so only a key that Salt has nothing like is refused.
+// judgeMinionGuards refuses a guard that is indented under minion by mistake. The
+// minion's own options are not known here, so it refuses only keys that resemble none of
+// Salt's.
 func (r *resolver) judgeMinionGuards(minion section) {
 	minion.report = &r.report
-	musterOnly := []string{"require_approval", "approval_timeout", "prevent_destroy", "protection", "known_hosts_file", "script_sha256", "win_installer_sha256"}
+	musterOnly := []string{
+		"require_approval", "approval_timeout", "prevent_destroy", "protection",
+		"known_hosts_file", "script_sha256", "win_installer_sha256",
+	}
 	for _, field := range minion.fields() {
 		guard, found := guardSpeltLike(field.Key)
 		if !found || !r.heeds(guard) {
@@ -165,8 +175,9 @@ func (r *resolver) judgeMinionGuards(minion section) {
 	}
 }
 
-// refuseUnindentedGuards finds a guard that stands level with the names of profiles
-// or providers. Nothing tells which of them it was meant for, so it stops them all.
+// refuseUnindentedGuards refuses a guard that is level with the names of profiles or
+// providers. Nothing shows which of them it was meant for, so the problem applies to
+// all.
 func refuseUnindentedGuards(definitions map[string]saltyaml.Field, findings *report) {
 	for _, name := range slices.Sorted(maps.Keys(definitions)) {
 		field := definitions[name]

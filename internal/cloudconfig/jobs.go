@@ -49,7 +49,8 @@ func readSyncKind(s section) string {
 	}
 }
 
-// isOff reports whether text is empty or False, by which a layer undoes a lower one.
+// isOff reports whether text is empty or False, which is how a profile or map entry
+// turns off an inherited setting.
 func isOff(text string) bool {
 	on, isSwitch := parseSwitch(text)
 	return text == "" || isSwitch && !on

@@ -10,7 +10,7 @@ import (
 	"example.com/muster/internal/suggest"
 )
 
-// treatment is what becomes of a top-level key.
+// treatment says whether a top-level key is read, ignored or refused.
 type treatment int
 
 const (
@@ -40,7 +40,8 @@ const honouredKeys = `provider extends deploy keysize minion grains master_finge
 	image host memory ssh_host ignore_cidr protocol dns_servers computer_name time_zone domain_join
 	win_installer requires start_action sync_after_install enable_cloud_grains prevent_destroy ` + windowsKeys + " " + linuxKeys + " " + ruleKeys
 
-// cloudOnlyKeys concern no one machine, and are read from the cloud file alone.
+// cloudOnlyKeys lists the keys that are not about any one machine, and are read only
+// from the cloud file.
 func cloudOnlyKeys() []string {
 	return append(masterKeys(), "providers", "providers_config", "profiles_config", "master_config",
 		"pool_size", "enable_hard_maps", "query.selection", "filter_events")
@@ -126,7 +127,7 @@ func ruleFor(key, driver string) (rule keyRule, known bool) {
 	return rule, known
 }
 
-// judgeKeys sees to it that no key of a machine is passed over in silence.
+// judgeKeys reports each top-level key of a machine that is unknown, ignored or refused.
 func (r *resolver) judgeKeys(s section, driver string) {
 	supported := isSupported(driver)
 	r.judgeGuards(s.node, driver)
@@ -143,7 +144,8 @@ func (r *resolver) judgeKeys(s section, driver string) {
 		case field.Key == "muster":
 			s.report.fail(field.At, "the muster: block belongs at the top level of cloud or a file in cloud.conf.d")
 		case supported && rule.driver != "" && rule.driver != driver && !field.Value.IsNull():
-			s.report.warn(field.At, "%s has no effect: only the %s driver reads it%s", field.Key, rule.driver, r.keyHint(field.Key, driver))
+			s.report.warn(field.At, "%s has no effect: only the %s driver reads it%s",
+				field.Key, rule.driver, r.keyHint(field.Key, driver))
 		case !known:
 			if _, refused := missedGuard(field, driver); refused {
 				continue
@@ -162,7 +164,7 @@ func (r *resolver) judgeKeys(s section, driver string) {
 // maxKeyHints bounds the searches for a near match in one Resolve.
 const maxKeyHints = 200
 
-// keyHint suggests only keys that driver reads.
+// keyHint returns a "did you mean" for key, among the keys that driver reads.
 func (r *resolver) keyHint(key, driver string) string {
 	hint, known := r.hints[driver+" "+key]
 	if !known && len(r.hints) < maxKeyHints {
@@ -176,7 +178,8 @@ func (r *resolver) keyHint(key, driver string) string {
 	return hint
 }
 
-// keyHint also knows a key by its words in another order, as winrm_ssl_verify.
+// keyHint returns a "did you mean" for typed. It also recognizes a key whose words
+// are in another order, such as winrm_ssl_verify.
 func keyHint(typed string, known []string) string {
 	words := func(key string) []string { return slices.Sorted(strings.SplitSeq(key, "_")) }
 	wanted := words(typed)

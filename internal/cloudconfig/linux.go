@@ -24,7 +24,8 @@ const (
 		win_service_account use_winrm winrm_port winrm_use_ssl winrm_verify_ssl winrm_ca_file winrm_auth smb_port use_smb`
 )
 
-// isWindows goes by the installer, as salt-cloud does.
+// isWindows reports whether the machine has a win_installer, which is how salt-cloud
+// decides too.
 func (m subject) isWindows() bool { return m.settings.has("win_installer") }
 
 // sets reports whether key comes from the profile or the map, rather than from a
@@ -70,7 +71,8 @@ func (r *resolver) readSystem(m subject, spec *machine.Spec, hasTools bool) {
 	}
 }
 
-// signOfWindows names a key which shows that win_installer was forgotten.
+// signOfWindows returns a Windows-only key, which shows that win_installer was
+// forgotten.
 func (m subject) signOfWindows() (key string, found bool) {
 	if strings.HasPrefix(m.settings.quiet().text("ostype"), "w") {
 		return "ostype", true
@@ -97,7 +99,8 @@ func (m subject) readOwnCustomization(guest *machine.Guest) {
 	}
 }
 
-// giveDNSToCloudInit passes dns_servers on, as nothing else sets them in Linux.
+// giveDNSToCloudInit copies dns_servers to cloud-init's nameserver, as nothing else sets
+// DNS servers on Linux.
 func (m subject) giveDNSToCloudInit(vm *machine.Proxmox) {
 	s := m.settings.quiet()
 	if servers := s.words("dns_servers"); len(servers) > 0 && !s.has("nameserver") {
@@ -129,7 +132,7 @@ func readTZName(s section) string {
 	return zone
 }
 
-// readFileMap refuses a missing file, where salt-cloud goes on without it.
+// readFileMap reads file_map. It refuses a missing file, which salt-cloud would skip.
 func readFileMap(s section) []machine.FileCopy {
 	var files []machine.FileCopy
 	for _, field := range s.fields() {

@@ -99,7 +99,7 @@ func TestWhereSaltComesFrom(t *testing.T) {
 	}
 }
 
-func TestNoPasswordGoesToOrThroughAGatewayThatNothingVouchesFor(t *testing.T) {
+func TestNoPasswordGoesToOrThroughAnUnverifiedGateway(t *testing.T) {
 	const refusal = "ssh_gateway needs ssh_gateway_host_key or known_hosts_file"
 	const withPassword = "ssh_agent: True\nssh_gateway: jump\nssh_gateway_password: hunter2"
 	oneProblem(t, linuxWith(withPassword), refusal)

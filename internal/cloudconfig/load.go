@@ -1,8 +1,11 @@
 // Package cloudconfig turns salt-cloud's files into machine.Spec values.
 //
-// Load and ReadMap only read. What a profile means is judged by Resolve, and
-// only for the machines asked for, so the rest of a shared folder is harmless.
-// Secrets become references as each file is read and are never held here.
+// Start at Load, which reads a configuration folder, and ReadMap, which reads a map
+// into entries. Config.Resolve then merges and checks the settings of those entries
+// alone, so mistakes in the rest of a shared folder do no harm. Every setting is read
+// through a section, which reports problems with their file and line, and keys.go
+// lists the keys. Secrets become references as each file is read, and are never held
+// here.
 package cloudconfig
 
 import (
@@ -46,7 +49,8 @@ type Config struct {
 	references  *references
 	// fileWarnings are those of reading the files.
 	fileWarnings Problems
-	// findings concern no one machine. Resolve reports them with the rest.
+	// findings are the problems and warnings that are not about any one machine.
+	// Resolve reports them with the rest.
 	findings report
 }
 
@@ -66,7 +70,7 @@ func (f *Folder) Load() (*Config, error) {
 	return f.loaded.Get(f.Dir, func(sources *filecache.Sources) (*Config, error) { return load(f.Dir, systemDir, sources) })
 }
 
-// load takes system for the folder that Salt uses by default.
+// load reads the folder dir. system is Salt's default folder, which tests replace.
 func load(dir, system string, sources *filecache.Sources) (*Config, error) {
 	l, err := newLoader(dir, system, sources)
 	if err != nil {
@@ -78,8 +82,8 @@ func load(dir, system string, sources *filecache.Sources) (*Config, error) {
 	})
 }
 
-// LoadEndpoints is Load without the profiles, so that a slip in one keeps no run
-// under way from its hypervisor or its masters.
+// LoadEndpoints is Load without the profiles, so that a mistake in a profile does not
+// cut a running workflow off from its hypervisor or its masters.
 func LoadEndpoints(dir string) (*Config, error) {
 	l, err := newLoader(dir, systemDir, nil)
 	if err != nil {
@@ -111,7 +115,7 @@ func (l *loader) config(readProfiles func(cloud section) *saltyaml.Node) (*Confi
 	return c, nil
 }
 
-// readOwnSettings reads what concerns no one machine.
+// readOwnSettings reads the settings that are not about any one machine.
 func (c *Config) readOwnSettings() {
 	c.findings = report{warnings: slices.Clone(c.fileWarnings)}
 	settings := section{node: c.musterBlock, dir: c.dir, report: &c.findings, references: c.references}
@@ -168,7 +172,8 @@ func newLoader(dir, system string, sources *filecache.Sources) (l *loader, err e
 	return l, nil
 }
 
-// readHost reads the cloud file and the master's, each with its family.
+// readHost reads the cloud file and the master's file, each with its .d folder and
+// includes.
 func (l *loader) readHost() thisHost {
 	cloud := l.family(filepath.Join(l.dir, "cloud"), "cloud.conf.d", "SALT_CLOUD_CONFIG", 0)
 	settings := section{node: cloud, dir: l.dir, report: &l.report}
@@ -200,8 +205,9 @@ func (l *loader) family(main, folder, variable string, nameLevels int) *saltyaml
 	return all.Without("include", "default_include")
 }
 
-// standIn returns the file that Salt's environment variable puts in main's place.
-// A folder that was chosen with -c is never mixed with the host's own files.
+// standIn returns the file that Salt's environment variable names in place of main, or
+// else main. The variable applies only to Salt's default folder, so that a folder chosen
+// with -c is never mixed with the host's own files.
 func (l *loader) standIn(main, variable string) string {
 	value := os.Getenv(variable)
 	if value == "" || filepath.Dir(main) != l.system {
@@ -216,8 +222,8 @@ func (l *loader) standIn(main, variable string) string {
 	return path
 }
 
-// oldOrNew returns the providers of the cloud file's own block, where salt-cloud
-// first had them, or else those of the provider files.
+// oldOrNew returns the providers under the cloud file's "providers" key, which is
+// salt-cloud's old place for them, or else those of the provider files.
 func (l *loader) oldOrNew(cloud section, inFiles *saltyaml.Node) *saltyaml.Node {
 	block := cloud.child("providers")
 	if len(block.fields()) == 0 {
@@ -229,7 +235,7 @@ func (l *loader) oldOrNew(cloud section, inFiles *saltyaml.Node) *saltyaml.Node 
 	return block.node
 }
 
-// join merges files in order, each with what it includes laid over it.
+// join merges files in order. The files that each one includes override it.
 func (l *loader) join(paths, chain []string, nameLevels int) *saltyaml.Node {
 	joined := saltyaml.NewMapping()
 	for _, path := range paths {
@@ -256,7 +262,7 @@ func (l *loader) includes(own *saltyaml.Node, key string, chain []string, nameLe
 	for _, path := range paths {
 		if slices.Contains(chain, path) {
 			s.fail(key, "makes a loop: %s includes %s", strings.Join(chain, " includes "), path)
-			l.reads = maxFiles + 1 // read no more: every way round would be reported
+			l.reads = maxFiles + 1 // stop reading, or the loop would be reported from each of its files
 			return nil
 		}
 	}

@@ -36,7 +36,7 @@ func (h thisHost) section(r *report) section {
 	return section{node: saltyaml.Update(h.files.settings, h.cloud), at: saltyaml.Position{File: h.files.path}, dir: h.dir, report: r}
 }
 
-// newReport starts with the faults of the master's files.
+// newReport returns a report that starts with the problems of the master's files.
 func (h thisHost) newReport() *report { return &report{problems: slices.Clone(h.files.faults)} }
 
 // isConfigured reports whether Salt's default paths apply. A folder made for a

@@ -224,7 +224,8 @@ func (m *mapReader) choose(names []string) []bool {
 	return chosen
 }
 
-// hint searches for only a few names, since each search reads all the others.
+// hint returns a "did you mean" for typed. It searches for at most maxNameHints names,
+// since each search reads every name in the map.
 func (m *mapReader) hint(typed string, names []string) string {
 	if _, known := m.hints[typed]; !known && len(m.hints) < maxNameHints {
 		m.hints[typed] = nameHint(typed, names)
@@ -232,7 +233,7 @@ func (m *mapReader) hint(typed string, names []string) string {
 	return m.hints[typed]
 }
 
-// nameHint also knows a machine by its name without the domain.
+// nameHint suggests one of names for typed, which may be a name without its domain.
 func nameHint(typed string, names []string) string {
 	for _, name := range names {
 		if strings.EqualFold(firstLabel(name), typed) {
@@ -242,6 +243,8 @@ func nameHint(typed string, names []string) string {
 	return suggest.Hint(typed, names)
 }
 
+// encode splits the entry's settings into public and private ones, and stores them in
+// its request.
 func (m *mapReader) encode(entry *Entry) {
 	written := entry.written
 	entry.written = nil

@@ -14,7 +14,7 @@ import (
 	"example.com/muster/internal/mapfile"
 )
 
-// mostSearched bounds the text that is searched in a map that does not parse.
+// mostSearched bounds the text that is searched for a name in a map that does not parse.
 const mostSearched = 32 << 20
 
 // backupName matches the copies that editors and package managers leave behind.
@@ -31,7 +31,7 @@ type Maps struct {
 	entries filecache.Cache[string, map[string]mapEntry]
 }
 
-// mapEntry is what a map says of one machine's fate.
+// mapEntry is what a map says about whether one machine may be destroyed.
 type mapEntry struct {
 	listed bool
 	// preventDestroy is nil where the entry does not set it.
@@ -41,7 +41,8 @@ type mapEntry struct {
 // Complete reports whether the user's maps are on this host.
 func (m *Maps) Complete() bool { return !m.Remote }
 
-// Exists errs towards yes, since a claim by a missing file protects nothing.
+// Exists reports whether there is a map at path. In doubt it says yes, since only a map
+// that exists protects its machines.
 func (m *Maps) Exists(path string) bool {
 	_, err := os.Stat(path)
 	return filepath.IsAbs(path) && !errors.Is(err, fs.ErrNotExist)
@@ -90,14 +91,14 @@ func (m *Maps) readEntries(path string, sources *filecache.Sources) (map[string]
 	}
 	reader.readProfiles(root)
 	if err := reader.err(); err != nil {
-		// The reader's own words may quote a secret, as nothing was concealed.
+		// The reader's messages may quote a secret, as this tree was not concealed.
 		return nil, Problems{{File: path, Message: "it is no valid map; `starter validate -m` says why"}}
 	}
 	entries := map[string]mapEntry{}
 	for _, written := range reader.entries {
 		entry := mapEntry{listed: true}
 		if settings := (section{node: written.written}).quiet(); settings.has("prevent_destroy") {
-			// A value that is neither True nor False errs towards protection.
+			// A value that is neither True nor False counts as True, to be safe.
 			entry.preventDestroy = new(settings.boolean("prevent_destroy", true))
 		}
 		entries[strings.ToLower(written.Request.Name)] = entry
@@ -125,8 +126,8 @@ func (m *Maps) OtherListing(path, name string) (string, error) {
 			if !surelyMap && !maybeMap || backupName.MatchString(file.Name()) || !isRegular(other) || m.Same(other, path) {
 				continue
 			}
-			// A map with a mistake in it still wants its machines. Any other file that
-			// does not parse is no map.
+			// A map with a mistake in it still protects the machines that it mentions. Any
+			// other file that does not parse is not taken for a map.
 			listed, err := m.Lists(other, name)
 			if listed || err != nil && surelyMap && mayMention(other, name) {
 				return other, nil
@@ -136,7 +137,8 @@ func (m *Maps) OtherListing(path, name string) (string, error) {
 	return "", nil
 }
 
-// isRegular keeps a pipe or a device from being opened.
+// isRegular reports whether path is a regular file. Opening a pipe or a device could
+// block.
 func isRegular(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()

@@ -17,8 +17,8 @@ func masterKeys() []string {
 	return []string{"pki_dir", "root_dir", "keys.cache_driver", "cluster_id", "cluster_pki_dir", "minimum_auth_version", "file_roots"}
 }
 
-// masterFiles is the configuration of the master on this host. It is not
-// Muster's to judge, so only a fault in what is taken from it is reported.
+// masterFiles is the configuration of the master on this host. It belongs to Salt, so
+// only problems in the keys that Muster uses are reported.
 type masterFiles struct {
 	// path is the main file, which need not exist.
 	path     string
@@ -27,7 +27,7 @@ type masterFiles struct {
 	paths map[string]bool
 	// present is false if there is no such file at all.
 	present bool
-	// faults matter only where the master is used without salt-api.
+	// problems matter only where the master is used without salt-api.
 	faults Problems
 }
 
@@ -43,8 +43,9 @@ func (l *loader) readMasterFiles(path string) masterFiles {
 	return m
 }
 
-// parseMasterFile falls back on reading only the wanted keys and the sdb profiles, as
-// Salt takes YAML that Muster's own files may not hold.
+// parseMasterFile returns the keys and sdb profiles that Muster uses from one of the
+// master's files. If the file does not parse, it tries those blocks alone, since Salt
+// accepts YAML that Muster does not.
 func parseMasterFile(path string) (*saltyaml.Node, error) {
 	wanted := append(masterKeys(), "include", "default_include", vaultKey)
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
@@ -95,8 +96,8 @@ func topLevelBlocks(text string) (blocks []string) {
 	return append(blocks, text[start:])
 }
 
-// definesSDBProfile is false for a block that only Salt can read, which would take
-// the rest of the file with it.
+// definesSDBProfile reports whether block is an sdb profile that parses. One that does
+// not parse is left out, or the rest of the file could not be read.
 func definesSDBProfile(block string) bool {
 	root, err := saltyaml.Parse("", block)
 	return err == nil && root.Is(saltyaml.Mapping) && slices.ContainsFunc(root.Fields, isSDBProfile)

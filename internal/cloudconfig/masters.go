@@ -119,7 +119,8 @@ func isLoopback(host string) bool {
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// isThisHost asks no name server, since validating uses no network.
+// isThisHost reports whether host is a name or address of this machine. It does no DNS
+// lookup, since validating uses no network.
 func isThisHost(host string) bool {
 	if isLoopback(host) {
 		return true

@@ -55,7 +55,8 @@ func (m subject) readMinion(spec *machine.Spec) {
 	spec.Minion = minion
 }
 
-// cloudGrains are off on Windows unless asked for, as salt-cloud gives them only over SSH.
+// cloudGrains returns the salt-cloud grains. On Windows they are off by default, as
+// salt-cloud sets them only over SSH.
 func (m subject) cloudGrains(spec machine.Spec) *saltyaml.Node {
 	if !m.settings.boolean("enable_cloud_grains", !m.isWindows()) {
 		return nil
@@ -91,8 +92,8 @@ func textMapping(pairs [][2]string) *saltyaml.Node {
 	return mapping
 }
 
-// checkKeyStaysPut refuses what would have the minion look for its key elsewhere,
-// find none, and make a second one that the master denies.
+// checkKeyStaysPut refuses settings that move the minion's key folder. The minion would
+// find no key there and make a second one, which the master denies.
 func checkKeyStaysPut(minion section, keyFolder string) {
 	const reason = "would move the minion's key from where the installer keeps it; remove it"
 	if _, set := minion.node.Field("root_dir"); set {

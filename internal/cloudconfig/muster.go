@@ -90,7 +90,7 @@ func readPhasePolicy(s section, p machine.PhasePolicy) machine.PhasePolicy {
 	s.allowOnly("timeout", "retry_interval", "max_retry_interval", "max_attempts")
 	p.Timeout = s.duration("timeout", p.Timeout, time.Millisecond)
 	p.MaxAttempts = s.integer("max_attempts", p.MaxAttempts, 0, 1_000_000)
-	// Where only one of the two intervals is given, the other gives way to it.
+	// Where only one of the two intervals is given, the default of the other is adjusted to fit.
 	p.RetryInterval = s.duration("retry_interval", p.RetryInterval, time.Millisecond)
 	p.MaxRetryInterval = s.duration("max_retry_interval", max(p.MaxRetryInterval, p.RetryInterval), time.Millisecond)
 	if p.RetryInterval > p.MaxRetryInterval && s.has("retry_interval") {

@@ -82,7 +82,8 @@ func (m subject) vmName(given, remedyKey string, keys ...string) string {
 	return name
 }
 
-// minionID adds the domain as the minion itself would: only if it is not there.
+// minionID returns the minion's id. Like the minion, it appends the domain only if the
+// id does not already end in it.
 func (m subject) minionID() string {
 	s := m.settings
 	minion := s.child("minion")

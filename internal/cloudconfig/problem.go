@@ -24,7 +24,7 @@ func (p Problem) String() string {
 	return saltyaml.Position{File: p.File, Line: p.Line}.String() + ": " + p.Message
 }
 
-// Problems is every error that this package returns.
+// Problems is the type of every error that this package returns.
 type Problems []Problem
 
 func (p Problems) Error() string {
@@ -35,8 +35,8 @@ func (p Problems) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// report gathers problems and warnings. Each is kept once, since a slip in a
-// profile is met again for every machine that uses the profile.
+// report collects problems and warnings. It drops duplicates, since a mistake in a
+// profile is found again for every machine that uses the profile.
 type report struct {
 	problems, warnings Problems
 	seen               map[Problem]bool
@@ -64,8 +64,8 @@ func (r *report) add(list *Problems, problem Problem) {
 // maxRepeats is how many places of one warning are shown.
 const maxRepeats = 3
 
-// condense words warnings so that a slip in every entry of a large map does not
-// bury the others.
+// condense formats warnings, showing each message at most maxRepeats times, so that a
+// mistake in every entry of a large map does not hide the others.
 func condense(warnings Problems) []string {
 	total := map[string]int{}
 	shown := map[string]int{}
@@ -75,7 +75,9 @@ func condense(warnings Problems) []string {
 	var lines []string
 	for _, warning := range warnings {
 		shown[warning.Message]++
-		switch count, more := shown[warning.Message], total[warning.Message]-maxRepeats; {
+		count := shown[warning.Message]
+		more := total[warning.Message] - maxRepeats
+		switch {
 		case count == maxRepeats && more > 0:
 			lines = append(lines, fmt.Sprintf("%s (and %d more like it)", warning, more))
 		case count <= maxRepeats:

@@ -12,7 +12,7 @@ import (
 // maxExtends bounds a chain of profiles or providers.
 const maxExtends = 64
 
-// profile is a profile with all that lies under it merged in.
+// profile is a profile merged with its ancestors, its provider and the cloud file.
 type profile struct {
 	at       saltyaml.Position
 	settings *saltyaml.Node
@@ -167,8 +167,8 @@ func providerEntries(alias *saltyaml.Node) []*saltyaml.Node {
 	return alias.Items
 }
 
-// driverOf also reads "provider", the key's name before Salt 2015.8, and the
-// driver that extends names.
+// driverOf returns the driver of a provider entry. It falls back on "provider", the
+// key's name before Salt 2015.8, and then on the driver that extends names.
 func driverOf(entry *saltyaml.Node) string {
 	for _, key := range []string{"driver", "provider"} {
 		if value := entry.Get(key); value.Is(saltyaml.Scalar) {

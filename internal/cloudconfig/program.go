@@ -37,7 +37,7 @@ type CatalogEntry struct {
 }
 
 // Catalog lists the providers of every driver, and their profiles, in order of
-// name. It judges nothing: a profile whose provider cannot be found is left out.
+// name. It reports no problems: a profile whose provider cannot be found is left out.
 func (c *Config) Catalog() []CatalogEntry {
 	r := c.newResolver(Destroy)
 	profiles := map[[2]string][]string{}

@@ -18,8 +18,9 @@ func (c *Config) ProviderSpecs() ([]machine.Spec, error) {
 	return c.ProviderSpecsOn(func(string) bool { return true })
 }
 
-// ProviderSpecsOn is ProviderSpecs with a mere referral for each provider whose
-// task queue is not served here. The shared queue is "", and gets no referral.
+// ProviderSpecsOn is ProviderSpecs for a worker that serves only some task queues. For a
+// provider on another queue it returns a referral: a Spec with no endpoint. The shared
+// queue is "", and its providers are left out if it is not served.
 func (c *Config) ProviderSpecsOn(served func(queue string) bool) ([]machine.Spec, error) {
 	all := report{problems: slices.Clone(c.findings.problems)}
 	bases := c.extendedProviders()
@@ -86,7 +87,8 @@ func (r *resolver) providerSpec(reference string, at saltyaml.Position) (machine
 	return spec, true
 }
 
-// baseSpec is what all machines of a provider share, less the endpoint.
+// baseSpec returns the part of a Spec that all machines of a provider share, without the
+// endpoint.
 func (c *Config) baseSpec(p provider) machine.Spec {
 	policy := c.muster.policy
 	policy.Phases = maps.Clone(policy.Phases)

@@ -25,7 +25,8 @@ func readTaskQueues(muster section) map[string]string {
 	return queues
 }
 
-// warnOfIdleQueues finds the misspelt provider, whose work would go to the shared queue.
+// warnOfIdleQueues warns about each unknown provider in task_queues. If it is a
+// misspelling, the real provider's work would go to the shared queue.
 func (c *Config) warnOfIdleQueues(queues section) {
 	for _, field := range queues.fields() {
 		if _, known := c.providers[field.Key]; !known {
@@ -40,8 +41,8 @@ func (c *Config) TaskQueues() []string {
 	return slices.Compact(slices.Sorted(maps.Values(c.muster.queues)))
 }
 
-// Referral says which provider and task queue a request is for, and judges nothing
-// else. It reports false if the request leads to no provider.
+// Referral returns a Spec that only says which provider and task queue a request is for,
+// and checks nothing else. It reports false if the request leads to no provider.
 func (c *Config) Referral(request machine.Request, purpose Purpose) (machine.Spec, bool) {
 	p := c.newResolver(purpose).profile(Entry{Request: request})
 	if p == nil {
@@ -75,7 +76,8 @@ func (c *Config) SecretRefsOn(served func(queue string) bool) []machine.SecretRe
 			continue
 		}
 		r := c.newResolver(Destroy)
-		if p, found := r.findProvider(entry.Alias+":"+entry.Driver, saltyaml.Position{}, 0); found && (!bases[entry.Alias] || p.settings.Get("url") != nil) {
+		p, found := r.findProvider(entry.Alias+":"+entry.Driver, saltyaml.Position{}, 0)
+		if found && (!bases[entry.Alias] || p.settings.Get("url") != nil) {
 			collect(p.settings)
 		}
 		for _, name := range entry.Profiles {

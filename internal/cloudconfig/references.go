@@ -13,7 +13,7 @@ import (
 // Lookup returns the value that the reference at ref stands for.
 type Lookup func(ref machine.SecretRef) (*saltyaml.Node, error)
 
-// references is what reading an sdb:// or secret-file: value needs.
+// references holds what is needed to read an sdb:// or secret-file: value.
 type references struct {
 	stores *Stores
 	// secret holds the places that some password or token is read from.
@@ -57,7 +57,7 @@ func (c *Config) With(lookup Lookup) *Config {
 	bound := *c
 	bound.references = &references{stores: c.references.stores, secret: c.references.secret, lookup: lookup}
 	if hasSettingReference(c.musterBlock) || hasSettingReference(c.host.cloud.Without("muster", vaultKey)) {
-		bound.host.sources = nil // they belong to the loading, which is over
+		bound.host.sources = nil // sources are recorded only while the folder is being loaded
 		bound.readOwnSettings()
 	}
 	return &bound
@@ -72,7 +72,8 @@ func hasSettingReference(root *saltyaml.Node) (found bool) {
 
 func isReference(value *saltyaml.Node) bool { return value.Is(saltyaml.Secret) && value.Ref().Indirect }
 
-// check finds, without looking it up, what is wrong with a value that may be a reference.
+// check reports what is wrong with a value that may be a reference, without looking it
+// up.
 func (r *references) check(value *saltyaml.Node) error {
 	if r == nil || value.Address() == "" {
 		return nil
@@ -116,7 +117,7 @@ func (s section) lookUp(key string, value *saltyaml.Node) *saltyaml.Node {
 		s.refuse(key, err.Error())
 		return nil
 	}
-	// One that stands in no file came with a request, which is refused for it.
+	// A reference that is in no file came with a request, which is already refused for that.
 	if s.references == nil || s.references.lookup == nil || value.Ref().IsZero() {
 		return nil
 	}
@@ -151,13 +152,15 @@ func (s section) withSettings(keys ...string) *saltyaml.Node {
 	return mapping
 }
 
-// refuse is fail for what is wrong with a reference itself.
+// refuse reports a problem with a reference itself. Unlike fail, it does so even while
+// the reference is unread.
 func (s section) refuse(key, why string) {
 	s.report.fail(s.place(key), "%s%s %s", s.prefix, key, why)
 }
 
-// hangsOnReference reports whether a remark about key may come only from a
-// setting's being unread. The run that reads it makes the remark if it holds.
+// hangsOnReference reports whether a message about key may be caused only by a reference
+// that has not been looked up. The run that looks it up reports the problem if it is
+// real.
 func (s section) hangsOnReference(key, remark string) bool {
 	if s.references == nil || s.references.lookup != nil {
 		return false
@@ -168,8 +171,9 @@ func (s section) hangsOnReference(key, remark string) bool {
 	})
 }
 
-// secretPath returns the file that a value names, though its key suggests a
-// secret. It is "" for a reference that stays unread.
+// secretPath returns the file that the value of key names, for a key such as private_key
+// whose value was concealed as a secret. The path is "" for a reference that is not
+// looked up.
 func (s section) secretPath(key string) (path string, ok bool) {
 	value := s.node.Get(key)
 	var found *saltyaml.Node
@@ -188,8 +192,8 @@ func (s section) secretPath(key string) (path string, ok bool) {
 	return path, checkReadable(path) == nil
 }
 
-// Offline returns the configuration in which a setting that is a reference is a
-// problem, for a caller that needs the whole of a Spec or none.
+// Offline returns the configuration in which a setting that is a reference is reported
+// as a problem. It is for callers that need a complete Spec or none.
 func (c *Config) Offline() *Config {
 	return c.With(func(machine.SecretRef) (*saltyaml.Node, error) { return nil, errors.New("only a run does that") })
 }

@@ -14,7 +14,7 @@ const (
 	maxLoopShown = 8
 )
 
-// requirements is the order among a map's entries, which it knows by position.
+// requirements is the dependency graph of a map's entries, which it identifies by index.
 type requirements struct {
 	entries []Entry
 	needs   [][]int
@@ -54,7 +54,8 @@ func (m *mapReader) readRequirements() requirements {
 	return q
 }
 
-// indexByName knows a renamed machine by the key that it is listed under as well.
+// indexByName maps each lower-case name to its entry. A renamed machine is also indexed
+// by the key that it is listed under.
 func indexByName(entries []Entry) (index map[string]int, names []string) {
 	index = make(map[string]int, len(entries))
 	for i, entry := range entries {
@@ -79,7 +80,8 @@ func (m *mapReader) requiresOf(entry Entry) *saltyaml.Node {
 	return nil
 }
 
-// findLoop walks without recursion, since a chain may be as long as the map.
+// findLoop returns the entries of one dependency loop, or nil. It does not recurse,
+// since a chain may be as long as the map.
 func (q requirements) findLoop() []int {
 	onPath := make([]bool, len(q.needs))
 	followed := make([]int, len(q.needs))
@@ -151,7 +153,7 @@ func (q requirements) among(chosen []bool) []Entry {
 	return kept
 }
 
-// warnOfIdleRequires tells of requirements that nothing will wait for.
+// warnOfIdleRequires warns about requirements that nothing will wait for.
 func (m subject) warnOfIdleRequires() {
 	if m.Request.Map == "" {
 		m.settings.warnOfVoid("without a map", "requires")

@@ -25,7 +25,7 @@ const (
 	Diagnose = machine.ToDiagnose
 )
 
-// onlyFinds reports whether purpose is about a VM that is already built.
+// onlyFinds reports whether purpose only needs to find a VM that is already built.
 func onlyFinds(purpose Purpose) bool { return purpose == Destroy || purpose == Diagnose }
 
 // Resolution is what Resolve made of its entries.
@@ -141,12 +141,12 @@ func (r *resolver) section(node *saltyaml.Node, at saltyaml.Position) section {
 	return section{node: node, at: at, dir: r.dir, report: &r.report, references: r.references}
 }
 
-// subject is one machine on its way to a Spec.
+// subject is the configuration of one machine while it is being resolved.
 type subject struct {
 	Entry
 	profile  *profile
 	settings section
-	// overrides are the machine's own share of settings.
+	// overrides are the settings that come from the request or the map entry.
 	overrides *saltyaml.Node
 	// named is false when the name is invalid, so that what is derived from it
 	// is not reported as well.
@@ -157,7 +157,8 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	request := entry.Request
 	m := subject{Entry: entry, named: r.checkRequest(entry), profile: r.profile(entry)}
 	m.overrides = saltyaml.Merge(r.overrides(entry, &r.report), r.withheld(entry))
-	// What chat may not ask for is not read, lest the answer tell of the worker's files.
+	// Overrides that chat may not set are not read, because the problems that they
+	// draw could reveal which files the worker has.
 	if m.profile == nil || !r.admitsChat(m) {
 		return Machine{}, false
 	}
@@ -182,11 +183,8 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	if r.purpose == Enroll || r.readHypervisor(m, &spec) {
 		r.readGuest(m, &spec)
 		r.readStart(m, &spec)
-		if windows := spec.Guest.Windows; windows != nil && r.purpose == Diagnose {
-			windows.Login.Password = m.guestPassword()
-			windows.WinRM = readWinRM(m.settings, windows.ToolsFallback)
-		} else if linux := spec.Guest.Linux; linux != nil && r.purpose == Diagnose {
-			linux.SSH = m.ssh()
+		if r.purpose == Diagnose {
+			m.checkGuestLogin(&spec.Guest)
 		}
 	}
 	r.checkLeasable(entry, spec)
@@ -198,11 +196,23 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	return Machine{Spec: spec, Settings: settings}, true
 }
 
-// checkRequest reports whether the name is valid.
+// checkGuestLogin reads the guest login again and reports its problems, which
+// readGuest discards for a VM that is already built.
+func (m subject) checkGuestLogin(guest *machine.Guest) {
+	if windows := guest.Windows; windows != nil {
+		windows.Login.Password = m.guestPassword()
+		windows.WinRM = readWinRM(m.settings, windows.ToolsFallback)
+	} else if linux := guest.Linux; linux != nil {
+		linux.SSH = m.ssh()
+	}
+}
+
+// checkRequest reports the problems of the request's own fields, and returns whether its
+// name is valid.
 func (r *resolver) checkRequest(entry Entry) bool {
 	request := entry.Request
-	if fate := request.OnFailure; fate != "" && fate != machine.KeepOnFailure && fate != machine.DestroyOnFailure {
-		r.fail(entry.at, "on_failure must be keep or destroy, not %q", fate)
+	if action := request.OnFailure; action != "" && action != machine.KeepOnFailure && action != machine.DestroyOnFailure {
+		r.fail(entry.at, "on_failure must be keep or destroy, not %q", action)
 	}
 	if r.purpose == Enroll && !isHost(request.Host) {
 		r.fail(entry.at, "enrolling %s needs its host name or IP address, with no port; give it with --host", request.Name)
@@ -265,21 +275,23 @@ func (r *resolver) readStart(m subject, spec *machine.Spec) {
 		return
 	}
 	m.warnOfIdleRequires()
-	// Jobs set for every machine are no slip in a profile that deploys nothing.
-	if jobs := readStartJobs(m.settings); spec.Deploy {
+	// Jobs may be set for every machine, so a profile that deploys nothing draws no warning.
+	jobs := readStartJobs(m.settings)
+	if spec.Deploy {
 		spec.StartJobs = jobs
 	}
 }
 
-// warnOfUndeployed warns of keys that deploy: False leaves without effect, unless
-// it was asked for on the command line and so is no slip in the files.
+// warnOfUndeployed warns about keys that have no effect with deploy: False. It is silent
+// if --no-deploy set that, since the files are then not at fault.
 func (m subject) warnOfUndeployed(why string, keys ...string) {
 	if !m.Request.NoDeploy {
 		m.settings.warnOfVoid(why, keys...)
 	}
 }
 
-// placeOf returns where the first of keys is set, or else the machine's name.
+// placeOf returns the position of the first of keys that is set, or else that of the
+// machine's name.
 func (m subject) placeOf(keys ...string) saltyaml.Position {
 	s := m.settings
 	s.at = m.at

@@ -61,7 +61,8 @@ func (r *resolver) readLinuxInstall(m subject, private *machine.Private) machine
 		return machine.LinuxInstall{}
 	}
 	args := readScriptArgs(s)
-	if i := slices.Index(args, "-A") + 1; i > 0 && i < len(args) && !slices.Equal(s.quiet().child("minion").list("master"), args[i:i+1]) {
+	masters := s.quiet().child("minion").list("master")
+	if i := slices.Index(args, "-A") + 1; i > 0 && i < len(args) && !slices.Equal(masters, args[i:i+1]) {
 		s.warn("script_args", "has -A, with which salt-bootstrap overrules minion.master, where Muster looks for the master; set only that")
 	}
 	private.ScriptArgs = args
@@ -134,7 +135,8 @@ func (r *resolver) findScript(s section, key, name string) string {
 		s.fail(key, "%s cannot be read: there is no such file", redact.Path(name))
 	case missing:
 		s.fail(key, "%s is neither in %s nor in a Salt installation on this host; put it there, "+
-			"or set script to a URL, salt_packages to .deb or .rpm files, or script: None if the template has Salt", redact.Path(name), strings.Join(folders, ", "))
+			"or set script to a URL, salt_packages to .deb or .rpm files, or script: None if the template has Salt",
+			redact.Path(name), strings.Join(folders, ", "))
 	case found.err != nil:
 		s.fail(key, "%s cannot be used: %s", found.path, cause(found.err))
 	default:
@@ -205,8 +207,8 @@ func readScriptArgs(s section) []string {
 	return words
 }
 
-// splitWords honours quotes and backslashes, and refuses what a shell would expand
-// or take for another command.
+// splitWords splits text into words as a shell does, honouring quotes and backslashes.
+// It refuses what a shell would expand or run as another command.
 func splitWords(text string) ([]string, error) {
 	var (
 		words           []string

@@ -31,7 +31,7 @@ type section struct {
 	references *references
 }
 
-// quiet returns s for reading settings whose faults do not matter.
+// quiet returns a copy of s that discards problems and warnings.
 func (s section) quiet() section {
 	s.report = &report{}
 	return s
@@ -39,7 +39,8 @@ func (s section) quiet() section {
 
 func (s section) has(key string) bool { return !s.node.Get(key).IsNull() }
 
-// place returns where the first of keys that is set was written.
+// place returns the position of the first of keys that is present, or else that of the
+// section.
 func (s section) place(keys ...string) saltyaml.Position {
 	for _, key := range keys {
 		if field, ok := s.node.Field(key); ok {
@@ -62,7 +63,7 @@ func (s section) warn(key, format string, args ...any) {
 	}
 }
 
-// require reports key if it is unset; what says what belongs there.
+// require reports key if it is unset. what describes the value that it should have.
 func (s section) require(key, what string) {
 	if value := s.node.Get(key); value.IsNull() || value.Is(saltyaml.Scalar) && value.Text == "" {
 		s.fail(key, "is missing; set it to %s", what)
@@ -79,8 +80,8 @@ func (s section) allowOnly(known ...string) {
 	}
 }
 
-// warnOfOthers is allowOnly for blocks that salt-cloud defines, where it passes
-// over unknown keys.
+// warnOfOthers warns about each key that is not among known. It replaces allowOnly in
+// the blocks that salt-cloud defines, where salt-cloud ignores unknown keys.
 func (s section) warnOfOthers(known ...string) {
 	for _, field := range s.fields() {
 		if slices.Contains(known, field.Key) {
@@ -94,7 +95,8 @@ func (s section) warnOfOthers(known ...string) {
 	}
 }
 
-// warnOfVoid warns of each of keys that is set; why follows "has no effect".
+// warnOfVoid warns that each of keys that is set has no effect. why is the rest of that
+// sentence.
 func (s section) warnOfVoid(why string, keys ...string) {
 	for _, key := range keys {
 		if s.has(key) {

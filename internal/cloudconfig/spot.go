@@ -6,13 +6,14 @@ import (
 	"strings"
 )
 
-// spot is a Location in one spelling: a store, and the keys that lead into it.
+// spot is a Location in canonical form, so that two spellings of it compare equal: a
+// store, and the keys that lead into it.
 type spot struct {
 	store string
 	keys  []string
 }
 
-// overlaps reports whether one of the two is the other, or holds it.
+// overlaps reports whether the two are the same, or one contains the other.
 func (s spot) overlaps(other spot) bool {
 	shared := min(len(s.keys), len(other.keys))
 	return s.store == other.store && slices.Equal(s.keys[:shared], other.keys[:shared])

@@ -64,7 +64,8 @@ func (m subject) ssh() machine.SSH {
 	return login
 }
 
-// sshUsernames falls back on the user that cloud-init makes.
+// sshUsernames returns the users to try: ssh_username, or else cloud-init's user, or
+// else root.
 func (m subject) sshUsernames() []string {
 	s := m.settings
 	key := s.first("ssh_username", "ciuser")
@@ -80,8 +81,8 @@ func (m subject) sshUsernames() []string {
 	return names
 }
 
-// sshPassword takes a profile's own password, but never the provider's: that one
-// opens the hypervisor.
+// sshPassword returns ssh_password, or else the profile's own password. It never returns
+// the provider's, which is the hypervisor's password.
 func (m subject) sshPassword() machine.SecretRef {
 	if !m.settings.has("ssh_password") && m.sets("password") {
 		return m.settings.secret("password")
@@ -89,8 +90,9 @@ func (m subject) sshPassword() machine.SecretRef {
 	return m.settings.secret("ssh_password")
 }
 
-// readKeyFile also reads private_key, which the vmware driver takes for a path.
-// By its name it is a secret, so its text is kept only if it does name a file.
+// readKeyFile returns the path of the SSH key under key. The vmware driver takes
+// private_key for a path, but its name marks it as a secret, so its text is kept only if
+// it names a file.
 func readKeyFile(s section, key string) string {
 	value := s.node.Get(key)
 	if !value.Is(saltyaml.Secret) {
@@ -151,7 +153,8 @@ func readGateway(s section, guest machine.SSH) *machine.SSHGateway {
 		s.fail("ssh_gateway", "needs ssh_gateway_key, ssh_gateway_password or ssh_agent: True, as Muster reads nothing in ~/.ssh")
 	}
 	gateway.HostKey = readGatewayHostKey(s)
-	// No hypervisor vouches for a gateway, and whoever is taken for it can pose as the guest.
+	// The hypervisor cannot confirm a gateway's host key, and an impostor there could
+	// also pose as the guest.
 	sendsPassword := !gateway.Login.Password.IsZero() || !guest.Password.IsZero() || !guest.SudoPassword.IsZero()
 	if sendsPassword && !s.has("ssh_gateway_host_key") && guest.KnownHostsFile == "" {
 		s.fail("ssh_gateway", "needs ssh_gateway_host_key or known_hosts_file, or whoever answers there would get a password; "+

@@ -44,8 +44,8 @@ type Stores struct {
 	settings *saltyaml.Node
 }
 
-// LoadStores reads only the files that stores are defined in, so that a slip in a
-// profile keeps no secret from a run under way. The error is Problems.
+// LoadStores reads only the files that define stores, so that a mistake in a profile
+// does not cut a running workflow off from its secrets. The error is Problems.
 func LoadStores(dir string, sources *filecache.Sources) (*Stores, error) {
 	l, err := newLoader(dir, systemDir, sources)
 	if err != nil {
@@ -64,7 +64,8 @@ func (h thisHost) stores() *Stores {
 	return stores
 }
 
-// isSDBProfile judges a top-level entry of the cloud file or the master's.
+// isSDBProfile reports whether a top-level entry of the cloud file or the master's
+// defines an sdb profile.
 func isSDBProfile(field saltyaml.Field) bool {
 	driver := field.Value.Get("driver")
 	_, isSetting := keyRules()[field.Key]
@@ -104,8 +105,8 @@ func isMasterFile(dir, path string, sources *filecache.Sources) bool {
 	return err == nil && l.readHost().files.paths[path]
 }
 
-// Locate says where the reference address leads, and reads nothing. Its error
-// follows the name of a setting.
+// Locate returns where the reference address leads, without reading it. Its error is
+// worded to follow the name of a setting.
 func (s *Stores) Locate(address string) (Location, error) {
 	reference, err := saltyaml.ParseReference(address)
 	if err != nil || reference.File != "" {

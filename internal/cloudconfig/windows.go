@@ -31,7 +31,8 @@ func (m subject) windows(hasTools bool) *machine.Windows {
 		DelayedStart:   s.boolean("win_delay_start", false),
 		ServiceAccount: readServiceAccount(s),
 	}
-	if port := s.port("smb_port", smbPort); s.boolean("use_smb", true) {
+	port := s.port("smb_port", smbPort)
+	if s.boolean("use_smb", true) {
 		windows.SMBPort = port
 	}
 	if windows.InstallDir != "" && !windowsPath.MatchString(windows.InstallDir) {
@@ -40,8 +41,8 @@ func (m subject) windows(hasTools bool) *machine.Windows {
 	return windows
 }
 
-// guestPassword falls back on a profile's own password, as salt-cloud does, but
-// never on the provider's: that one opens the hypervisor.
+// guestPassword returns win_password, or else the profile's own password, as in
+// salt-cloud. It never returns the provider's, which is the hypervisor's password.
 func (m subject) guestPassword() machine.SecretRef {
 	s := m.settings
 	if !s.has("win_password") && !m.profile.own.Get("password").IsNull() {
@@ -134,7 +135,8 @@ func readDomainJoin(parent section) *machine.DomainJoin {
 	return join
 }
 
-// readExpectedJoin is for a join that something else makes, and so reads no account.
+// readExpectedJoin reads domain_join without its account, for a join that something
+// other than Muster performs.
 func readExpectedJoin(parent section) *machine.DomainJoin {
 	s := parent.child("domain_join")
 	if s.node == nil {

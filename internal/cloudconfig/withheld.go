@@ -11,8 +11,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// isPublic reports whether Muster acts on the value of a top-level key. One that
-// it does not know may be a misspelt private setting.
+// isPublic reports whether the value of a top-level key may be stored in a request. An
+// unknown key is not public, because it may be a misspelt private setting.
 func isPublic(key string) bool {
 	private := []machine.PrivateKey{
 		machine.MinionKey, machine.GrainsKey, machine.ScriptEnvKey, machine.ScriptArgsKey, machine.PreflightCmdsKey,
@@ -55,7 +55,8 @@ func keysOf(mapping *saltyaml.Node) []string {
 	return keys
 }
 
-// withhold returns what stands for private in request, or nil if it is empty.
+// withhold returns the key names and digest that replace private in request, or nil if
+// private is empty.
 func withhold(private *saltyaml.Node, request machine.Request) *machine.Withheld {
 	if len(private.Fields) == 0 {
 		return nil
@@ -75,7 +76,7 @@ func (e Entry) MapSecrets() []machine.PlacedSecret {
 	return slices.Concat(e.Request.OverrideSecrets, e.private.Without().Secrets())
 }
 
-// withheld returns the settings that entry's request lacks.
+// withheld returns the private settings that were left out of entry's request.
 func (r *resolver) withheld(entry Entry) *saltyaml.Node {
 	request := entry.Request
 	if request.Withheld == nil {

@@ -1,5 +1,6 @@
 // Package drift records in a marker the settings that a machine was built with, and
-// compares that record with a profile.
+// compares that record with a profile. Start at Record and Compare; values.go lists
+// what each stage records.
 package drift
 
 import (
@@ -28,7 +29,7 @@ func Record(marker *machine.Marker, spec machine.Spec, stages ...machine.Stage) 
 	}
 }
 
-// RecordPart is Record for a stage that stopped short of the changes in left.
+// RecordPart is Record for a stage that did not apply the changes in left.
 func RecordPart(marker *machine.Marker, spec machine.Spec, stage machine.Stage, left []machine.Change) {
 	values := machine.Values{}
 	maps.Copy(values, marker.Settings[stage])
@@ -80,11 +81,11 @@ func digest(salt, value string) string {
 	return digestPrefix + hex.EncodeToString(sum[:digestBytes])
 }
 
-// IsDigest reports whether a recorded value stands for one that was not kept.
+// IsDigest reports whether a recorded value is a digest of the real one.
 func IsDigest(value string) bool { return strings.HasPrefix(value, digestPrefix) }
 
 // Compare returns the settings of one stage that differ from its record, in order of
-// key, and none if there is no record. What they need is for the caller to fill in.
+// key, or nil if there is no record. The caller sets each change's Needs.
 func Compare(marker machine.Marker, spec machine.Spec, stage machine.Stage) []machine.Change {
 	recorded, known := marker.Settings[stage]
 	if !known {
@@ -101,7 +102,7 @@ func Compare(marker machine.Marker, spec machine.Spec, stage machine.Stage) []ma
 			continue
 		}
 		if to == "" && stage == machine.VMStage && marker.Created {
-			continue // a VM that was handed over may be in use, and keeps what nothing overrides
+			continue // a finished VM may be in use, so removing a key leaves its value as it is
 		}
 		if len(to) > longestValue {
 			to = digest(marker.Token, to)
@@ -116,8 +117,8 @@ func Differs(marker machine.Marker, spec machine.Spec, stages ...machine.Stage) 
 	return slices.ContainsFunc(stages, func(stage machine.Stage) bool { return len(Compare(marker, spec, stage)) > 0 })
 }
 
-// Merge returns the changes in order of key. Of several for one key it keeps the first
-// of those that need the most.
+// Merge returns the changes in order of key. Where several have one key, it keeps the
+// first with the most disruptive need.
 func Merge(lists ...[]machine.Change) []machine.Change {
 	order := []machine.Need{machine.NeedRebuild, machine.NeedRestart, machine.NeedNothing}
 	changes := slices.Concat(lists...)
@@ -132,7 +133,7 @@ func Needing(changes []machine.Change, need machine.Need) []machine.Change {
 	return slices.DeleteFunc(slices.Clone(changes), func(c machine.Change) bool { return c.Needs != need })
 }
 
-// Describe lists changes for a sentence.
+// Describe joins the changes for use in a message.
 func Describe(changes []machine.Change) string {
 	var parts []string
 	for _, change := range changes {

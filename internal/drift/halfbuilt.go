@@ -8,7 +8,7 @@ import (
 
 // HalfBuilt compares a machine that is not yet finished with its profile, and says of
 // each change whether the rest of the build can still make it. It leaves out
-// machine.VMStage and machine.CustomizationStage, which the hypervisor's adapter judges.
+// machine.VMStage and machine.CustomizationStage, which the hypervisor's adapter compares.
 func HalfBuilt(marker machine.Marker, spec machine.Spec) []machine.Change {
 	changes := judge(marker, spec, machine.CloneStage, always)
 	if !spec.Deploy {
@@ -25,13 +25,14 @@ func HalfBuilt(marker machine.Marker, spec machine.Spec) []machine.Change {
 	)
 }
 
-// isFixed reports whether it is too late for a change.
+// isFixed reports whether the build has gone too far to make a change.
 type isFixed func(machine.Marker, machine.Change) bool
 
 func always(machine.Marker, machine.Change) bool { return true }
 
 func never(machine.Marker, machine.Change) bool { return false }
 
+// judge returns the changes of one stage, each marked with whether it needs a rebuild.
 func judge(marker machine.Marker, spec machine.Spec, stage machine.Stage, fixed isFixed) []machine.Change {
 	changes := Compare(marker, spec, stage)
 	for i, change := range changes {
@@ -43,8 +44,9 @@ func judge(marker machine.Marker, spec machine.Spec, stage machine.Stage, fixed 
 	return changes
 }
 
-// networkIsFixed permits new DNS settings and a first static address while the
-// customize phase is open. A guest that has moved may be out of reach at its address.
+// networkIsFixed allows new DNS settings and a first static address until the customize
+// phase is done. Another address needs a rebuild, since a guest that has already moved
+// may be unreachable.
 func networkIsFixed(marker machine.Marker, change machine.Change) bool {
 	if marker.Phase.Reached(machine.Customize) || change.To == "" {
 		return true
@@ -54,8 +56,8 @@ func networkIsFixed(marker machine.Marker, change machine.Change) bool {
 	return isAddress && from != to
 }
 
-// unrecordedAddress is for a marker that began as format 1, which has only the
-// address at which the guest last answered.
+// unrecordedAddress detects a changed address for a marker that began as format 1, which
+// records only the address at which the guest last answered.
 func unrecordedAddress(marker machine.Marker, spec machine.Spec) []machine.Change {
 	wanted := spec.Guest.Network.Address
 	_, recorded := marker.Settings[machine.NetworkStage]
@@ -68,8 +70,8 @@ func unrecordedAddress(marker machine.Marker, spec machine.Spec) []machine.Chang
 	return []machine.Change{{Key: formatOf(spec).AddressKey, From: marker.Address, To: wanted.Addr().String(), Needs: machine.NeedRebuild}}
 }
 
-// guestIsFixed permits another name or time zone until the guest has settled under
-// them, but no way out of a domain, and no new name inside one.
+// guestIsFixed allows another name or time zone until the reboot phase is done. Leaving
+// a domain, or renaming a guest that has joined one, needs a rebuild.
 func guestIsFixed(marker machine.Marker, change machine.Change) bool {
 	if marker.Phase.Reached(machine.Reboot) {
 		return true
@@ -85,8 +87,9 @@ func guestIsFixed(marker machine.Marker, change machine.Change) bool {
 	return joined
 }
 
-// installIsFixed lets another installer run over the first. It would keep the folder,
-// and with no installer at all the first one's Salt would stay.
+// installIsFixed allows another installer, which can run over the first. Another folder
+// needs a rebuild, since an installer keeps the old one, and so does having no
+// installer, since Salt would stay.
 func installIsFixed(_ machine.Marker, change machine.Change) bool {
 	return change.Key == machine.InstallDirKey || change.Key == machine.LinuxInstallerKey && change.To == ""
 }

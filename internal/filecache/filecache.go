@@ -1,5 +1,6 @@
-// Package filecache keeps what was made from files for as long as they stay as
-// they were. It looks at them again on every use, so an edit is seen at once.
+// Package filecache caches values that are computed from files, until one of the
+// files changes. It checks them on every use, so an edit is seen at once. Start at
+// Cache.Get.
 package filecache
 
 import (
@@ -18,7 +19,8 @@ const (
 	maxKept = 64
 )
 
-// Sources records what one reading depends on. A nil *Sources records nothing.
+// Sources records the files and listings that one cached value depends on. A nil
+// *Sources records nothing.
 type Sources struct {
 	// unchanged holds a test for each source.
 	unchanged []func() bool
@@ -41,7 +43,8 @@ func (s *Sources) File(path string) {
 	})
 }
 
-// Listing returns what list does, and records it.
+// Listing calls list, such as a glob, and records its result, so that another result
+// later counts as a change.
 func (s *Sources) Listing(list func() ([]string, error)) ([]string, error) {
 	before, failure := list()
 	if s != nil {
@@ -65,7 +68,8 @@ func (s *Sources) changed() bool {
 	return slices.ContainsFunc(s.unchanged, func(unchanged func() bool) bool { return !unchanged() })
 }
 
-// Cache is safe for concurrent use, and its zero value is ready.
+// Cache holds one value for each key. It is safe for concurrent use, and its zero value
+// is ready.
 type Cache[K comparable, V any] struct {
 	mu   sync.Mutex
 	kept map[K]reading[V]
@@ -77,7 +81,7 @@ type reading[V any] struct {
 }
 
 // Get returns the value for key, calling read if there is none or one of its
-// sources has changed. Callers wait for a reading under way rather than repeat
+// sources has changed. Callers wait for a read in progress rather than repeat
 // it. They share the value, and must not change it. An error is not kept.
 func (c *Cache[K, V]) Get(key K, read func(*Sources) (V, error)) (V, error) {
 	c.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"github.com/nikolalohinski/gonja/v2/tokens"
 )
 
+// eval returns the value of an expression.
 func (r *renderer) eval(s *scope, node nodes.Node) any {
 	r.enter()
 	defer r.leave()
@@ -22,7 +23,7 @@ func (r *renderer) eval(s *scope, node nodes.Node) any {
 	case *nodes.Bool:
 		return n.Val
 	case *nodes.None:
-		if n.Location.Val == "nil" { // gonja's word, and a plain name to Jinja2
+		if n.Location.Val == "nil" { // a keyword in gonja, but an ordinary name in Jinja2
 			return r.lookUp(s, "nil")
 		}
 		return nil
@@ -91,7 +92,8 @@ func (r *renderer) evalArguments(s *scope, values []nodes.Expression, named map[
 	return args
 }
 
-// inOrder lists keyword arguments as they were written.
+// inOrder returns the names of keyword arguments in the order in which they were
+// written.
 func inOrder(named map[string]nodes.Expression) []string {
 	return slices.SortedFunc(maps.Keys(named), func(a, b string) int {
 		return cmp.Compare(named[a].Position().Pos, named[b].Position().Pos)
@@ -130,8 +132,9 @@ func isComparison(operator *tokens.Token) bool {
 	}, operator.Type)
 }
 
-// chain undoes gonja's grouping from the left of operators that belong together.
-// One inside parentheses is told apart by its depth.
+// chain flattens a run of related operators, such as a < b < c, which gonja nests to the
+// left. An operator in parentheses is not part of the run; its token's Col, which holds
+// the bracket depth, tells it apart.
 func (r *renderer) chain(n *nodes.BinaryExpression, belongs func(*tokens.Token) bool) (operands []nodes.Expression, operators []string) {
 	for {
 		r.step(1)
@@ -178,7 +181,8 @@ func (r *renderer) evalChoice(s *scope, operands []nodes.Expression, operators [
 	return r.evalChoice(s, operands[end+1:], operators[end+1:])
 }
 
-// arguments are those of one call.
+// arguments holds the arguments of one call: values by position, and named[i] for
+// names[i].
 type arguments struct {
 	values []any
 	names  []string
@@ -188,6 +192,7 @@ type arguments struct {
 // absent stands for an argument that was not given.
 type absent struct{}
 
+// or returns value, or fallback if the argument was not given.
 func or(value, fallback any) any {
 	if value == (absent{}) {
 		return fallback
@@ -199,7 +204,8 @@ func badArguments() refusal {
 	return refuse("a call, filter or test here has too few or too many arguments, or one that Muster does not support")
 }
 
-// bind returns a value for each parameter, of which the first are required.
+// bind matches the arguments to parameters by position and by name. The first required
+// parameters must be given, and any other that is not is absent{}.
 func (a arguments) bind(required int, parameters ...string) []any {
 	if len(a.values) > len(parameters) {
 		panic(badArguments())
@@ -207,11 +213,11 @@ func (a arguments) bind(required int, parameters ...string) []any {
 	bound := slices.Repeat([]any{absent{}}, len(parameters))
 	copy(bound, a.values)
 	for i, name := range a.names {
-		place := slices.Index(parameters, name)
-		if place < len(a.values) {
+		position := slices.Index(parameters, name)
+		if position < len(a.values) {
 			panic(badArguments())
 		}
-		bound[place] = a.named[i]
+		bound[position] = a.named[i]
 	}
 	if slices.Contains(bound[:required], any(absent{})) {
 		panic(badArguments())

@@ -17,7 +17,8 @@ func badSyntax() refusal {
 	return refuse("this tag is not valid, or not in a form that Muster reads; check its operators, commas and brackets")
 }
 
-// parseExpression has gonja parse words. Its message is dropped, as it quotes them.
+// parseExpression parses words with gonja. gonja's error is dropped, because it quotes
+// the source, which may hold a password.
 func parseExpression(words []*tokens.Token) nodes.Expression {
 	if len(words) == 0 {
 		panic(refuse("an expression is missing in this tag"))
@@ -43,9 +44,8 @@ func isKind(words []*tokens.Token, i int, kinds ...tokens.Type) bool {
 	return i >= 0 && i < len(words) && slices.Contains(kinds, words[i].Type)
 }
 
-// respell gives each keyword the token type under which gonja binds it as tightly
-// as Jinja2 does: "in" is a comparison, "is" a filter, and "if" and "else" are
-// the loosest operators.
+// respell gives each keyword the token type that makes gonja apply Jinja2's precedence:
+// "in" becomes a comparison, "is" a filter, and "if" and "else" the loosest operators.
 func respell(words []*tokens.Token) []*tokens.Token {
 	var out []*tokens.Token
 	for i := 0; i < len(words); i++ {
@@ -53,7 +53,8 @@ func respell(words []*tokens.Token) []*tokens.Token {
 		switch {
 		case token.Type == tokens.String:
 			var joined strings.Builder
-			for joined.WriteString(token.Val); isKind(words, i+1, tokens.String); i++ {
+			joined.WriteString(token.Val)
+			for ; isKind(words, i+1, tokens.String); i++ {
 				joined.WriteString(words[i+1].Val)
 			}
 			token.Val = strings.ReplaceAll(joined.String(), `\`, `\\`) // gonja unescapes once more
@@ -85,7 +86,8 @@ func respell(words []*tokens.Token) []*tokens.Token {
 	return out
 }
 
-// respellTest turns what follows "is" into a filter, and says how many words it took.
+// respellTest turns the words after "is" into a call of a filter, and returns how many
+// words it used.
 func respellTest(words []*tokens.Token) ([]*tokens.Token, int) {
 	prefix := testPrefix
 	i := 0
@@ -104,15 +106,17 @@ func respellTest(words []*tokens.Token) ([]*tokens.Token, int) {
 	return out, i
 }
 
-// checkNeighbours refuses what gonja would let pass, such as a missing comma.
+// checkNeighbours refuses adjacent tokens that gonja accepts and Jinja2 does not, such
+// as two values with no comma between them.
 func checkNeighbours(words []*tokens.Token) {
 	for i := range words {
 		afterValue := isKind(words, i-1, tokens.Name, tokens.String, tokens.Integer, tokens.Float,
 			tokens.RightParenthesis, tokens.RightBracket, tokens.RightBrace)
 		startsValue := isKind(words, i, tokens.Name, tokens.String, tokens.Integer, tokens.Float, tokens.LeftBrace, tokens.Not)
 		afterKeyword := isKind(words, i-1, tokens.Name) && isKind(words, i-2, tokens.LeftParenthesis, tokens.Comma)
-		if afterValue && startsValue || isKind(words, i, tokens.Assign) && !afterKeyword ||
-			isKind(words, i, tokens.Comma) && isKind(words, i-1, tokens.LeftParenthesis) {
+		misplacedAssign := isKind(words, i, tokens.Assign) && !afterKeyword
+		leadingComma := isKind(words, i, tokens.Comma) && isKind(words, i-1, tokens.LeftParenthesis)
+		if afterValue && startsValue || misplacedAssign || leadingComma {
 			panic(badSyntax())
 		}
 	}

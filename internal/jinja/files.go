@@ -13,7 +13,7 @@ import (
 	"example.com/muster/internal/saltyaml"
 )
 
-// cutSuffix takes the words of phrase off the end of words.
+// cutSuffix removes phrase from the end of words, and reports whether it was there.
 func cutSuffix(words []*tokens.Token, phrase ...string) ([]*tokens.Token, bool) {
 	start := len(words) - len(phrase)
 	for i, word := range phrase {
@@ -28,27 +28,27 @@ func cutSuffix(words []*tokens.Token, phrase ...string) ([]*tokens.Token, bool) 
 func (p *blockParser) parseFileTag(tag string, words []*tokens.Token) func(*scope) {
 	words, with := cutSuffix(words, "with", "context")
 	words, without := cutSuffix(words, "without", "context")
-	shares := with || tag == "include" && !without
+	withContext := with || tag == "include" && !without
 	switch tag {
 	case "include":
 		words, optional := cutSuffix(words, "ignore", "missing")
 		name := parseExpression(words)
 		return func(s *scope) {
 			if path := p.find(p.eval(s, name), optional); path != "" {
-				p.run(fileScope(s, shares), p.template(path))
+				p.run(fileScope(s, withContext), p.template(path))
 			}
 		}
 	case "import":
 		words, alias, _ := cut(words, "as")
 		name := parseExpression(words)
 		variable := identifier(parseExpression(alias))
-		return func(s *scope) { p.define(s, variable, p.module(s, p.eval(s, name), shares)) }
+		return func(s *scope) { p.define(s, variable, p.module(s, p.eval(s, name), withContext)) }
 	}
 	words, list, _ := cut(words, "import")
 	name := parseExpression(words)
 	imports := parseImports(list)
 	return func(s *scope) {
-		module := p.module(s, p.eval(s, name), shares)
+		module := p.module(s, p.eval(s, name), withContext)
 		for _, pair := range imports {
 			p.define(s, pair[1], p.attribute(module, pair[0]))
 		}
@@ -69,21 +69,22 @@ func parseImports(words []*tokens.Token) (imports [][2]string) {
 	return imports
 }
 
-func fileScope(caller *scope, shares bool) *scope {
-	if shares {
+func fileScope(caller *scope, withContext bool) *scope {
+	if withContext {
 		return caller.child()
 	}
 	return &scope{}
 }
 
-// module runs a file for its variables and macros: once, unless it sees the caller's.
-func (r *renderer) module(caller *scope, name any, shares bool) *object {
+// module runs an imported file and returns its variables and macros. The result is
+// cached, unless the file is imported "with context" and so sees the caller's variables.
+func (r *renderer) module(caller *scope, name any, withContext bool) *object {
 	path := r.find(name, false)
-	if module := r.modules[path]; module != nil && !shares {
+	if module := r.modules[path]; module != nil && !withContext {
 		return module
 	}
 	s := &scope{}
-	if shares {
+	if withContext {
 		s.parent = r.snapshot(caller)
 	}
 	r.capture(s, r.template(path))
@@ -93,32 +94,34 @@ func (r *renderer) module(caller *scope, name any, shares bool) *object {
 			module.fields[variable] = value
 		}
 	}
-	if !shares {
+	if !withContext {
 		r.modules[path] = module
 	}
 	return module
 }
 
-// snapshot is what an imported macro goes on seeing, whatever is set later.
+// snapshot copies the variables that are visible in s, so that an imported macro is not
+// affected by later assignments.
 func (r *renderer) snapshot(s *scope) *scope {
-	frozen := &scope{}
+	copied := &scope{}
 	for ; s != nil; s = s.parent {
 		for name, value := range s.variables {
-			if _, shadowed := frozen.variables[name]; !shadowed {
-				r.define(frozen, name, value)
+			if _, shadowed := copied.variables[name]; !shadowed {
+				r.define(copied, name, value)
 			}
 		}
 	}
-	return frozen
+	return copied
 }
 
+// template returns the parsed file at path, which is read only once.
 func (r *renderer) template(path string) []statement {
 	if body, done := r.templates[path]; done {
 		return body
 	}
 	source, err := saltyaml.ReadText(path)
 	if fault, ok := errors.AsType[*saltyaml.Error](err); ok {
-		if fault.At.Line == 0 { // the tag is then the only line to point at
+		if fault.At.Line == 0 { // the error has no line, so it is reported at the tag
 			panic(refuse("%s", fault))
 		}
 		r.at = fault.At
@@ -149,6 +152,8 @@ func (r *renderer) find(value any, optional bool) string {
 	return path
 }
 
+// search looks for an included or imported file, and returns "" if there is none. It
+// refuses a path outside the allowed folders.
 func (r *renderer) search(name string) string {
 	outside := refuse("only files beside the map or under %s can be included or imported", r.folders[1])
 	bases := r.folders
@@ -174,6 +179,7 @@ func (r *renderer) search(name string) string {
 	return ""
 }
 
+// allows reports whether path is inside one of the folders that a map may read.
 func (r *renderer) allows(path string) bool {
 	within := func(folder string) bool {
 		relative, err := filepath.Rel(folder, path)

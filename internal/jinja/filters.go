@@ -104,7 +104,8 @@ func (r *renderer) indent(text, margin string, first, blank bool) string {
 	return r.join("\n", lines...)
 }
 
-// toNumber is the filter int or float, which gives a default for what is no number.
+// toNumber implements the filters int and float, which return a default for a value that
+// is not a number.
 func (r *renderer) toNumber(kind string, value, fallback any) any {
 	switch typed := value.(type) {
 	case string:

@@ -178,7 +178,14 @@ func (r *renderer) braceValue(value any, specification string) string {
 		panic(badFormat())
 	}
 	zero := parts[4]
-	l := layout{fill: cmp.Or(parts[1], zero, " "), align: parts[2], plus: parts[3], width: parts[5], precision: parts[6], verb: parts[7]}
+	l := layout{
+		fill:      cmp.Or(parts[1], zero, " "),
+		align:     parts[2],
+		plus:      parts[3],
+		width:     parts[5],
+		precision: parts[6],
+		verb:      parts[7],
+	}
 	_, isText := value.(string)
 	switch {
 	case isText && l.plus == "":

@@ -26,7 +26,8 @@ const (
 	bytesPerStep = 32
 )
 
-// refusal travels by panic from wherever the fault is found up to render.
+// refusal is a rendering error. It is raised with panic where it is found, and render
+// recovers it.
 type refusal struct {
 	message string
 	// name is an identifier from the source, which stands for %s in message.
@@ -39,6 +40,7 @@ func refuse(format string, args ...any) refusal {
 
 func refuseName(message, name string) refusal { return refusal{message, name} }
 
+// step counts work against maxSteps.
 func (r *renderer) step(count int) {
 	r.steps += count
 	if r.steps > maxSteps {
@@ -46,9 +48,11 @@ func (r *renderer) step(count int) {
 	}
 }
 
+// read counts the work of reading text.
 func (r *renderer) read(text string) { r.step(1 + len(text)/bytesPerStep) }
 
-// reserve is called before making count things of size bytes each.
+// reserve counts count values of size bytes each against maxMemory. It is called before
+// they are allocated.
 func (r *renderer) reserve(count, size int) {
 	if count > 0 && size > 0 {
 		if count > (maxMemory-r.memory)/size {
@@ -58,7 +62,8 @@ func (r *renderer) reserve(count, size int) {
 	}
 }
 
-// enter is paired with a deferred leave around everything that recurses.
+// enter counts one level of recursion against maxDepth. Every function that recurses
+// calls it, and defers leave.
 func (r *renderer) enter() {
 	r.step(1)
 	r.depth++
@@ -69,7 +74,8 @@ func (r *renderer) enter() {
 
 func (r *renderer) leave() { r.depth-- }
 
-// explain words a panic. The text of any but a refusal might quote the source.
+// explain turns a recovered panic into an error. The text of a panic that is not a
+// refusal is dropped, because it might quote the source.
 func (r *renderer) explain(cause any) error {
 	fault, ok := cause.(refusal)
 	if !ok {

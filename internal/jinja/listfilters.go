@@ -51,6 +51,7 @@ func (r *renderer) listFilter(name string, value any, args arguments) any {
 	panic(refuseName("%s is not a filter that Muster supports", name))
 }
 
+// fromEnd implements the filters first, last and reverse.
 func (r *renderer) fromEnd(name string, value any) any {
 	if is[string](value) && name == "reverse" {
 		return r.slice(value, nil, nil, -1)
@@ -67,7 +68,7 @@ func (r *renderer) fromEnd(name string, value any) any {
 	return items[0]
 }
 
-// pluck takes from each item what path, such as "a.b" or 0, leads to.
+// pluck returns the attribute at path, such as "a.b" or 0, of each item.
 func (r *renderer) pluck(items []any, path any) []any {
 	if or(path, nil) == nil {
 		return items

@@ -43,28 +43,29 @@ func ReadMap(configDir, path string, files *filecache.Sources) (*saltyaml.Node, 
 	return root, nil
 }
 
-// output is rendered text, with the place that each of its lines came from.
+// output is rendered text, with the source position of each of its lines.
 type output struct {
 	strings.Builder
 	lines []saltyaml.Position
-	// placed is set once the last line has more than indentation.
-	placed bool
+	// hasContent is set once the last line has more than indentation, which fixes its position.
+	hasContent bool
 }
 
-// add appends text, which is either the source from at on or a value computed there.
+// add appends text. If isSource is set, text is literal source that starts at at;
+// otherwise it is a value that was computed there.
 func (o *output) add(text string, at saltyaml.Position, isSource bool) {
 	o.WriteString(text)
 	for line := range strings.Lines(text) {
 		if len(o.lines) == 0 {
 			o.lines = append(o.lines, at)
 		}
-		if !o.placed {
+		if !o.hasContent {
 			o.lines[len(o.lines)-1] = at
-			o.placed = strings.TrimSpace(line) != ""
+			o.hasContent = strings.TrimSpace(line) != ""
 		}
 		if strings.HasSuffix(line, "\n") {
 			o.lines = append(o.lines, at)
-			o.placed = false
+			o.hasContent = false
 			if isSource {
 				at.Line++
 			}
@@ -72,6 +73,7 @@ func (o *output) add(text string, at saltyaml.Position, isSource bool) {
 	}
 }
 
+// origin returns the source position of a line of the output.
 func (o *output) origin(rendered saltyaml.Position) saltyaml.Position {
 	if rendered.Line < 1 || len(o.lines) == 0 {
 		return rendered
@@ -79,7 +81,8 @@ func (o *output) origin(rendered saltyaml.Position) saltyaml.Position {
 	return o.lines[min(rendered.Line, len(o.lines))-1]
 }
 
-// relocate visits each node once, as aliases share them.
+// relocate changes the positions in n from output lines to source lines. done keeps a
+// node that aliases share from being changed twice.
 func (o *output) relocate(n *saltyaml.Node, done map[*saltyaml.Node]bool) {
 	if done[n] {
 		return

@@ -26,6 +26,7 @@ func unsupportedMethod(name string) refusal {
 	return refuseName("%s is not a method that Muster supports", name)
 }
 
+// global returns the built-in function of that name, or undefined.
 func (r *renderer) global(name string) any {
 	switch name {
 	case "salt", "grains", "pillar", "opts", "saltenv", "sls":
@@ -83,7 +84,8 @@ func (r *renderer) update(d *dict, args arguments) *dict {
 	return d
 }
 
-// method returns nil if value has no attribute of that name in Python.
+// method returns the method of value with that name, or nil if Python has no such
+// attribute.
 func (r *renderer) method(value any, name string) function {
 	r.read(name)
 	if strings.HasPrefix(name, "__") {
@@ -190,7 +192,9 @@ func (r *renderer) textMethod(text, name string, args arguments) any {
 		if strings.HasPrefix(text, "-") || strings.HasPrefix(text, "+") {
 			digits = text[1:]
 		}
-		return r.join("", text[:len(text)-len(digits)], r.repeat("0", max(integer(args.bind(1, "")[0]), 0)-r.length(text)), digits)
+		sign := text[:len(text)-len(digits)]
+		width := max(integer(args.bind(1, "")[0]), 0)
+		return r.join("", sign, r.repeat("0", width-r.length(text)), digits)
 	}
 	panic(unsupportedMethod(name))
 }
@@ -209,7 +213,8 @@ func (r *renderer) changeCase(text, how string) string {
 	return strings.ToUpper(text[:1]) + cases.Lower(language.Und).String(text)[1:]
 }
 
-// isSpace is Python's, which counts four separators that Go's does not.
+// isSpace is Python's str.isspace, which includes four separators that unicode.IsSpace
+// does not.
 func isSpace(c rune) bool { return unicode.IsSpace(c) || c >= 0x1c && c <= 0x1f }
 
 func (r *renderer) strip(text, how string, characters any) string {

@@ -9,6 +9,7 @@ import (
 
 func tooLarge() refusal { return refuse("a number here is too large") }
 
+// holds reports whether a comparison, such as "<=" or "not in", is true of a and b.
 func (r *renderer) holds(comparison string, a, b any) bool {
 	switch comparison {
 	case "==":
@@ -21,9 +22,18 @@ func (r *renderer) holds(comparison string, a, b any) bool {
 		return !r.contains(b, a)
 	}
 	order := r.compare(a, b)
-	return order < 0 && comparison[0] == '<' || order > 0 && comparison[0] == '>' || order == 0 && len(comparison) == 2
+	switch comparison {
+	case "<":
+		return order < 0
+	case "<=":
+		return order <= 0
+	case ">":
+		return order > 0
+	}
+	return order >= 0
 }
 
+// operate applies a binary operator other than a comparison.
 func (r *renderer) operate(operator string, a, b any) any {
 	if operator == "*" && isNumber(a) && !isNumber(b) {
 		a, b = b, a
@@ -75,15 +85,17 @@ func arithmetic(operator string, a, b any) any {
 		return wholeArithmetic(operator, x, y)
 	}
 	var result float64
-	switch x, y := number(a), number(b); operator {
+	left := number(a)
+	right := number(b)
+	switch operator {
 	case "+":
-		result = x + y
+		result = left + right
 	case "-":
-		result = x - y
+		result = left - right
 	case "*":
-		result = x * y
+		result = left * right
 	case "/":
-		result = x / y
+		result = left / right
 	default:
 		panic(refuse("%s is supported only for whole numbers; add |int", operator))
 	}
@@ -129,7 +141,7 @@ func wholeArithmetic(operator string, a, b int) int {
 	return int(x.Int64())
 }
 
-// attribute is value.name, which prefers a method to a key.
+// attribute evaluates value.name, where a method takes precedence over a key.
 func (r *renderer) attribute(value any, name string) any {
 	if method := r.method(value, name); method != nil {
 		return method
@@ -152,8 +164,8 @@ func (r *renderer) attribute(value any, name string) any {
 	return field
 }
 
-// item is value[key], which prefers a key to a method. A missing key is not
-// named, as it is a value and might be secret.
+// item evaluates value[key], where a key takes precedence over a method. A missing key
+// is not named in errors, because it is a value and might be secret.
 func (r *renderer) item(value, key any) any {
 	if d, ok := value.(*dict); ok {
 		if field, found := d.values[r.key(key)]; found {
@@ -202,7 +214,7 @@ func (r *renderer) slice(value, start, end, step any) any {
 		first = len(items) - 1
 		last = -1
 	}
-	place := func(given any, fallback int) int {
+	clamp := func(given any, fallback int) int {
 		if given == nil {
 			return fallback
 		}
@@ -213,7 +225,7 @@ func (r *renderer) slice(value, start, end, step any) any {
 		return max(min(index, max(first, last)), min(first, last))
 	}
 	var taken []any
-	for i, stop := place(start, first), place(end, last); stride > 0 && i < stop || stride < 0 && i > stop; i += stride {
+	for i, stop := clamp(start, first), clamp(end, last); stride > 0 && i < stop || stride < 0 && i > stop; i += stride {
 		taken = append(taken, items[i])
 	}
 	if l, ok := value.(*list); ok {

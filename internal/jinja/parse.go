@@ -10,13 +10,13 @@ import (
 	"example.com/muster/internal/saltyaml"
 )
 
-// statement is a parsed piece, or a block with all that is in it.
+// statement is one parsed piece of text or tag, or a whole block such as if or for.
 type statement struct {
 	at  saltyaml.Position
 	run func(*scope) flow
 }
 
-// flow is how a statement ends.
+// flow says whether a statement ends normally, with continue or with break.
 type flow int
 
 const (
@@ -57,7 +57,8 @@ func (p *blockParser) body(ends ...string) ([]statement, []*tokens.Token) {
 	return body, nil
 }
 
-// detachedBody is a body that break and continue cannot leave.
+// detachedBody parses the body of a macro or a set block, where break and continue do
+// not refer to an enclosing loop.
 func (p *blockParser) detachedBody(end string) []statement {
 	defer func(inLoop bool) { p.inLoop = inLoop }(p.inLoop)
 	p.inLoop = false
@@ -65,7 +66,7 @@ func (p *blockParser) detachedBody(end string) []statement {
 	return body
 }
 
-// plain makes a statement that always goes on to the next.
+// plain wraps a statement that can never break or continue a loop.
 func plain(run func(*scope)) func(*scope) flow {
 	return func(s *scope) flow {
 		run(s)
@@ -83,7 +84,9 @@ func (p *blockParser) statement(next piece) func(*scope) flow {
 	case !isKind(next.tokens, 0, tokens.Name):
 		panic(badSyntax())
 	}
-	switch name, words := next.tokens[0].Val, next.tokens[1:]; {
+	name := next.tokens[0].Val
+	words := next.tokens[1:]
+	switch {
 	case name == "if":
 		return p.parseIf(words)
 	case name == "for":
@@ -115,7 +118,8 @@ func (p *blockParser) parseIf(words []*tokens.Token) func(*scope) flow {
 	condition := parseExpression(words)
 	body, end := p.body("elif", "else", "endif")
 	var otherwise []statement
-	switch at := p.at; end[0].Val {
+	at := p.at
+	switch end[0].Val {
 	case "elif":
 		otherwise = []statement{{at, p.parseIf(end[1:])}}
 	case "else":
@@ -129,7 +133,7 @@ func (p *blockParser) parseIf(words []*tokens.Token) func(*scope) flow {
 	}
 }
 
-// cut splits words at the first keyword or sign outside brackets that is spelled so.
+// cut splits words at the first keyword or symbol with that spelling outside brackets.
 func cut(words []*tokens.Token, spelling string) (before, after []*tokens.Token, found bool) {
 	for i, word := range words {
 		if word.Val == spelling && word.Type != tokens.String && word.Col == 0 && !isKind(words, i-1, tokens.Dot) {

@@ -14,15 +14,17 @@ import (
 // renderer holds the state of one rendering.
 type renderer struct {
 	// folders are where files may be read from, the map's own first.
-	folders   []string
-	files     *filecache.Sources
+	folders []string
+	files   *filecache.Sources
+	// found has the path for each including file and the name that it uses.
+	found map[[2]string]string
+	// sources, templates and modules are keyed by path.
 	sources   map[string]string
-	found     map[[2]string]string
 	templates map[string][]statement
 	modules   map[string]*object
 
 	out *output
-	// at is the tag in hand, where a refusal is reported.
+	// at is the position of the current tag, where an error is reported.
 	at saltyaml.Position
 
 	steps, memory, depth, tokenCount int
@@ -30,9 +32,14 @@ type renderer struct {
 
 func render(configDir, path, source string, files *filecache.Sources) (out *output, err error) {
 	r := &renderer{
-		folders: []string{filepath.Dir(path), configDir}, files: files,
-		sources: map[string]string{}, found: map[[2]string]string{}, templates: map[string][]statement{}, modules: map[string]*object{},
-		out: &output{}, at: saltyaml.Position{File: path, Line: 1},
+		folders:   []string{filepath.Dir(path), configDir},
+		files:     files,
+		sources:   map[string]string{},
+		found:     map[[2]string]string{},
+		templates: map[string][]statement{},
+		modules:   map[string]*object{},
+		out:       &output{},
+		at:        saltyaml.Position{File: path, Line: 1},
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -72,6 +79,8 @@ func (r *renderer) run(s *scope, body []statement) flow {
 	return result
 }
 
+// write adds text to the output. isSource is true for literal text of the template, and
+// false for a computed value.
 func (r *renderer) write(text string, isSource bool) {
 	lines := strings.Count(text, "\n")
 	if r.out.Len()+len(text) > maxOutput || len(r.out.lines)+lines > maxLines {
@@ -91,7 +100,7 @@ func (r *renderer) capture(s *scope, body []statement) string {
 	return text
 }
 
-// scope holds the variables of a file, a macro's call or one round of a loop.
+// scope holds the variables of a file, a macro's call or one iteration of a loop.
 type scope struct {
 	parent    *scope
 	variables map[string]any
@@ -153,7 +162,7 @@ func (r *renderer) runLoop(s *scope, l loop) flow {
 		r.assign(trial, l.target, item)
 		return r.truth(r.eval(trial, l.filter))
 	}
-	// As in Jinja2, else runs unless some round got to its end.
+	// As in Jinja2, the else block runs unless some iteration reached the end of the body.
 	finished := false
 	for ; state.has(state.index); state.index++ {
 		round := s.child()
@@ -174,8 +183,8 @@ func (r *renderer) runLoop(s *scope, l loop) flow {
 	return onward
 }
 
-// loopState is the variable loop. Items are filtered no sooner than they are
-// needed, since the body may change what the condition looks at.
+// loopState is the variable "loop". It applies the loop's condition to each item as late
+// as possible, because the body may change what the condition tests.
 type loopState struct {
 	*renderer
 	items, pending []any
@@ -183,6 +192,8 @@ type loopState struct {
 	index          int
 }
 
+// has reports whether the loop has an item at index, filtering as many items as that
+// takes.
 func (l *loopState) has(index int) bool {
 	for ; index >= len(l.items) && len(l.pending) > 0; l.pending = l.pending[1:] {
 		if l.keep(l.pending[0]) {

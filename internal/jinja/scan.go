@@ -116,7 +116,8 @@ func (s *scanner) data(length int, trim bool) {
 	}
 }
 
-// close takes the end of a tag, and the space after one that ends in a hyphen.
+// close consumes the end of a tag. After an end such as -%} it also consumes white
+// space.
 func (s *scanner) close(length int) {
 	if end := s.take(length); len(end) > 2 && end[len(end)-3] == '-' {
 		s.skipSpace()
@@ -145,7 +146,8 @@ func (s *scanner) raw() {
 	s.close(end[1] - end[0])
 }
 
-// tag gives each token its depth in brackets as Col, and its order as Pos.
+// tag scans the tokens of one tag. It stores each token's bracket depth in Col, and its
+// order in Pos.
 func (s *scanner) tag(kind tokens.Type, closer string) {
 	tag := piece{at: s.at, kind: kind}
 	depth := 0
@@ -214,7 +216,8 @@ func (s *scanner) quoted() string {
 	panic(refuse("a string in this tag has no closing quote"))
 }
 
-// unescape follows Python, which leaves an unknown escape as it is.
+// unescape decodes one backslash escape as Python does, leaving an unknown one
+// unchanged.
 func unescape(sequence string) string {
 	letter := sequence[1]
 	if i := strings.IndexByte(`abfnrtv\'"`, letter); i >= 0 {

@@ -73,14 +73,14 @@ func floatText(value float64) string {
 	return text
 }
 
-// escaped writes text between quotes, with each character as spell gives it.
-func (r *renderer) escaped(text, quote string, spell func(rune) string) string {
+// escaped returns text between quotes, with each character passed through escape.
+func (r *renderer) escaped(text, quote string, escape func(rune) string) string {
 	var b strings.Builder
 	for _, character := range text {
-		spelled := spell(character)
+		written := escape(character)
 		r.step(1)
-		r.reserve(len(spelled), 1)
-		b.WriteString(spelled)
+		r.reserve(len(written), 1)
+		b.WriteString(written)
 	}
 	return quote + b.String() + quote
 }

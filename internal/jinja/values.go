@@ -9,13 +9,14 @@ import (
 
 // A value is nil, bool, int, float64, string or one of the types below.
 type (
-	// undefined fails on use. Only the result of an "if" with no "else" is blank,
-	// which prints as nothing.
+	// undefined is an error when it is used, unless it is blank. The result of
+	// "a if b" with no "else" is blank, and prints as nothing.
 	undefined struct {
 		name  string
 		blank bool
 	}
-	// markup is tojson's result, which Jinja2 would escape other text against.
+	// markup is the result of tojson. It is not a string, because Jinja2 would
+	// HTML-escape any text that is added to it.
 	markup   string
 	function func(arguments) any
 
@@ -62,7 +63,8 @@ func (r *renderer) newDict() *dict {
 	return &dict{values: map[any]any{}}
 }
 
-// key refuses the keys that Python would take as equal to one of another type.
+// key returns value for use as a dict's key. It refuses booleans and floats, which
+// Python treats as equal to integer keys.
 func (r *renderer) key(value any) any {
 	switch value := value.(type) {
 	case string:
@@ -83,6 +85,8 @@ func (r *renderer) put(d *dict, key, value any) {
 	d.changes++
 }
 
+// changeCount returns a number that changes when a list or dict is modified in a way
+// that affects a loop over it.
 func changeCount(value any) int {
 	switch value := value.(type) {
 	case *list:
@@ -120,7 +124,7 @@ func typeName(value any) string {
 	return "an object"
 }
 
-// misfit says that value cannot serve as role.
+// misfit is the error for a value that cannot be used as role, such as "a number".
 func misfit(value any, role string) refusal {
 	if missing, ok := value.(undefined); ok {
 		if missing.name == "" {
@@ -145,7 +149,7 @@ func (r *renderer) text(value any) string {
 	return text
 }
 
-// promote makes a boolean the number that it is in Python.
+// promote converts a boolean to 0 or 1, as Python's arithmetic does.
 func promote(value any) any {
 	switch value {
 	case true:
@@ -210,7 +214,8 @@ func (r *renderer) length(value any) int {
 	panic(misfit(value, "something with a length"))
 }
 
-// current refuses a view that Python would show with its dict's later changes.
+// current returns the list's items. It refuses a view whose dict has changed, since
+// Python would show the changes.
 func (l *list) current() []any {
 	if l.owner != nil && l.owner.changes != l.changes {
 		panic(refuse("a dict has changed since this view of it was taken; add |list there"))

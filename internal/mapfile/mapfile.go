@@ -1,5 +1,6 @@
 // Package mapfile reads a map, and the maps that it includes, into one tree.
-// Whoever lists its machines and whoever looks up its secrets see the same tree.
+// Listing a map's machines and looking up its secrets both call Read, so that they
+// see the same tree.
 package mapfile
 
 import (
@@ -65,8 +66,8 @@ func (r *reader) read(path string) (*saltyaml.Node, error) {
 	return root, nil
 }
 
-// included refuses a pattern with no match, as machines would silently be missing
-// from the map, and -H would destroy them.
+// included returns the files that include names. It refuses a pattern with no match, as
+// machines would silently be missing from the map, and -H would destroy them.
 func (r *reader) included(dir string, include saltyaml.Field) ([]string, error) {
 	var paths []string
 	for _, pattern := range asItems(include.Value) {

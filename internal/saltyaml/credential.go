@@ -18,19 +18,21 @@ var (
 	}, "|"))
 )
 
-// shortestCredential spares most values the search.
+// shortestCredential is the length below which a value is not searched for credentials.
 const shortestCredential = 20
 
 // HasPEM reports whether text has the first or last line of a PEM block, even a damaged one.
 func HasPEM(text string) bool { return pemLine.MatchString(text) }
 
-// HasCredential reports whether text has a private key or a token that its form gives away.
+// HasCredential reports whether text contains something in the format of a private key
+// or a token.
 func HasCredential(text string) bool {
 	return len(text) >= shortestCredential && credential.MatchString(text)
 }
 
-// isPassedOn reports whether Muster only hands what stands under key to a guest. A
-// key or a token is in the right place there, and is kept out of history anyway.
+// isPassedOn reports whether Muster only passes the value of key on to a guest. Such a
+// value may rightly hold a private key or a token, and is kept out of workflow history
+// anyway.
 func isPassedOn(key string) bool {
 	switch strings.TrimPrefix(key, "map_") {
 	case "minion", "grains", "script_env", "script_args", "preflight_cmds", "inline_script", "win_run_once":

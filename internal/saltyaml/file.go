@@ -79,8 +79,8 @@ func decode(path string, data []byte) (string, error) {
 	return text, nil
 }
 
-// utf16Order knows UTF-16 by its byte order mark, or by a first character that
-// is ASCII.
+// utf16Order detects UTF-16 and its byte order, from a byte order mark or from a first
+// character that is ASCII.
 func utf16Order(data []byte) (unicode.Endianness, bool) {
 	switch {
 	case len(data) < 2:

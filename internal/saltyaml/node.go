@@ -1,6 +1,9 @@
 // Package saltyaml reads and writes YAML as Salt does: YAML 1.1, with repeated
 // keys refused. Every value keeps its place in the file and the text it was
 // typed with, and no error quotes a value, since any value may be a password.
+//
+// Start at Node, and at Parse, which builds a tree of them. Conceal replaces the
+// secrets in a tree with references, and merge.go has Salt's ways of merging trees.
 package saltyaml
 
 import (
@@ -86,7 +89,7 @@ type Field struct {
 	Value    *Node
 }
 
-// Error is a fault at a place in a file.
+// Error is an error at a position in a file.
 type Error struct {
 	At      Position
 	Message string

@@ -35,8 +35,9 @@ func parseWhole(file, text string) (*Node, error) {
 	return newBuilder(file).build(root, 0)
 }
 
-// builder turns the library's tree into ours. An alias shares the node of its
-// anchor but is charged its full size, so a bomb is refused without going off.
+// builder converts the library's tree into Nodes. An alias shares the Node of its
+// anchor, but counts against the limits at its full size. So a file whose aliases
+// multiply is refused without being expanded.
 type builder struct {
 	file    string
 	anchors map[*yaml.Node]anchored
@@ -60,8 +61,11 @@ func (b *builder) at(n *yaml.Node) Position {
 	return Position{File: b.file, Line: n.Line - b.addedLines}
 }
 
+// charge adds cost to the file's totals, and fails if that passes a limit.
 func (b *builder) charge(n *yaml.Node, cost size, depth int) error {
-	b.used = size{b.used.values + cost.values, b.used.text + cost.text, max(b.used.depth, depth+cost.depth)}
+	b.used.values += cost.values
+	b.used.text += cost.text
+	b.used.depth = max(b.used.depth, depth+cost.depth)
 	switch {
 	case b.used.depth > MaxDepth:
 		return tooDeep(b.at(n))
@@ -90,7 +94,8 @@ func (b *builder) build(n *yaml.Node, depth int) (*Node, error) {
 	// The library's nodes are larger than ours, so they are released as they are used.
 	n.Content = nil
 	if n.Anchor != "" {
-		b.anchors[n] = anchored{node, size{b.used.values - before.values, b.used.text - before.text, b.used.depth - depth}}
+		own := size{values: b.used.values - before.values, text: b.used.text - before.text, depth: b.used.depth - depth}
+		b.anchors[n] = anchored{node: node, size: own}
 	}
 	b.used.depth = max(b.used.depth, before.depth)
 	return node, err
@@ -179,8 +184,8 @@ func (b *builder) buildMapping(n *yaml.Node, depth int) (*Node, error) {
 	return mapping, nil
 }
 
-// checkField refuses slips that are valid YAML but mean something else. Keys
-// are quoted in messages, so it matters most that no secret becomes one.
+// checkField refuses typing mistakes that are valid YAML with another meaning. Above all
+// it keeps a secret from being read as a key, since error messages quote keys.
 func (b *builder) checkField(mapping *yaml.Node, i int) error {
 	key := mapping.Content[i]
 	value := mapping.Content[i+1]

@@ -20,7 +20,8 @@ func indexSteps(list *Node) []string {
 	return steps
 }
 
-// stableSteps names each item of list; "" means that the item's key names it.
+// stableSteps returns the path step for each item of list, preferring steps that survive
+// reordering. The step is "" for an item that its only key identifies.
 func stableSteps(list *Node) []string {
 	steps := indexSteps(list)
 	keys := map[string]int{}
@@ -41,7 +42,8 @@ func stableSteps(list *Node) []string {
 	return steps
 }
 
-// label is the step that picks item out by an identifying value, or "".
+// label returns a step such as "[url=x]" that identifies item by one of its values, or
+// "".
 func label(item *Node) string {
 	for _, key := range []string{"url", "driver"} {
 		if value := item.Get(key); value.Is(Scalar) && (IsReference(value.Text) || !holdsSecret(key, value, false)) {
@@ -87,8 +89,8 @@ func (n *Node) index(step string) (int, bool) {
 	return i, opened && err == nil && i >= 0 && i < len(n.Items)
 }
 
-// Place returns n with value at path, which is made of keys and positions.
-// Missing keys are added. It fails where that would overwrite something.
+// Place returns a copy of n with value at path, which is made of keys and list
+// positions. Missing keys are added. It reports false if it would overwrite a value.
 func (n *Node) Place(path []string, value *Node) (*Node, bool) {
 	if len(path) == 0 {
 		return value, n.IsNull()

@@ -22,8 +22,8 @@ func IsReference(text string) bool {
 	return strings.HasPrefix(text, sdbScheme) || strings.HasPrefix(text, fileScheme)
 }
 
-// ParseReference reads text for which IsReference holds. Its error follows the
-// name of a setting.
+// ParseReference parses text for which IsReference is true. Its error is worded to
+// follow the name of a setting.
 func ParseReference(text string) (Reference, error) {
 	if path, isFile := strings.CutPrefix(text, fileScheme); isFile {
 		path = strings.TrimSpace(path)
@@ -49,7 +49,8 @@ func (r Reference) Name() string {
 func (r Reference) VaultField() (path, field string, err error) {
 	path, field, found := strings.Cut(strings.Trim(r.Key, "/"), "?")
 	if i := strings.LastIndex(path, "/"); !found && i >= 0 {
-		path, field = path[:i], path[i+1:]
+		field = path[i+1:]
+		path = path[:i]
 	}
 	path = strings.TrimRight(path, "/")
 	if path == "" || field == "" || strings.Contains("/"+path+"/", "/../") {

@@ -35,7 +35,8 @@ func IsSecretKey(key string) bool {
 	return (hinted && secretKey.MatchString(key) || misspellsPassword(key)) && !aboutSecret.MatchString(key)
 }
 
-// misspellsPassword keeps the value of a key such as win_pasword out of sight.
+// misspellsPassword reports whether key ends in a misspelling of "password", such as
+// win_pasword, so that its value is hidden too.
 func misspellsPassword(key string) bool {
 	word := key[strings.LastIndexAny(key, "_.-")+1:]
 	if len(word) < 6 || len(word) > 9 || word[0] != 'p' || !strings.Contains(word, "w") {
@@ -45,8 +46,8 @@ func misspellsPassword(key string) bool {
 	return near
 }
 
-// holdsSecret judges the scalar n, whose key is key. within is set below a key
-// that names secrets.
+// holdsSecret reports whether the scalar n, whose key is key, is a secret. within is set
+// if key or a key above it is the name of a secret.
 func holdsSecret(key string, n *Node, within bool) bool {
 	if _, isBool := ParseBool(n.Text); isBool && n.Typed {
 		key = strings.ToLower(key)
@@ -68,8 +69,8 @@ func holdsSecret(key string, n *Node, within bool) bool {
 		(key == "url" || key == "win_installer") && strings.Contains(n.Text, "://") && strings.ContainsAny(n.Text, "@?")
 }
 
-// ShowsSecret reports whether n, as the value of key, has a secret in it that its
-// form gives away, such as the password in a URL.
+// ShowsSecret reports whether n, as the value of key, contains a secret that can be
+// recognized by its format, such as the password in a URL.
 func ShowsSecret(key string, n *Node) bool {
 	found := map[*Node]bool{}
 	findSecrets(n, key, false, 0, found)
@@ -84,7 +85,8 @@ func ShowsSecret(key string, n *Node) bool {
 // nameLevels mappings are names of things, and so say nothing about secrecy.
 // An sdb:// or secret-file: value counts as a secret under any key.
 func Conceal(root *Node, source machine.SecretRef, nameLevels int) *Node {
-	// Finding comes first because an anchor may be a secret only where it is used.
+	// Secrets are found before any is replaced, because an anchored value may be
+	// recognizable as a secret only at one of its aliases.
 	found := map[*Node]bool{}
 	findSecrets(root, "", false, nameLevels, found)
 	findCredentials(root, nameLevels, found)
@@ -121,7 +123,8 @@ func findSecrets(n *Node, key string, within bool, nameLevels int, found map[*No
 	}
 }
 
-// findCredentials finds the keys and tokens that stand where Muster reads a setting.
+// findCredentials adds to found the private keys and tokens in the settings that Muster
+// itself reads.
 func findCredentials(n *Node, nameLevels int, found map[*Node]bool) {
 	if n.Kind == Scalar && HasCredential(n.Text) {
 		found[n] = true

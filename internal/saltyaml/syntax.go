@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxSearchedSize bounds the text that is parsed again to place an error.
+// maxSearchedSize bounds the text that is parsed again to find the line of an error.
 const maxSearchedSize = 512 << 10
 
 var (
@@ -45,9 +45,9 @@ func isOmitted(n *yaml.Node) bool {
 	return n.Kind == yaml.ScalarNode && n.Value == "" && n.Style == 0
 }
 
-// syntaxError words err without any of the file's text. The library names the
-// line where the enclosing block starts, so the line at fault is found as the
-// end of the shortest beginning of the file that fails in the same way.
+// syntaxError rewrites the library's error so that it quotes none of the file. The
+// library names the line where the enclosing block starts, so the faulty line is found
+// by a binary search for the shortest prefix of the file that fails in the same way.
 func syntaxError(file, text string, err error) *Error {
 	parts := libraryError.FindStringSubmatch(err.Error())
 	at := Position{File: file}

@@ -55,6 +55,8 @@ func inline(n *Node) string {
 	return "null"
 }
 
+// spell returns a scalar as YAML, in quotes if it would otherwise be read as another
+// type.
 func spell(text string, typed bool) string {
 	if typed || safeText.MatchString(text) && !isTypedText(text) && !isNullText(text) {
 		return text

@@ -1,6 +1,7 @@
 // Package strictjson reads JSON that a person may have typed. Where encoding/json
-// passes over a field or names a Go type, it names the field and its right form.
-// No error quotes a value, which could be a password.
+// would ignore a field or name a Go type, its error names the field and the form that
+// it should have. No error quotes a value, which could be a password. Start at
+// Decoder.Decode.
 package strictjson
 
 import (
@@ -15,7 +16,7 @@ import (
 	"example.com/muster/internal/suggest"
 )
 
-// Decoder is ready for use as its zero value.
+// Decoder decodes JSON strictly. Its zero value is ready for use.
 type Decoder struct {
 	// Examples has a valid value, as JSON, for each field name whose type does not
 	// say enough.
@@ -42,7 +43,7 @@ func (d Decoder) Decode(text []byte, target any) error {
 	return json.Unmarshal(value, target)
 }
 
-// place is where in the input a value stands.
+// place identifies a value in the input, for error messages.
 type place struct {
 	// path is as in machines[2].ttl, and empty for the input itself.
 	path string
@@ -149,8 +150,8 @@ type member struct {
 	value json.RawMessage
 }
 
-// membersOf keeps the members in their order, so that the first fault is always the
-// same one, and keeps those that are repeated.
+// membersOf returns an object's members in their order, including repeated ones, so that
+// the same error is always reported first.
 func membersOf(object json.RawMessage) ([]member, error) {
 	decoder := json.NewDecoder(bytes.NewReader(object))
 	if _, err := decoder.Token(); err != nil {

@@ -1,8 +1,8 @@
 package suggest
 
-// Slips counts the edits that turn a into b, where an edit adds, drops or changes
-// one byte, or swaps two neighbours. Unlike Nearest, it is meant for deciding to
-// refuse a word, where a swap is as small a mistake as any other.
+// Slips counts the edits that turn a into b, where an edit adds, drops or changes one
+// byte, or swaps two adjacent bytes. The library that Nearest uses counts a swap as two
+// edits, which would let that common typo pass where it must be refused.
 func Slips(a, b string) int {
 	if len(a) > longest || len(b) > longest {
 		return max(len(a), len(b))
@@ -29,8 +29,8 @@ func Slips(a, b string) int {
 	return edits[len(a)][len(b)]
 }
 
-// IsSlip reports whether typed is meant, or meant with one slip of the hand. A word
-// of seven letters or more may have two.
+// IsSlip reports whether typed equals meant or is one edit away from it. Two edits are
+// allowed if meant has seven letters or more.
 func IsSlip(typed, meant string) bool {
 	allowed := 1
 	if len(meant) >= 7 {

@@ -1,4 +1,5 @@
-// Package suggest finds what a mistyped name was probably meant to be.
+// Package suggest finds what a mistyped name was probably meant to be. Most
+// callers need only Hint.
 package suggest
 
 import (
@@ -12,7 +13,7 @@ import (
 const longest = 300
 
 // Nearest returns the candidate closest to typed, if one is close enough to be
-// a slip of the hand. Among equals the first in alphabetical order wins.
+// a typo. Among equals the first in alphabetical order wins.
 func Nearest(typed string, candidates []string) (string, bool) {
 	if len(typed) > longest {
 		return "", false
