@@ -54,13 +54,13 @@ func commandMeantBy(word string, commands []string) (string, bool) {
 	if len(near) == 0 {
 		return "", false
 	}
-	return slices.MinFunc(near, func(a, b string) int { return suggest.Slips(word, a) - suggest.Slips(word, b) }), true
+	return slices.MinFunc(near, func(a, b string) int { return suggest.EditDistance(word, a) - suggest.EditDistance(word, b) }), true
 }
 
 func isNearCommand(word, command string) bool {
 	if len(command) < shortestGuessed {
 		// Only its own letters count, swapped or doubled.
-		return strings.Trim(word, command) == "" && len(word) >= len(command) && suggest.Slips(word, command) <= 1
+		return strings.Trim(word, command) == "" && len(word) >= len(command) && suggest.EditDistance(word, command) <= 1
 	}
-	return suggest.IsSlip(word, command) || len(word) >= shortestGuessed && strings.HasPrefix(command, word)
+	return suggest.IsTypo(word, command) || len(word) >= shortestGuessed && strings.HasPrefix(command, word)
 }

@@ -18,7 +18,7 @@ const (
 )
 
 // approvalTimeout is 0 for a machine that needs no approval.
-func (r *resolver) approvalTimeout(m subject) time.Duration {
+func (r *resolver) approvalTimeout(m machineConfig) time.Duration {
 	if onlyFinds(r.purpose) {
 		return 0
 	}
@@ -47,8 +47,8 @@ func readApproval(s section) time.Duration {
 	return timeout
 }
 
-// checkTerms checks the request's requester and ttl.
-func (r *resolver) checkTerms(entry Entry) {
+// checkRequesterAndTTL checks the request's requester and ttl.
+func (r *resolver) checkRequesterAndTTL(entry Entry) {
 	request := entry.Request
 	if failure := request.Requester.Check(); failure != nil {
 		r.fail(entry.at, "the requester is not valid: %s", failure.Message)

@@ -63,7 +63,7 @@ func loadChat(dir string, sources *filecache.Sources) (Chat, error) {
 	if err != nil {
 		return Chat{}, err
 	}
-	l.family(filepath.Join(l.dir, "cloud"), "cloud.conf.d", "SALT_CLOUD_CONFIG", 0)
+	l.readWithIncludes(filepath.Join(l.dir, "cloud"), "cloud.conf.d", "SALT_CLOUD_CONFIG", 0)
 	if err := l.report.err(); err != nil {
 		return Chat{}, err
 	}

@@ -67,9 +67,9 @@ func (c chatRule) allows(path keyPath, value *saltyaml.Node) bool {
 	return plain && slices.ContainsFunc(c, func(pattern keyPath) bool { return len(pattern) == len(path) && covering(pattern) })
 }
 
-// admitsChat reports whether the request comes from an administrator, or asks for no
+// checkChatRequest reports whether the request comes from an administrator, or asks for no
 // more than the profile allows from chat.
-func (r *resolver) admitsChat(m subject) bool {
+func (r *resolver) checkChatRequest(m machineConfig) bool {
 	s := r.section(m.profile.settings, m.profile.at)
 	if onlyFinds(r.purpose) {
 		s = s.quiet()

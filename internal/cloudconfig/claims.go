@@ -58,12 +58,12 @@ func (c claims) key(entry Entry, r *report) {
 	}
 }
 
-// rest claims the machine's minion id, addresses, VM name, vmid and computer name, and
+// uniqueSettings claims the machine's minion id, addresses, VM name, vmid and computer name, and
 // reports each that another machine already has.
-func (c claims) rest(m subject, spec machine.Spec, purpose Purpose, r *report) {
+func (c claims) uniqueSettings(m machineConfig, spec machine.Spec, purpose Purpose, r *report) {
 	clash := func(say func(saltyaml.Position, string, ...any), kind, value, what, remedy string, keys ...string) {
 		if earlier, taken := c.take(kind, value, m.Entry); taken {
-			say(cmp.Or(m.at, m.placeOf(keys...)), "%s and %s would both %s; %s", earlier.name, spec.Name, what, remedy)
+			say(cmp.Or(m.at, m.positionOf(keys...)), "%s and %s would both %s; %s", earlier.name, spec.Name, what, remedy)
 		}
 	}
 	clash(r.fail, "minion", spec.Minion.ID, "have the minion id "+spec.Minion.ID, "give each its own minion.id, or none", "minion")
@@ -103,10 +103,10 @@ func (c claims) rest(m subject, spec machine.Spec, purpose Purpose, r *report) {
 }
 
 // nics claims the address and the MAC of each NIC.
-func (c claims) nics(m subject, nics []machine.VSphereNIC, r *report) {
+func (c claims) nics(m machineConfig, nics []machine.VSphereNIC, r *report) {
 	for _, nic := range nics {
 		clash := func(kind, key, value string) {
-			at := cmp.Or(m.at, m.nicSettings(nic.Label).place(key))
+			at := cmp.Or(m.at, m.nicSettings(nic.Label).position(key))
 			switch earlier, taken := c.take(kind, value, m.Entry); {
 			case taken && earlier.name == m.Request.Name:
 				r.fail(at, "two NICs of %s would both have the %s %s; give each its own %s", earlier.name, kind, value, key)
@@ -132,9 +132,9 @@ func finalAddress(guest machine.Guest) string {
 // addressChange is a machine whose clone first answers on an address that it then leaves.
 type addressChange struct{ name, from string }
 
-// warnOfBlockedClones warns about each machine that keeps an address on which other
+// warnBlockedClones warns about each machine that keeps an address on which other
 // clones first answer, since it would block them.
-func (c claims) warnOfBlockedClones(changes []addressChange, r *report) {
+func (c claims) warnBlockedClones(changes []addressChange, r *report) {
 	for _, change := range changes {
 		stays, taken := c[claim{"address", strings.ToLower(change.from)}]
 		if taken && stays.name != change.name {

@@ -8,14 +8,14 @@ import (
 
 // readCloneBlock reads the profile format of saltext-proxmox 2, in which clone
 // holds the parameters of Proxmox's own clone call. There vmid is the template.
-func (m subject) readCloneBlock(vm *machine.Proxmox) {
-	m.settings.warnOfVoid("while clone is a block; set it in there, under Proxmox's name for it",
+func (m machineConfig) readCloneBlock(vm *machine.Proxmox) {
+	m.settings.warnNoEffect("while clone is a block; set it in there, under Proxmox's name for it",
 		"clone_from", "clone_name", "clone_description", "clone_format", "clone_full", "clone_storage", "clone_snapshot",
 		"storage", "pool", "vmid", "host", "default_host")
 
 	s := m.settings.child("clone")
-	s.warnOfOthers("vmid", "newid", "node", "target", "name", "description", "full", "storage", "format", "pool", "snapname", "bwlimit")
-	s.warnOfVoid("in Muster; set the limit in the datacenter's or the storage's options", "bwlimit")
+	s.warnUnknownKeys("vmid", "newid", "node", "target", "name", "description", "full", "storage", "format", "pool", "snapname", "bwlimit")
+	s.warnNoEffect("in Muster; set the limit in the datacenter's or the storage's options", "bwlimit")
 	s.require("vmid", "the template's id")
 	vm.TemplateID = s.integer("vmid", 0, firstVMID, lastVMID)
 	if vm.TemplateID != 0 && vm.TemplateID == vm.VMID {

@@ -25,7 +25,7 @@ func sysprepKeys() []string {
 
 // readVSphereGuest settles who sets the name, address, time zone and domain:
 // vCenter, a script in the guest, or nobody.
-func (r *resolver) readVSphereGuest(m subject, spec *machine.Spec) {
+func (r *resolver) readVSphereGuest(m machineConfig, spec *machine.Spec) {
 	s := m.settings
 	vm := spec.VSphere
 	if spec.Deploy && (vm.StayOff || vm.MakeTemplate) {
@@ -42,7 +42,7 @@ func (r *resolver) readVSphereGuest(m subject, spec *machine.Spec) {
 	if spec.Deploy {
 		r.readSystem(m, spec, true)
 	} else {
-		m.warnOfUndeployed("while deploy is False", "win_service_account", "inline_script")
+		m.warnNoEffectWithoutDeploy("while deploy is False", "win_service_account", "inline_script")
 	}
 
 	allowed := s.boolean("customization", true)
@@ -53,7 +53,7 @@ func (r *resolver) readVSphereGuest(m subject, spec *machine.Spec) {
 	case !allowed && !spec.Deploy:
 		m.leaveUncustomized(vm, "while customization and deploy are False")
 	case !allowed:
-		s.warnOfVoid("while customization is False", append(sysprepKeys(), "customization_spec")...)
+		s.warnNoEffect("while customization is False", append(sysprepKeys(), "customization_spec")...)
 		m.customizeInGuest(spec)
 	case s.line("customization_spec") != "":
 		m.useStoredSpec(spec)
@@ -62,46 +62,46 @@ func (r *resolver) readVSphereGuest(m subject, spec *machine.Spec) {
 	case len(vm.Hardware.NICs) > 0:
 		m.readLinuxPrep(spec)
 	case spec.Deploy:
-		s.warnOfVoid("without devices.network, as Sysprep is then not run", sysprepKeys()...)
+		s.warnNoEffect("without devices.network, as Sysprep is then not run", sysprepKeys()...)
 		m.customizeInGuest(spec)
 	default:
 		m.leaveUncustomized(vm, "without devices.network while deploy is False")
 	}
 }
 
-func (m subject) nicSettings(label string) section {
+func (m machineConfig) nicSettings(label string) section {
 	s := m.settings.quiet().child("devices").child("network").child(label)
 	s.report = m.settings.report
 	return s
 }
 
 // dropAddresses warns of the network settings that nothing will apply.
-func (m subject) dropAddresses(vm *machine.VSphere, why string) {
-	m.settings.warnOfVoid(why, "dns_servers")
+func (m machineConfig) dropAddresses(vm *machine.VSphere, why string) {
+	m.settings.warnNoEffect(why, "dns_servers")
 	if !m.settings.boolean("use_fqdn", false) {
-		m.settings.warnOfVoid(why, "domain")
+		m.settings.warnNoEffect(why, "domain")
 	}
 	for i := range vm.Hardware.NICs {
 		nic := &vm.Hardware.NICs[i]
-		m.nicSettings(nic.Label).warnOfVoid(why, "ip", "subnet_mask", "gateway", "domain")
+		m.nicSettings(nic.Label).warnNoEffect(why, "ip", "subnet_mask", "gateway", "domain")
 		nic.Address = netip.Prefix{}
 		nic.Gateways = nil
 		nic.Domain = ""
 	}
 }
 
-func (m subject) leaveUncustomized(vm *machine.VSphere, why string) {
-	m.warnOfUndeployed(why, append(sysprepKeys(), "customization_spec", "computer_name", "time_zone", "domain_join")...)
+func (m machineConfig) leaveUncustomized(vm *machine.VSphere, why string) {
+	m.warnNoEffectWithoutDeploy(why, append(sysprepKeys(), "customization_spec", "computer_name", "time_zone", "domain_join")...)
 	m.dropAddresses(vm, why)
 }
 
 // useStoredSpec keeps computer_name and domain_join as what the guest is expected
 // to end with.
-func (m subject) useStoredSpec(spec *machine.Spec) {
+func (m machineConfig) useStoredSpec(spec *machine.Spec) {
 	const why = "with customization_spec, which is used unchanged"
 	s := m.settings
 	spec.VSphere.Customization = &machine.VSphereCustomization{Stored: s.line("customization_spec")}
-	s.warnOfVoid(why, append(sysprepKeys(), "time_zone")...)
+	s.warnNoEffect(why, append(sysprepKeys(), "time_zone")...)
 	m.dropAddresses(spec.VSphere, why)
 	named := s.line("computer_name") != ""
 	if spec.Guest.Linux != nil {
@@ -116,7 +116,7 @@ func (m subject) useStoredSpec(spec *machine.Spec) {
 	spec.Guest.Join = readExpectedJoin(s)
 }
 
-func (m subject) customizeInGuest(spec *machine.Spec) {
+func (m machineConfig) customizeInGuest(spec *machine.Spec) {
 	s := m.settings
 	nics := spec.VSphere.Hardware.NICs
 	m.readOwnCustomization(&spec.Guest)
@@ -138,7 +138,7 @@ func (m subject) customizeInGuest(spec *machine.Spec) {
 }
 
 // refuseAddresses is for a Linux guest, whose network only LinuxPrep sets.
-func (m subject) refuseAddresses(vm *machine.VSphere) {
+func (m machineConfig) refuseAddresses(vm *machine.VSphere) {
 	for _, nic := range vm.Hardware.NICs {
 		if nic.Address.IsValid() {
 			m.nicSettings(nic.Label).fail("ip", "cannot be set on Linux while customization is False; remove one of the two")
@@ -160,7 +160,7 @@ func mainNetwork(s section, nics []machine.VSphereNIC) machine.Network {
 	return network
 }
 
-func (m subject) readSysprep(spec *machine.Spec) {
+func (m machineConfig) readSysprep(spec *machine.Spec) {
 	s := m.settings
 	if strings.EqualFold(s.line("computer_name"), "keep") {
 		s.fail("computer_name", "cannot be keep, as Sysprep always gives the guest a name; "+
@@ -179,7 +179,7 @@ func (m subject) readSysprep(spec *machine.Spec) {
 }
 
 // readAnswers reads what only Sysprep asks.
-func (m subject) readAnswers(spec *machine.Spec) {
+func (m machineConfig) readAnswers(spec *machine.Spec) {
 	s := m.settings
 	c := spec.VSphere.Customization
 	c.FullName = cmp.Or(s.line("win_user_fullname"), "Windows User")
@@ -223,7 +223,7 @@ func readSysprepTimeZone(s section) string {
 	return strconv.Itoa(index)
 }
 
-func (m subject) readLinuxPrep(spec *machine.Spec) {
+func (m machineConfig) readLinuxPrep(spec *machine.Spec) {
 	s := m.settings
 	host := m.hostName()
 	_, domain, _ := strings.Cut(m.Request.Name, ".")
@@ -233,7 +233,7 @@ func (m subject) readLinuxPrep(spec *machine.Spec) {
 		s.fail("computer_name", "cannot be keep, as customization always gives the guest a name; "+
 			"set one, or set customization: False")
 	case dnsLabel.MatchString(host) && !isDNSName(host+"."+domain) && m.named:
-		s.report.fail(m.placeOf(), "%q cannot be the guest's full name, which takes letters, digits, inner hyphens and dots, "+
+		s.report.fail(m.positionOf(), "%q cannot be the guest's full name, which takes letters, digits, inner hyphens and dots, "+
 			"up to %d in all; rename the machine", host+"."+domain, machine.MaxNameLength)
 	}
 	spec.Guest.TimeZone = readTZName(s)

@@ -27,7 +27,7 @@ type device struct {
 }
 
 func readDevices(s section, hardware *machine.VSphereHardware) {
-	s.warnOfOthers("network", "disk", "scsi", "ide", "cd")
+	s.warnUnknownKeys("network", "disk", "scsi", "ide", "cd")
 	for _, d := range devices(s, "network", "Network adapter") {
 		hardware.NICs = append(hardware.NICs, readNIC(d))
 	}
@@ -35,7 +35,7 @@ func readDevices(s section, hardware *machine.VSphereHardware) {
 		hardware.Disks = append(hardware.Disks, readDisk(d))
 	}
 	for _, d := range devices(s, "scsi", "SCSI controller") {
-		d.warnOfOthers("type", "bus_sharing")
+		d.warnUnknownKeys("type", "bus_sharing")
 		hardware.SCSI = append(hardware.SCSI, machine.VSphereSCSI{
 			Label:      d.label,
 			Type:       d.choice("type", "lsilogic", "lsilogic_sas", "paravirtual"),
@@ -43,7 +43,7 @@ func readDevices(s section, hardware *machine.VSphereHardware) {
 		})
 	}
 	for _, d := range devices(s, "ide", "IDE") {
-		d.warnOfOthers()
+		d.warnUnknownKeys()
 		hardware.IDE = append(hardware.IDE, d.label)
 	}
 	for _, d := range devices(s, "cd", "CD/DVD drive") {
@@ -87,7 +87,7 @@ func splitLabel(label string) (stem, number string) {
 }
 
 func readNIC(d device) machine.VSphereNIC {
-	d.warnOfOthers("name", "switch_type", "adapter_type", "mac", "ip", "subnet_mask", "gateway", "domain")
+	d.warnUnknownKeys("name", "switch_type", "adapter_type", "mac", "ip", "subnet_mask", "gateway", "domain")
 	d.require("name", "the name of a network or port group")
 	nic := machine.VSphereNIC{
 		Label:   d.label,
@@ -147,7 +147,7 @@ func readNICAddress(s section) netip.Prefix {
 }
 
 func readDisk(d device) machine.VSphereDisk {
-	d.warnOfOthers("size", "mode", "thin_provision", "eagerly_scrub", "controller", "datastore")
+	d.warnUnknownKeys("size", "mode", "thin_provision", "eagerly_scrub", "controller", "datastore")
 	disk := machine.VSphereDisk{
 		Label:        d.label,
 		SizeKiB:      parseSize(d.text("size"), map[string]float64{"": 1 << 20, "GB": 1 << 20}),
@@ -171,15 +171,15 @@ func readDisk(d device) machine.VSphereDisk {
 
 func readCD(d device) machine.VSphereCD {
 	const isoFile = "datastore_iso_file"
-	d.warnOfOthers("device_type", "iso_path", "mode", "controller")
+	d.warnUnknownKeys("device_type", "iso_path", "mode", "controller")
 	cd := machine.VSphereCD{Label: d.label, Controller: d.line("controller")}
 	if d.choice("device_type", "client_device", isoFile) != isoFile {
-		d.warnOfVoid("without device_type: "+isoFile, "iso_path")
+		d.warnNoEffect("without device_type: "+isoFile, "iso_path")
 		cd.Mode = cmp.Or(d.choice("mode", "passthrough", "atapi"), "passthrough")
 		return cd
 	}
 	const example = `a path in quotes, such as "[datastore1] iso/setup.iso"`
-	d.warnOfVoid("for an ISO file", "mode")
+	d.warnNoEffect("for an ISO file", "mode")
 	d.require("iso_path", example)
 	cd.ISOPath = d.line("iso_path")
 	if cd.ISOPath != "" && !datastorePath.MatchString(cd.ISOPath) {

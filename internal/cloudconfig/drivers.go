@@ -14,9 +14,9 @@ type driverReader struct {
 	readProvider func(r *resolver, s section, spec *machine.Spec)
 	// readMachine sets the driver's settings for one machine, and reports whether
 	// that is of a kind that Muster builds.
-	readMachine func(r *resolver, m subject, spec *machine.Spec) bool
+	readMachine func(r *resolver, m machineConfig, spec *machine.Spec) bool
 	// readGuest reads how the machine's guest is reached and set up.
-	readGuest func(r *resolver, m subject, spec *machine.Spec)
+	readGuest func(r *resolver, m machineConfig, spec *machine.Spec)
 }
 
 // driverReaders is the table of drivers, by their names in a provider.
@@ -49,7 +49,7 @@ func proxmoxReader() driverReader {
 		readProvider: func(r *resolver, s section, spec *machine.Spec) {
 			spec.Proxmox = &machine.Proxmox{Endpoint: readProxmoxEndpoint(s), IDRange: r.muster.idRange}
 		},
-		readMachine: func(r *resolver, m subject, spec *machine.Spec) bool {
+		readMachine: func(r *resolver, m machineConfig, spec *machine.Spec) bool {
 			spec.Proxmox = r.readProxmox(m)
 			return spec.Proxmox != nil
 		},
@@ -62,7 +62,7 @@ func vmwareReader() driverReader {
 		readProvider: func(_ *resolver, s section, spec *machine.Spec) {
 			spec.VSphere = &machine.VSphere{Endpoint: readVSphereEndpoint(s)}
 		},
-		readMachine: func(r *resolver, m subject, spec *machine.Spec) bool {
+		readMachine: func(r *resolver, m machineConfig, spec *machine.Spec) bool {
 			spec.VSphere = r.readVSphere(m)
 			return true
 		},

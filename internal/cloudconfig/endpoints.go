@@ -7,8 +7,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// HasServer reports whether some provider now has exactly that hypervisor, and so gives
-// its credential to that address, account and certificate check.
+// HasServer reports whether some provider is now configured with exactly that server.
+// Only then may its credential be sent to that address, for that account and with that
+// certificate check.
 func (c *Config) HasServer(server machine.Server) bool {
 	return slices.ContainsFunc(c.providersWith(server.Credentials()...), func(spec machine.Spec) bool {
 		driver := spec.DriverSettings()

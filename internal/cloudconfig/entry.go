@@ -52,7 +52,7 @@ func Entries(requests ...machine.Request) []Entry {
 // its overrides are malformed, hold a secret or change what no override may.
 func CheckOverrides(request machine.Request) error {
 	var r report
-	screenOverrides(parseOverrides(request, &r), &r)
+	filterOverrides(parseOverrides(request, &r), &r)
 	return r.err()
 }
 
@@ -72,14 +72,14 @@ func (c *Config) overrides(entry Entry, r *report) *saltyaml.Node {
 			r.fail(entry.at, "the secret for %s must refer to the entry for %s in the request's map", path, request.Name)
 			continue
 		}
-		placed, ok := overrides.Place(secret.Path, saltyaml.NewSecret(ref))
+		placed, ok := overrides.Insert(secret.Path, saltyaml.NewSecret(ref))
 		if !ok {
 			r.fail(entry.at, "the overrides of %s have no place for the secret %q", request.Name, path)
 			continue
 		}
 		overrides = placed
 	}
-	return screenOverrides(overrides, r)
+	return filterOverrides(overrides, r)
 }
 
 // isOwnSecret reports whether ref points into the request's own map entry. Otherwise a
@@ -124,9 +124,9 @@ func parseOverrides(request machine.Request, r *report) *saltyaml.Node {
 	return saltyaml.NewMapping()
 }
 
-// screenOverrides reports and removes the keys that no override may set, and renames
+// filterOverrides reports and removes the keys that no override may set, and renames
 // those with a map_ prefix.
-func screenOverrides(overrides *saltyaml.Node, r *report) *saltyaml.Node {
+func filterOverrides(overrides *saltyaml.Node, r *report) *saltyaml.Node {
 	kept := saltyaml.NewMapping()
 	renamed := saltyaml.NewMapping()
 	for _, field := range overrides.Fields {

@@ -21,7 +21,7 @@ func readEventKeys(parent section) map[machine.Event][]string {
 			continue
 		}
 		s := filters.child(field.Key)
-		s.warnOfOthers("keys", "use_defaults")
+		s.warnUnknownKeys("keys", "use_defaults")
 		kept := []string{}
 		for _, key := range s.words("keys") {
 			if slices.Contains(usual, key) {

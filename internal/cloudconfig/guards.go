@@ -56,11 +56,11 @@ func keyWords(key string) []string {
 // two typos.
 func (g guardKey) isSpeltLike(words []string) bool {
 	own := keyWords(g.name)
-	if suggest.IsSlip(strings.Join(words, ""), strings.Join(own, "")) {
+	if suggest.IsTypo(strings.Join(words, ""), strings.Join(own, "")) {
 		return true
 	}
 	sorted := func(words []string) string { return strings.Join(slices.Sorted(slices.Values(words)), "") }
-	return len(words) == len(own) && suggest.IsSlip(sorted(words), sorted(own))
+	return len(words) == len(own) && suggest.IsTypo(sorted(words), sorted(own))
 }
 
 func (g guardKey) sharesStem(words []string) bool {
@@ -116,8 +116,8 @@ func isSaltManualsSpelling(field saltyaml.Field) bool {
 	return field.Key == "winrm_ssl_verify" && isSwitch && !on
 }
 
-// missedGuard returns the guard that a top-level field is a misspelling of.
-func missedGuard(field saltyaml.Field, driver string) (guardKey, bool) {
+// misspeltGuard returns the guard that a top-level field is a misspelling of.
+func misspeltGuard(field saltyaml.Field, driver string) (guardKey, bool) {
 	if _, known := ruleFor(field.Key, driver); known || field.Key == "muster" || isSaltManualsSpelling(field) {
 		return guardKey{}, false
 	}
@@ -128,37 +128,39 @@ func missedGuard(field saltyaml.Field, driver string) (guardKey, bool) {
 	return guardMeantBy(field.Key)
 }
 
-// judgeGuards refuses each misspelt guard among the settings of a machine or a provider.
+// checkGuards refuses each misspelt guard among the settings of a machine or a provider.
 // It does so even for purposes that ignore other problems in those settings.
-func (r *resolver) judgeGuards(settings *saltyaml.Node, driver string) {
+func (r *resolver) checkGuards(settings *saltyaml.Node, driver string) {
 	s := r.section(settings, saltyaml.Position{})
 	for _, field := range s.fields() {
-		if guard, found := missedGuard(field, driver); found && r.heeds(guard) {
+		if guard, found := misspeltGuard(field, driver); found && r.guardApplies(guard) {
 			s.refuseGuard(field, guard)
 		}
 	}
 	if driver == vmwareDriver {
-		r.judgeProxmoxProtection(s)
+		r.checkProxmoxProtection(s)
 	}
-	r.judgeMinionGuards(s.quiet().child("minion"))
+	r.checkMinionGuards(s.quiet().child("minion"))
 }
 
-// judgeProxmoxProtection refuses protection that was asked for a VM on vCenter. In
+// checkProxmoxProtection refuses protection that was asked for a VM on vCenter. In
 // the cloud file it may be meant for the other driver's machines alone.
-func (r *resolver) judgeProxmoxProtection(s section) {
+func (r *resolver) checkProxmoxProtection(s section) {
 	global, _ := r.global.Field("protection")
-	if s.quiet().boolean("protection", false) && s.place("protection") != global.At {
+	if s.quiet().boolean("protection", false) && s.position("protection") != global.At {
 		s.fail("protection", "is Proxmox's, so it guards nothing on vCenter; use prevent_destroy: True")
 	}
 }
 
-// heeds reports whether guard matters for the resolver's purpose.
-func (r *resolver) heeds(guard guardKey) bool { return !guard.guestOnly || !onlyFinds(r.purpose) }
+// guardApplies reports whether guard matters for the resolver's purpose.
+func (r *resolver) guardApplies(guard guardKey) bool {
+	return !guard.guestOnly || !onlyFinds(r.purpose)
+}
 
-// judgeMinionGuards refuses a guard that is indented under minion by mistake. The
+// checkMinionGuards refuses a guard that is indented under minion by mistake. The
 // minion's own options are not known here, so it refuses only keys that resemble none of
 // Salt's.
-func (r *resolver) judgeMinionGuards(minion section) {
+func (r *resolver) checkMinionGuards(minion section) {
 	minion.report = &r.report
 	musterOnly := []string{
 		"require_approval", "approval_timeout", "prevent_destroy", "protection",
@@ -166,7 +168,7 @@ func (r *resolver) judgeMinionGuards(minion section) {
 	}
 	for _, field := range minion.fields() {
 		guard, found := guardSpeltLike(field.Key)
-		if !found || !r.heeds(guard) {
+		if !found || !r.guardApplies(guard) {
 			continue
 		}
 		if slices.Contains(musterOnly, guard.name) || guard.name == "master_finger" && field.Key != guard.name {

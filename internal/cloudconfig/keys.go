@@ -127,16 +127,16 @@ func ruleFor(key, driver string) (rule keyRule, known bool) {
 	return rule, known
 }
 
-// judgeKeys reports each top-level key of a machine that is unknown, ignored or refused.
-func (r *resolver) judgeKeys(s section, driver string) {
+// checkKeys reports each top-level key of a machine that is unknown, ignored or refused.
+func (r *resolver) checkKeys(s section, driver string) {
 	supported := isSupported(driver)
-	r.judgeGuards(s.node, driver)
+	r.checkGuards(s.node, driver)
 	for _, field := range s.fields() {
 		rule, known := ruleFor(field.Key, driver)
 		on, isSwitch := parseSwitch(field.Value.Text)
 		switch {
 		case field.Key == "create" && s.node.Get("clone").Is(saltyaml.Mapping):
-			s.warnOfVoid("while clone is set", "create")
+			s.warnNoEffect("while clone is set", "create")
 		case rule.treatment == refused && !field.Value.IsNull() && (on || !isSwitch):
 			s.report.fail(field.At, "%s %s", field.Key, rule.reason)
 		case rule.treatment == ignored:
@@ -147,7 +147,7 @@ func (r *resolver) judgeKeys(s section, driver string) {
 			s.report.warn(field.At, "%s has no effect: only the %s driver reads it%s",
 				field.Key, rule.driver, r.keyHint(field.Key, driver))
 		case !known:
-			if _, refused := missedGuard(field, driver); refused {
+			if _, refused := misspeltGuard(field, driver); refused {
 				continue
 			}
 			// When enrolling, another driver's own keys are no mistake.

@@ -26,34 +26,34 @@ const (
 
 // isWindows reports whether the machine has a win_installer, which is how salt-cloud
 // decides too.
-func (m subject) isWindows() bool { return m.settings.has("win_installer") }
+func (m machineConfig) isWindows() bool { return m.settings.has("win_installer") }
 
 // sets reports whether key comes from the profile or the map, rather than from a
 // provider or the cloud file, which serve Windows and Linux alike.
-func (m subject) sets(key string) bool {
+func (m machineConfig) sets(key string) bool {
 	return !m.profile.own.Get(key).IsNull() || !m.overrides.Get(key).IsNull()
 }
 
-func (m subject) warnOfOwn(why string, keys ...string) {
-	m.settings.warnOfVoid(why, slices.DeleteFunc(keys, func(key string) bool { return !m.sets(key) })...)
+func (m machineConfig) warnOwnNoEffect(why string, keys ...string) {
+	m.settings.warnNoEffect(why, slices.DeleteFunc(keys, func(key string) bool { return !m.sets(key) })...)
 }
 
 // readSystem reads how Salt gets onto the guest. hasTools is set where VMware
 // Tools can stand in for WinRM.
-func (r *resolver) readSystem(m subject, spec *machine.Spec, hasTools bool) {
+func (r *resolver) readSystem(m machineConfig, spec *machine.Spec, hasTools bool) {
 	s := m.settings
 	guest := &spec.Guest
 	if m.isWindows() {
 		guest.Windows = m.windows(hasTools)
-		m.warnOfOwn("on Windows: it applies only to deploying over SSH", strings.Fields(linuxKeys)...)
+		m.warnOwnNoEffect("on Windows: it applies only to deploying over SSH", strings.Fields(linuxKeys)...)
 		return
 	}
-	if key, found := m.signOfWindows(); found {
+	if key, found := m.windowsOnlyKey(); found {
 		s.fail("win_installer", "is missing, which makes this a Linux profile, but %s is for Windows; "+
 			"set it to the minion's installer, or set deploy: False to only clone", key)
 		return
 	}
-	m.warnOfOwn("on Linux, which a profile without win_installer is for", strings.Fields(windowsKeys)...)
+	m.warnOwnNoEffect("on Linux, which a profile without win_installer is for", strings.Fields(windowsKeys)...)
 	guest.Linux = &machine.Linux{SSH: m.ssh()}
 	if onlyFinds(r.purpose) {
 		return
@@ -71,9 +71,9 @@ func (r *resolver) readSystem(m subject, spec *machine.Spec, hasTools bool) {
 	}
 }
 
-// signOfWindows returns a Windows-only key, which shows that win_installer was
+// windowsOnlyKey returns a Windows-only key, which shows that win_installer was
 // forgotten.
-func (m subject) signOfWindows() (key string, found bool) {
+func (m machineConfig) windowsOnlyKey() (key string, found bool) {
 	if strings.HasPrefix(m.settings.quiet().text("ostype"), "w") {
 		return "ostype", true
 	}
@@ -86,7 +86,7 @@ func (m subject) signOfWindows() (key string, found bool) {
 }
 
 // readOwnCustomization reads what a script in the guest sets.
-func (m subject) readOwnCustomization(guest *machine.Guest) {
+func (m machineConfig) readOwnCustomization(guest *machine.Guest) {
 	s := m.settings
 	switch {
 	case guest.Windows != nil:
@@ -101,7 +101,7 @@ func (m subject) readOwnCustomization(guest *machine.Guest) {
 
 // giveDNSToCloudInit copies dns_servers to cloud-init's nameserver, as nothing else sets
 // DNS servers on Linux.
-func (m subject) giveDNSToCloudInit(vm *machine.Proxmox) {
+func (m machineConfig) giveDNSToCloudInit(vm *machine.Proxmox) {
 	s := m.settings.quiet()
 	if servers := s.words("dns_servers"); len(servers) > 0 && !s.has("nameserver") {
 		settings := map[string]string{"nameserver": strings.Join(servers, " ")}
@@ -111,14 +111,14 @@ func (m subject) giveDNSToCloudInit(vm *machine.Proxmox) {
 }
 
 // hostName returns "" where the template's name, or cloud-init's, is kept.
-func (m subject) hostName() string {
+func (m machineConfig) hostName() string {
 	given := m.settings.line("computer_name")
 	if strings.EqualFold(given, "keep") || given == "" && !m.named {
 		return ""
 	}
 	name := cmp.Or(given, firstLabel(m.Request.Name))
 	if !dnsLabel.MatchString(name) {
-		m.settings.report.fail(m.placeOf("computer_name"), "%q cannot be a Linux host name, which takes up to 63 letters, digits "+
+		m.settings.report.fail(m.positionOf("computer_name"), "%q cannot be a Linux host name, which takes up to 63 letters, digits "+
 			"and inner hyphens; set computer_name to one that can", name)
 	}
 	return name

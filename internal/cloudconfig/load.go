@@ -78,7 +78,7 @@ func load(dir, system string, sources *filecache.Sources) (*Config, error) {
 	}
 	return l.config(func(cloud section) *saltyaml.Node {
 		profiles := cmp.Or(cloud.readableFile("profiles_config"), filepath.Join(l.dir, "cloud.profiles"))
-		return l.family(profiles, "cloud.profiles.d", "SALT_CLOUDVM_CONFIG", 1)
+		return l.readWithIncludes(profiles, "cloud.profiles.d", "SALT_CLOUDVM_CONFIG", 1)
 	})
 }
 
@@ -99,7 +99,7 @@ func (l *loader) config(readProfiles func(cloud section) *saltyaml.Node) (*Confi
 	c := &Config{
 		dir:          l.dir,
 		global:       withoutStores(host.cloud).Without(append(cloudOnlyKeys(), "muster")...),
-		providers:    byName(l.oldOrNew(settings, l.family(providers, "cloud.providers.d", "SALT_CLOUD_PROVIDERS_CONFIG", 1))),
+		providers:    byName(l.providerDefinitions(settings, l.readWithIncludes(providers, "cloud.providers.d", "SALT_CLOUD_PROVIDERS_CONFIG", 1))),
 		profiles:     byName(readProfiles(settings)),
 		host:         host,
 		files:        l.files,
@@ -120,7 +120,7 @@ func (c *Config) readOwnSettings() {
 	c.findings = report{warnings: slices.Clone(c.fileWarnings)}
 	settings := section{node: c.musterBlock, dir: c.dir, report: &c.findings, references: c.references}
 	c.muster = readMuster(settings.child("muster"), c.host)
-	c.warnOfIdleQueues(settings.quiet().child("muster").child("task_queues"))
+	c.warnUnknownQueueProviders(settings.quiet().child("muster").child("task_queues"))
 	refuseUnindentedGuards(c.providers, &c.findings)
 	refuseUnindentedGuards(c.profiles, &c.findings)
 	settings.node = c.host.cloud
@@ -175,17 +175,17 @@ func newLoader(dir, system string, sources *filecache.Sources) (l *loader, err e
 // readHost reads the cloud file and the master's file, each with its .d folder and
 // includes.
 func (l *loader) readHost() thisHost {
-	cloud := l.family(filepath.Join(l.dir, "cloud"), "cloud.conf.d", "SALT_CLOUD_CONFIG", 0)
+	cloud := l.readWithIncludes(filepath.Join(l.dir, "cloud"), "cloud.conf.d", "SALT_CLOUD_CONFIG", 0)
 	settings := section{node: cloud, dir: l.dir, report: &l.report}
 	master := saltyaml.Absolute(l.dir, cmp.Or(settings.line("master_config"), "master"))
 	return thisHost{files: l.readMasterFiles(master), cloud: cloud, dir: l.dir, system: l.system, sources: l.sources}
 }
 
-// family reads a main file, the folder of .conf files beside it, and its
+// readWithIncludes reads a main file, the folder of .conf files beside it, and its
 // includes. nameLevels is 1 where top-level keys are names rather than settings.
-func (l *loader) family(main, folder, variable string, nameLevels int) *saltyaml.Node {
+func (l *loader) readWithIncludes(main, folder, variable string, nameLevels int) *saltyaml.Node {
 	own := saltyaml.NewMapping()
-	path := l.standIn(main, variable)
+	path := l.pathFromEnv(main, variable)
 	l.sources.File(path)
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		own = l.read(path, nameLevels)
@@ -205,10 +205,10 @@ func (l *loader) family(main, folder, variable string, nameLevels int) *saltyaml
 	return all.Without("include", "default_include")
 }
 
-// standIn returns the file that Salt's environment variable names in place of main, or
+// pathFromEnv returns the file that Salt's environment variable names in place of main, or
 // else main. The variable applies only to Salt's default folder, so that a folder chosen
 // with -c is never mixed with the host's own files.
-func (l *loader) standIn(main, variable string) string {
+func (l *loader) pathFromEnv(main, variable string) string {
 	value := os.Getenv(variable)
 	if value == "" || filepath.Dir(main) != l.system {
 		return main
@@ -222,9 +222,9 @@ func (l *loader) standIn(main, variable string) string {
 	return path
 }
 
-// oldOrNew returns the providers under the cloud file's "providers" key, which is
+// providerDefinitions returns the providers under the cloud file's "providers" key, which is
 // salt-cloud's old place for them, or else those of the provider files.
-func (l *loader) oldOrNew(cloud section, inFiles *saltyaml.Node) *saltyaml.Node {
+func (l *loader) providerDefinitions(cloud section, inFiles *saltyaml.Node) *saltyaml.Node {
 	block := cloud.child("providers")
 	if len(block.fields()) == 0 {
 		return inFiles

@@ -37,7 +37,7 @@ func (h thisHost) section(r *report) section {
 }
 
 // newReport returns a report that starts with the problems of the master's files.
-func (h thisHost) newReport() *report { return &report{problems: slices.Clone(h.files.faults)} }
+func (h thisHost) newReport() *report { return &report{problems: slices.Clone(h.files.problems)} }
 
 // isConfigured reports whether Salt's default paths apply. A folder made for a
 // trial, with no master's file in it, must not reach the host's real keys.

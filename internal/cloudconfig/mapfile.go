@@ -65,7 +65,7 @@ func ReadMap(configDir, path string, names []string) ([]Entry, error) {
 	if err := m.err(); err != nil {
 		return nil, err
 	}
-	entries := order.among(chosen)
+	entries := order.selected(chosen)
 	for i := range entries {
 		m.encode(&entries[i])
 	}
@@ -251,7 +251,7 @@ func (m *mapReader) encode(entry *Entry) {
 	if len(written.Fields) == 0 {
 		return
 	}
-	settings := screenOverrides(written, &m.report)
+	settings := filterOverrides(written, &m.report)
 	if len(settings.JSON()) > maxDocumentSize {
 		m.fail(entry.at, "the settings of %s are larger than the limit of %d KiB", entry.Request.Name, maxDocumentSize>>10)
 	}

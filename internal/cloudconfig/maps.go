@@ -14,8 +14,8 @@ import (
 	"example.com/muster/internal/mapfile"
 )
 
-// mostSearched bounds the text that is searched for a name in a map that does not parse.
-const mostSearched = 32 << 20
+// maxSearchedSize bounds the text that is searched for a name in a map that does not parse.
+const maxSearchedSize = 32 << 20
 
 // backupName matches the copies that editors and package managers leave behind.
 var backupName = regexp.MustCompile(`^[.#]|~$|\.(bak|orig|swp|rpm[a-z]+|dpkg-[a-z]+)$`)
@@ -151,7 +151,7 @@ func mayMention(path, name string) bool {
 		return true
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, mostSearched))
+	text, err := io.ReadAll(io.LimitReader(file, maxSearchedSize))
 	word := regexp.MustCompile(`(?i)(^|[^\w.-])` + regexp.QuoteMeta(name) + `($|[^\w.-])`)
 	return err != nil || word.Match(text)
 }

@@ -28,15 +28,15 @@ type masterFiles struct {
 	// present is false if there is no such file at all.
 	present bool
 	// problems matter only where the master is used without salt-api.
-	faults Problems
+	problems Problems
 }
 
 func (l *loader) readMasterFiles(path string) masterFiles {
 	own := loader{dir: l.dir, system: l.system, sources: l.sources, files: map[string]bool{}, parse: parseMasterFile}
-	m := masterFiles{path: path, settings: own.family(path, "master.d", "SALT_MASTER_CONFIG", 0)}
+	m := masterFiles{path: path, settings: own.readWithIncludes(path, "master.d", "SALT_MASTER_CONFIG", 0)}
 	m.paths = own.files
 	m.present = len(own.files) > 0
-	m.faults = own.report.problems
+	m.problems = own.report.problems
 	for file := range own.files {
 		l.files[file] = true
 	}

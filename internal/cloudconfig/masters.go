@@ -59,7 +59,7 @@ func readMasters(s section, host thisHost) ([]machine.Master, Problems) {
 		}
 	}
 	if !slices.ContainsFunc(masters, machine.Master.IsLocal) {
-		s.warnOfVoid("while every master is reached by salt-api", "salt_command_dir")
+		s.warnNoEffect("while every master is reached by salt-api", "salt_command_dir")
 	}
 	return masters, nil
 }

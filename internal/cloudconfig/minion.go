@@ -17,7 +17,7 @@ const (
 )
 
 // readMinion reads the settings and the grains of the minion whose id spec has.
-func (m subject) readMinion(spec *machine.Spec) {
+func (m machineConfig) readMinion(spec *machine.Spec) {
 	s := m.settings
 	id := spec.Minion.ID
 	own := s.child("minion")
@@ -28,7 +28,7 @@ func (m subject) readMinion(spec *machine.Spec) {
 		defaults = defaults.Without("ipc_mode")
 		keyFolder = "/etc/salt/pki/minion"
 	}
-	checkKeyStaysPut(own, keyFolder)
+	checkKeyFolder(own, keyFolder)
 
 	// The id is complete, so the minion must not append to it.
 	config := own
@@ -57,7 +57,7 @@ func (m subject) readMinion(spec *machine.Spec) {
 
 // cloudGrains returns the salt-cloud grains. On Windows they are off by default, as
 // salt-cloud sets them only over SSH.
-func (m subject) cloudGrains(spec machine.Spec) *saltyaml.Node {
+func (m machineConfig) cloudGrains(spec machine.Spec) *saltyaml.Node {
 	if !m.settings.boolean("enable_cloud_grains", !m.isWindows()) {
 		return nil
 	}
@@ -92,9 +92,9 @@ func textMapping(pairs [][2]string) *saltyaml.Node {
 	return mapping
 }
 
-// checkKeyStaysPut refuses settings that move the minion's key folder. The minion would
+// checkKeyFolder refuses settings that move the minion's key folder. The minion would
 // find no key there and make a second one, which the master denies.
-func checkKeyStaysPut(minion section, keyFolder string) {
+func checkKeyFolder(minion section, keyFolder string) {
 	const reason = "would move the minion's key from where the installer keeps it; remove it"
 	if _, set := minion.node.Field("root_dir"); set {
 		minion.fail("root_dir", reason)

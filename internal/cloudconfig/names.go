@@ -55,28 +55,28 @@ func checkComputerName(name string) error {
 }
 
 // computerName returns "" where the template's name is kept.
-func (m subject) computerName() string {
+func (m machineConfig) computerName() string {
 	return m.checkedComputerName("set computer_name to one that can, or to keep")
 }
 
-func (m subject) checkedComputerName(remedy string) string {
+func (m machineConfig) checkedComputerName(remedy string) string {
 	given := m.settings.line("computer_name")
 	if strings.EqualFold(given, "keep") || given == "" && !m.named {
 		return ""
 	}
 	name := cmp.Or(given, firstLabel(m.Request.Name))
 	if err := checkComputerName(name); err != nil {
-		m.settings.report.fail(m.placeOf("computer_name"), "%q cannot be a Windows computer name: %v; %s", name, err, remedy)
+		m.settings.report.fail(m.positionOf("computer_name"), "%q cannot be a Windows computer name: %v; %s", name, err, remedy)
 	}
 	return name
 }
 
 // vmName returns the name that Proxmox is to show: given, which was read from one
 // of keys, or else the machine's. remedyKey is the key that a message suggests.
-func (m subject) vmName(given, remedyKey string, keys ...string) string {
+func (m machineConfig) vmName(given, remedyKey string, keys ...string) string {
 	name := cmp.Or(given, m.Request.Name)
 	if !isDNSName(name) && (given != "" || m.named) {
-		m.settings.report.fail(m.placeOf(keys...), "%q cannot be a VM's name in Proxmox, which takes only "+
+		m.settings.report.fail(m.positionOf(keys...), "%q cannot be a VM's name in Proxmox, which takes only "+
 			"letters, digits, inner hyphens and dots; rename the machine, or set %s to such a name", name, remedyKey)
 	}
 	return name
@@ -84,7 +84,7 @@ func (m subject) vmName(given, remedyKey string, keys ...string) string {
 
 // minionID returns the minion's id. Like the minion, it appends the domain only if the
 // id does not already end in it.
-func (m subject) minionID() string {
+func (m machineConfig) minionID() string {
 	s := m.settings
 	minion := s.child("minion")
 	id := cmp.Or(minion.line("id"), m.Request.Name)
@@ -98,8 +98,8 @@ func (m subject) minionID() string {
 		id += suffix
 	}
 	if err := machine.CheckName(id); err != nil && m.named {
-		minion.at = m.placeOf("domain")
-		s.report.fail(minion.place("id", "append_domain"), "%.300q is not a valid minion id: %v", id, err)
+		minion.at = m.positionOf("domain")
+		s.report.fail(minion.position("id", "append_domain"), "%.300q is not a valid minion id: %v", id, err)
 	}
 	return id
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // addressing reads where a clone first answers and what its NIC ends with.
-func (m subject) addressing() machine.Guest {
+func (m machineConfig) addressing() machine.Guest {
 	s := m.settings
 	return machine.Guest{
 		Address:        m.firstAddress(),
@@ -42,7 +42,7 @@ func readIgnoredNetworks(s section) []netip.Prefix {
 }
 
 // firstAddress follows salt-cloud's order, and is "" where the agent is asked.
-func (m subject) firstAddress() string {
+func (m machineConfig) firstAddress() string {
 	s := m.settings
 	askAgent := s.boolean("agent_get_ip", false)
 	useDNS := s.boolean("use_dns", false)

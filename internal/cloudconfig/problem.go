@@ -64,9 +64,9 @@ func (r *report) add(list *Problems, problem Problem) {
 // maxRepeats is how many places of one warning are shown.
 const maxRepeats = 3
 
-// condense formats warnings, showing each message at most maxRepeats times, so that a
+// summarizeWarnings formats warnings, showing each message at most maxRepeats times, so that a
 // mistake in every entry of a large map does not hide the others.
-func condense(warnings Problems) []string {
+func summarizeWarnings(warnings Problems) []string {
 	total := map[string]int{}
 	shown := map[string]int{}
 	for _, warning := range warnings {

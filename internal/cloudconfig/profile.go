@@ -60,7 +60,7 @@ func (r *resolver) mergeProfile(entry Entry) *profile {
 			return nil
 		}
 		var ok bool
-		p.provider, ok = r.findProvider(reference, s.place("provider"), 0)
+		p.provider, ok = r.findProvider(reference, s.position("provider"), 0)
 		if !ok {
 			return nil
 		}
@@ -102,7 +102,7 @@ func (r *resolver) extendProfile(name string, namedAt saltyaml.Position, chain [
 		if !s.has("extends") {
 			return own
 		}
-		if parent := r.extendProfile(s.text("extends"), s.place("extends"), append(chain, name)); parent != nil {
+		if parent := r.extendProfile(s.text("extends"), s.position("extends"), append(chain, name)); parent != nil {
 			return saltyaml.Merge(parent, own)
 		}
 	}
@@ -133,7 +133,7 @@ func (r *resolver) findProvider(reference string, namedAt saltyaml.Position, dep
 
 	p := provider{alias: alias, driver: driverOf(entry), at: definition.At, settings: entry.Without("extends", "provider")}
 	if s := r.section(entry, definition.At); s.has("extends") {
-		parent, ok := r.findProvider(s.text("extends"), s.place("extends"), depth+1)
+		parent, ok := r.findProvider(s.text("extends"), s.position("extends"), depth+1)
 		if !ok {
 			return provider{}, false
 		}

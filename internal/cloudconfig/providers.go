@@ -83,7 +83,7 @@ func (r *resolver) providerSpec(reference string, at saltyaml.Position) (machine
 		return spec, false
 	}
 	reader.readProvider(r, r.section(p.settings, p.at), &spec)
-	r.judgeGuards(p.settings, p.driver)
+	r.checkGuards(p.settings, p.driver)
 	return spec, true
 }
 

@@ -16,7 +16,7 @@ const (
 )
 
 // readProxmox returns nil for a profile that is not a clone of a qemu VM.
-func (r *resolver) readProxmox(m subject) *machine.Proxmox {
+func (r *resolver) readProxmox(m machineConfig) *machine.Proxmox {
 	s := m.settings
 	if technology := s.text("technology"); technology != "" && technology != "qemu" {
 		s.fail("technology", "is %q, and Muster builds only qemu virtual machines, not containers", technology)

@@ -25,9 +25,9 @@ func readTaskQueues(muster section) map[string]string {
 	return queues
 }
 
-// warnOfIdleQueues warns about each unknown provider in task_queues. If it is a
+// warnUnknownQueueProviders warns about each unknown provider in task_queues. If it is a
 // misspelling, the real provider's work would go to the shared queue.
-func (c *Config) warnOfIdleQueues(queues section) {
+func (c *Config) warnUnknownQueueProviders(queues section) {
 	for _, field := range queues.fields() {
 		if _, known := c.providers[field.Key]; !known {
 			c.findings.warn(field.At, "muster.task_queues names the unknown provider %q%s",

@@ -17,7 +17,7 @@ type Lookup func(ref machine.SecretRef) (*saltyaml.Node, error)
 type references struct {
 	stores *Stores
 	// secret holds the places that some password or token is read from.
-	secret []spot
+	secret []storePath
 	// lookup is nil where settings that are references stay unread.
 	lookup Lookup
 }
@@ -39,7 +39,7 @@ func (c *Config) findReferences() *references {
 		}
 	}
 	for address := range addresses {
-		found.secret = append(found.secret, found.stores.spots(address)...)
+		found.secret = append(found.secret, found.stores.storePaths(address)...)
 	}
 	return found
 }
@@ -47,7 +47,8 @@ func (c *Config) findReferences() *references {
 // leadsToSecret reports whether a password or token is read from where address leads,
 // however either is spelled.
 func (r *references) leadsToSecret(address string) bool {
-	return len(r.secret) > 0 && slices.ContainsFunc(r.stores.spots(address), func(s spot) bool { return slices.ContainsFunc(r.secret, s.overlaps) })
+	holdsSecret := func(path storePath) bool { return slices.ContainsFunc(r.secret, path.overlaps) }
+	return len(r.secret) > 0 && slices.ContainsFunc(r.stores.storePaths(address), holdsSecret)
 }
 
 // With returns the configuration as a run sees it: a setting that is no secret,
@@ -155,13 +156,13 @@ func (s section) withSettings(keys ...string) *saltyaml.Node {
 // refuse reports a problem with a reference itself. Unlike fail, it does so even while
 // the reference is unread.
 func (s section) refuse(key, why string) {
-	s.report.fail(s.place(key), "%s%s %s", s.prefix, key, why)
+	s.report.fail(s.position(key), "%s%s %s", s.prefix, key, why)
 }
 
-// hangsOnReference reports whether a message about key may be caused only by a reference
+// dependsOnUnreadReference reports whether a message about key may be caused only by a reference
 // that has not been looked up. The run that looks it up reports the problem if it is
 // real.
-func (s section) hangsOnReference(key, remark string) bool {
+func (s section) dependsOnUnreadReference(key, remark string) bool {
 	if s.references == nil || s.references.lookup != nil {
 		return false
 	}

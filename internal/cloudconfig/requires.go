@@ -31,7 +31,7 @@ func (m *mapReader) readRequirements() requirements {
 	total := 0
 	for i, entry := range m.entries {
 		s := section{node: m.requiresOf(entry), at: entry.at, report: &m.report}
-		q.at[i] = s.place("requires")
+		q.at[i] = s.position("requires")
 		listed := s.words("requires")
 		total += len(listed)
 		if total > maxRequirements {
@@ -116,10 +116,10 @@ func (q requirements) describeLoop(loop []int) string {
 	return strings.Join(append(names, names[0]), " requires ")
 }
 
-// among returns the chosen entries, each with what it must wait for. The order
+// selected returns the chosen entries, each with what it must wait for. The order
 // between two of them holds even if it runs through a machine that is left out.
 // The result reuses q.entries, so that a large map is not held twice.
-func (q requirements) among(chosen []bool) []Entry {
+func (q requirements) selected(chosen []bool) []Entry {
 	// reachedBy holds, for each entry, the last one whose search reached it, counted from 1.
 	reachedBy := make([]int, len(q.entries))
 	for i := range q.entries {
@@ -153,10 +153,10 @@ func (q requirements) among(chosen []bool) []Entry {
 	return kept
 }
 
-// warnOfIdleRequires warns about requirements that nothing will wait for.
-func (m subject) warnOfIdleRequires() {
+// warnIgnoredRequires warns about requirements that nothing will wait for.
+func (m machineConfig) warnIgnoredRequires() {
 	if m.Request.Map == "" {
-		m.settings.warnOfVoid("without a map", "requires")
+		m.settings.warnNoEffect("without a map", "requires")
 	}
 	if len(m.leftOut) > 0 {
 		m.settings.report.warn(m.at, "%s requires %s, which the names given leave out; it is built without waiting for that",

@@ -95,9 +95,9 @@ func (c *Config) ResolveEach(entries iter.Seq[Entry], purpose Purpose, visit fun
 		}
 	}
 	if purpose == Build {
-		r.claimed.warnOfBlockedClones(moves, &r.report)
+		r.claimed.warnBlockedClones(moves, &r.report)
 	}
-	summary.Warnings = condense(r.warnings)
+	summary.Warnings = summarizeWarnings(r.warnings)
 	return summary, r.err()
 }
 
@@ -141,8 +141,8 @@ func (r *resolver) section(node *saltyaml.Node, at saltyaml.Position) section {
 	return section{node: node, at: at, dir: r.dir, report: &r.report, references: r.references}
 }
 
-// subject is the configuration of one machine while it is being resolved.
-type subject struct {
+// machineConfig is the configuration of one machine while it is being resolved.
+type machineConfig struct {
 	Entry
 	profile  *profile
 	settings section
@@ -155,11 +155,11 @@ type subject struct {
 
 func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	request := entry.Request
-	m := subject{Entry: entry, named: r.checkRequest(entry), profile: r.profile(entry)}
+	m := machineConfig{Entry: entry, named: r.checkRequest(entry), profile: r.profile(entry)}
 	m.overrides = saltyaml.Merge(r.overrides(entry, &r.report), r.withheld(entry))
 	// Overrides that chat may not set are not read, because the problems that they
 	// draw could reveal which files the worker has.
-	if m.profile == nil || !r.admitsChat(m) {
+	if m.profile == nil || !r.checkChatRequest(m) {
 		return Machine{}, false
 	}
 	merged := saltyaml.Merge(m.profile.settings, m.overrides)
@@ -189,7 +189,7 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 	}
 	r.checkLeasable(entry, spec)
 	if m.named && r.claimed.name(entry, &r.report) {
-		r.claimed.rest(m, spec, r.purpose, &r.report)
+		r.claimed.uniqueSettings(m, spec, r.purpose, &r.report)
 	}
 	spec.Source = r.sourceOf(request, spec)
 	settings, _ := merged.Value().(map[string]any)
@@ -198,7 +198,7 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 
 // checkGuestLogin reads the guest login again and reports its problems, which
 // readGuest discards for a VM that is already built.
-func (m subject) checkGuestLogin(guest *machine.Guest) {
+func (m machineConfig) checkGuestLogin(guest *machine.Guest) {
 	if windows := guest.Windows; windows != nil {
 		windows.Login.Password = m.guestPassword()
 		windows.WinRM = readWinRM(m.settings, windows.ToolsFallback)
@@ -217,7 +217,7 @@ func (r *resolver) checkRequest(entry Entry) bool {
 	if r.purpose == Enroll && !isHost(request.Host) {
 		r.fail(entry.at, "enrolling %s needs its host name or IP address, with no port; give it with --host", request.Name)
 	}
-	r.checkTerms(entry)
+	r.checkRequesterAndTTL(entry)
 	err := machine.CheckName(request.Name)
 	if err != nil {
 		r.fail(entry.at, "%.300q is not a valid machine name or minion id: %v", request.Name, err)
@@ -227,22 +227,22 @@ func (r *resolver) checkRequest(entry Entry) bool {
 
 // readHypervisor hands the machine to its driver, and reports whether it is of a
 // kind that Muster builds.
-func (r *resolver) readHypervisor(m subject, spec *machine.Spec) bool {
+func (r *resolver) readHypervisor(m machineConfig, spec *machine.Spec) bool {
 	if reader, supported := driverReaders()[spec.Driver]; supported {
 		return reader.readMachine(r, m, spec)
 	}
-	r.fail(m.settings.place("provider"), "the provider %q uses the driver %q, and Muster supports only %s",
+	r.fail(m.settings.position("provider"), "the provider %q uses the driver %q, and Muster supports only %s",
 		spec.Provider, spec.Driver, strings.Join(Drivers(), " and "))
 	return false
 }
 
 // readGuest reads all that happens inside the VM.
-func (r *resolver) readGuest(m subject, spec *machine.Spec) {
+func (r *resolver) readGuest(m machineConfig, spec *machine.Spec) {
 	if onlyFinds(r.purpose) {
 		m.settings = m.settings.quiet()
 	}
 	s := m.settings
-	r.judgeKeys(s, spec.Driver)
+	r.checkKeys(s, spec.Driver)
 	spec.Deploy = r.purpose == Enroll || s.boolean("deploy", true)
 	m.readMinion(spec)
 
@@ -256,10 +256,10 @@ func (r *resolver) readGuest(m subject, spec *machine.Spec) {
 }
 
 // readProxmoxGuest reads what cloud-init, or a script in the guest, sets up.
-func (r *resolver) readProxmoxGuest(m subject, spec *machine.Spec) {
+func (r *resolver) readProxmoxGuest(m machineConfig, spec *machine.Spec) {
 	spec.Guest = m.addressing()
 	if !spec.Deploy {
-		m.warnOfUndeployed("while deploy is False", "computer_name", "time_zone", "dns_servers", "domain_join", "win_service_account", "inline_script")
+		m.warnNoEffectWithoutDeploy("while deploy is False", "computer_name", "time_zone", "dns_servers", "domain_join", "win_service_account", "inline_script")
 		return
 	}
 	r.readSystem(m, spec, false)
@@ -270,11 +270,11 @@ func (r *resolver) readProxmoxGuest(m subject, spec *machine.Spec) {
 }
 
 // readStart reads what a new minion waits for, and what it runs first.
-func (r *resolver) readStart(m subject, spec *machine.Spec) {
+func (r *resolver) readStart(m machineConfig, spec *machine.Spec) {
 	if onlyFinds(r.purpose) {
 		return
 	}
-	m.warnOfIdleRequires()
+	m.warnIgnoredRequires()
 	// Jobs may be set for every machine, so a profile that deploys nothing draws no warning.
 	jobs := readStartJobs(m.settings)
 	if spec.Deploy {
@@ -282,18 +282,18 @@ func (r *resolver) readStart(m subject, spec *machine.Spec) {
 	}
 }
 
-// warnOfUndeployed warns about keys that have no effect with deploy: False. It is silent
+// warnNoEffectWithoutDeploy warns about keys that have no effect with deploy: False. It is silent
 // if --no-deploy set that, since the files are then not at fault.
-func (m subject) warnOfUndeployed(why string, keys ...string) {
+func (m machineConfig) warnNoEffectWithoutDeploy(why string, keys ...string) {
 	if !m.Request.NoDeploy {
-		m.settings.warnOfVoid(why, keys...)
+		m.settings.warnNoEffect(why, keys...)
 	}
 }
 
-// placeOf returns the position of the first of keys that is set, or else that of the
+// positionOf returns the position of the first of keys that is set, or else that of the
 // machine's name.
-func (m subject) placeOf(keys ...string) saltyaml.Position {
+func (m machineConfig) positionOf(keys ...string) saltyaml.Position {
 	s := m.settings
 	s.at = m.at
-	return cmp.Or(s.place(keys...), m.at)
+	return cmp.Or(s.position(keys...), m.at)
 }

@@ -31,7 +31,7 @@ var (
 	scriptTemplate = regexp.MustCompile(`\{\{-?\s*(?:vm|opts|minion)\b|\{%-?\s*(?:if|for|set|raw|include|import|from|macro)\b`)
 )
 
-func (r *resolver) readLinuxInstall(m subject, private *machine.Private) machine.LinuxInstall {
+func (r *resolver) readLinuxInstall(m machineConfig, private *machine.Private) machine.LinuxInstall {
 	s := m.settings
 	if s.has("deploy_command") {
 		s.fail("deploy_command", "is refused: Muster runs the script itself, detached and from a folder of its own; "+
@@ -39,7 +39,7 @@ func (r *resolver) readLinuxInstall(m subject, private *machine.Private) machine
 	}
 	key := s.first("os", "script")
 	if packages := readPackages(s); len(packages) > 0 {
-		m.warnOfOwn("while salt_packages is set", key, "script_sha256", "script_args", "script_env")
+		m.warnOwnNoEffect("while salt_packages is set", key, "script_sha256", "script_args", "script_env")
 		return machine.LinuxInstall{Packages: packages}
 	}
 	if !s.has(key) {
@@ -47,7 +47,7 @@ func (r *resolver) readLinuxInstall(m subject, private *machine.Private) machine
 	}
 	name := cmp.Or(s.line(key), defaultScript)
 	if on, isSwitch := saltyaml.ParseBool(name); strings.TrimSuffix(name, ".sh") == noScript || isSwitch && !on {
-		m.warnOfOwn("while "+key+" is "+name, "script_sha256", "script_args", "script_env")
+		m.warnOwnNoEffect("while "+key+" is "+name, "script_sha256", "script_args", "script_env")
 		return machine.LinuxInstall{}
 	}
 
@@ -125,7 +125,7 @@ func (r *resolver) findScript(s section, key, name string) string {
 	query := strings.Join(append(folders, name), "\n")
 	found, known := r.scripts[query]
 	if !known {
-		found = lookForScript(name, slices.Concat(folders, r.saltsOwnScripts()))
+		found = searchScript(name, slices.Concat(folders, r.saltScriptFolders()))
 		r.scripts[query] = found
 	}
 	switch missing := errors.Is(found.err, errNoScript); {
@@ -145,9 +145,9 @@ func (r *resolver) findScript(s section, key, name string) string {
 	return ""
 }
 
-// saltsOwnScripts lists the folders in which a Salt installation on this host,
+// saltScriptFolders lists the folders in which a Salt installation on this host,
 // onedir or classic, keeps salt-cloud's scripts.
-func (r *resolver) saltsOwnScripts() []string {
+func (r *resolver) saltScriptFolders() []string {
 	var prefixes []string
 	for _, master := range r.muster.masters {
 		if dir := master.Local.CommandDir; dir != "" {
@@ -162,7 +162,7 @@ func (r *resolver) saltsOwnScripts() []string {
 	return folders
 }
 
-func lookForScript(name string, folders []string) scriptSearch {
+func searchScript(name string, folders []string) scriptSearch {
 	for _, folder := range folders {
 		for _, suffix := range []string{"", ".sh"} {
 			path := saltyaml.Absolute(folder, name+suffix)

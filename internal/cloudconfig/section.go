@@ -39,9 +39,9 @@ func (s section) quiet() section {
 
 func (s section) has(key string) bool { return !s.node.Get(key).IsNull() }
 
-// place returns the position of the first of keys that is present, or else that of the
+// position returns the position of the first of keys that is present, or else that of the
 // section.
-func (s section) place(keys ...string) saltyaml.Position {
+func (s section) position(keys ...string) saltyaml.Position {
 	for _, key := range keys {
 		if field, ok := s.node.Field(key); ok {
 			return field.At
@@ -52,14 +52,14 @@ func (s section) place(keys ...string) saltyaml.Position {
 
 // fail reports a problem whose message starts with the key's name.
 func (s section) fail(key, format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !s.hangsOnReference(key, text) {
-		s.report.fail(s.place(key), "%s%s %s", s.prefix, key, text)
+	if text := fmt.Sprintf(format, args...); !s.dependsOnUnreadReference(key, text) {
+		s.report.fail(s.position(key), "%s%s %s", s.prefix, key, text)
 	}
 }
 
 func (s section) warn(key, format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !s.hangsOnReference(key, text) {
-		s.report.warn(s.place(key), "%s%s %s", s.prefix, key, text)
+	if text := fmt.Sprintf(format, args...); !s.dependsOnUnreadReference(key, text) {
+		s.report.warn(s.position(key), "%s%s %s", s.prefix, key, text)
 	}
 }
 
@@ -80,9 +80,9 @@ func (s section) allowOnly(known ...string) {
 	}
 }
 
-// warnOfOthers warns about each key that is not among known. It replaces allowOnly in
+// warnUnknownKeys warns about each key that is not among known. It replaces allowOnly in
 // the blocks that salt-cloud defines, where salt-cloud ignores unknown keys.
-func (s section) warnOfOthers(known ...string) {
+func (s section) warnUnknownKeys(known ...string) {
 	for _, field := range s.fields() {
 		if slices.Contains(known, field.Key) {
 			continue
@@ -95,9 +95,9 @@ func (s section) warnOfOthers(known ...string) {
 	}
 }
 
-// warnOfVoid warns that each of keys that is set has no effect. why is the rest of that
+// warnNoEffect warns that each of keys that is set has no effect. why is the rest of that
 // sentence.
-func (s section) warnOfVoid(why string, keys ...string) {
+func (s section) warnNoEffect(why string, keys ...string) {
 	for _, key := range keys {
 		if s.has(key) {
 			s.warn(key, "has no effect %s", why)
@@ -114,7 +114,7 @@ func (s section) fields() []saltyaml.Field {
 
 // child returns the mapping under key, which is empty if there is none.
 func (s section) child(key string) section {
-	child := section{at: s.place(key), prefix: s.prefix + key + ".", dir: s.dir, report: s.report, references: s.references}
+	child := section{at: s.position(key), prefix: s.prefix + key + ".", dir: s.dir, report: s.report, references: s.references}
 	switch value := s.node.Get(key); {
 	case value.Is(saltyaml.Mapping):
 		child.node = value

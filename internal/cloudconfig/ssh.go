@@ -27,7 +27,7 @@ func (s section) first(keys ...string) string {
 	return keys[max(slices.IndexFunc(keys, s.has), 0)]
 }
 
-func (m subject) ssh() machine.SSH {
+func (m machineConfig) ssh() machine.SSH {
 	s := m.settings
 	login := machine.SSH{
 		Usernames: m.sshUsernames(),
@@ -51,7 +51,7 @@ func (m subject) ssh() machine.SSH {
 	if login.Sudo {
 		login.SudoPassword = s.secret("sudo_password")
 	} else {
-		s.warnOfVoid("while sudo is False", "sudo_password")
+		s.warnNoEffect("while sudo is False", "sudo_password")
 	}
 	if file := s.line("known_hosts_file"); file != "" && file != os.DevNull {
 		login.KnownHostsFile = saltyaml.Absolute(s.dir, file)
@@ -66,7 +66,7 @@ func (m subject) ssh() machine.SSH {
 
 // sshUsernames returns the users to try: ssh_username, or else cloud-init's user, or
 // else root.
-func (m subject) sshUsernames() []string {
+func (m machineConfig) sshUsernames() []string {
 	s := m.settings
 	key := s.first("ssh_username", "ciuser")
 	names := s.list(key)
@@ -83,7 +83,7 @@ func (m subject) sshUsernames() []string {
 
 // sshPassword returns ssh_password, or else the profile's own password. It never returns
 // the provider's, which is the hypervisor's password.
-func (m subject) sshPassword() machine.SecretRef {
+func (m machineConfig) sshPassword() machine.SecretRef {
 	if !m.settings.has("ssh_password") && m.sets("password") {
 		return m.settings.secret("password")
 	}
@@ -123,7 +123,7 @@ func (s section) credentialFile(key string) string {
 func readGateway(s section, guest machine.SSH) *machine.SSHGateway {
 	if s.has("gateway") {
 		s = s.child("gateway")
-		s.warnOfOthers(slices.DeleteFunc(strings.Fields(linuxKeys), func(key string) bool { return !strings.HasPrefix(key, "ssh_gateway") })...)
+		s.warnUnknownKeys(slices.DeleteFunc(strings.Fields(linuxKeys), func(key string) bool { return !strings.HasPrefix(key, "ssh_gateway") })...)
 		if s.node != nil {
 			s.require("ssh_gateway", "the jump host's name or address")
 		}

@@ -19,7 +19,7 @@ var (
 )
 
 // readVSphere reads all but the customization, which depends on the guest.
-func (r *resolver) readVSphere(m subject) *machine.VSphere {
+func (r *resolver) readVSphere(m machineConfig) *machine.VSphere {
 	provider := r.section(m.profile.provider.settings, m.profile.provider.at)
 	s := m.settings
 	if onlyFinds(r.purpose) {
@@ -123,7 +123,7 @@ func readLinked(parent section) bool {
 	if s.node == nil {
 		return false
 	}
-	s.warnOfOthers(key)
+	s.warnUnknownKeys(key)
 	s.require(key, linked+" for a linked clone")
 	switch s.line(key) {
 	case linked:

@@ -20,7 +20,7 @@ var (
 	windowsPath  = regexp.MustCompile(`^[A-Za-z]:[\\/][^"<>|?*:]*$`)
 )
 
-func (m subject) windows(hasTools bool) *machine.Windows {
+func (m machineConfig) windows(hasTools bool) *machine.Windows {
 	s := m.settings
 	windows := &machine.Windows{
 		Login:          machine.Login{Username: cmp.Or(s.line("win_username"), "Administrator"), Password: m.guestPassword()},
@@ -43,7 +43,7 @@ func (m subject) windows(hasTools bool) *machine.Windows {
 
 // guestPassword returns win_password, or else the profile's own password, as in
 // salt-cloud. It never returns the provider's, which is the hypervisor's password.
-func (m subject) guestPassword() machine.SecretRef {
+func (m machineConfig) guestPassword() machine.SecretRef {
 	s := m.settings
 	if !s.has("win_password") && !m.profile.own.Get("password").IsNull() {
 		s.require("password", "the guest's password")

@@ -100,7 +100,7 @@ func (r *resolver) withheld(entry Entry) *saltyaml.Node {
 			request.Name, strings.Join(request.Withheld.Keys, ", "), err)
 		return nil
 	}
-	_, private := split(screenOverrides(listed.written, problems))
+	_, private := split(filterOverrides(listed.written, problems))
 	return private
 }
 

@@ -10,30 +10,30 @@ import (
 // each change whether the rest of the build can still make it. It leaves out
 // machine.VMStage and machine.CustomizationStage, which the hypervisor's adapter compares.
 func HalfBuilt(marker machine.Marker, spec machine.Spec) []machine.Change {
-	changes := judge(marker, spec, machine.CloneStage, always)
+	changes := classify(marker, spec, machine.CloneStage, always)
 	if !spec.Deploy {
 		return changes
 	}
 	return Merge(
 		changes,
-		judge(marker, spec, machine.NetworkStage, networkIsFixed),
+		classify(marker, spec, machine.NetworkStage, networkNeedsRebuild),
 		unrecordedAddress(marker, spec),
-		judge(marker, spec, machine.GuestStage, guestIsFixed),
-		judge(marker, spec, machine.KeyStage, always),
-		judge(marker, spec, machine.InstallStage, installIsFixed),
-		judge(marker, spec, machine.MinionStage, never),
+		classify(marker, spec, machine.GuestStage, guestNeedsRebuild),
+		classify(marker, spec, machine.KeyStage, always),
+		classify(marker, spec, machine.InstallStage, installNeedsRebuild),
+		classify(marker, spec, machine.MinionStage, never),
 	)
 }
 
-// isFixed reports whether the build has gone too far to make a change.
-type isFixed func(machine.Marker, machine.Change) bool
+// needsRebuild reports whether the build has gone too far to make a change.
+type needsRebuild func(machine.Marker, machine.Change) bool
 
 func always(machine.Marker, machine.Change) bool { return true }
 
 func never(machine.Marker, machine.Change) bool { return false }
 
-// judge returns the changes of one stage, each marked with whether it needs a rebuild.
-func judge(marker machine.Marker, spec machine.Spec, stage machine.Stage, fixed isFixed) []machine.Change {
+// classify returns the changes of one stage, each marked with whether it needs a rebuild.
+func classify(marker machine.Marker, spec machine.Spec, stage machine.Stage, fixed needsRebuild) []machine.Change {
 	changes := Compare(marker, spec, stage)
 	for i, change := range changes {
 		changes[i].Needs = machine.NeedNothing
@@ -44,10 +44,10 @@ func judge(marker machine.Marker, spec machine.Spec, stage machine.Stage, fixed 
 	return changes
 }
 
-// networkIsFixed allows new DNS settings and a first static address until the customize
+// networkNeedsRebuild allows new DNS settings and a first static address until the customize
 // phase is done. Another address needs a rebuild, since a guest that has already moved
 // may be unreachable.
-func networkIsFixed(marker machine.Marker, change machine.Change) bool {
+func networkNeedsRebuild(marker machine.Marker, change machine.Change) bool {
 	if marker.Phase.Reached(machine.Customize) || change.To == "" {
 		return true
 	}
@@ -70,9 +70,9 @@ func unrecordedAddress(marker machine.Marker, spec machine.Spec) []machine.Chang
 	return []machine.Change{{Key: formatOf(spec).AddressKey, From: marker.Address, To: wanted.Addr().String(), Needs: machine.NeedRebuild}}
 }
 
-// guestIsFixed allows another name or time zone until the reboot phase is done. Leaving
+// guestNeedsRebuild allows another name or time zone until the reboot phase is done. Leaving
 // a domain, or renaming a guest that has joined one, needs a rebuild.
-func guestIsFixed(marker machine.Marker, change machine.Change) bool {
+func guestNeedsRebuild(marker machine.Marker, change machine.Change) bool {
 	if marker.Phase.Reached(machine.Reboot) {
 		return true
 	}
@@ -87,9 +87,9 @@ func guestIsFixed(marker machine.Marker, change machine.Change) bool {
 	return joined
 }
 
-// installIsFixed allows another installer, which can run over the first. Another folder
+// installNeedsRebuild allows another installer, which can run over the first. Another folder
 // needs a rebuild, since an installer keeps the old one, and so does having no
 // installer, since Salt would stay.
-func installIsFixed(_ machine.Marker, change machine.Change) bool {
+func installNeedsRebuild(_ machine.Marker, change machine.Change) bool {
 	return change.Key == machine.InstallDirKey || change.Key == machine.LinuxInstallerKey && change.To == ""
 }

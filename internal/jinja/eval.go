@@ -57,7 +57,7 @@ func (r *renderer) eval(s *scope, node nodes.Node) any {
 		}
 		return value
 	case *nodes.Negation:
-		return !r.truth(r.eval(s, n.Term))
+		return !r.isTruthy(r.eval(s, n.Term))
 	case *nodes.UnaryExpression:
 		if n.Negative {
 			return arithmetic("*", -1, r.eval(s, n.Term))
@@ -85,16 +85,16 @@ func (r *renderer) evalAll(s *scope, expressions []nodes.Expression) []any {
 }
 
 func (r *renderer) evalArguments(s *scope, values []nodes.Expression, named map[string]nodes.Expression) arguments {
-	args := arguments{values: r.evalAll(s, values), names: inOrder(named)}
+	args := arguments{values: r.evalAll(s, values), names: keywordNames(named)}
 	for _, name := range args.names {
 		args.named = append(args.named, r.eval(s, named[name]))
 	}
 	return args
 }
 
-// inOrder returns the names of keyword arguments in the order in which they were
+// keywordNames returns the names of keyword arguments in the order in which they were
 // written.
-func inOrder(named map[string]nodes.Expression) []string {
+func keywordNames(named map[string]nodes.Expression) []string {
 	return slices.SortedFunc(maps.Keys(named), func(a, b string) int {
 		return cmp.Compare(named[a].Position().Pos, named[b].Position().Pos)
 	})
@@ -106,7 +106,7 @@ func (r *renderer) evalBinary(s *scope, n *nodes.BinaryExpression) any {
 		operands, operators := r.chain(n, func(t *tokens.Token) bool { return t.Type == tokens.Or })
 		return r.evalChoice(s, operands, operators)
 	case operator.Type == tokens.And:
-		if left := r.eval(s, n.Left); !r.truth(left) {
+		if left := r.eval(s, n.Left); !r.isTruthy(left) {
 			return left
 		}
 		return r.eval(s, n.Right)
@@ -115,14 +115,14 @@ func (r *renderer) evalBinary(s *scope, n *nodes.BinaryExpression) any {
 		left := r.eval(s, operands[0])
 		for i, comparison := range operators {
 			right := r.eval(s, operands[i+1])
-			if !r.holds(comparison, left, right) {
+			if !r.comparisonHolds(comparison, left, right) {
 				return false
 			}
 			left = right
 		}
 		return true
 	default:
-		return r.operate(operator.Val, r.eval(s, n.Left), r.eval(s, n.Right))
+		return r.applyOperator(operator.Val, r.eval(s, n.Left), r.eval(s, n.Right))
 	}
 }
 
@@ -137,7 +137,7 @@ func isComparison(operator *tokens.Token) bool {
 // the bracket depth, tells it apart.
 func (r *renderer) chain(n *nodes.BinaryExpression, belongs func(*tokens.Token) bool) (operands []nodes.Expression, operators []string) {
 	for {
-		r.step(1)
+		r.chargeSteps(1)
 		operands = append(operands, n.Right)
 		operators = append(operators, n.Operator.Token.Val)
 		left, ok := n.Left.(*nodes.BinaryExpression)
@@ -160,7 +160,7 @@ func (r *renderer) evalChoice(s *scope, operands []nodes.Expression, operators [
 	otherwise := slices.Index(operators, "else")
 	if when < 0 && otherwise < 0 {
 		for _, operand := range operands[:len(operands)-1] {
-			if value := r.eval(s, operand); r.truth(value) {
+			if value := r.eval(s, operand); r.isTruthy(value) {
 				return value
 			}
 		}
@@ -173,7 +173,7 @@ func (r *renderer) evalChoice(s *scope, operands []nodes.Expression, operators [
 	switch {
 	case when < 0 || end < when || slices.Contains(operators[when+1:end], "if"):
 		panic(badSyntax())
-	case r.truth(r.evalChoice(s, operands[when+1:end+1], operators[when+1:end])):
+	case r.isTruthy(r.evalChoice(s, operands[when+1:end+1], operators[when+1:end])):
 		return r.evalChoice(s, operands[:when+1], operators[:when])
 	case otherwise < 0:
 		return undefined{blank: true}
@@ -192,8 +192,8 @@ type arguments struct {
 // absent stands for an argument that was not given.
 type absent struct{}
 
-// or returns value, or fallback if the argument was not given.
-func or(value, fallback any) any {
+// argOr returns value, or fallback if the argument was not given.
+func argOr(value, fallback any) any {
 	if value == (absent{}) {
 		return fallback
 	}

@@ -24,8 +24,8 @@ func parseExpression(words []*tokens.Token) nodes.Expression {
 		panic(refuse("an expression is missing in this tag"))
 	}
 	// The parentheses make a tuple of values with commas between them.
-	all := slices.Concat([]*tokens.Token{sign("(")}, respell(words), []*tokens.Token{sign(")")})
-	checkNeighbours(all)
+	all := slices.Concat([]*tokens.Token{symbolToken("(")}, retypeKeywords(words), []*tokens.Token{symbolToken(")")})
+	checkAdjacentTokens(all)
 	p := parser.NewParser("", tokens.NewStream(all), config.New(), nil, nil)
 	expression, err := p.ParseExpression()
 	if err != nil || expression == nil || !p.Stream().EOF() {
@@ -34,7 +34,7 @@ func parseExpression(words []*tokens.Token) nodes.Expression {
 	return expression
 }
 
-func sign(text string) *tokens.Token { return &tokens.Token{Type: symbols[text], Val: text} }
+func symbolToken(text string) *tokens.Token { return &tokens.Token{Type: symbols[text], Val: text} }
 
 func isWord(words []*tokens.Token, i int, names ...string) bool {
 	return i < len(words) && words[i].Type == tokens.Name && slices.Contains(names, words[i].Val)
@@ -44,9 +44,9 @@ func isKind(words []*tokens.Token, i int, kinds ...tokens.Type) bool {
 	return i >= 0 && i < len(words) && slices.Contains(kinds, words[i].Type)
 }
 
-// respell gives each keyword the token type that makes gonja apply Jinja2's precedence:
+// retypeKeywords gives each keyword the token type that makes gonja apply Jinja2's precedence:
 // "in" becomes a comparison, "is" a filter, and "if" and "else" the loosest operators.
-func respell(words []*tokens.Token) []*tokens.Token {
+func retypeKeywords(words []*tokens.Token) []*tokens.Token {
 	var out []*tokens.Token
 	for i := 0; i < len(words); i++ {
 		token := *words[i]
@@ -62,7 +62,7 @@ func respell(words []*tokens.Token) []*tokens.Token {
 			continue
 		case token.Type != tokens.Name, isKind(words, i-1, tokens.Dot):
 		case token.Val == "is":
-			test, length := respellTest(words[i+1:])
+			test, length := testAsFilter(words[i+1:])
 			out = append(out, test...)
 			i = i + length
 			continue
@@ -86,9 +86,9 @@ func respell(words []*tokens.Token) []*tokens.Token {
 	return out
 }
 
-// respellTest turns the words after "is" into a call of a filter, and returns how many
+// testAsFilter turns the words after "is" into a call of a filter, and returns how many
 // words it used.
-func respellTest(words []*tokens.Token) ([]*tokens.Token, int) {
+func testAsFilter(words []*tokens.Token) ([]*tokens.Token, int) {
 	prefix := testPrefix
 	i := 0
 	if isWord(words, 0, "not") {
@@ -98,17 +98,17 @@ func respellTest(words []*tokens.Token) ([]*tokens.Token, int) {
 	if !isKind(words, i, tokens.Name) {
 		panic(badSyntax())
 	}
-	out := []*tokens.Token{sign("|"), {Type: tokens.Name, Val: prefix + words[i].Val}}
+	out := []*tokens.Token{symbolToken("|"), {Type: tokens.Name, Val: prefix + words[i].Val}}
 	i++
 	if isKind(words, i, tokens.Name, tokens.String, tokens.Integer, tokens.Float) && !isWord(words, i, "else", "or", "and") {
-		return slices.Concat(out, []*tokens.Token{sign("(")}, respell(words[i:i+1]), []*tokens.Token{sign(")")}), i + 1
+		return slices.Concat(out, []*tokens.Token{symbolToken("(")}, retypeKeywords(words[i:i+1]), []*tokens.Token{symbolToken(")")}), i + 1
 	}
 	return out, i
 }
 
-// checkNeighbours refuses adjacent tokens that gonja accepts and Jinja2 does not, such
+// checkAdjacentTokens refuses adjacent tokens that gonja accepts and Jinja2 does not, such
 // as two values with no comma between them.
-func checkNeighbours(words []*tokens.Token) {
+func checkAdjacentTokens(words []*tokens.Token) {
 	for i := range words {
 		afterValue := isKind(words, i-1, tokens.Name, tokens.String, tokens.Integer, tokens.Float,
 			tokens.RightParenthesis, tokens.RightBracket, tokens.RightBrace)

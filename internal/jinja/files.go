@@ -127,7 +127,7 @@ func (r *renderer) template(path string) []statement {
 		r.at = fault.At
 		panic(refuse("%s", fault.Message))
 	}
-	r.reserve(len(source), 1)
+	r.chargeMemory(len(source), 1)
 	caller := r.at
 	body := r.compile(path, source)
 	r.at = caller

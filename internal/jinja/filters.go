@@ -31,8 +31,8 @@ func (r *renderer) filter(name string, value any, args arguments) any {
 	switch name {
 	case "default", "d":
 		bound := args.bind(0, "default_value", "boolean")
-		if _, missing := value.(undefined); missing || r.truth(or(bound[1], false)) && !r.truth(value) {
-			return or(bound[0], "")
+		if _, missing := value.(undefined); missing || r.isTruthy(argOr(bound[1], false)) && !r.isTruthy(value) {
+			return argOr(bound[0], "")
 		}
 		return value
 	case "length", "count":
@@ -48,10 +48,10 @@ func (r *renderer) filter(name string, value any, args arguments) any {
 		if fraction, ok := value.(float64); ok {
 			return math.Abs(fraction)
 		}
-		return max(integer(value), wholeArithmetic("-", 0, integer(value)))
+		return max(integer(value), intArithmetic("-", 0, integer(value)))
 	case "round":
 		bound := args.bind(0, "precision", "method")
-		return round(value, integer(or(bound[0], 0)), r.text(or(bound[1], "common")))
+		return round(value, integer(argOr(bound[0], 0)), r.text(argOr(bound[1], "common")))
 	case "indent":
 		if is[markup](value) {
 			value = r.str(value)
@@ -72,10 +72,10 @@ func (r *renderer) textFilter(name, text string, args arguments) any {
 		args.bind(0)
 		return r.substitute(text, titleWord, func(word []string) string { return r.changeCase(word[0], "capitalize") })
 	case "trim":
-		return r.strip(text, "strip", or(args.bind(0, "chars")[0], nil))
+		return r.strip(text, "strip", argOr(args.bind(0, "chars")[0], nil))
 	case "replace":
 		bound := args.bind(2, "old", "new", "count")
-		return r.replace(text, r.str(bound[0]), r.str(bound[1]), integer(or(bound[2], -1)))
+		return r.replace(text, r.str(bound[0]), r.str(bound[1]), integer(argOr(bound[2], -1)))
 	case "format":
 		if len(args.names) == 0 {
 			return r.percentFormat(text, r.newList(tuple, args.values...))
@@ -85,7 +85,7 @@ func (r *renderer) textFilter(name, text string, args arguments) any {
 		return r.percentFormat(text, r.update(r.newDict(), args))
 	case "indent":
 		bound := args.bind(0, "width", "first", "blank")
-		return r.indent(text, r.repeat(" ", integer(or(bound[0], 4))), r.truth(or(bound[1], false)), r.truth(or(bound[2], false)))
+		return r.indent(text, r.repeat(" ", integer(argOr(bound[0], 4))), r.isTruthy(argOr(bound[1], false)), r.isTruthy(argOr(bound[2], false)))
 	}
 	return r.textMethod(text, name, args)
 }
@@ -94,7 +94,7 @@ func (r *renderer) indent(text, margin string, first, blank bool) string {
 	if strings.ContainsAny(text, "\r\v\f\x1c\x1d\x1e\u0085\u2028\u2029") {
 		panic(refuse("indent takes only text with plain line breaks"))
 	}
-	r.reserve(strings.Count(text, "\n")+1, len(margin)+itemSize)
+	r.chargeMemory(strings.Count(text, "\n")+1, len(margin)+itemSize)
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		if i == 0 && first || i > 0 && (blank || line != "") {
@@ -109,7 +109,7 @@ func (r *renderer) indent(text, margin string, first, blank bool) string {
 func (r *renderer) toNumber(kind string, value, fallback any) any {
 	switch typed := value.(type) {
 	case string:
-		r.step(len(typed))
+		r.chargeSteps(len(typed))
 		text := strings.TrimFunc(typed, isSpace)
 		if oddNumber.MatchString(text) {
 			panic(refuse("%s takes only a number in plain ASCII digits", kind))
@@ -123,14 +123,14 @@ func (r *renderer) toNumber(kind string, value, fallback any) any {
 			value = finite(fraction)
 		}
 	case undefined, markup:
-		panic(misfit(value, "a number"))
+		panic(typeError(value, "a number"))
 	}
 	fraction, isFraction := value.(float64)
 	switch {
 	case !isNumber(value) && kind == "int":
-		return or(fallback, 0)
+		return argOr(fallback, 0)
 	case !isNumber(value):
-		return or(fallback, 0.0)
+		return argOr(fallback, 0.0)
 	case kind == "float":
 		return number(value)
 	case isFraction:
@@ -143,7 +143,7 @@ func round(value any, precision int, method string) any {
 	if precision < 0 || precision > 15 {
 		panic(badArguments())
 	}
-	whole, isWhole := promote(value).(int)
+	whole, isWhole := boolToInt(value).(int)
 	scale := math.Pow10(precision)
 	switch {
 	case method == "ceil":
@@ -161,7 +161,7 @@ func round(value any, precision int, method string) any {
 
 func (r *renderer) test(name string, value any, args arguments) bool {
 	if comparison := comparisonTests[name]; comparison != "" {
-		return r.holds(comparison, value, args.bind(1, "")[0])
+		return r.comparisonHolds(comparison, value, args.bind(1, "")[0])
 	} else if name == "divisibleby" {
 		return arithmetic("%", value, args.bind(1, "num")[0]) == 0
 	}

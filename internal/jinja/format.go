@@ -20,15 +20,15 @@ func badFormat() refusal {
 	return refuse("a format here is invalid or not supported, or does not match the number of its values")
 }
 
-// layout is how one value is written in a format.
-type layout struct {
+// formatSpec is how one value is written in a format.
+type formatSpec struct {
 	// align is <, > or ^, or = for fill between the sign and the digits.
 	verb, fill, align, plus string
 	// precision includes its dot, and is "" if there is none.
 	width, precision string
 }
 
-func (r *renderer) layOut(value any, l layout) string {
+func (r *renderer) formatValue(value any, l formatSpec) string {
 	var sign, text string
 	precision, _ := strconv.Atoi(strings.TrimPrefix(cmp.Or(l.precision, "6"), "."))
 	switch l.verb {
@@ -69,9 +69,9 @@ func (r *renderer) layOut(value any, l layout) string {
 
 // substitute replaces each match of field with what change makes of its groups.
 func (r *renderer) substitute(text string, field *regexp.Regexp, change func(groups []string) string) string {
-	r.step(len(text))
+	r.chargeSteps(len(text))
 	return field.ReplaceAllStringFunc(text, func(match string) string {
-		r.step(4)
+		r.chargeSteps(4)
 		return change(field.FindStringSubmatch(match))
 	})
 }
@@ -102,7 +102,7 @@ func (r *renderer) percentFormat(text string, operand any) string {
 			value = values[0]
 			values = values[1:]
 		}
-		return r.percentValue(value, groups[2], layout{verb: groups[5], fill: " ", align: ">", width: groups[3], precision: groups[4]})
+		return r.percentValue(value, groups[2], formatSpec{verb: groups[5], fill: " ", align: ">", width: groups[3], precision: groups[4]})
 	})
 	if len(values) > 0 {
 		panic(badFormat())
@@ -110,7 +110,7 @@ func (r *renderer) percentFormat(text string, operand any) string {
 	return text
 }
 
-func (r *renderer) percentValue(value any, flags string, l layout) string {
+func (r *renderer) percentValue(value any, flags string, l formatSpec) string {
 	switch l.verb {
 	case "b":
 		panic(badFormat())
@@ -134,7 +134,7 @@ func (r *renderer) percentValue(value any, flags string, l layout) string {
 		l.fill = "0"
 		l.align = "="
 	}
-	return r.layOut(value, l)
+	return r.formatValue(value, l)
 }
 
 func truncate(value float64) int {
@@ -152,7 +152,7 @@ func (r *renderer) braceFormat(text string, args arguments) string {
 		if groups[0] == "{{" || groups[0] == "}}" {
 			return groups[0][:1]
 		}
-		r.step(len(args.names))
+		r.chargeSteps(len(args.names))
 		if i := slices.Index(args.names, groups[1]); i >= 0 {
 			return r.braceValue(args.named[i], groups[2])
 		}
@@ -173,12 +173,12 @@ func (r *renderer) braceFormat(text string, args arguments) string {
 func (r *renderer) braceValue(value any, specification string) string {
 	parts := braceLayout.FindStringSubmatch(specification)
 	if specification == "" {
-		return r.layOut(value, layout{verb: "s"})
+		return r.formatValue(value, formatSpec{verb: "s"})
 	} else if parts == nil {
 		panic(badFormat())
 	}
 	zero := parts[4]
-	l := layout{
+	l := formatSpec{
 		fill:      cmp.Or(parts[1], zero, " "),
 		align:     parts[2],
 		plus:      parts[3],
@@ -200,5 +200,5 @@ func (r *renderer) braceValue(value any, specification string) string {
 		l.verb = cmp.Or(l.verb, "d")
 		l.align = cmp.Or(l.align, ">")
 	}
-	return r.layOut(value, l)
+	return r.formatValue(value, l)
 }

@@ -40,20 +40,20 @@ func refuse(format string, args ...any) refusal {
 
 func refuseName(message, name string) refusal { return refusal{message, name} }
 
-// step counts work against maxSteps.
-func (r *renderer) step(count int) {
+// chargeSteps counts work against maxSteps.
+func (r *renderer) chargeSteps(count int) {
 	r.steps += count
 	if r.steps > maxSteps {
 		panic(refuse("rendering takes more than the limit of %d steps", maxSteps))
 	}
 }
 
-// read counts the work of reading text.
-func (r *renderer) read(text string) { r.step(1 + len(text)/bytesPerStep) }
+// chargeText counts the work of reading text.
+func (r *renderer) chargeText(text string) { r.chargeSteps(1 + len(text)/bytesPerStep) }
 
-// reserve counts count values of size bytes each against maxMemory. It is called before
+// chargeMemory counts count values of size bytes each against maxMemory. It is called before
 // they are allocated.
-func (r *renderer) reserve(count, size int) {
+func (r *renderer) chargeMemory(count, size int) {
 	if count > 0 && size > 0 {
 		if count > (maxMemory-r.memory)/size {
 			panic(refuse("rendering makes more than the limit of %d MiB of values", maxMemory>>20))
@@ -65,7 +65,7 @@ func (r *renderer) reserve(count, size int) {
 // enter counts one level of recursion against maxDepth. Every function that recurses
 // calls it, and defers leave.
 func (r *renderer) enter() {
-	r.step(1)
+	r.chargeSteps(1)
 	r.depth++
 	if r.depth > maxDepth {
 		panic(refuse("blocks, calls, includes or values are nested deeper than the limit of %d levels", maxDepth))
@@ -74,9 +74,9 @@ func (r *renderer) enter() {
 
 func (r *renderer) leave() { r.depth-- }
 
-// explain turns a recovered panic into an error. The text of a panic that is not a
+// errorFromPanic turns a recovered panic into an error. The text of a panic that is not a
 // refusal is dropped, because it might quote the source.
-func (r *renderer) explain(cause any) error {
+func (r *renderer) errorFromPanic(cause any) error {
 	fault, ok := cause.(refusal)
 	if !ok {
 		fault = refuse("this cannot be rendered; write it in a simpler way")

@@ -16,12 +16,12 @@ func (r *renderer) listFilter(name string, value any, args arguments) any {
 		return r.fromEnd(name, value)
 	case "join":
 		bound := args.bind(0, "d", "attribute")
-		return r.join(r.str(or(bound[0], "")), convert(r.pluck(r.items(value), bound[1]), r.str)...)
+		return r.join(r.str(argOr(bound[0], "")), mapSlice(r.pluck(r.items(value), bound[1]), r.str)...)
 	case "sum":
 		bound := args.bind(0, "attribute", "start")
-		total := integer(or(bound[1], 0))
+		total := integer(argOr(bound[1], 0))
 		for _, item := range r.pluck(r.items(value), bound[0]) {
-			total = wholeArithmetic("+", total, integer(item))
+			total = intArithmetic("+", total, integer(item))
 		}
 		return total
 	case "sort":
@@ -34,7 +34,7 @@ func (r *renderer) listFilter(name string, value any, args arguments) any {
 		return r.newList(generator, r.items(r.dictMethod(as[*dict](value, "a dict"), name, args))...)
 	case "dictsort":
 		bound := args.bind(0, "case_sensitive", "by", "reverse")
-		by := slices.Index([]string{"key", "value"}, r.text(or(bound[1], "key")))
+		by := slices.Index([]string{"key", "value"}, r.text(argOr(bound[1], "key")))
 		if by < 0 {
 			panic(badArguments())
 		}
@@ -70,7 +70,7 @@ func (r *renderer) fromEnd(name string, value any) any {
 
 // pluck returns the attribute at path, such as "a.b" or 0, of each item.
 func (r *renderer) pluck(items []any, path any) []any {
-	if or(path, nil) == nil {
+	if argOr(path, nil) == nil {
 		return items
 	}
 	steps := []any{path}
@@ -80,7 +80,7 @@ func (r *renderer) pluck(items []any, path any) []any {
 		}
 		steps = r.split(text, ".", -1).items
 	}
-	return convert(items, func(item any) any {
+	return mapSlice(items, func(item any) any {
 		for _, step := range steps {
 			if index, err := strconv.ParseUint(r.str(step), 10, 31); err == nil {
 				step = int(index)
@@ -92,8 +92,8 @@ func (r *renderer) pluck(items []any, path any) []any {
 }
 
 func (r *renderer) sortKeys(items []any, caseSensitive, path any) []any {
-	return convert(r.pluck(items, path), func(key any) any {
-		if text, ok := key.(string); ok && !r.truth(or(caseSensitive, false)) {
+	return mapSlice(r.pluck(items, path), func(key any) any {
+		if text, ok := key.(string); ok && !r.isTruthy(argOr(caseSensitive, false)) {
 			return r.changeCase(text, "lower")
 		}
 		return key
@@ -103,7 +103,7 @@ func (r *renderer) sortKeys(items []any, caseSensitive, path any) []any {
 func (r *renderer) sorted(items []any, reverse, caseSensitive, path any) []any {
 	keys := r.sortKeys(items, caseSensitive, path)
 	direction := 1
-	if r.truth(or(reverse, false)) {
+	if r.isTruthy(argOr(reverse, false)) {
 		direction = -1
 	}
 	order := make([]int, len(items))
@@ -111,7 +111,7 @@ func (r *renderer) sorted(items []any, reverse, caseSensitive, path any) []any {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return direction * r.compare(keys[a], keys[b]) })
-	return convert(order, func(i int) any { return items[i] })
+	return mapSlice(order, func(i int) any { return items[i] })
 }
 
 // unique refuses values that differ only in case: Jinja2 takes them as one, and
@@ -134,11 +134,11 @@ func (r *renderer) mapItems(items []any, args arguments) []any {
 	if len(args.values) > 0 {
 		name := r.text(args.values[0])
 		args.values = args.values[1:]
-		return convert(items, func(item any) any { return r.filter(name, item, args) })
+		return mapSlice(items, func(item any) any { return r.filter(name, item, args) })
 	}
 	bound := args.bind(1, "attribute", "default")
-	return convert(r.pluck(items, bound[0]), func(item any) any {
-		if is[undefined](item) && or(bound[1], nil) != nil {
+	return mapSlice(r.pluck(items, bound[0]), func(item any) any {
+		if is[undefined](item) && argOr(bound[1], nil) != nil {
 			return bound[1]
 		}
 		return item
@@ -154,7 +154,7 @@ func (r *renderer) selectItems(name string, items []any, args arguments) []any {
 		subjects = r.pluck(items, args.values[0])
 		args.values = args.values[1:]
 	}
-	passes := r.truth
+	passes := r.isTruthy
 	if len(args.values) > 0 {
 		test := r.text(args.values[0])
 		args.values = args.values[1:]

@@ -32,14 +32,14 @@ func ReadMap(configDir, path string, files *filecache.Sources) (*saltyaml.Node, 
 	if fault, ok := errors.AsType[*saltyaml.Error](err); ok {
 		message := otherLine.ReplaceAllStringFunc(fault.Message, func(phrase string) string {
 			line, _ := strconv.Atoi(strings.TrimPrefix(phrase, "on line "))
-			return "on line " + strconv.Itoa(out.origin(saltyaml.Position{Line: line}).Line)
+			return "on line " + strconv.Itoa(out.sourcePosition(saltyaml.Position{Line: line}).Line)
 		})
-		return nil, &saltyaml.Error{At: out.origin(fault.At), Message: "once the Jinja is rendered, " + message}
+		return nil, &saltyaml.Error{At: out.sourcePosition(fault.At), Message: "once the Jinja is rendered, " + message}
 	}
 	if err != nil {
 		return nil, err
 	}
-	out.relocate(root, map[*saltyaml.Node]bool{})
+	out.restorePositions(root, map[*saltyaml.Node]bool{})
 	return root, nil
 }
 
@@ -73,27 +73,27 @@ func (o *output) add(text string, at saltyaml.Position, isSource bool) {
 	}
 }
 
-// origin returns the source position of a line of the output.
-func (o *output) origin(rendered saltyaml.Position) saltyaml.Position {
+// sourcePosition returns the source position of a line of the output.
+func (o *output) sourcePosition(rendered saltyaml.Position) saltyaml.Position {
 	if rendered.Line < 1 || len(o.lines) == 0 {
 		return rendered
 	}
 	return o.lines[min(rendered.Line, len(o.lines))-1]
 }
 
-// relocate changes the positions in n from output lines to source lines. done keeps a
+// restorePositions changes the positions in n from output lines to source lines. done keeps a
 // node that aliases share from being changed twice.
-func (o *output) relocate(n *saltyaml.Node, done map[*saltyaml.Node]bool) {
+func (o *output) restorePositions(n *saltyaml.Node, done map[*saltyaml.Node]bool) {
 	if done[n] {
 		return
 	}
 	done[n] = true
-	n.At = o.origin(n.At)
+	n.At = o.sourcePosition(n.At)
 	for i := range n.Fields {
-		n.Fields[i].At = o.origin(n.Fields[i].At)
-		o.relocate(n.Fields[i].Value, done)
+		n.Fields[i].At = o.sourcePosition(n.Fields[i].At)
+		o.restorePositions(n.Fields[i].Value, done)
 	}
 	for _, item := range n.Items {
-		o.relocate(item, done)
+		o.restorePositions(item, done)
 	}
 }

@@ -57,18 +57,18 @@ func (r *renderer) newRange(args arguments) any {
 	}
 	start := integer(bound[0])
 	stop := integer(bound[1])
-	step := integer(or(bound[2], 1))
+	step := integer(argOr(bound[2], 1))
 	if step == 0 {
 		panic(refuse("a range's step cannot be zero"))
 	}
 	var items []any
-	for i := start; step > 0 && i < stop || step < 0 && i > stop; i = wholeArithmetic("+", i, step) {
+	for i := start; step > 0 && i < stop || step < 0 && i > stop; i = intArithmetic("+", i, step) {
 		items = append(items, i)
 		if len(items) > maxRange {
 			panic(refuse("a range is longer than the limit of %d numbers", maxRange))
 		}
 	}
-	return r.newList(numbers, items...)
+	return r.newList(rangeList, items...)
 }
 
 func (r *renderer) update(d *dict, args arguments) *dict {
@@ -87,7 +87,7 @@ func (r *renderer) update(d *dict, args arguments) *dict {
 // method returns the method of value with that name, or nil if Python has no such
 // attribute.
 func (r *renderer) method(value any, name string) function {
-	r.read(name)
+	r.chargeText(name)
 	if strings.HasPrefix(name, "__") {
 		panic(unsupportedMethod(name))
 	}
@@ -129,7 +129,7 @@ func (r *renderer) listMethod(l *list, name string, args arguments) any {
 	default:
 		panic(unsupportedMethod(name))
 	}
-	r.reserve(len(added), itemSize)
+	r.chargeMemory(len(added), itemSize)
 	l.items = append(l.items, added...)
 	l.changes++
 	return nil
@@ -143,7 +143,7 @@ func (r *renderer) dictMethod(d *dict, name string, args arguments) any {
 		if value, found := d.values[r.key(bound[0])]; found {
 			return value
 		}
-		return or(bound[1], nil)
+		return argOr(bound[1], nil)
 	case "update":
 		r.update(d, args)
 		return nil
@@ -160,7 +160,7 @@ func (r *renderer) dictMethod(d *dict, name string, args arguments) any {
 		panic(unsupportedMethod(name))
 	}
 	args.bind(0)
-	shown := r.newList(view, convert(d.keys, show)...)
+	shown := r.newList(dictView, mapSlice(d.keys, show)...)
 	shown.owner = d
 	shown.changes = d.changes
 	return shown
@@ -174,19 +174,19 @@ func (r *renderer) textMethod(text, name string, args arguments) any {
 		args.bind(0)
 		return r.changeCase(text, name)
 	case "strip", "lstrip", "rstrip":
-		return r.strip(text, name, or(args.bind(0, "")[0], nil))
+		return r.strip(text, name, argOr(args.bind(0, "")[0], nil))
 	case "startswith":
 		return strings.HasPrefix(text, r.text(args.bind(1, "")[0]))
 	case "endswith":
 		return strings.HasSuffix(text, r.text(args.bind(1, "")[0]))
 	case "replace":
 		bound := args.bind(2, "", "", "")
-		return r.replace(text, r.text(bound[0]), r.text(bound[1]), integer(or(bound[2], -1)))
+		return r.replace(text, r.text(bound[0]), r.text(bound[1]), integer(argOr(bound[2], -1)))
 	case "join":
-		return r.join(text, convert(r.items(args.bind(1, "")[0]), r.text)...)
+		return r.join(text, mapSlice(r.items(args.bind(1, "")[0]), r.text)...)
 	case "split":
 		bound := args.bind(0, "sep", "maxsplit")
-		return r.split(text, or(bound[0], nil), integer(or(bound[1], -1)))
+		return r.split(text, argOr(bound[0], nil), integer(argOr(bound[1], -1)))
 	case "zfill":
 		digits := text
 		if strings.HasPrefix(text, "-") || strings.HasPrefix(text, "+") {
@@ -200,8 +200,8 @@ func (r *renderer) textMethod(text, name string, args arguments) any {
 }
 
 func (r *renderer) changeCase(text, how string) string {
-	r.reserve(len(text), 3)
-	r.step(len(text) / 8)
+	r.chargeMemory(len(text), 3)
+	r.chargeSteps(len(text) / 8)
 	switch {
 	case how == "upper":
 		return cases.Upper(language.Und).String(text)
@@ -232,13 +232,13 @@ func (r *renderer) strip(text, how string, characters any) string {
 }
 
 func (r *renderer) replace(text, old, replacement string, count int) string {
-	r.reserve(len(text), 1)
-	r.reserve(strings.Count(text, old), len(replacement))
+	r.chargeMemory(len(text), 1)
+	r.chargeMemory(strings.Count(text, old), len(replacement))
 	return strings.Replace(text, old, replacement, count)
 }
 
 func (r *renderer) split(text string, separator any, limit int) *list {
-	r.reserve(len(text), itemSize/2)
+	r.chargeMemory(len(text), itemSize/2)
 	var parts []string
 	switch {
 	case separator == nil && limit < 0:
@@ -250,5 +250,5 @@ func (r *renderer) split(text string, separator any, limit int) *list {
 	default:
 		parts = strings.SplitN(text, r.text(separator), min(limit, len(text))+1)
 	}
-	return r.newList(plainList, convert(parts, func(part string) any { return part })...)
+	return r.newList(plainList, mapSlice(parts, func(part string) any { return part })...)
 }

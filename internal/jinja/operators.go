@@ -9,8 +9,8 @@ import (
 
 func tooLarge() refusal { return refuse("a number here is too large") }
 
-// holds reports whether a comparison, such as "<=" or "not in", is true of a and b.
-func (r *renderer) holds(comparison string, a, b any) bool {
+// comparisonHolds reports whether a comparison, such as "<=" or "not in", is true of a and b.
+func (r *renderer) comparisonHolds(comparison string, a, b any) bool {
 	switch comparison {
 	case "==":
 		return r.equal(a, b)
@@ -33,8 +33,8 @@ func (r *renderer) holds(comparison string, a, b any) bool {
 	return order >= 0
 }
 
-// operate applies a binary operator other than a comparison.
-func (r *renderer) operate(operator string, a, b any) any {
+// applyOperator applies a binary operator other than a comparison.
+func (r *renderer) applyOperator(operator string, a, b any) any {
 	if operator == "*" && isNumber(a) && !isNumber(b) {
 		a, b = b, a
 	}
@@ -54,35 +54,35 @@ func (r *renderer) operate(operator string, a, b any) any {
 		if other, ok := b.(*list); ok && other.kind == items.kind {
 			return r.newList(items.kind, slices.Concat(items.items, other.items)...)
 		}
-		panic(misfit(b, "something to add to "+typeName(a)))
+		panic(typeError(b, "something to add to "+typeName(a)))
 	case isList && operator == "*":
 		count := max(integer(b), 0)
-		r.reserve(count, len(items.items)*itemSize)
+		r.chargeMemory(count, len(items.items)*itemSize)
 		return &list{kind: items.kind, items: slices.Repeat(items.items, count)}
 	}
 	return arithmetic(operator, a, b)
 }
 
 func (r *renderer) repeat(text string, count int) string {
-	r.reserve(count, len(text))
+	r.chargeMemory(count, len(text))
 	return strings.Repeat(text, max(count, 0))
 }
 
 func (r *renderer) join(separator string, parts ...string) string {
 	for _, part := range parts {
-		r.reserve(len(part)+len(separator), 1)
+		r.chargeMemory(len(part)+len(separator), 1)
 	}
 	return strings.Join(parts, separator)
 }
 
 func arithmetic(operator string, a, b any) any {
-	x, xWhole := promote(a).(int)
-	y, yWhole := promote(b).(int)
+	x, xWhole := boolToInt(a).(int)
+	y, yWhole := boolToInt(b).(int)
 	if slices.Contains([]string{"/", "//", "%"}, operator) && isNumber(a) && (yWhole && y == 0 || b == 0.0) {
 		panic(refuse("this divides by zero"))
 	}
 	if xWhole && yWhole && operator != "/" {
-		return wholeArithmetic(operator, x, y)
+		return intArithmetic(operator, x, y)
 	}
 	var result float64
 	left := number(a)
@@ -109,7 +109,7 @@ func finite(value float64) float64 {
 	return value
 }
 
-func wholeArithmetic(operator string, a, b int) int {
+func intArithmetic(operator string, a, b int) int {
 	x := big.NewInt(int64(a))
 	y := big.NewInt(int64(b))
 	switch operator {
@@ -150,7 +150,7 @@ func (r *renderer) attribute(value any, name string) any {
 	var found bool
 	switch holder := value.(type) {
 	case undefined:
-		panic(misfit(value, ""))
+		panic(typeError(value, ""))
 	case *loopState:
 		return holder.field(name)
 	case *object:
@@ -231,10 +231,10 @@ func (r *renderer) slice(value, start, end, step any) any {
 	if l, ok := value.(*list); ok {
 		return r.newList(l.kind, taken...)
 	}
-	return r.join("", convert(taken, r.text)...)
+	return r.join("", mapSlice(taken, r.text)...)
 }
 
-func convert[From, To any](items []From, change func(From) To) []To {
+func mapSlice[From, To any](items []From, change func(From) To) []To {
 	changed := make([]To, len(items))
 	for i, item := range items {
 		changed[i] = change(item)

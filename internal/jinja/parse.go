@@ -20,9 +20,9 @@ type statement struct {
 type flow int
 
 const (
-	onward flow = iota
-	nextRound
-	leaveLoop
+	flowNext flow = iota
+	flowContinue
+	flowBreak
 )
 
 // blockParser turns pieces into statements.
@@ -66,21 +66,21 @@ func (p *blockParser) detachedBody(end string) []statement {
 	return body
 }
 
-// plain wraps a statement that can never break or continue a loop.
-func plain(run func(*scope)) func(*scope) flow {
+// simpleStatement wraps a statement that can never break or continue a loop.
+func simpleStatement(run func(*scope)) func(*scope) flow {
 	return func(s *scope) flow {
 		run(s)
-		return onward
+		return flowNext
 	}
 }
 
 func (p *blockParser) statement(next piece) func(*scope) flow {
 	switch {
 	case next.kind == tokens.Data:
-		return plain(func(*scope) { p.write(next.text, true) })
+		return simpleStatement(func(*scope) { p.write(next.text, true) })
 	case next.kind == tokens.VariableBegin:
 		value := parseExpression(next.tokens)
-		return plain(func(s *scope) { p.write(p.str(p.eval(s, value)), false) })
+		return simpleStatement(func(s *scope) { p.write(p.str(p.eval(s, value)), false) })
 	case !isKind(next.tokens, 0, tokens.Name):
 		panic(badSyntax())
 	}
@@ -92,18 +92,18 @@ func (p *blockParser) statement(next piece) func(*scope) flow {
 	case name == "for":
 		return p.parseFor(words)
 	case name == "set":
-		return plain(p.parseSet(words))
+		return simpleStatement(p.parseSet(words))
 	case name == "macro":
-		return plain(p.parseMacro(words))
+		return simpleStatement(p.parseMacro(words))
 	case name == "include", name == "import", name == "from":
-		return plain(p.parseFileTag(name, words))
+		return simpleStatement(p.parseFileTag(name, words))
 	case name == "do":
 		value := parseExpression(words)
-		return plain(func(s *scope) { p.eval(s, value) })
+		return simpleStatement(func(s *scope) { p.eval(s, value) })
 	case name == "break" && p.inLoop && len(words) == 0:
-		return func(*scope) flow { return leaveLoop }
+		return func(*scope) flow { return flowBreak }
 	case name == "continue" && p.inLoop && len(words) == 0:
-		return func(*scope) flow { return nextRound }
+		return func(*scope) flow { return flowContinue }
 	case strings.HasPrefix(name, "end"), slices.Contains([]string{"else", "elif", "break", "continue"}, name):
 		panic(refuseName("%s does not belong to the block that is open here", name))
 	default:
@@ -126,7 +126,7 @@ func (p *blockParser) parseIf(words []*tokens.Token) func(*scope) flow {
 		otherwise, _ = p.body("endif")
 	}
 	return func(s *scope) flow {
-		if p.truth(p.eval(s, condition)) {
+		if p.isTruthy(p.eval(s, condition)) {
 			return p.run(s, body)
 		}
 		return p.run(s, otherwise)
@@ -187,7 +187,7 @@ func (p *blockParser) parseMacro(words []*tokens.Token) func(*scope) {
 	for _, parameter := range signature.Args {
 		m.parameters = append(m.parameters, identifier(parameter))
 	}
-	m.parameters = append(m.parameters, inOrder(signature.Kwargs)...)
+	m.parameters = append(m.parameters, keywordNames(signature.Kwargs)...)
 	name := identifier(signature.Func)
 	m.body = p.detachedBody("endmacro")
 	return func(s *scope) {

@@ -44,7 +44,7 @@ func render(configDir, path, source string, files *filecache.Sources) (out *outp
 	defer func() {
 		if cause := recover(); cause != nil {
 			out = nil
-			err = r.explain(cause)
+			err = r.errorFromPanic(cause)
 		}
 	}()
 	if strings.HasPrefix(source, "#jinja2:") {
@@ -69,9 +69,9 @@ func (r *renderer) run(s *scope, body []statement) flow {
 	r.enter()
 	defer r.leave()
 	caller := r.at
-	result := onward
-	for i := 0; i < len(body) && result == onward; i++ {
-		r.step(1)
+	result := flowNext
+	for i := 0; i < len(body) && result == flowNext; i++ {
+		r.chargeSteps(1)
 		r.at = body[i].at
 		result = body[i].run(s)
 	}
@@ -86,7 +86,7 @@ func (r *renderer) write(text string, isSource bool) {
 	if r.out.Len()+len(text) > maxOutput || len(r.out.lines)+lines > maxLines {
 		panic(refuse("the rendered text passes the limit of %d MiB or %d lines", maxOutput>>20, maxLines))
 	}
-	r.reserve(len(text)+lines*itemSize, 1)
+	r.chargeMemory(len(text)+lines*itemSize, 1)
 	r.out.add(text, r.at, isSource)
 }
 
@@ -109,21 +109,21 @@ type scope struct {
 func (s *scope) child() *scope { return &scope{parent: s} }
 
 func (r *renderer) define(s *scope, name string, value any) {
-	r.reserve(1, itemSize)
+	r.chargeMemory(1, itemSize)
 	if s.variables == nil {
-		r.reserve(4, itemSize)
+		r.chargeMemory(4, itemSize)
 		s.variables = map[string]any{}
 	}
 	s.variables[name] = value
 }
 
 func (r *renderer) lookUp(s *scope, name string) any {
-	r.read(name)
+	r.chargeText(name)
 	for ; s != nil; s = s.parent {
 		if value, ok := s.variables[name]; ok {
 			return value
 		}
-		r.step(1)
+		r.chargeSteps(1)
 	}
 	return r.global(name)
 }
@@ -143,7 +143,7 @@ func (r *renderer) assign(s *scope, target nodes.Node, value any) {
 		if !ok || !holder.writable {
 			panic(refuse("only an attribute of a namespace() can be set"))
 		}
-		r.reserve(1, itemSize)
+		r.chargeMemory(1, itemSize)
 		holder.fields[target.Attribute] = value
 	default:
 		r.define(s, identifier(target), value)
@@ -160,7 +160,7 @@ func (r *renderer) runLoop(s *scope, l loop) flow {
 		}
 		trial := s.child()
 		r.assign(trial, l.target, item)
-		return r.truth(r.eval(trial, l.filter))
+		return r.isTruthy(r.eval(trial, l.filter))
 	}
 	// As in Jinja2, the else block runs unless some iteration reached the end of the body.
 	finished := false
@@ -169,8 +169,8 @@ func (r *renderer) runLoop(s *scope, l loop) flow {
 		r.assign(round, l.target, state.items[state.index])
 		r.define(round, "loop", state)
 		result := r.run(round, l.body)
-		finished = finished || result == onward
-		if result == leaveLoop {
+		finished = finished || result == flowNext
+		if result == flowBreak {
 			break
 		}
 		if changeCount(source) != changes {
@@ -180,7 +180,7 @@ func (r *renderer) runLoop(s *scope, l loop) flow {
 	if !finished {
 		return r.run(s.child(), l.otherwise)
 	}
-	return onward
+	return flowNext
 }
 
 // loopState is the variable "loop". It applies the loop's condition to each item as late
@@ -252,14 +252,14 @@ type macro struct {
 }
 
 func (r *renderer) callMacro(home *scope, m macro, args arguments) any {
-	r.step(len(m.parameters) * (1 + len(args.names)))
+	r.chargeSteps(len(m.parameters) * (1 + len(args.names)))
 	s := home.child()
 	for i, value := range args.bind(0, m.parameters...) {
 		name := m.parameters[i]
 		if fallback, ok := m.defaults[name]; ok && value == (absent{}) {
 			value = r.eval(s, fallback)
 		}
-		r.define(s, name, or(value, undefined{name: name}))
+		r.define(s, name, argOr(value, undefined{name: name}))
 	}
 	return r.capture(s, m.body)
 }

@@ -44,18 +44,18 @@ func (r *renderer) repr(value any) string {
 	case string:
 		return r.quote(value)
 	case *dict:
-		return r.enclose("{", "}", convert(value.keys, func(key any) string { return r.repr(key) + ": " + r.repr(value.values[key]) }))
+		return r.enclose("{", "}", mapSlice(value.keys, func(key any) string { return r.repr(key) + ": " + r.repr(value.values[key]) }))
 	case *list:
 		switch {
 		case value.kind == plainList:
-			return r.enclose("[", "]", convert(value.items, r.repr))
+			return r.enclose("[", "]", mapSlice(value.items, r.repr))
 		case value.kind == tuple && len(value.items) == 1:
-			return r.enclose("(", ",)", convert(value.items, r.repr))
+			return r.enclose("(", ",)", mapSlice(value.items, r.repr))
 		case value.kind == tuple:
-			return r.enclose("(", ")", convert(value.items, r.repr))
+			return r.enclose("(", ")", mapSlice(value.items, r.repr))
 		}
 	}
-	panic(misfit(value, "text"))
+	panic(typeError(value, "text"))
 }
 
 func (r *renderer) enclose(open, end string, parts []string) string {
@@ -78,8 +78,8 @@ func (r *renderer) escaped(text, quote string, escape func(rune) string) string 
 	var b strings.Builder
 	for _, character := range text {
 		written := escape(character)
-		r.step(1)
-		r.reserve(len(written), 1)
+		r.chargeSteps(1)
+		r.chargeMemory(len(written), 1)
 		b.WriteString(written)
 	}
 	return quote + b.String() + quote
@@ -121,15 +121,15 @@ func (r *renderer) json(value any) string {
 	case string:
 		return r.escaped(value, `"`, jsonCharacter)
 	case *dict:
-		return r.enclose("{", "}", convert(slices.SortedFunc(slices.Values(value.keys), r.compare), func(key any) string {
+		return r.enclose("{", "}", mapSlice(slices.SortedFunc(slices.Values(value.keys), r.compare), func(key any) string {
 			return r.json(r.text(key)) + ": " + r.json(value.values[key])
 		}))
 	case *list:
 		if value.kind == plainList || value.kind == tuple {
-			return r.enclose("[", "]", convert(value.items, r.json))
+			return r.enclose("[", "]", mapSlice(value.items, r.json))
 		}
 	}
-	panic(misfit(value, "JSON"))
+	panic(typeError(value, "JSON"))
 }
 
 func jsonCharacter(c rune) string {
@@ -139,5 +139,5 @@ func jsonCharacter(c rune) string {
 	if c >= ' ' && c <= '~' && !strings.ContainsRune("<>&'", c) {
 		return string(c)
 	}
-	return strings.Join(convert(utf16.Encode([]rune{c}), func(unit uint16) string { return fmt.Sprintf(`\u%04x`, unit) }), "")
+	return strings.Join(mapSlice(utf16.Encode([]rune{c}), func(unit uint16) string { return fmt.Sprintf(`\u%04x`, unit) }), "")
 }

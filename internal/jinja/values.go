@@ -45,21 +45,21 @@ type listKind string
 const (
 	plainList listKind = "a list"
 	tuple     listKind = "a tuple"
-	numbers   listKind = "a range"
-	view      listKind = "a view of a dict (add |list)"
+	rangeList listKind = "a range"
+	dictView  listKind = "a view of a dict (add |list)"
 	generator listKind = "a generator (add |list)"
 	exhausted listKind = "a generator that is used up (add |list where it is made)"
 )
 
-func (l *list) indexable() bool { return l.kind == plainList || l.kind == tuple || l.kind == numbers }
+func (l *list) indexable() bool { return l.kind == plainList || l.kind == tuple || l.kind == rangeList }
 
 func (r *renderer) newList(kind listKind, items ...any) *list {
-	r.reserve(len(items)+1, itemSize)
+	r.chargeMemory(len(items)+1, itemSize)
 	return &list{kind: kind, items: items}
 }
 
 func (r *renderer) newDict() *dict {
-	r.reserve(8, itemSize)
+	r.chargeMemory(8, itemSize)
 	return &dict{values: map[any]any{}}
 }
 
@@ -68,17 +68,17 @@ func (r *renderer) newDict() *dict {
 func (r *renderer) key(value any) any {
 	switch value := value.(type) {
 	case string:
-		r.read(value)
+		r.chargeText(value)
 	case int, nil:
 	default:
-		panic(misfit(value, "a dict's key"))
+		panic(typeError(value, "a dict's key"))
 	}
 	return value
 }
 
 func (r *renderer) put(d *dict, key, value any) {
 	if _, present := d.values[r.key(key)]; !present {
-		r.reserve(2, itemSize)
+		r.chargeMemory(2, itemSize)
 		d.keys = append(d.keys, key)
 	}
 	d.values[key] = value
@@ -124,8 +124,8 @@ func typeName(value any) string {
 	return "an object"
 }
 
-// misfit is the error for a value that cannot be used as role, such as "a number".
-func misfit(value any, role string) refusal {
+// typeError is the error for a value that cannot be used as role, such as "a number".
+func typeError(value any, role string) refusal {
 	if missing, ok := value.(undefined); ok {
 		if missing.name == "" {
 			return refuse("a key, index or value used here is undefined")
@@ -138,19 +138,19 @@ func misfit(value any, role string) refusal {
 func as[T any](value any, role string) T {
 	typed, ok := value.(T)
 	if !ok {
-		panic(misfit(value, role))
+		panic(typeError(value, role))
 	}
 	return typed
 }
 
 func (r *renderer) text(value any) string {
 	text := as[string](value, "text")
-	r.read(text)
+	r.chargeText(text)
 	return text
 }
 
-// promote converts a boolean to 0 or 1, as Python's arithmetic does.
-func promote(value any) any {
+// boolToInt converts a boolean to 0 or 1, as Python's arithmetic does.
+func boolToInt(value any) any {
 	switch value {
 	case true:
 		return 1
@@ -160,10 +160,10 @@ func promote(value any) any {
 	return value
 }
 
-func integer(value any) int { return as[int](promote(value), "a whole number") }
+func integer(value any) int { return as[int](boolToInt(value), "a whole number") }
 
 func number(value any) float64 {
-	if whole, ok := promote(value).(int); ok {
+	if whole, ok := boolToInt(value).(int); ok {
 		if whole > 1<<53 || whole < -1<<53 {
 			panic(tooLarge())
 		}
@@ -180,8 +180,8 @@ func isNumber(value any) bool {
 	return false
 }
 
-func (r *renderer) truth(value any) bool {
-	switch value := promote(value).(type) {
+func (r *renderer) isTruthy(value any) bool {
+	switch value := boolToInt(value).(type) {
 	case nil:
 		return false
 	case int:
@@ -197,7 +197,7 @@ func (r *renderer) truth(value any) bool {
 	case *list, *dict:
 		return r.length(value) > 0
 	}
-	panic(misfit(value, "a condition"))
+	panic(typeError(value, "a condition"))
 }
 
 func (r *renderer) length(value any) int {
@@ -207,11 +207,11 @@ func (r *renderer) length(value any) int {
 	case *dict:
 		return len(value.keys)
 	case *list:
-		if value.indexable() || value.kind == view {
+		if value.indexable() || value.kind == dictView {
 			return len(value.current())
 		}
 	}
-	panic(misfit(value, "something with a length"))
+	panic(typeError(value, "something with a length"))
 }
 
 // current returns the list's items. It refuses a view whose dict has changed, since
@@ -228,7 +228,7 @@ func (r *renderer) items(value any) []any {
 	var items []any
 	switch typed := value.(type) {
 	case string:
-		r.reserve(len(typed), itemSize)
+		r.chargeMemory(len(typed), itemSize)
 		for _, character := range typed {
 			items = append(items, string(character))
 		}
@@ -236,16 +236,16 @@ func (r *renderer) items(value any) []any {
 		items = typed.keys
 	case *list:
 		if typed.kind == exhausted {
-			panic(misfit(value, "something to loop over"))
+			panic(typeError(value, "something to loop over"))
 		}
 		items = typed.current()
 		if typed.kind == generator {
 			typed.kind = exhausted
 		}
 	default:
-		panic(misfit(value, "something to loop over"))
+		panic(typeError(value, "something to loop over"))
 	}
-	r.step(len(items))
+	r.chargeSteps(len(items))
 	return slices.Clone(items)
 }
 
@@ -257,10 +257,10 @@ func (r *renderer) equal(a, b any) bool {
 		case nil, bool, int, float64, string, *dict:
 		case *list:
 			if !typed.indexable() {
-				panic(misfit(value, "something to compare"))
+				panic(typeError(value, "something to compare"))
 			}
 		default:
-			panic(misfit(value, "something to compare"))
+			panic(typeError(value, "something to compare"))
 		}
 	}
 	switch a := a.(type) {
@@ -285,11 +285,11 @@ func (r *renderer) equal(a, b any) bool {
 func (r *renderer) compare(a, b any) int {
 	r.enter()
 	defer r.leave()
-	switch a := promote(a).(type) {
+	switch a := boolToInt(a).(type) {
 	case string:
 		return strings.Compare(r.text(a), r.text(b))
 	case int:
-		if b, ok := promote(b).(int); ok {
+		if b, ok := boolToInt(b).(int); ok {
 			return cmp.Compare(a, b)
 		}
 	case *list:

@@ -6,7 +6,7 @@ import (
 )
 
 var (
-	// pemLine allows for the dashes that a word processor or a slip has changed.
+	// pemLine allows for the dashes that a word processor or a typo has changed.
 	pemLine = regexp.MustCompile(`[-–—] ?(?:BEGIN|END) [A-Z0-9 ]*(?:KEY|CERTIFICATE)|(?:KEY|CERTIFICATE) ?[-–—]{2}`)
 
 	credential = regexp.MustCompile(strings.Join([]string{
@@ -30,10 +30,10 @@ func HasCredential(text string) bool {
 	return len(text) >= shortestCredential && credential.MatchString(text)
 }
 
-// isPassedOn reports whether Muster only passes the value of key on to a guest. Such a
+// isGuestSetting reports whether Muster only passes the value of key on to a guest. Such a
 // value may rightly hold a private key or a token, and is kept out of workflow history
 // anyway.
-func isPassedOn(key string) bool {
+func isGuestSetting(key string) bool {
 	switch strings.TrimPrefix(key, "map_") {
 	case "minion", "grains", "script_env", "script_args", "preflight_cmds", "inline_script", "win_run_once":
 		return true

@@ -89,9 +89,9 @@ func (n *Node) index(step string) (int, bool) {
 	return i, opened && err == nil && i >= 0 && i < len(n.Items)
 }
 
-// Place returns a copy of n with value at path, which is made of keys and list
+// Insert returns a copy of n with value at path, which is made of keys and list
 // positions. Missing keys are added. It reports false if it would overwrite a value.
-func (n *Node) Place(path []string, value *Node) (*Node, bool) {
+func (n *Node) Insert(path []string, value *Node) (*Node, bool) {
 	if len(path) == 0 {
 		return value, n.IsNull()
 	}
@@ -101,14 +101,14 @@ func (n *Node) Place(path []string, value *Node) (*Node, bool) {
 			return nil, false
 		}
 		list := &Node{Kind: List, At: n.At, Items: slices.Clone(n.Items)}
-		list.Items[i], ok = n.Items[i].Place(path[1:], value)
+		list.Items[i], ok = n.Items[i].Insert(path[1:], value)
 		return list, ok
 	}
 	if !n.IsNull() && !n.Is(Mapping) || len(path) > MaxDepth {
 		return nil, false
 	}
 	field, _ := n.Field(path[0])
-	placed, ok := field.Value.Place(path[1:], value)
+	placed, ok := field.Value.Insert(path[1:], value)
 	field.Key = path[0]
 	field.Value = placed
 	return Update(n, NewMapping(field)), ok

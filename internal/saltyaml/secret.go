@@ -74,7 +74,7 @@ func holdsSecret(key string, n *Node, within bool) bool {
 func ShowsSecret(key string, n *Node) bool {
 	found := map[*Node]bool{}
 	findSecrets(n, key, false, 0, found)
-	if !isPassedOn(key) {
+	if !isGuestSetting(key) {
 		findCredentials(n, 0, found)
 	}
 	return len(found) > 0
@@ -133,13 +133,13 @@ func findCredentials(n *Node, nameLevels int, found map[*Node]bool) {
 		findCredentials(item, nameLevels, found)
 	}
 	for _, field := range n.Fields {
-		if nameLevels > 0 || !isPassedOn(field.Key) {
+		if nameLevels > 0 || !isGuestSetting(field.Key) {
 			findCredentials(field.Value, nameLevels-1, found)
 		}
 	}
 }
 
-// Secrets lists the secrets in n, each with the path that Place takes.
+// Secrets lists the secrets in n, each with the path that Insert takes.
 func (n *Node) Secrets() []machine.PlacedSecret {
 	var placed []machine.PlacedSecret
 	n.Walk(func(leaf *Node, path []string) {

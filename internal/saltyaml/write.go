@@ -22,7 +22,7 @@ func (n *Node) YAML() string {
 // writeBlock starts its first line with first, and the others with indent.
 func writeBlock(out *strings.Builder, n *Node, first, indent string) {
 	for _, field := range n.Fields {
-		out.WriteString(first + spell(field.Key, field.TypedKey) + ":")
+		out.WriteString(first + scalarYAML(field.Key, field.TypedKey) + ":")
 		if isBlock(field.Value) {
 			out.WriteString("\n")
 			writeBlock(out, field.Value, indent+"  ", indent+"  ")
@@ -46,7 +46,7 @@ func isBlock(n *Node) bool { return len(n.Fields)+len(n.Items) > 0 }
 func inline(n *Node) string {
 	switch n.Kind {
 	case Scalar:
-		return spell(n.Text, n.Typed)
+		return scalarYAML(n.Text, n.Typed)
 	case Mapping:
 		return "{}"
 	case List:
@@ -55,9 +55,9 @@ func inline(n *Node) string {
 	return "null"
 }
 
-// spell returns a scalar as YAML, in quotes if it would otherwise be read as another
+// scalarYAML returns a scalar as YAML, in quotes if it would otherwise be read as another
 // type.
-func spell(text string, typed bool) string {
+func scalarYAML(text string, typed bool) string {
 	if typed || safeText.MatchString(text) && !isTypedText(text) && !isNullText(text) {
 		return text
 	}

@@ -90,7 +90,7 @@ func (r *Resolver) Fill(ctx context.Context, document machine.Document) (yaml st
 			return "", nil, err
 		}
 		var placed bool
-		root, placed = root.Place(secret.Path, value)
+		root, placed = root.Insert(secret.Path, value)
 		if !placed || len(secret.Path) == 0 {
 			return "", nil, damaged("it has no place for " + strings.Join(secret.Path, ":"))
 		}

@@ -37,35 +37,35 @@ func (d Decoder) Decode(text []byte, target any) error {
 		}
 		return err
 	}
-	if err := d.check(value, reflect.TypeOf(target).Elem(), place{}); err != nil {
+	if err := d.check(value, reflect.TypeOf(target).Elem(), location{}); err != nil {
 		return err
 	}
 	return json.Unmarshal(value, target)
 }
 
-// place identifies a value in the input, for error messages.
-type place struct {
+// location identifies a value in the input, for error messages.
+type location struct {
 	// path is as in machines[2].ttl, and empty for the input itself.
 	path string
 	// field is the name that the value has in its object, if it is in one.
 	field string
 }
 
-func (p place) String() string {
+func (p location) String() string {
 	if p.path == "" {
 		return "the input"
 	}
 	return fmt.Sprintf("%.200q", p.path)
 }
 
-func (p place) member(name string) place {
+func (p location) member(name string) location {
 	if p.path == "" {
-		return place{path: name, field: name}
+		return location{path: name, field: name}
 	}
-	return place{path: p.path + "." + name, field: name}
+	return location{path: p.path + "." + name, field: name}
 }
 
-func (d Decoder) check(value json.RawMessage, want reflect.Type, at place) error {
+func (d Decoder) check(value json.RawMessage, want reflect.Type, at location) error {
 	for want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
@@ -85,20 +85,20 @@ func (d Decoder) check(value json.RawMessage, want reflect.Type, at place) error
 	return fmt.Errorf("%s must be %s", at, formOf(want))
 }
 
-func (d Decoder) checkList(value json.RawMessage, want reflect.Type, at place) error {
+func (d Decoder) checkList(value json.RawMessage, want reflect.Type, at location) error {
 	var items []json.RawMessage
 	if err := json.Unmarshal(value, &items); err != nil {
 		return err
 	}
 	for i, item := range items {
-		if err := d.check(item, want, place{path: fmt.Sprintf("%s[%d]", at.path, i)}); err != nil {
+		if err := d.check(item, want, location{path: fmt.Sprintf("%s[%d]", at.path, i)}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d Decoder) checkObject(value json.RawMessage, want reflect.Type, at place) error {
+func (d Decoder) checkObject(value json.RawMessage, want reflect.Type, at location) error {
 	members, err := membersOf(value)
 	if err != nil {
 		return err
@@ -136,7 +136,7 @@ func findField(fields []field, name string) (field, bool) {
 	return fields[i], true
 }
 
-func unknownField(at place, name string, fields []field) error {
+func unknownField(at location, name string, fields []field) error {
 	hint := suggest.Hint(name, namesOf(fields))
 	if hint == "" {
 		hint = "; its fields are " + strings.Join(namesOf(fields), ", ")

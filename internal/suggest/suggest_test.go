@@ -35,7 +35,7 @@ func TestHint(t *testing.T) {
 	}
 }
 
-func TestSlips(t *testing.T) {
+func TestEditDistance(t *testing.T) {
 	for _, c := range []struct {
 		a, b string
 		want int
@@ -43,7 +43,7 @@ func TestSlips(t *testing.T) {
 		{"destroy", "destroy", 0}, {"destory", "destroy", 1}, {"destry", "destroy", 1}, {"desttroy", "destroy", 1},
 		{"distroy", "destroy", 1}, {"distory", "destroy", 2}, {"", "up", 2}, {"pu", "up", 1}, {"web", "lab", 2},
 	} {
-		if got := suggest.Slips(c.a, c.b); got != c.want || suggest.Slips(c.b, c.a) != got {
+		if got := suggest.EditDistance(c.a, c.b); got != c.want || suggest.EditDistance(c.b, c.a) != got {
 			t.Errorf("%q and %q: got %d, want %d both ways", c.a, c.b, got, c.want)
 		}
 	}

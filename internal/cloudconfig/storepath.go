@@ -6,35 +6,35 @@ import (
 	"strings"
 )
 
-// spot is a Location in canonical form, so that two spellings of it compare equal: a
+// storePath is a Location in canonical form, so that two spellings of it compare equal: a
 // store, and the keys that lead into it.
-type spot struct {
+type storePath struct {
 	store string
 	keys  []string
 }
 
 // overlaps reports whether the two are the same, or one contains the other.
-func (s spot) overlaps(other spot) bool {
+func (s storePath) overlaps(other storePath) bool {
 	shared := min(len(s.keys), len(other.keys))
 	return s.store == other.store && slices.Equal(s.keys[:shared], other.keys[:shared])
 }
 
-// spots returns each place that the value at address may come from.
-func (s *Stores) spots(address string) (spots []spot) {
+// storePaths returns each place that the value at address may come from.
+func (s *Stores) storePaths(address string) (paths []storePath) {
 	location, err := s.Locate(address)
 	switch {
 	case err != nil:
-		return []spot{{store: address}}
+		return []storePath{{store: address}}
 	case location.Kind == VaultStore:
 		// KV version 2's data/ may be left out, and only Vault knows where the mount ends.
 		steps := slices.DeleteFunc(strings.Split(location.Path, "/"), func(step string) bool { return step == "" || step == "." || step == "data" })
-		return []spot{{string(VaultStore), []string{strings.Join(steps, "/"), location.Key}}}
+		return []storePath{{string(VaultStore), []string{strings.Join(steps, "/"), location.Key}}}
 	case location.Kind == EnvStore:
-		return []spot{{string(EnvStore), []string{location.Key}}}
+		return []storePath{{string(EnvStore), []string{location.Key}}}
 	}
 	keys := strings.FieldsFunc(location.Key, func(r rune) bool { return strings.ContainsRune(":/?", r) })
 	for _, file := range location.Files {
-		spots = append(spots, spot{filepath.Clean(file), keys})
+		paths = append(paths, storePath{filepath.Clean(file), keys})
 	}
-	return spots
+	return paths
 }

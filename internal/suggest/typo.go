@@ -1,9 +1,9 @@
 package suggest
 
-// Slips counts the edits that turn a into b, where an edit adds, drops or changes one
+// EditDistance counts the edits that turn a into b, where an edit adds, drops or changes one
 // byte, or swaps two adjacent bytes. The library that Nearest uses counts a swap as two
 // edits, which would let that common typo pass where it must be refused.
-func Slips(a, b string) int {
+func EditDistance(a, b string) int {
 	if len(a) > longest || len(b) > longest {
 		return max(len(a), len(b))
 	}
@@ -29,9 +29,9 @@ func Slips(a, b string) int {
 	return edits[len(a)][len(b)]
 }
 
-// IsSlip reports whether typed equals meant or is one edit away from it. Two edits are
+// IsTypo reports whether typed equals meant or is one edit away from it. Two edits are
 // allowed if meant has seven letters or more.
-func IsSlip(typed, meant string) bool {
+func IsTypo(typed, meant string) bool {
 	allowed := 1
 	if len(meant) >= 7 {
 		allowed = 2
@@ -39,5 +39,5 @@ func IsSlip(typed, meant string) bool {
 	if difference := len(typed) - len(meant); difference > allowed || -difference > allowed {
 		return false
 	}
-	return Slips(typed, meant) <= allowed
+	return EditDistance(typed, meant) <= allowed
 }
