@@ -1,5 +1,8 @@
 // Package attempt lets an adapter talk to the activity attempt that it works
 // for, without knowing about Temporal.
+//
+// Start with Monitor and Check. StillLive and Transport stop the late calls of an attempt
+// that has been superseded.
 package attempt
 
 import (

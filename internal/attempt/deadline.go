@@ -9,16 +9,16 @@ import (
 // ErrLapsed means that a call was not made, as the attempt's retry may have begun.
 var ErrLapsed = errors.New("not sent, because this attempt has been silent for so long that another may have taken over")
 
-// Deadline is a Monitor that knows for how long its last answer holds.
+// Deadline is a Monitor that knows how long the result of its last Check stays valid.
 type Deadline interface {
 	// LiveUntil is the time before which no retry can take over from the attempt.
 	// The zero time sets no limit.
 	LiveUntil() time.Time
 }
 
-// StillLive returns ErrLapsed once the time that the last Check vouched for has
-// passed. It asks nobody, so it can come at the last moment before a call leaves
-// the process. That catches a worker that was frozen after its Check.
+// StillLive returns ErrLapsed once the result of the last Check has expired. It only reads
+// the clock, so it can be called at the last moment before a request leaves the process.
+// That catches a worker that was frozen after its Check.
 func StillLive(ctx context.Context) error {
 	deadline, ok := ctx.Value(contextKey{}).(Deadline)
 	if !ok {

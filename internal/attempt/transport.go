@@ -15,7 +15,7 @@ type Transport struct {
 	base *http.Transport
 }
 
-// NewTransport takes base over. It limits base to HTTP/1.1, where a connection
+// NewTransport wraps and modifies base. It limits base to HTTP/1.1, where a connection
 // carries one request at a time.
 func NewTransport(base *http.Transport) *Transport {
 	dial := base.DialContext

@@ -1,5 +1,7 @@
 // Package guest describes the operations that Muster performs inside a guest,
 // whatever its operating system.
+//
+// Start with Operations, which the packages linux and windows implement.
 package guest
 
 import (

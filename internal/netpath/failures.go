@@ -48,13 +48,13 @@ func nameServers(settings string) []string {
 	return addresses
 }
 
-// classify sorts a failed connection.
+// classify returns the kind of fault behind a failed connection.
 func classify(err error) machine.Fault {
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ECONNRESET):
 		return machine.RefusedFault
 	case timedOut(err), errors.Is(err, syscall.EPERM), errors.Is(err, syscall.EACCES):
-		// The last two are this host's own firewall, which does not keep one waiting.
+		// EPERM and EACCES come from this host's own firewall, which fails at once.
 		return machine.DroppedFault
 	}
 	return machine.NoRouteFault
@@ -65,8 +65,8 @@ func timedOut(err error) bool {
 	return ok && timeout.Timeout() || errors.Is(err, context.Canceled)
 }
 
-// connectFailure judges a host with several addresses by the most telling: one with
-// no route is often just IPv6 on a network without it.
+// connectFailure reports the most informative failure of a host with several addresses. An
+// address with no route is often just IPv6 on a network without it.
 func connectFailure(t Target, failures map[netip.Addr]error) machine.Check {
 	byFault := map[machine.Fault][]string{}
 	reason := "it has no address"
@@ -99,8 +99,8 @@ func connectFailure(t Target, failures map[netip.Addr]error) machine.Check {
 	return check
 }
 
-// serviceHint is needed because a policy sees a packet only after a Service's
-// address has been replaced with a pod's.
+// serviceHint returns extra advice for a Kubernetes Service. A NetworkPolicy sees a packet
+// only after the Service's address has been replaced with a pod's.
 func serviceHint(host string) string {
 	if !strings.Contains(host+".", ".svc.") {
 		return ""

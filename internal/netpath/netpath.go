@@ -1,5 +1,6 @@
-// Package netpath finds out where the way to a server ends: at its name, at its
-// port or in the TLS handshake. It sends no request and no password.
+// Package netpath finds out at which stage a connection to a server fails: the DNS lookup,
+// the TCP connection or the TLS handshake. It sends no request and no password. Start with
+// Prober.Probe.
 package netpath
 
 import (
@@ -22,7 +23,7 @@ import (
 // sent the first packet three times by then.
 const DefaultTimeout = 4 * time.Second
 
-// Target is a server, with what to say if the way to it is blocked.
+// Target is a server, with the texts for reporting that it cannot be reached.
 type Target struct {
 	// What is the server in a sentence, such as "Vault".
 	What string
@@ -44,7 +45,8 @@ func (t Target) Address() string { return net.JoinHostPort(t.Host, strconv.Itoa(
 
 func (t Target) String() string { return t.What + " at " + t.Address() }
 
-// At returns t aimed at an http or https URL. secure is used only for https.
+// At returns t with the host and port of an http or https URL. secure is used only for
+// https.
 func (t Target) At(address string, secure *tls.Config) (Target, error) {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Hostname() == "" {
@@ -63,8 +65,8 @@ func (t Target) At(address string, secure *tls.Config) (Target, error) {
 	return t, nil
 }
 
-// Proxied is for a client that obeys HTTPS_PROXY and its kin. If they apply to t,
-// it returns the proxy, as that is the only server which this host must reach.
+// Proxied is for a client that obeys HTTPS_PROXY and related variables. If they apply to
+// t, it returns the proxy, as that is the only server which this host must reach.
 func (t Target) Proxied(scheme string) Target {
 	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: scheme, Host: t.Address()}})
 	if err != nil || proxy == nil {
@@ -77,18 +79,18 @@ func (t Target) Proxied(scheme string) Target {
 	return hop
 }
 
-// Prober tries paths. The zero value is ready to use.
+// Prober tests connections to servers. The zero value is ready to use.
 type Prober struct {
 	// Resolver is nil for the system's.
 	Resolver *net.Resolver
-	// DefaultTimeout replaces the constant, if set.
+	// Timeout replaces DefaultTimeout, if set.
 	Timeout time.Duration
 }
 
 func (p Prober) timeout() time.Duration { return cmp.Or(p.Timeout, DefaultTimeout) }
 
-// Probe returns a check, without a name, of the way to t. If ctx ends first, the
-// stage that it had reached is taken to have gone unanswered.
+// Probe tests the connection to t, and returns the result as an unnamed check. If ctx ends
+// first, the stage that it had reached counts as timed out.
 func (p Prober) Probe(ctx context.Context, t Target) machine.Check {
 	addresses, err := p.lookUp(ctx, t.Host)
 	if err != nil {
@@ -181,7 +183,7 @@ func (p Prober) handshake(ctx context.Context, connection net.Conn, t Target) er
 	if err := client.HandshakeContext(ctx); err != nil || !asked {
 		return err
 	}
-	// In TLS 1.3 the verdict on a client's certificate comes after the handshake.
+	// In TLS 1.3 the server rejects a client's certificate only after the handshake.
 	if err := client.SetReadDeadline(time.Now().Add(p.timeout() / 4)); err != nil {
 		return fmt.Errorf("setting a deadline: %w", err)
 	}

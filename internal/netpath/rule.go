@@ -8,7 +8,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// Peer is a kind of server, as the value of the Helm chart that lets workers reach it.
+// Peer is a kind of server, named by the Helm chart value that lets workers reach it.
 type Peer string
 
 // The peers.
@@ -34,7 +34,7 @@ func Remedy(rule machine.Rule) string {
 	return sentence + "."
 }
 
-// Describe is rule as in "allow egress to 192.0.2.1/32 on TCP port 8200".
+// Describe puts rule into words, as in "allow egress to 192.0.2.1/32 on TCP port 8200".
 func Describe(rule machine.Rule) string {
 	var blocks []string
 	for _, text := range rule.Addresses {

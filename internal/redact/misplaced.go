@@ -1,5 +1,8 @@
 // Package redact keeps secrets out of text that Muster shows or stores: one that was
 // given in the wrong place, and a private setting that a guest prints.
+//
+// Redactor blanks private settings in a guest's output. Path and Quoted hide a secret that
+// was typed in place of a path or another value.
 package redact
 
 import (
@@ -18,7 +21,8 @@ import (
 // notAPath stands in a message for a path that may be a secret.
 const notAPath = "(not shown, as it may be a key or a password in place of a file's path)"
 
-// longestName is more than the part of a real path that a slip makes missing.
+// longestName is the longest missing part of a path that is still taken for a typing
+// error.
 const longestName = 128
 
 var (
@@ -39,8 +43,8 @@ func Path(path string) string {
 	return path
 }
 
-// CredentialPath is Path for a file that holds a key or a token, where a password
-// is as likely a slip. It shows a missing file only if what was given begins with a
+// CredentialPath is Path for a file that holds a key or a token, where the user may have
+// typed a password instead. It shows a missing file only if the given path begins with a
 // folder that exists.
 func CredentialPath(given, path string) string {
 	if missing := missingPart(path); missing != "" && len(missing) >= len(strings.TrimLeft(filepath.Clean(given), "/")) {

@@ -16,7 +16,8 @@ const (
 	blank = "********"
 	// shortestValue keeps a value such as 1 from blanking every number in a log.
 	shortestValue = 4
-	// shortestWord spares a command's small words, which its messages use too.
+	// shortestWord keeps a command's short words, which its messages use too, from being
+	// blanked.
 	shortestWord = 6
 	// distinctive is the length from which a match inside a longer word is no accident.
 	distinctive = 8

@@ -54,8 +54,8 @@ type Maps interface {
 	OtherListing(path, name string) (string, error)
 }
 
-// Spared is the error of Check for a reason that does not hold. Nothing is wrong:
-// the VM stays.
+// Spared is the error of Check when the reason for the removal no longer applies. It is no
+// failure: the VM simply stays.
 type Spared struct {
 	Why string
 	// Moved is set if the machine has left the order's map, but another map wants it.

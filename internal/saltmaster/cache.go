@@ -8,17 +8,18 @@ import (
 	"example.com/muster/internal/saltmaster/batch"
 )
 
-// answerTTL is how long a success is taken to hold.
+// answerTTL is how long a successful answer is cached.
 const answerTTL = 30 * time.Second
 
-// answerCache shares questions among callers, and briefly remembers their answers. It
-// remembers no failure, so that a repair counts at once.
+// answerCache lets concurrent callers share a request, and caches its answer briefly. It
+// caches no failure, so that a repair takes effect at once.
 type answerCache struct {
 	mu        sync.Mutex
 	questions map[string]*batch.Group[struct{}, string]
 }
 
-// get calls the ask that was first given for that question.
+// get returns the answer to question. It always uses the ask function that was first given
+// for that question.
 func (m *answerCache) get(ctx context.Context, question string, ask func(context.Context) (string, error)) (string, error) {
 	m.mu.Lock()
 	group := m.questions[question]

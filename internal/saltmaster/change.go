@@ -43,7 +43,8 @@ func (c *Client) Accept(ctx context.Context, id, fingerprint string) error {
 
 // acceptPending reports whether the key is pending although the call went well.
 func (c *Client) acceptPending(ctx context.Context, id, fingerprint string) (stillPending bool, err error) {
-	// A failure may be a twin's head start, or only a lost reply: reading decides.
+	// The call may have failed because a concurrent run came first, or only its reply was
+	// lost, so the keys are read again.
 	callErr := c.route.Accept(ctx, id, fingerprint)
 	if !mayHaveRun(callErr) {
 		return false, callErr
@@ -52,7 +53,7 @@ func (c *Client) acceptPending(ctx context.Context, id, fingerprint string) (sti
 	if err != nil {
 		return false, err
 	}
-	// When the function itself failed, whatever is accepted is another's doing.
+	// If the function itself failed, any accepted key was accepted by somebody else.
 	_, didNothing := errors.AsType[FunctionError](callErr)
 	if other, ok := keys[Accepted]; ok && other != fingerprint && !didNothing {
 		return false, c.withdraw(ctx, id, other, fingerprint)
@@ -70,9 +71,9 @@ func mayHaveRun(err error) bool {
 	return err == nil || outage
 }
 
-// checkAccepted reports whether our key is accepted. With neither that nor an error,
-// it is pending and free to be accepted. The order is the master's own: a
-// rejected entry bars every key, and a denied one bars none.
+// checkAccepted reports whether our key is accepted. If it returns false and no error, the
+// key is pending and may be accepted. It checks in the master's own order: a rejected
+// entry blocks every key, and a denied one blocks none.
 func (c *Client) checkAccepted(id, ours string, keys Keys) (accepted bool, err error) {
 	for _, bucket := range []Bucket{Rejected, Accepted, Pending} {
 		held, ok := keys[bucket]

@@ -28,7 +28,7 @@ type Client struct {
 
 	keyPolls, pingPolls pollTracker
 	jobs                jobStates
-	// cache holds what hardly changes, and every machine asks.
+	// cache holds answers that rarely change and that every machine needs.
 	cache answerCache
 }
 
@@ -57,8 +57,8 @@ func NewClient(route Route) *Client {
 // Close ends the work under way.
 func (c *Client) Close() { c.route.Close() }
 
-// checkID keeps out the commas and wildcards that Salt would expand, and whatever
-// would be more than a file's name or a command's operand.
+// checkID refuses an id with commas or wildcards, which Salt would expand, or one that is
+// unsafe as a file name or a command's argument.
 func checkID(id string) error {
 	if err := machine.CheckName(id); err != nil {
 		return machine.Fail(machine.BadInput, "%q is not a usable minion id: %v", Quote(id), err).

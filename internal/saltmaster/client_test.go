@@ -66,7 +66,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestAWaitingFleetMakesFewCalls(t *testing.T) {
-	for name, look := range map[string]func(context.Context, *saltmaster.Client, string) (any, error){
+	for name, poll := range map[string]func(context.Context, *saltmaster.Client, string) (any, error){
 		"keys":  func(ctx context.Context, c *saltmaster.Client, id string) (any, error) { return c.Keys(ctx, id) },
 		"pings": func(ctx context.Context, c *saltmaster.Client, id string) (any, error) { return c.Ping(ctx, id) },
 		"jobs":  func(ctx context.Context, c *saltmaster.Client, id string) (any, error) { return c.Job(ctx, id, "1") },
@@ -82,7 +82,7 @@ func TestAWaitingFleetMakesFewCalls(t *testing.T) {
 				for i := range machines {
 					fleet.Go(func() {
 						for time.Sleep(spread * time.Duration(i) / time.Duration(machines)); time.Now().Before(end); time.Sleep(2 * time.Second) {
-							_, err := look(t.Context(), client, fmt.Sprint("m", i))
+							_, err := poll(t.Context(), client, fmt.Sprint("m", i))
 							must(t, err)
 						}
 					})

@@ -17,15 +17,15 @@ const (
 	// lostAfter is how long a minion must deny running a job whose result is missing.
 	// It does so for a while as the job starts, and again as the result travels.
 	lostAfter = 2 * time.Minute
-	// A look starts a process on the minion, so the next one waits for a fraction of
-	// the time that the job has taken so far.
+	// A poll starts a process on the minion, so the back-off before the next one is a
+	// fraction of the time that the job has taken so far.
 	backoffDivisor = 10
 	maxBackoff     = 30 * time.Second
 	// jobStateTTL is how long a job that nobody asks about is remembered.
 	jobStateTTL = 10 * time.Minute
 )
 
-// Job is one look at a function that a minion was asked to run.
+// Job is the state of a function that a minion was asked to run.
 type Job struct {
 	// Done is set once the minion has returned, or evidently never will.
 	Done bool
@@ -62,7 +62,7 @@ func (c *Client) StartJob(ctx context.Context, id, function string) (jid string,
 	return jid, err
 }
 
-// Job takes one look at a job, unless it was seen unfinished a moment ago.
+// Job polls a job once, unless it was seen unfinished a moment ago.
 func (c *Client) Job(ctx context.Context, id, jid string) (Job, error) {
 	if err := checkID(id); err != nil {
 		return Job{}, err
@@ -82,8 +82,8 @@ func (c *Client) Job(ctx context.Context, id, jid string) (Job, error) {
 	return job, err
 }
 
-// pollJob asks the minion first: that is one call for a whole fleet, whereas the
-// master needs a second or more to look up each job.
+// pollJob returns a job's state. It asks the minion first, which is one call for a whole
+// fleet, whereas the master needs a second or more to look up each job.
 func (c *Client) pollJob(ctx context.Context, key minionJob, w *jobState) (Job, error) {
 	answer, err := c.running.DoWithin(ctx, key.id, min(w.backoff(), 5*maxBatchDelay))
 	if err != nil {
@@ -135,7 +135,7 @@ type runningJob struct {
 
 type minionJob struct{ id, jid string }
 
-// jobState is what earlier looks at a job have shown. Losing it only delays a verdict.
+// jobState is what earlier polls of a job have shown. Losing it only delays the result.
 type jobState struct {
 	began, lastPoll time.Time
 	// deniedSince is when the minion began to say that it does not run the job.

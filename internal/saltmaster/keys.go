@@ -1,5 +1,8 @@
 // Package saltmaster manages keys, jobs and events on a Salt master, over any of
 // the routes in the packages below it.
+//
+// Start with Client, which holds the logic and batches its callers' requests. Route is
+// what the packages api and local implement.
 package saltmaster
 
 import (

@@ -10,15 +10,15 @@ const (
 	// idleAfter equal answers in a row show that a machine is waiting. One that is
 	// making progress gets fewer, and is never held back.
 	idleAfter = 4
-	// Each waiting machine makes all of them a little more patient.
+	// Each waiting machine adds this much to the time for which polls are batched.
 	delayPerIdleMinion = 20 * time.Millisecond
 	maxBatchDelay      = time.Second
-	// pollTTL is how long after its last look a machine still counts.
+	// pollTTL is how long after its last poll a machine still counts as waiting.
 	pollTTL = 30 * time.Second
 )
 
-// pollTracker tells the machines that keep getting the same answer, so that their
-// looks can be gathered into few calls.
+// pollTracker detects the machines that keep getting the same answer, so that their polls
+// can be batched into few calls.
 type pollTracker struct {
 	mu        sync.Mutex
 	seen      map[string]streak
@@ -34,7 +34,7 @@ type streak struct {
 
 func (s streak) idle() bool { return s.length >= idleAfter }
 
-// batchDelay is how long the next look at id may wait for others.
+// batchDelay is how long the next poll of id may wait to be batched with others.
 func (p *pollTracker) batchDelay(id string) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()

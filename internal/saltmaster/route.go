@@ -24,8 +24,8 @@ const NoJob = "20000101000000000000"
 // once, and publishes nothing.
 func UnusedMinionID() string { return "muster-check-" + rand.Text() }
 
-// Route is a way to reach a master. It does as it is told, with ids that have
-// been checked, and calls attempt.Check just before it changes anything.
+// Route is a way to reach a master. It gets only ids that have been checked, makes no
+// decisions of its own, and calls attempt.Check just before it changes anything.
 type Route interface {
 	// String is the master in a message, as in "the master at ...".
 	fmt.Stringer
@@ -75,7 +75,8 @@ type TargetError struct{ *machine.Failure }
 
 func (e TargetError) Unwrap() error { return e.Failure }
 
-// isPerMinionError tells the errors that must not spread from one minion to a batch.
+// isPerMinionError reports whether err may be caused by one minion, and so must not fail
+// the rest of its batch.
 func isPerMinionError(err error) bool {
 	_, function := errors.AsType[FunctionError](err)
 	_, target := errors.AsType[TargetError](err)

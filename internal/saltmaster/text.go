@@ -8,7 +8,7 @@ import (
 // maxQuote is how many characters of Salt's own words go into a message.
 const maxQuote = 300
 
-// Quote makes somebody else's words one short line that is safe for a terminal.
+// Quote turns text from Salt into one short line that is safe for a terminal.
 func Quote(text string) string {
 	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) })
 	line := []rune(strings.Join(words, " "))
@@ -18,7 +18,7 @@ func Quote(text string) string {
 	return string(line)
 }
 
-// Cause picks the telling line of a message: the last of a Python traceback,
+// Cause returns the most informative line of a message: the last of a Python traceback,
 // and otherwise the first.
 func Cause(text string) string {
 	text = strings.TrimSpace(text)

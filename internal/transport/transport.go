@@ -1,4 +1,5 @@
-// Package transport holds what every way into a guest has in common.
+// Package transport holds what the ways into a guest have in common. Start with Runner,
+// which the packages ssh, winrm and vmtools implement.
 package transport
 
 import (
@@ -23,7 +24,7 @@ type FilePutter interface {
 	PutFile(ctx context.Context, path string, content io.Reader) error
 }
 
-// Output is what a finished command left.
+// Output is the result of a finished command.
 type Output struct {
 	Stdout, Stderr []byte
 	ExitCode       int

@@ -35,5 +35,5 @@ func (g *Guest) RunCommands(ctx context.Context, c guest.Commands) error {
 		return p.failure(fmt.Sprintf("entry %d of %s was cut off, as by a restart", p.Index, c.Stage), nil).
 			WithRemedy("Make sure that it is safe to repeat and does not restart the guest. " + again)
 	}
-	return malformed("run-commands", fmt.Sprintf("its state is %q", p.State))
+	return decoder().Malformed("run-commands", fmt.Sprintf("its state is %q", p.State))
 }

@@ -5,7 +5,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// classify sorts every error that a script can give into final, wait and retry.
+// classify turns a script's error into a final failure, a wait or a retryable outage.
 func classify(operation string, e reply.Error) error {
 	fail := func(code machine.Code, what, remedy string) *machine.Failure {
 		return machine.Fail(code, "%s: %s", what, e.Message).WithRemedy("%s", remedy)
@@ -45,16 +45,9 @@ func classify(operation string, e reply.Error) error {
 
 	case "not-installed":
 		return fail(machine.InstallFailed, "Salt is not installed in the guest", "Give the profile a script or packages that install it, and run the command again.")
-	case "key-missing":
-		return fail(machine.InstallFailed, "the minion's key pair is no longer in the guest",
-			"Run the command again to make a new pair, with --replace-key if the master holds the old one.")
 	case "id-overridden":
 		return fail(machine.InstallFailed, "the minion would start under another id",
 			"Remove id from that file in the guest, and from the file_map, preflight_cmds or script_args that put it there.")
-	case "not-configured":
-		return fail(machine.InstallFailed, operation+" came before the minion had its key and configuration", "Run the command again.")
 	}
-	// A guest that is shutting down fails in all sorts of ways, so try again.
-	return fail(machine.GuestScriptFailed, "the guest script "+operation+" failed",
-		"Put right what the message names in the guest or its template, then run the command again.").Retry()
+	return reply.ClassifyCommon(operation, e.Code, e.Message)
 }

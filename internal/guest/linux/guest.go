@@ -1,5 +1,7 @@
 // Package linux performs Muster's guest operations on Linux, by running the shell
 // scripts in scripts/. docs/guest-protocol-linux.md describes what passes between them.
+//
+// Start with operations.go. wire.go encodes a request and decodes its reply.
 package linux
 
 import (
@@ -76,5 +78,5 @@ func (g *Guest) run(ctx context.Context, c call, result any) (err error) {
 	if err != nil {
 		return fmt.Errorf("running %s in the guest: %w", c.operation, err)
 	}
-	return decode(c, output, result)
+	return decoder().Decode(c.operation, output, c.secrets, result)
 }

@@ -93,7 +93,7 @@ func (p progress) installResult(secrets []string) error {
 		return p.failure(fmt.Sprintf("the install exited with code %d", p.ExitCode), secrets).
 			WithRemedy("Put right what the log names; all of it is in /var/lib/muster/install/log in the guest. Then run the command again.")
 	}
-	return malformed("install", fmt.Sprintf("its state is %q", p.State))
+	return decoder().Malformed("install", fmt.Sprintf("its state is %q", p.State))
 }
 
 func (p progress) failure(what string, secrets []string) *machine.Failure {

@@ -32,7 +32,7 @@ func (g *Guest) Inspect(ctx context.Context) (guest.State, error) {
 		return guest.State{}, err
 	}
 	if state.BootID == "" || state.ComputerName == "" {
-		return guest.State{}, malformed("inspect", "it lacks the boot id or the host name")
+		return guest.State{}, decoder().Malformed("inspect", "it lacks the boot id or the host name")
 	}
 	state.SetupError = reply.Scrub(state.SetupError, nil)
 	return state, nil
@@ -92,7 +92,7 @@ func (g *Guest) SeedKey(ctx context.Context, k guest.KeyRequest) (string, error)
 		return "", err
 	}
 	if _, err := saltkey.Fingerprint(result.PublicKey); err != nil {
-		return "", malformed("seed-key", err.Error())
+		return "", decoder().Malformed("seed-key", err.Error())
 	}
 	return result.PublicKey, nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"embed"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -89,36 +88,19 @@ func assemble(operation string) ([]byte, error) {
 	return script, nil
 }
 
-// decode reads the reply. No frame is never success, whatever the exit code.
-func decode(c call, output transport.Output, result any) error {
-	r, ok := reply.Parse(output.Stdout)
-	switch {
-	case !ok:
-		return noReply(c, output)
-	case r.Error != nil:
-		r.Error.Message = reply.Scrub(r.Error.Message, c.secrets)
-		return classify(c.operation, *r.Error)
-	case result == nil:
-		return nil
+// decoder reads the replies of the shell scripts.
+func decoder() reply.Decoder {
+	return reply.Decoder{
+		Classify:    classify,
+		ShellErrors: shellErrors,
+		NoReplyRemedy: "A restart of the guest can cause this once. If it persists, put right what the message names, and check that " +
+			"ssh_username has a working shell and an unexpired password, and that the guest's disk is not full.",
+		MalformedRemedy: "Please report this as a fault in Muster, with the guest's distribution and release.",
 	}
-	if err := json.Unmarshal(r.Result, result); err != nil {
-		return malformed(c.operation, reply.Scrub(err.Error(), c.secrets))
-	}
-	return nil
 }
 
-func noReply(c call, output transport.Output) error {
-	seen := fmt.Sprintf("the guest script %s ended with exit code %d and no reply", c.operation, output.ExitCode)
-	said := echoedValue.ReplaceAllString(string(output.Stderr)+" "+string(output.Stdout), "$1=[hidden]")
-	if text := reply.ScrubStderr(said, c.secrets); text != "" {
-		seen += ": " + text
-	}
-	return machine.Fail(machine.GuestScriptFailed, "%s", seen).
-		WithRemedy("A restart of the guest can cause this once. If it persists, put right what the message names, and check that " +
-			"ssh_username has a working shell and an unexpired password, and that the guest's disk is not full.").Retry()
-}
-
-func malformed(operation, why string) error {
-	return machine.Fail(machine.GuestScriptFailed, "the reply of the guest script %s is not usable: %s", operation, why).
-		WithRemedy("Please report this as a fault in Muster, with the guest's distribution and release.").Retry()
+// shellErrors returns both output streams, without any request that the shell echoed.
+func shellErrors(output transport.Output, secrets []string) string {
+	printed := string(output.Stderr) + " " + string(output.Stdout)
+	return reply.ScrubStderr(echoedValue.ReplaceAllString(printed, "$1=[hidden]"), secrets)
 }

@@ -1,5 +1,7 @@
 // Package minionconf works out the configuration files that a minion gets,
 // whatever its operating system.
+//
+// Start with Files.
 package minionconf
 
 import (

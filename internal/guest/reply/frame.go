@@ -1,4 +1,6 @@
 // Package reply reads what a guest's script answers, and makes its text fit to show.
+//
+// Start with Decoder.Decode.
 package reply
 
 import (
@@ -19,7 +21,7 @@ type Frame struct {
 	Error  *Error          `json:"error"`
 }
 
-// Error is a script's own account of why it stopped.
+// Error is the error that a script reports in its frame.
 type Error struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`

@@ -7,9 +7,6 @@ import (
 	"example.com/muster/machine"
 )
 
-// scriptError is a script's own account of why it stopped.
-type scriptError reply.Error
-
 // The Win32 errors that have a remedy of their own.
 const (
 	errFileNotFound     = 2
@@ -31,10 +28,10 @@ type corruptUpload struct{ *machine.Outage }
 
 func (c corruptUpload) Unwrap() error { return c.Outage }
 
-// classify sorts every error that a script can give into final, wait and retry.
-func (e *scriptError) classify(operation string) error {
+// classify turns a script's error into a final failure, a wait or a retryable outage.
+func classify(operation string, e reply.Error) error {
 	fail := func(code machine.Code, what, remedy string) *machine.Failure {
-		return machine.Fail(code, "%s: %s", what, e.detail()).WithRemedy("%s", remedy)
+		return machine.Fail(code, "%s: %s", what, detail(e)).WithRemedy("%s", remedy)
 	}
 	switch e.Code {
 	case "wrong-guest":
@@ -82,21 +79,14 @@ func (e *scriptError) classify(operation string) error {
 
 	case "not-installed":
 		return fail(machine.InstallFailed, "Salt is not installed in the guest", "Set win_installer and run the command again.")
-	case "key-missing":
-		return fail(machine.InstallFailed, "the minion's key pair is no longer in the guest",
-			"Run the command again to make a new pair, with --replace-key if the master holds the old one.")
-	case "not-configured":
-		return fail(machine.InstallFailed, operation+" came before the minion had its key and configuration", "Run the command again.")
 	case "account-failed":
 		return fail(machine.InstallFailed, "the service account could not be set",
 			`Check the profile's service account: write it as DOMAIN\name, or DOMAIN\name$ for a gMSA, and join the guest to a domain that knows it.`)
 	}
-	// A guest that is shutting down fails in all sorts of ways, so try again.
-	return fail(machine.GuestScriptFailed, "the guest script "+operation+" failed",
-		"Put right what the message names in the guest or its template, then run the command again.").Retry()
+	return reply.ClassifyCommon(operation, e.Code, detail(e))
 }
 
-func (e *scriptError) detail() string {
+func detail(e reply.Error) string {
 	if e.Number == 0 {
 		return e.Message
 	}

@@ -1,8 +1,11 @@
 // Package windows performs Muster's guest operations on Windows, by running the
 // PowerShell in scripts/. docs/guest-protocol.md describes what passes between them.
+//
+// Start with operations.go. wire.go encodes a request and decodes its reply.
 package windows
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -67,14 +70,11 @@ func (g *Guest) run(ctx context.Context, c call, result any) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.timeout == 0 {
-		c.timeout = callTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.timeout, callTimeout))
 	defer cancel()
 	output, err := g.runner.Run(ctx, commandLine, stdin)
 	if err != nil {
 		return fmt.Errorf("running %s in the guest: %w", c.operation, err)
 	}
-	return decode(c, output, result)
+	return decoder().Decode(c.operation, output, c.secrets, result)
 }

@@ -162,8 +162,8 @@ func (r *installerRun) exitedWith(codes ...int) bool {
 	return false
 }
 
-// succeeded goes by what is in the guest: the exe exits 0 after some failures,
-// exits 2 after some successes, and sometimes never exits.
+// succeeded judges a run by what is installed in the guest, since the exe exits 0 after
+// some failures, exits 2 after some successes, and sometimes never exits.
 func (r *installerRun) succeeded() bool {
 	if r.exitedWith(0, exitRebootWanted, exitRebooting) {
 		// An MSI of the version already there leaves the service as it is.

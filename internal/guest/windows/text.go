@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/muster/internal/guest/reply"
+	"example.com/muster/internal/transport"
 )
 
 var (
@@ -17,7 +18,8 @@ var (
 
 // stderrText returns what PowerShell complained of, on one line. Under
 // -EncodedCommand it writes errors as CLIXML, among progress records.
-func stderrText(stderr []byte, secrets []string) string {
+func stderrText(output transport.Output, secrets []string) string {
+	stderr := output.Stderr
 	var text strings.Builder
 	for _, match := range clixmlError.FindAllSubmatch(stderr, -1) {
 		text.WriteString(clixmlEscape.ReplaceAllStringFunc(html.UnescapeString(string(match[1])), func(escape string) string {

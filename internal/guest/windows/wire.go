@@ -4,18 +4,16 @@ import (
 	"bytes"
 	"embed"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"slices"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"example.com/muster/internal/guest/reply"
-	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
 
@@ -43,7 +41,9 @@ func encode(c call, expect machine.Identity) (commandLine string, stdin io.Reade
 		c.arguments = struct{}{}
 	}
 	header, headerErr := json.Marshal(request{Operation: c.operation, Expect: expect, Arguments: c.arguments})
-	if err := errors.Join(bootstrapErr, scriptErr, headerErr); err != nil {
+	// -EncodedCommand takes base64 of UTF-16.
+	command, commandErr := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes(bootstrap)
+	if err := errors.Join(bootstrapErr, scriptErr, headerErr, commandErr); err != nil {
 		return "", nil, machine.Fail(machine.Internal, "preparing the guest script %s: %v", c.operation, err).
 			WithRemedy("This is a fault in Muster: please report it.")
 	}
@@ -56,7 +56,7 @@ func encode(c call, expect machine.Identity) (commandLine string, stdin io.Reade
 		parts = append(parts, &lineEncoder{source: c.payload, chunk: make([]byte, payloadLineBytes)})
 	}
 	parts = append(parts, strings.NewReader(lineEnd))
-	return powerShell + encodedCommand(string(bootstrap)), io.MultiReader(parts...), nil
+	return powerShell + base64.StdEncoding.EncodeToString(command), io.MultiReader(parts...), nil
 }
 
 // assemble joins what every script shares, the operation's own parts, and last
@@ -76,14 +76,6 @@ func assemble(operation string) ([]byte, error) {
 		parts = append(parts, part)
 	}
 	return bytes.Join(parts, []byte("\n")), nil
-}
-
-func encodedCommand(script string) string {
-	var wide []byte
-	for _, unit := range utf16.Encode([]rune(script)) {
-		wide = binary.LittleEndian.AppendUint16(wide, unit)
-	}
-	return base64.StdEncoding.EncodeToString(wide)
 }
 
 // lineEncoder turns a stream into base64 lines, holding one line at a time.
@@ -107,36 +99,13 @@ func (e *lineEncoder) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// decode reads the reply. The exit code is no guide: PowerShell exits 0 after
-// some errors, and a restart can end it with any code after a good reply.
-func decode(c call, output transport.Output, result any) error {
-	r, ok := reply.Parse(output.Stdout)
-	switch {
-	case !ok:
-		return noReply(c, output)
-	case r.Error != nil:
-		r.Error.Message = reply.Scrub(r.Error.Message, c.secrets)
-		return (*scriptError)(r.Error).classify(c.operation)
-	case result == nil:
-		return nil
+// decoder reads the replies of the PowerShell scripts.
+func decoder() reply.Decoder {
+	return reply.Decoder{
+		Classify:    classify,
+		ShellErrors: stderrText,
+		NoReplyRemedy: "A restart of the guest can cause this once. If it persists, check that win_username may run " +
+			"Windows PowerShell 5.1 in full language mode, and that no security product ends it.",
+		MalformedRemedy: "Check that the guest has Windows PowerShell 5.1. If it has, please report this as a fault in Muster.",
 	}
-	if err := json.Unmarshal(r.Result, result); err != nil {
-		return malformed(c.operation, reply.Scrub(err.Error(), c.secrets))
-	}
-	return nil
-}
-
-func noReply(c call, output transport.Output) error {
-	seen := fmt.Sprintf("the guest script %s ended with exit code %d and no reply", c.operation, output.ExitCode)
-	if text := stderrText(output.Stderr, c.secrets); text != "" {
-		seen += ": " + text
-	}
-	return machine.Fail(machine.GuestScriptFailed, "%s", seen).
-		WithRemedy("A restart of the guest can cause this once. If it persists, check that win_username may run " +
-			"Windows PowerShell 5.1 in full language mode, and that no security product ends it.").Retry()
-}
-
-func malformed(operation, why string) error {
-	return machine.Fail(machine.GuestScriptFailed, "the reply of the guest script %s is not usable: %s", operation, why).
-		WithRemedy("Check that the guest has Windows PowerShell 5.1. If it has, please report this as a fault in Muster.").Retry()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/machine"
 )
 
@@ -67,13 +68,13 @@ type agentError struct {
 }
 
 func (e *agentError) classify(r *record, command string) error {
-	failure := machine.Fail(machine.NoAddress, "the guest agent of VM %d refused %s: %s", r.id, command, clip(e.Description, 500))
+	failure := machine.Fail(machine.NoAddress, "the guest agent of VM %d refused %s: %s", r.id, command, hypervisor.Truncate(e.Description, 500))
 	// A backup or a snapshot disables most commands while it has the file systems frozen.
 	frozen := r.lock() != "" || strings.Contains(e.Description, "frozen")
 	if !frozen && (e.Class == "CommandNotFound" || strings.Contains(e.Description, "has been disabled")) {
 		return failure.WithRemedy("Allow guest-%s in the template's guest agent, or upgrade the agent, or set `ip_address`.", command)
 	}
-	return failure.WithRemedy(addressRemedy).Waiting("the guest agent, which reports: " + clip(e.Description, 200))
+	return failure.WithRemedy(addressRemedy).Waiting("the guest agent, which reports: " + hypervisor.Truncate(e.Description, 200))
 }
 
 // callAgent makes one call below the VM's agent path, in the node's queue. It
@@ -103,8 +104,8 @@ func (c *Client) callAgent(ctx context.Context, r *record, method, command strin
 	if queue.acquire(queueing, history) != nil {
 		return agentSilent(r, cmp.Or(history.silence, "it has not been asked yet, as other silent agents on node "+r.node+" came first"))
 	}
-	// Proxmox goes on with a call that its client has left, so the node stays taken
-	// until the reply even if the attempt ends.
+	// Proxmox continues a call after its client has hung up, so the queue is held until
+	// the reply even if the attempt ends.
 	var reply json.RawMessage
 	done := make(chan error, 1)
 	go func() {
@@ -133,8 +134,9 @@ func (c *Client) callAgent(ctx context.Context, r *record, method, command strin
 	return json.Unmarshal(reply, result)
 }
 
-// agentQueueOf knows a node by its name and certificate, since providers may reach
-// one cluster at different addresses, and different clusters may have like names.
+// agentQueueOf returns a node's queue. It identifies the node by its name and certificate,
+// since providers may reach one cluster at different addresses, and different clusters may
+// use the same node names.
 func (c *Client) agentQueueOf(ctx context.Context, name string) (*agentQueue, error) {
 	fingerprint, known := c.certificates.Get(name)
 	if !known {

@@ -39,8 +39,9 @@ func (q *AgentQueues) of(node string) *agentQueue {
 	return q.byNode[node]
 }
 
-// agentQueue is one node's. Agents that answered last time go first, as they cost
-// nothing and their machines are at work. Then comes the one asked longest ago.
+// agentQueue orders the calls to the guest agents of one node. Agents that answered last
+// time go first, as their calls are quick and their machines are making progress. Then
+// comes the one asked longest ago.
 type agentQueue struct {
 	mu      sync.Mutex
 	busy    bool
@@ -64,9 +65,9 @@ func compareWaiters(a, b *agentWaiter) int {
 	return 1
 }
 
-// maxWait is how long one poll queues for an agent that is not known to answer.
-// It grows with the queue, as each new poll costs the node a few reads. Leaving
-// the queue does not cost a VM its place.
+// maxWait is how long one poll queues for an agent that is not known to answer. It grows
+// with the queue, as each new poll costs the node a few reads. A VM that leaves the queue
+// keeps its priority.
 func (q *agentQueue) maxWait(ctx context.Context) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -99,7 +100,8 @@ func (q *agentQueue) acquire(ctx context.Context, history agentHistory) error {
 	return ctx.Err()
 }
 
-// release frees the node, for the given time only for agents that answer.
+// release lets the next call through. For the time quiet, only calls to agents that
+// answered last time are let through.
 func (q *agentQueue) release(quiet time.Duration) {
 	q.mu.Lock()
 	q.busy = false

@@ -18,7 +18,7 @@ const (
 	newestVersion = 9
 )
 
-// checkState is what Check has learnt so far.
+// checkState is what Check has found so far.
 type checkState struct {
 	spec     machine.Spec
 	version  int

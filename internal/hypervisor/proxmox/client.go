@@ -1,8 +1,11 @@
 // Package proxmox makes and manages VMs on Proxmox VE 7, 8 and 9.
 //
-// No method waits for a task: each looks, takes at most a few steps, and
-// returns a *machine.Wait if there is more to come. All are safe to repeat, and
-// to run from two workers at once.
+// No method waits for a task: each reads the current state, takes at most a few steps, and
+// returns a *machine.Wait if there is more to come. All are safe to repeat, and to run
+// from two workers at once.
+//
+// Start with Client.Clone in clone.go. lookup.go finds a machine's VM, goal.go runs the
+// tasks that start, stop and delete one, and errors.go classifies Proxmox's replies.
 package proxmox
 
 import (
@@ -21,6 +24,7 @@ import (
 	pve "github.com/luthermonson/go-proxmox"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/internal/hypervisor/share"
 	"example.com/muster/internal/telemetry/outcall"
 	"example.com/muster/internal/tlsconfig"
@@ -35,44 +39,40 @@ const (
 	idleTimeout = 3 * time.Second
 )
 
-// Secrets resolves a reference to a password or a token.
-type Secrets interface {
-	Resolve(context.Context, machine.SecretRef) (string, error)
-}
-
 // Client talks to one cluster as one account. It is safe for concurrent use.
 type Client struct {
 	endpoint machine.ProxmoxEndpoint
 	// address is the host and port, in one spelling.
 	address string
-	secrets Secrets
+	secrets hypervisor.Secrets
 	http    *http.Client
 	api     *pve.Client
 	session session
 
 	agentQueues *AgentQueues
 
-	// What follows only saves calls and sharpens messages: a new process gets by
-	// without it.
+	// The remaining fields are caches that save requests and improve messages. A new
+	// process is correct without them.
 	listing    share.Latest[*listing]
 	staleCache share.Cache[string, json.RawMessage]
 	tasks      share.TTLMap[taskKey, trackedTask]
-	// started has, by UUID, the QEMU process whose start is known to be over.
+	// started has, by VM UUID, the pid of the QEMU process whose start task has ended.
 	started share.TTLMap[string, scalar]
-	// agents is by UUID too, and certificates has each node's fingerprint.
+	// agents has each guest agent's history by VM UUID, and certificates each node's
+	// fingerprint.
 	agents       share.TTLMap[string, agentHistory]
 	certificates share.TTLMap[string, string]
 	// blockedIDs has the leftover volume on which a clone to each id failed.
 	blockedIDs share.TTLMap[int, string]
-	// firstSeen is when the last task of a used id first came up.
+	// firstSeen is when this client first saw the last task of an id that was used before.
 	firstSeen share.TTLMap[task, time.Time]
 	markers   markerIndex
-	// names stand in for those that the list has yet to learn.
+	// names has the names of VMs that the cluster's list still shows without one.
 	names share.TTLMap[int, string]
 	// ownClones has the name that each of this client's clones is to get.
 	ownClones share.TTLMap[int, string]
-	// Proxmox reads one VM at a time, so waiting machines take turns. Those that wait
-	// for a clone hold up others, and have turns of their own.
+	// Proxmox reads one VM per request, so the polls of waiting machines are rate-limited.
+	// Machines that wait for a clone hold up others, so they have a limiter of their own.
 	pollLimiter, lookupLimiter, logLimiter share.PollLimiter
 	activeTasks                            share.Batches[task, []listedTask]
 
@@ -87,7 +87,7 @@ type Client struct {
 type Option func(*Client)
 
 // New returns a client for endpoint. It makes no connection.
-func New(endpoint machine.ProxmoxEndpoint, secrets Secrets, options ...Option) (*Client, error) {
+func New(endpoint machine.ProxmoxEndpoint, secrets hypervisor.Secrets, options ...Option) (*Client, error) {
 	base, err := url.Parse(strings.TrimSuffix(endpoint.URL, "/"))
 	if err != nil || base.Scheme != "https" || base.Host == "" || base.Path != "" || base.User != nil || base.RawQuery != "" {
 		// The text is left out, as it may hold a password.

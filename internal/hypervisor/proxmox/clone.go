@@ -9,16 +9,17 @@ import (
 	"strings"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/machine"
 )
 
-// Clone brings the machine's VM into being, powered off, and returns it once it
-// is whole and in its place. Until then it returns a Wait, and the caller calls
-// again with the same progress.
+// Clone creates the machine's VM, powered off, and returns it once it is complete, in its
+// pool and on its node. Until then it returns a Wait, and the caller calls again with the
+// same progress.
 //
-// Proxmox lets only one clone have an id, so runs that build one machine meet on
-// its sequence of ids. Should two clones come about all the same, they agree on
-// one and delete the other before either is returned.
+// Proxmox lets only one clone have an id, and all runs that build one machine try the same
+// sequence of ids, so they find each other's clone. If two clones are made anyway, the
+// runs agree on one and delete the other before either is returned.
 func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Marker, progress *machine.CloneProgress) (machine.VM, error) {
 	if progress == nil {
 		progress = &machine.CloneProgress{}
@@ -132,10 +133,10 @@ func (c *Client) followTask(ctx context.Context, progress *machine.CloneProgress
 			return failure
 		}
 	}
-	return failure.Waiting("another try after: " + clip(exit, 200))
+	return failure.Waiting("another try after: " + hypervisor.Truncate(exit, 200))
 }
 
-// startClone never returns nil.
+// startClone requests a clone. It returns a Wait for the task, or an error, but never nil.
 func (c *Client) startClone(ctx context.Context, s *lookup, marker machine.Marker, progress *machine.CloneProgress) error {
 	if err := s.nameFree(); err != nil {
 		return err
@@ -204,13 +205,16 @@ func (c *Client) cloneRequest(ctx context.Context, spec machine.Spec, template *
 		}
 	}
 	if p.Full != nil {
-		request["full"] = map[bool]string{false: "0", true: "1"}[*p.Full]
+		request["full"] = "0"
+		if *p.Full {
+			request["full"] = "1"
+		}
 	}
 	return request, nil
 }
 
-// confirm settles on r by recording its UUID. Like discard it writes under the
-// digest that the lookup read, so of the two only one can happen.
+// confirm makes r the machine's VM by recording its UUID in the marker. Like discard, it
+// writes with the digest that the lookup read, so only one of the two can succeed.
 func (c *Client) confirm(ctx context.Context, r *record, phase machine.Phase) (machine.VM, error) {
 	if r.Identity.UUID == "" {
 		return machine.VM{}, machine.Fail(machine.CloneFailed, "VM %d has no SMBIOS UUID to be known by", r.id).
@@ -246,8 +250,8 @@ func (c *Client) discard(ctx context.Context, r *record) error {
 		WithRemedy("Run the command again to have it removed.").Waiting(fmt.Sprintf("the unused clone %d to be removed", r.id))
 }
 
-// unlessGone keeps a 403 from being final where another run has just deleted r,
-// which takes a pool's privileges with it.
+// unlessGone turns a 403 into a Wait if another run has just deleted r. An account
+// confined to a pool loses its privileges on a VM when that is deleted.
 func (c *Client) unlessGone(ctx context.Context, r *record, err error) error {
 	if statusOf(err) == http.StatusForbidden {
 		if _, again := c.readConfig(ctx, r.node, r.id); movedOrDeleted(again) {

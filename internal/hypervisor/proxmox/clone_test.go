@@ -81,7 +81,8 @@ func TestLoserOfAnIDRaceTakesTheNextID(t *testing.T) {
 		first := l.holdAt(pvesim.Stub, winner)
 		late.Release()
 		must(t, poll(func() error {
-			if err := loser.step(); loser.progress.Task != "" {
+			err := loser.step()
+			if loser.progress.Task != "" {
 				return err
 			}
 			return nil
@@ -286,7 +287,7 @@ func TestCloneToAnotherNode(t *testing.T) {
 			spec.Proxmox.Node = "pve2"
 			spec.Proxmox.Storage = test.storage
 			before := len(l.callsTo("/migrate"))
-			// Every look is by a run that remembers nothing.
+			// Every poll is by a run that remembers nothing.
 			must(t, poll(func() error { return (&run{client: l.client, spec: spec, t: t}).step() }))
 			truth := l.only(spec.Name)
 			equal(t, "place", []string{"pve2", test.wantStorage}, []string{truth.Node, parseDrive(truth.Config["scsi0"]).storage()})
@@ -300,7 +301,7 @@ func TestCloneToAnotherNode(t *testing.T) {
 	})
 }
 
-func TestStrangersAreLeftAlone(t *testing.T) {
+func TestUnmanagedVMsAreLeftAlone(t *testing.T) {
 	asEachAccount(t, func(t *testing.T, l *lab) {
 		l.add(pvesim.VM{ID: 300, Name: "WEB1", Node: "pve2", Pool: l.pool})
 		l.add(pvesim.VM{ID: 301, Name: "other"})

@@ -89,7 +89,7 @@ func (c *Client) setPassword(ctx context.Context, vm machine.VM, p *machine.Prox
 	return err
 }
 
-// Customized returns nil at once: Proxmox gives no verdict on cloud-init, so only
+// Customized returns nil at once: Proxmox reports no result of cloud-init, so only
 // the guest can tell.
 func (c *Client) Customized(context.Context, machine.VM, machine.Spec) error { return nil }
 

@@ -9,7 +9,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// maxDeletionsRead allows for the repeats that lost replies and twin runs cause.
+// maxDeletionsRead is how many of an id's deletion tasks are read. Lost replies and
+// concurrent runs cause repeats.
 const maxDeletionsRead = 50
 
 // namesKeptVolume finds a volume in a deletion's log. The task succeeds all the same.
@@ -73,7 +74,7 @@ func (c *Client) remove(ctx context.Context, r *record) error {
 func (c *Client) deletionOf(ctx context.Context, vm machine.VM, id int) (task, error) {
 	if tracked, _ := c.tasks.Get(keyOf(vm, goalDelete)); tracked.task != "" {
 		state, exit, err := c.taskStatus(ctx, tracked.task)
-		// A task that lost to a twin run's has nothing to tell.
+		// A task that lost the race to another run's says nothing about the deletion.
 		if err != nil || state != taskFailed || !transient(exit) {
 			return tracked.task, err
 		}
@@ -148,8 +149,9 @@ func (c *Client) checkDeletion(ctx context.Context, vm machine.VM, id int) error
 	return failure
 }
 
-// awaitHiddenDeletion is for an account confined to a pool, which loses sight of
-// a VM just before the id is freed, and never sees the id's next holder.
+// awaitHiddenDeletion finishes Destroy for an id that is in use but not listed. An account
+// confined to a pool stops seeing a VM just before the id is freed, and never sees the
+// next VM with that id.
 func (c *Client) awaitHiddenDeletion(ctx context.Context, vm machine.VM, id int) error {
 	// Only a task that is known to be for this very VM proves that it has gone.
 	tracked, _ := c.tasks.Get(keyOf(vm, goalDelete))

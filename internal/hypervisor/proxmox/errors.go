@@ -13,6 +13,7 @@ import (
 
 	pve "github.com/luthermonson/go-proxmox"
 
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/internal/tlsconfig"
 	"example.com/muster/machine"
 )
@@ -36,13 +37,13 @@ var (
 	namesPrivilege   = regexp.MustCompile(`\((/[^,]*), ([^)]+)\)`)
 )
 
-// contended reports whether text says only that somebody else got there first.
+// contended reports whether text describes a lost race with another task or client.
 func contended(text string) bool {
 	return slices.ContainsFunc([]*regexp.Regexp{saysNoConfig, saysStaleDigest, saysIDTaken, saysLocked, saysDoneAlready, saysStateChanged},
 		func(says *regexp.Regexp) bool { return says.MatchString(text) })
 }
 
-// transient reports whether a task's exit status gives no reason not to try again.
+// transient reports whether a task failed only through contention or a lack of quorum.
 func transient(exit string) bool { return contended(exit) || saysNoQuorum.MatchString(exit) }
 
 func noQuorum(seen string) *machine.Outage {
@@ -50,8 +51,8 @@ func noQuorum(seen string) *machine.Outage {
 		WithRemedy("Run `pvecm status` on a node, bring the missing nodes back, then run the command again.").Retry()
 }
 
-// refusal is an error reply. It unwraps to the kind of error it was sorted into,
-// and keeps the raw reply for callers that expect it.
+// refusal is an error reply from Proxmox. It unwraps to the classified error, and keeps
+// the raw status and text for callers that expect a particular reply.
 type refusal struct {
 	status     int
 	text       string
@@ -75,7 +76,8 @@ func textOf(err error) string {
 	return ""
 }
 
-// classify makes what went wrong with a request final, a wait, or retryable.
+// classify turns the error of a request into a final failure, a wait or a retryable
+// outage.
 func (c *Client) classify(ctx context.Context, method, path string, p params, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -115,7 +117,7 @@ func replyText(reply *pve.APIError) string {
 	for _, name := range slices.Sorted(maps.Keys(reply.Errors)) {
 		text += fmt.Sprintf(" %s: %s", name, strings.TrimSpace(reply.Errors[name]))
 	}
-	return clip(text, 1000)
+	return hypervisor.Truncate(text, 1000)
 }
 
 func (c *Client) classifyReply(method, path string, status int, text string) error {
@@ -166,15 +168,8 @@ func (c *Client) denied(lacking string) *machine.Failure {
 	return failure.WithRemedy("Grant that to the provider's `user`, and to its `token` too if that has privilege separation; docs/proxmox.md lists the privileges.")
 }
 
-// changedMeanwhile is the outcome of a look that the cluster changed under.
+// changedMeanwhile returns the Wait for a VM that changed while it was being read.
 func changedMeanwhile(id int) *machine.Wait {
 	return machine.Fail(machine.VMLocked, "VM %d kept changing", id).
 		WithRemedy("Find out what else is working on the VM, then run the command again.").Waiting(fmt.Sprintf("VM %d to stop changing", id))
-}
-
-func clip(text string, characters int) string {
-	if runes := []rune(text); len(runes) > characters {
-		return string(runes[:characters-3]) + "..."
-	}
-	return text
 }

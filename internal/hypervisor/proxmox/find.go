@@ -50,7 +50,8 @@ func (c *Client) awaitClones(ctx context.Context, s *lookup, progress *machine.C
 	idleSince := progress.IdleLockSince
 	progress.IdleLockSince = time.Time{}
 	if s.cloning != "" && len(s.hidden) > 0 {
-		return cloneUnderWay(s.ids[slices.IndexFunc(s.ids, func(id int) bool { return s.hidden[id] })], "")
+		firstHidden := slices.IndexFunc(s.ids, func(id int) bool { return s.hidden[id] })
+		return cloneUnderWay(s.ids[firstHidden], "")
 	}
 	var stuck *machine.Failure
 	for _, r := range s.locked() {
@@ -81,13 +82,15 @@ func (c *Client) awaitClones(ctx context.Context, s *lookup, progress *machine.C
 
 // locked returns the locked VMs that the machine has to wait for.
 func (s *lookup) locked() []*record {
-	locked := slices.DeleteFunc(s.own(), func(r *record) bool { return r.confirmed() || r.lock() == "" || r.Suspended == machine.Hibernated })
+	locked := slices.DeleteFunc(s.own(), func(r *record) bool {
+		return r.confirmed() || r.lock() == "" || r.Suspended == machine.Hibernated
+	})
 	wouldTake := len(locked) == 0 && len(s.own()) == 0
 	for _, id := range s.ids {
 		r := s.read[id]
 		wouldTake = wouldTake && !s.isFree(id)
-		// Stubs count beyond the first free id too: it may have been in use when
-		// another run chose.
+		// A stub on a later id counts too: the first free id may have been in use when
+		// another run chose its id.
 		if r != nil && (r.stub() || r.lock() == "destroyed" || wouldTake && r.lock() == "clone") {
 			locked = append(locked, r)
 		}
@@ -98,7 +101,7 @@ func (s *lookup) locked() []*record {
 func idleLock(stuck *machine.Failure, since time.Time, limit time.Duration, progress *machine.CloneProgress) error {
 	waiting := "a lock to be lifted: " + stuck.Message
 	stuck.Message += ", and the account sees no task at work on it"
-	// One look proves nothing: the task may have ended just after the lock was read.
+	// One poll proves nothing: the task may have ended just after the lock was read.
 	if since.IsZero() {
 		since = time.Now()
 	} else if time.Since(since) >= limit {
@@ -108,7 +111,7 @@ func idleLock(stuck *machine.Failure, since time.Time, limit time.Duration, prog
 	return stuck.Waiting(waiting)
 }
 
-// awaitLastSteps covers the end of a clone, which unlocks the VM before it moves
+// awaitLastSteps waits for the end of a clone task, which unlocks the VM before it moves
 // it and adds it to its pool.
 func (c *Client) awaitLastSteps(ctx context.Context, s *lookup, progress *machine.CloneProgress) error {
 	for _, r := range s.own() {

@@ -57,7 +57,7 @@ type trackedTask struct {
 	task task
 	// lastSeen is when the task was last known to run.
 	lastSeen time.Time
-	// ended is set once the task's result has been taken in.
+	// ended is set once the task's result has been recorded.
 	ended bool
 	// failures counts the tasks that left the goal unreached, and reason explains the last.
 	failures int
@@ -66,8 +66,9 @@ type trackedTask struct {
 	repeatAt time.Time
 }
 
-// ensureTask starts the task that brings r to a goal it has not reached, unless the
-// last one is still at it. It never returns nil.
+// ensureTask starts the task that brings r to the goal, unless the last one is still
+// running. It returns a Wait or a failure and never nil: only the caller's next reading of
+// the VM shows whether the goal was reached.
 func (c *Client) ensureTask(ctx context.Context, r *record, g goal) error {
 	key := keyOf(r.VM, g)
 	tracked, _ := c.tasks.Get(key)
@@ -98,8 +99,8 @@ func (c *Client) ensureTask(ctx context.Context, r *record, g goal) error {
 	return g.underWay(r.id)
 }
 
-// checkTask takes in a task's result. It gives no verdict, since the task may
-// have reached the goal after r was read. It never returns nil.
+// checkTask records the state of a tracked task. It leaves success or failure to the next
+// poll, since the task may have reached the goal after r was read. It never returns nil.
 func (c *Client) checkTask(ctx context.Context, r *record, g goal, tracked trackedTask) error {
 	state, exit, err := c.taskStatus(ctx, tracked.task)
 	if err != nil {

@@ -23,8 +23,8 @@ const (
 	shortSequence = 16
 )
 
-// candidates returns the ids that a machine's VM may have, best first. Runs that
-// know nothing of each other meet on them, so the sequence must never change.
+// candidates returns the ids that a machine's VM may have, best first. Independent runs
+// rely on them to find each other's VM, so the sequence must never change.
 func candidates(spec machine.Spec, owner string) ([]int, error) {
 	p, err := proxmoxOf(spec)
 	if err != nil {
@@ -119,8 +119,8 @@ func (c *Client) lastUse(ctx context.Context, nodes []string, id int) (newest li
 	return newest, nil
 }
 
-// awaitLateCalls holds a used id back, where there is no other, until calls that
-// were on their way to its last VM have arrived or timed out.
+// awaitLateCalls delays the reuse of an id until any calls that were on their way to its
+// last VM have arrived or timed out.
 func (c *Client) awaitLateCalls(s *lookup, id int, use listedTask) error {
 	// The time of first sight bounds the wait if the node's clock is ahead of ours.
 	firstSeen := c.firstSeen.GetOrSet(use.UPID, time.Now())

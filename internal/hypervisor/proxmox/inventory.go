@@ -22,7 +22,8 @@ var (
 	errHidden = errors.New("the VM with that id is hidden from the account")
 )
 
-// taken needs no privilege, so it also knows of VMs that the account cannot see.
+// taken reports whether an id is in use. The request needs no privilege, so it also covers
+// VMs that the account cannot see.
 func (c *Client) taken(ctx context.Context, id int) (bool, error) {
 	err := c.get(ctx, "/cluster/nextid", params{"vmid": strconv.Itoa(id)}, nil)
 	if statusOf(err) == http.StatusBadRequest && saysIDTaken.MatchString(textOf(err)) {
@@ -138,7 +139,8 @@ func (c *Client) load(ctx context.Context, id int) (*record, error) {
 	c.mu.Lock()
 	node := c.lastNode[id]
 	c.mu.Unlock()
-	// The whole list is large, so try without it. Any error is met again below.
+	// The cluster's list is large, so the last known node is tried first. An error here is
+	// ignored, as locate will report it if it lasts.
 	if node != "" {
 		if r, err := c.readOn(ctx, node, id); err == nil {
 			return r, nil
@@ -184,7 +186,8 @@ func (c *Client) locate(ctx context.Context, id int) (*record, error) {
 	return nil, outcome
 }
 
-// container stands for a guest that shares ids and names with VMs, and is never ours.
+// container returns the record of an LXC container. Containers share ids and names with
+// VMs, and are never ours.
 func container(row resource) *record {
 	return &record{id: row.ID.number(), node: row.Node, VM: machine.VM{ID: string(row.ID), Name: string(row.Name)}}
 }

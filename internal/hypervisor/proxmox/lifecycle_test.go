@@ -51,7 +51,7 @@ func TestAddressComesFromTheFirstNIC(t *testing.T) {
 	})
 }
 
-func TestPowerOnSurvivesFailuresAndTwins(t *testing.T) {
+func TestPowerOnSurvivesFailuresAndConcurrentRuns(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, l *lab) {
 		vm := l.build(l.spec("web1"))
 		l.Inject(pvesim.Fault{Kind: pvesim.TaskFails, Task: "qmstart", Times: maxFailedTasks})

@@ -25,9 +25,9 @@ func (c *Client) List(ctx context.Context, _ machine.Spec) ([]machine.VM, error)
 	})
 }
 
-// readAll returns what pick makes of the listed guests, in order of id. Only a
-// configuration shows a marker, so it reads every VM's, and fails rather than
-// leave out a node.
+// readAll calls pick on each listed guest, and returns the picked values in order of id.
+// Only a configuration shows a marker, so it reads every VM's, and fails rather than leave
+// out a node.
 func readAll[T any](ctx context.Context, c *Client, listed map[int]resource, pick func(*record) (T, bool)) ([]T, error) {
 	power, err := c.powerOfAll(ctx, listed)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"example.com/muster/internal/hypervisor/share"
 )
 
-// statsLag is how far the names in the cluster's list may lag behind.
+// statsLag is how old the names in the cluster's list may be.
 const statsLag = 10 * time.Second
 
 var errNoList = errors.New("the cluster sent no list of VMs")
@@ -27,7 +27,7 @@ type resource struct {
 	Disk     scalar `json:"disk"`
 }
 
-// nameless reports whether the statistics have yet to learn the name.
+// nameless reports whether the list does not show the VM's name yet.
 func (r resource) nameless() bool {
 	id, generic := strings.CutPrefix(string(r.Name), "VM ")
 	return r.Name == "" || generic && id == string(r.ID)
@@ -41,9 +41,9 @@ type listing struct {
 	nameless []int
 }
 
-// resources lists the VMs and containers that the account may see. Proxmox can
-// neither search by name nor tell what has changed, so all who ask while one list
-// is on its way share the next.
+// resources lists the VMs and containers that the account may see. Proxmox can neither
+// search by name nor report changes, so all callers who ask while one request is in flight
+// share the next.
 func (c *Client) resources(ctx context.Context) (*listing, error) {
 	if err := c.pollLimiter.Wait(ctx); err != nil {
 		return nil, err

@@ -10,7 +10,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// lookup is one look at every VM that could be a machine's, or in its way.
+// lookup is one reading of every VM that could be the machine's, or could conflict with
+// it.
 type lookup struct {
 	spec  machine.Spec
 	owner string
@@ -19,10 +20,10 @@ type lookup struct {
 	listed *listing
 	// freed holds the listed ids whose VM has since gone.
 	freed map[int]bool
-	// hidden holds the candidates that are in use but not listed: a stranger's, or,
-	// to an account confined to a pool, a clone that has not joined it yet.
+	// hidden holds the candidate ids that are in use but not listed. Such a VM is somebody
+	// else's or, for an account confined to a pool, a clone that has not joined it yet.
 	hidden map[int]bool
-	// cloning is a clone of the template that was running after hidden was made.
+	// cloning is a clone task of the template that was running after hidden was filled.
 	cloning task
 	read    map[int]*record
 }
@@ -66,8 +67,9 @@ func (c *Client) findVMs(ctx context.Context, spec machine.Spec, owner string) (
 	return s, nil
 }
 
-// nameOf spares reading a nameless VM. A name that was read lately is no older
-// than those in the list, and a clone cannot be renamed while it is locked.
+// nameOf returns the remembered name of a VM that is listed without one, which saves a
+// request. A recently read name is no older than those in the list, and a clone cannot be
+// renamed while it is locked.
 func (c *Client) nameOf(row resource) (name string, known bool) {
 	if row.Lock == "clone" {
 		return c.ownClones.Get(row.ID.number())
@@ -111,7 +113,7 @@ func (c *Client) probeUnlisted(ctx context.Context, s *lookup) error {
 	if len(s.hidden) == 0 {
 		return nil
 	}
-	// In this order, a clone of ours is either still running or in the new list.
+	// The tasks are read before the list, so that a clone of ours shows in at least one.
 	if s.cloning, err = c.templateCloning(ctx, s); err != nil {
 		return err
 	}
@@ -157,9 +159,12 @@ func (c *Client) readListed(ctx context.Context, s *lookup, row resource) error 
 	case err != nil:
 		return err
 	}
-	if bad := r.unreadable; bad != nil && !r.Template &&
-		(s.hasName(r.Name) || strings.EqualFold(bad.name, s.spec.Name) || bad.name == "" && slices.Contains(s.ids, id)) {
-		return bad.failure
+	if bad := r.unreadable; bad != nil && !r.Template {
+		namesMachine := s.hasName(r.Name) || strings.EqualFold(bad.name, s.spec.Name)
+		hasCandidateID := bad.name == "" && slices.Contains(s.ids, id)
+		if namesMachine || hasCandidateID {
+			return bad.failure
+		}
 	}
 	if r.Name != "" && r.lock() == "" {
 		c.names.Set(id, r.Name)
@@ -202,13 +207,13 @@ func (s *lookup) own() []*record {
 	return slices.DeleteFunc(s.matches(), func(r *record) bool { return !s.owns(r) })
 }
 
-// confirmed reports whether one of our clones was settled on as the machine's VM.
+// confirmed reports whether one of our clones has been chosen as the machine's VM.
 func (r *record) confirmed() bool { return r.Marker.UUID != "" }
 
 // discarded reports whether one of our clones lost to another, or is incomplete, and is to be deleted.
 func (r *record) discarded() bool { return !r.confirmed() && r.Marker.Phase == machine.Destroy }
 
-// stub reports whether a clone is too young to show whose it is.
+// stub reports whether a clone has yet to get its name and marker.
 func (r *record) stub() bool { return r.lock() == "clone" && r.Name == "" }
 
 func (s *lookup) isFree(id int) bool {
@@ -220,7 +225,8 @@ func (s *lookup) onOtherNode(r *record) bool {
 	return s.spec.Proxmox.Node != "" && r.node != s.spec.Proxmox.Node
 }
 
-// notSeenInPool is also true where the account may not see pools.
+// notSeenInPool reports whether r is not listed in the profile's pool. That is also true
+// where the account may not see pools.
 func (s *lookup) notSeenInPool(r *record) bool {
 	return s.spec.Proxmox.Pool != "" && string(s.listed.rows[r.id].Pool) != s.spec.Proxmox.Pool
 }

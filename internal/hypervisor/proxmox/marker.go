@@ -37,8 +37,9 @@ func encodeMarker(marker machine.Marker) (string, error) {
 	return "<!-- muster-marker " + text.String() + " -->", nil
 }
 
-// withoutMarkers repeats until nothing changes, as taking one marker out, or
-// Proxmox's decoding of percent signs, can bring the parts of another together.
+// withoutMarkers returns text with every marker removed. It repeats until nothing changes,
+// because removing one marker, or Proxmox's decoding of percent signs, can join the parts
+// of another.
 func withoutMarkers(text string) string {
 	for {
 		decoded := percentCode.ReplaceAllStringFunc(text, func(code string) string {

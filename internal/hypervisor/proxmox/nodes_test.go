@@ -54,7 +54,7 @@ func TestRebootThatTheGuestIgnoresFailsAndIsNotRepeated(t *testing.T) {
 	})
 }
 
-func TestLookBeforeCloneIgnoresWhatPreflightSaw(t *testing.T) {
+func TestLookupBeforeCloneIgnoresWhatPreflightSaw(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, pvesim.Config{})
 	r := l.run(l.spec("web1"))

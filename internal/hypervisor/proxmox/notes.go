@@ -8,6 +8,7 @@ import (
 
 	"example.com/muster/internal/attempt"
 	"example.com/muster/internal/drift"
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/machine"
 )
 
@@ -68,7 +69,7 @@ func notesForClone(spec machine.Spec, template *record, marker machine.Marker) (
 			WithRemedy("Shorten `clone_description` in the profile.")
 	}
 	notes := withoutMarkers(cmp.Or(spec.Proxmox.Description, template.config["description"]))
-	return clip(notes, room), nil
+	return hypervisor.Truncate(notes, room), nil
 }
 
 // updatedDescription returns r's description with r.Marker in it. A build or a removal
@@ -83,7 +84,7 @@ func updatedDescription(ctx context.Context, r *record) (string, error) {
 	mustGoOn := r.building || r.Marker.Removal != nil
 	if mustGoOn && room >= shortestNotes && utf8.RuneCountInString(notes) > room {
 		attempt.Warn(ctx, "the end of the notes of VM %d was cut off, to make room for its marker", r.id)
-		notes = clip(notes, room)
+		notes = hypervisor.Truncate(notes, room)
 	}
 	return describe(notes, *r.Marker)
 }

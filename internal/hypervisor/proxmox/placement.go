@@ -153,7 +153,8 @@ func (c *Client) moveToPoolAndNode(ctx context.Context, s *lookup, r *record, pr
 	return moveUnderWay(r.id)
 }
 
-// joinPool makes up for a clone that was killed just before its last step.
+// joinPool adds a clone to its pool, in case its task was killed just before that last
+// step.
 func (c *Client) joinPool(ctx context.Context, r *record, pool string) error {
 	held, err := c.privileges(ctx, "/pool/"+pool)
 	if err != nil || !held.has("Pool.Audit") {

@@ -20,7 +20,7 @@ const (
 	tokenRenewal = time.Minute
 )
 
-// credentials are the headers that let a request in.
+// credentials are the headers that authenticate a request.
 type credentials struct {
 	header  http.Header
 	renewAt time.Time
@@ -39,7 +39,7 @@ func sign(request *http.Request) error {
 
 // session lets one caller at a time log in.
 type session struct {
-	// lock is a mutex that a context can give up on. It guards current and failure.
+	// lock is a mutex whose wait a context can cancel. It guards current and failure.
 	lock    chan struct{}
 	logins  atomic.Int64
 	current *credentials

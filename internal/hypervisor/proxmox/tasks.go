@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/hypervisor"
 )
 
 const (
@@ -34,7 +35,7 @@ const (
 	taskRunning
 	taskSucceeded
 	taskFailed
-	// taskKilled ended with no last word, so it did not clean up.
+	// taskKilled ended without a final log line, so it did not clean up.
 	taskKilled
 )
 
@@ -109,11 +110,11 @@ func (c *Client) taskProgress(ctx context.Context, t task) string {
 
 // taskFailure says how a task ended, with the end of its log.
 func (c *Client) taskFailure(ctx context.Context, t task, exit string) string {
-	text := fmt.Sprintf("task %s ended with %q", t, clip(exit, 500))
+	text := fmt.Sprintf("task %s ended with %q", t, hypervisor.Truncate(exit, 500))
 	lines, _ := c.taskLog(ctx, t) // it only adds detail
 	lines = slices.DeleteFunc(lines, percentDone.MatchString)
 	if len(lines) > 0 {
-		text += "; its log ends: " + clip(strings.Join(lines[max(0, len(lines)-5):], " | "), 1500)
+		text += "; its log ends: " + hypervisor.Truncate(strings.Join(lines[max(0, len(lines)-5):], " | "), 1500)
 	}
 	return text
 }
@@ -156,8 +157,9 @@ func (c *Client) active(ctx context.Context, node string) ([]listedTask, error) 
 	return slices.DeleteFunc(rows, func(row listedTask) bool { return row.End != "" }), nil
 }
 
-// longTaskStatus is taskStatus for a task that many machines may wait for at once.
-// Their repeated looks share the node's list, and only the end is asked about.
+// longTaskStatus is taskStatus for a task that many machines may wait for at once. Their
+// polls share the node's list of active tasks, and a task's own status is requested only
+// once it has left that list.
 func (c *Client) longTaskStatus(ctx context.Context, t task) (state taskState, exit string, err error) {
 	if t.node() != "" && attempt.PollInterval(ctx) > 0 {
 		rows, err := c.activeTasks.Get(ctx, t.node(), t, func(ctx context.Context, _ []task) ([]listedTask, error) { return c.active(ctx, t.node()) })

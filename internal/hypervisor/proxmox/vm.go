@@ -13,7 +13,7 @@ import (
 // maxConflicts bounds how often one call reads again after a stale digest.
 const maxConflicts = 10
 
-// Read takes a fresh look at vm, on whichever node it now is.
+// Read reads vm's current state, on whichever node it now is.
 func (c *Client) Read(ctx context.Context, vm machine.VM) (machine.VM, error) {
 	r, err := c.reread(ctx, vm)
 	if err != nil {
@@ -61,7 +61,7 @@ func (c *Client) hidden(id int) error {
 
 func (r *record) is(vm machine.VM) bool { return strings.EqualFold(r.Identity.UUID, vm.Identity.UUID) }
 
-// stillOurs is the guard before every change.
+// stillOurs fails unless r still has vm's marker. It is called before every change.
 func (r *record) stillOurs(vm machine.VM) error {
 	if r.unreadable != nil {
 		return r.unreadable.failure
@@ -116,8 +116,8 @@ func (c *Client) readOwned(ctx context.Context, vm machine.VM) (*record, error) 
 	return r, r.stillOurs(vm)
 }
 
-// edit writes what plan makes of a fresh reading, and plans again if somebody
-// else wrote first. It returns the reading that the plan was made from.
+// edit reads vm, calls plan for the changes to make, and writes them. If somebody else
+// wrote first, it starts again. It returns the reading that the last plan was made from.
 func (c *Client) edit(ctx context.Context, vm machine.VM, plan func(*record) (params, error)) (*record, error) {
 	for conflicts := 0; ; conflicts++ {
 		r, err := c.readOwned(ctx, vm)

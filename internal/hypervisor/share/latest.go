@@ -3,6 +3,10 @@
 //
 // A shared request belongs to no caller and outlives one that is cancelled, so
 // it must have a timeout of its own.
+//
+// Start with Latest, which shares one request among concurrent callers. PollLimiter and
+// Batches limit the polls of waiting machines, AllowStale lets read-only checks use cached
+// answers, and TTLMap is the drivers' cache.
 package share
 
 import (
@@ -16,7 +20,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// result is one request, for all who wait on it.
+// result is the outcome of one request, shared by all callers who wait for it.
 type result[V any] struct {
 	done  chan struct{}
 	began time.Time
@@ -25,7 +29,7 @@ type result[V any] struct {
 }
 
 func (r *result[V]) fetch(fetch func(context.Context) (V, error)) {
-	// No step is above this goroutine to keep a bug from ending the process.
+	// Nothing above this goroutine recovers a panic, which would end the process.
 	defer func() {
 		if cause := recover(); cause != nil {
 			r.err = machine.Fail(machine.Internal, "%v\n%s", cause, debug.Stack()).WithRemedy("This is a bug in Muster. Please report it with this message.")
@@ -46,7 +50,8 @@ func (r *result[V]) wait(ctx context.Context) (none V, err error) {
 // Latest fetches one value for many callers, one request at a time.
 type Latest[V any] struct {
 	mu sync.Mutex
-	// next serves those who came too late for running.
+	// last is the latest successful request and running the one in flight. next is queued
+	// for callers who need a fresher answer than running will give.
 	last, running, next *result[V]
 }
 
@@ -78,13 +83,16 @@ func (l *Latest[V]) join(since time.Time, fetch func(context.Context) (V, error)
 func (l *Latest[V]) run(earlier, r *result[V], fetch func(context.Context) (V, error)) {
 	if earlier != nil {
 		<-earlier.done
-		// Those who sat through one timeout have no time left for another.
+		// Callers who have waited through one timeout have no time for another, so they
+		// get the same outage.
 		if _, down := errors.AsType[*machine.Outage](earlier.err); down {
 			fetch = func(context.Context) (V, error) { return earlier.value, earlier.err }
 		}
 	}
 	l.mu.Lock()
-	r.began, l.running, l.next = time.Now(), r, nil
+	r.began = time.Now()
+	l.running = r
+	l.next = nil
 	l.mu.Unlock()
 
 	r.fetch(fetch)

@@ -11,24 +11,25 @@ import (
 )
 
 const (
-	// PollsPerInterval is how many waiting machines can each look at their own pace.
-	// More than that share as many turns.
+	// PollsPerInterval is how many polls are allowed in one poll interval. If more
+	// machines are waiting, each polls less often.
 	PollsPerInterval = 32
-	// maxIntervals bounds the wait for a turn, however many machines are waiting.
+	// maxIntervals bounds the delay of one poll, however many machines are waiting.
 	maxIntervals = 20
 )
 
-// PollLimiter spaces the repeated looks of machines that are waiting.
+// PollLimiter limits the rate at which waiting machines poll a hypervisor.
 type PollLimiter struct {
 	mu sync.Mutex
-	// reservedUntil is how far ahead the turns are taken, for each pace.
+	// reservedUntil is the end of the last reserved time slot, by interval class.
 	reservedUntil map[int]time.Time
 }
 
-// pace groups like intervals, so that leisurely looks do not hold up brisk ones.
+// intervalClass groups similar intervals, so that slow pollers do not delay fast ones.
 func intervalClass(interval time.Duration) int { return bits.Len64(uint64(interval)) }
 
-// take books a turn and returns how far off it is, unless that is beyond limit.
+// take reserves the next time slot and returns the delay until it. If that delay would
+// exceed limit, it reserves nothing and returns limit.
 func (b *PollLimiter) take(interval, limit time.Duration) (delay time.Duration, booked bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -45,13 +46,13 @@ func (b *PollLimiter) take(interval, limit time.Duration) (delay time.Duration, 
 	return delay, true
 }
 
-// Reserve takes a turn, and returns how far off it is.
+// Reserve reserves the next time slot, and returns the delay until it.
 func (b *PollLimiter) Reserve(interval time.Duration) time.Duration {
 	delay, _ := b.take(interval, maxIntervals*interval)
 	return delay
 }
 
-// Allow reports whether a request that only adds detail may be made now.
+// Allow reports whether an optional request, such as one for progress, may be made now.
 func (b *PollLimiter) Allow(ctx context.Context) bool {
 	interval := attempt.PollInterval(ctx)
 	if interval == 0 {
@@ -61,8 +62,8 @@ func (b *PollLimiter) Allow(ctx context.Context) bool {
 	return booked
 }
 
-// Wait holds a repeated look until its turn, and lets all of it through then.
-// It leaves the look half of its time.
+// Wait delays a repeated poll until its time slot, but for at most half of the time left
+// to ctx. The poll's later requests are not delayed again.
 func (b *PollLimiter) Wait(ctx context.Context) error {
 	interval := attempt.PollInterval(ctx)
 	if interval == 0 {
@@ -82,11 +83,11 @@ func (b *PollLimiter) Wait(ctx context.Context) error {
 	}
 }
 
-// Batches gathers the repeated looks that wait for a turn into one request.
+// Batches combines the polls that wait for the same time slot into one request.
 type Batches[I, V any] struct {
-	budget PollLimiter
-	mu     sync.Mutex
-	open   map[batchKey]*batch[I, V]
+	limiter PollLimiter
+	mu      sync.Mutex
+	open    map[batchKey]*batch[I, V]
 }
 
 type batchKey struct {
@@ -112,7 +113,7 @@ func (b *Batches[I, V]) Get(ctx context.Context, kind string, item I, fetch func
 		}
 		joined = &batch[I, V]{result: result[V]{done: make(chan struct{})}}
 		b.open[key] = joined
-		time.AfterFunc(b.budget.Reserve(interval), func() {
+		time.AfterFunc(b.limiter.Reserve(interval), func() {
 			b.mu.Lock()
 			delete(b.open, key)
 			b.mu.Unlock()

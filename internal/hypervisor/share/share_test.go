@@ -69,7 +69,7 @@ func TestAnOutageIsSharedOnceAndNotKept(t *testing.T) {
 	})
 }
 
-func TestOldAnswersServeOnlyAdviceThatSucceeds(t *testing.T) {
+func TestStaleAnswersServeOnlyChecksThatSucceed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var answers Cache[string, int64]
 		var c counter
@@ -91,18 +91,18 @@ func TestOldAnswersServeOnlyAdviceThatSucceeds(t *testing.T) {
 	})
 }
 
-func TestBudgetHoldsBackOnlyRepeatedLooksAndNeverPastTheirTime(t *testing.T) {
+func TestLimiterDelaysOnlyRepeatedPollsAndNeverPastTheirDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var budget PollLimiter
+		var limiter PollLimiter
 		delayOf := func(ctx context.Context) time.Duration {
 			began := time.Now()
-			if err := budget.Wait(ctx); err != nil {
+			if err := limiter.Wait(ctx); err != nil {
 				t.Error(err)
 			}
 			return time.Since(began)
 		}
 		for range 11 * PollsPerInterval {
-			budget.Reserve(time.Second)
+			limiter.Reserve(time.Second)
 		}
 		hurried, cancel := context.WithTimeout(t.Context(), 4*time.Second)
 		defer cancel()

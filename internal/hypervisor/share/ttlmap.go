@@ -41,7 +41,7 @@ func (r *TTLMap[K, V]) Set(key K, value V) {
 	r.set(key, value)
 }
 
-// GetOrSet gives key that value unless it has one, and returns the one that it has.
+// GetOrSet returns key's value, after setting it to value if it had none.
 func (r *TTLMap[K, V]) GetOrSet(key K, value V) V {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -67,7 +67,7 @@ func (r *TTLMap[K, V]) set(key K, value V) {
 	r.entries[key] = entry[V]{value, now}
 }
 
-// Delete takes key's value away.
+// Delete removes key's value.
 func (r *TTLMap[K, V]) Delete(key K) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

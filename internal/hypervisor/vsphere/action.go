@@ -42,8 +42,8 @@ func (c *Client) readOrdinaryVM(ctx context.Context, vm machine.VM, d detail) (*
 	return r, err
 }
 
-// reboot makes no task, so it notes the VM's last reboot event before it asks,
-// and a retry after a lost reply finds the newer event.
+// reboot asks the guest to restart. vCenter makes no task for that, so it first records
+// the VM's last reboot event, and a retry after a lost reply finds the newer event.
 func (c *Client) reboot(ctx context.Context, r *record, progress *machine.PowerProgress) error {
 	if progress.Sent != "" {
 		return c.awaitNextBoot(ctx, r, progress)

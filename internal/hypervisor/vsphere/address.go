@@ -81,8 +81,8 @@ func isIgnored(address netip.Addr, guest machine.Guest) bool {
 		slices.ContainsFunc(guest.IgnoreNetworks, func(network netip.Prefix) bool { return network.Contains(address) })
 }
 
-// toolsRunning must hold before anything else about the guest is believed, since
-// vCenter keeps what it last heard.
+// toolsRunning reports whether VMware Tools runs. Unless it does, vCenter's data on the
+// guest may be stale, since vCenter keeps the last report.
 func (r *record) toolsRunning() bool {
 	return r.Running && r.raw.Guest != nil && r.raw.Guest.ToolsRunningStatus == string(types.VirtualMachineToolsRunningStatusGuestToolsRunning)
 }
@@ -124,7 +124,7 @@ func (r *record) addressesOn(mac string) []netip.Addr {
 	return addresses
 }
 
-// linkProblem is a clause to end a message with, or "".
+// linkProblem returns a clause that says why the VM has no network link, or "".
 func (r *record) linkProblem() string {
 	if !r.Running {
 		return "; the VM is powered off"

@@ -38,7 +38,7 @@ type catalogEntry struct {
 	parent, vmFolder ref
 }
 
-// watch is what a login holds in vCenter to hear of changes.
+// watch is the objects in vCenter through which a login is told of changes.
 type watch struct {
 	vim       *vim25.Client
 	view      *view.ContainerView
@@ -104,7 +104,7 @@ func (w *watch) end(ctx context.Context) {
 	}
 }
 
-// update takes in all that has changed, without waiting for more.
+// update applies all pending changes, without waiting for more.
 func (cat *catalog) update(ctx context.Context) error {
 	w := cat.watch
 	var updates []types.ObjectUpdate

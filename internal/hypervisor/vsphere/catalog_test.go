@@ -9,7 +9,7 @@ import (
 	"example.com/muster/machine"
 )
 
-func TestEachLookSeesWhatChangedJustBefore(t *testing.T) {
+func TestEachLookupSeesWhatChangedJustBefore(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	r := l.run("web1")
 	found := func() int {
@@ -40,7 +40,7 @@ func TestEachLookSeesWhatChangedJustBefore(t *testing.T) {
 	must(t, r.check())
 }
 
-func TestARepeatedLookIsFreshAndNoticesADeletion(t *testing.T) {
+func TestARepeatedPollIsFreshAndNoticesADeletion(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	r := l.run("web1").build()
 	read := func() (machine.VM, error) {

@@ -84,7 +84,8 @@ func checkTemplate(template *record, spec machine.Spec) (warnings []string, err 
 	case customizes(spec) && template.customizationPending():
 		return nil, foreignPackage(template)
 	}
-	if have, version := hardwareVersion(template.raw.Config), wanted.Hardware.Version; version != 0 && version < have {
+	have := hardwareVersion(template.raw.Config)
+	if version := wanted.Hardware.Version; version != 0 && version < have {
 		warnings = append(warnings, fmt.Sprintf("`hardware_version` %d is ignored: %q already has version %d", version, template.Name, have))
 	}
 	return warnings, nil

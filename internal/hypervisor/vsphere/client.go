@@ -3,6 +3,9 @@
 // A method gives a task that it started a few seconds to end, and otherwise
 // returns a *machine.Wait. All are safe to repeat, and to run from two workers
 // at once.
+//
+// Start with Client.Clone in clone.go. find.go finds a machine's VM, configure.go and
+// stage.go set it up, tasks.go runs vCenter's tasks, and errors.go classifies its faults.
 package vsphere
 
 import (
@@ -23,6 +26,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/internal/hypervisor/share"
 	"example.com/muster/internal/telemetry/outcall"
 	"example.com/muster/internal/tlsconfig"
@@ -34,36 +38,32 @@ const (
 	requestTimeout = time.Minute
 	// idleTimeout drops a connection before vCenter does, under a request.
 	idleTimeout = 20 * time.Second
-	// cleanupTimeout bounds a call that only gives something back to vCenter.
+	// cleanupTimeout bounds a call that only releases an object in vCenter.
 	cleanupTimeout = 5 * time.Second
 )
 
 type ref = types.ManagedObjectReference
 
-// Secrets resolves a reference to a password.
-type Secrets interface {
-	Resolve(context.Context, machine.SecretRef) (string, error)
-}
-
 // Client talks to one vCenter through one login. It is safe for concurrent use.
 type Client struct {
-	// Guests takes a spec as it is, unless it is replaced before the first call.
+	// Guests resolves the private settings of a customization. The default uses the spec
+	// as it is. Replace it before the first call, if at all.
 	Guests GuestSettings
 
 	endpoint machine.VSphereEndpoint
-	secrets  Secrets
+	secrets  hypervisor.Secrets
 	sdk      *url.URL
 	// hostTLS is for ESXi hosts, to which vCenter's thumbprint does not apply.
 	hostTLS   *tls.Config
 	transport *attempt.Transport
 	session   session
 
-	// What follows only saves calls and sharpens messages: a new process gets by
-	// without it.
+	// The remaining fields are caches that save requests and improve messages. A new
+	// process is correct without them.
 
 	// destinations names the VM that each of this client's clone tasks makes.
 	destinations syncMap[ref, string]
-	// pendingTasks are the tasks whose outcome nobody has heard yet.
+	// pendingTasks are the tasks whose outcome has not been returned to a caller yet.
 	pendingTasks syncMap[taskKey, ref]
 	// ended is when each task was first seen to have ended.
 	ended share.TTLMap[ref, time.Time]
@@ -75,17 +75,18 @@ type Client struct {
 	uptimeCounterID atomic.Int32
 
 	catalogs share.Latest[*catalog]
-	// watched is touched only while catalogs fetches.
+	// watched is used only within a fetch of catalogs, which serializes access to it.
 	watched    *catalog
 	privileges share.Cache[string, []bool]
 	backings   share.Cache[ref, types.BaseVirtualDeviceBackingInfo]
-	// reads gathers what waiting machines read. The rest cannot be asked in bulk.
+	// reads batches the property reads of waiting machines. Lookups and event queries
+	// cannot be batched, so they are only rate-limited.
 	reads                       share.Batches[ref, *sync.Map]
 	lookupLimiter, eventLimiter share.PollLimiter
 }
 
 // New returns a client for endpoint. It makes no connection.
-func New(endpoint machine.VSphereEndpoint, secrets Secrets) (*Client, error) {
+func New(endpoint machine.VSphereEndpoint, secrets hypervisor.Secrets) (*Client, error) {
 	base, err := url.Parse(strings.TrimSuffix(endpoint.URL, "/"))
 	if err != nil || !keepsLoginPrivate(base) || base.Host == "" || base.Path != "" || base.User != nil || base.RawQuery != "" {
 		// The text is left out, as it may hold a password.
@@ -119,7 +120,8 @@ func New(endpoint machine.VSphereEndpoint, secrets Secrets) (*Client, error) {
 	return c, nil
 }
 
-// keepsLoginPrivate permits plain HTTP only to the near end of a tunnel.
+// keepsLoginPrivate permits plain HTTP only to a loopback address, such as that of a
+// tunnel.
 func keepsLoginPrivate(address *url.URL) bool {
 	host := address.Hostname()
 	return address.Scheme == "https" || address.Scheme == "http" && (strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback())
@@ -161,8 +163,8 @@ func (r router) RoundTrip(request *http.Request) (*http.Response, error) {
 	return r.hosts.RoundTrip(request)
 }
 
-// drainingBody reads a reply to its end. govmomi stops at the last tag, which would
-// cost the connection, and the next call a handshake.
+// drainingBody reads a reply to its end when it is closed. govmomi stops at the last tag,
+// which would keep the connection from being reused.
 type drainingBody struct{ io.ReadCloser }
 
 func (d drainingBody) Close() error {
@@ -170,7 +172,8 @@ func (d drainingBody) Close() error {
 	return d.ReadCloser.Close()
 }
 
-// timedRoundTripper bounds and notes each API call, but not a file transfer.
+// timedRoundTripper gives each API call a timeout and records it for telemetry. File
+// transfers do not pass through it.
 type timedRoundTripper struct {
 	wire soap.RoundTripper
 	host string
@@ -186,7 +189,7 @@ func (t timedRoundTripper) RoundTrip(ctx context.Context, request, reply soap.Ha
 	return t.wire.RoundTrip(ctx, request, reply)
 }
 
-// cleanUp gives something back even after a cancellation, since views and
+// cleanUp releases an object in vCenter even after a cancellation, since views and
 // collectors otherwise last as long as the shared login.
 func cleanUp(ctx context.Context, release func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)

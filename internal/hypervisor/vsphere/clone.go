@@ -13,7 +13,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// maxFailedClones ends a clone whose tasks keep failing for passing reasons.
+// maxFailedClones is how many clone tasks may fail with temporary errors.
 const maxFailedClones = 3
 
 // Clone returns the powered-off VM with that marker, cloning only if there is
@@ -31,7 +31,8 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 		}
 		attempt.ClearPollInterval(ctx)
 	}
-	// Whatever the task says, and if it is forgotten, the inventory decides.
+	// The inventory decides whether the VM exists, whatever the task says and even if
+	// vCenter has forgotten it.
 	s, err := c.findVMs(ctx, spec, marker.Owner)
 	if err != nil {
 		return machine.VM{}, err
@@ -61,9 +62,9 @@ func (c *Client) Clone(ctx context.Context, spec machine.Spec, marker machine.Ma
 	return machine.VM{}, c.startClone(ctx, spec, marker, s, progress)
 }
 
-// confirmClone returns the machine's VM with its UUID in the marker, or nil if there
-// is none. If two runs cloned into different folders, what ended made is deleted
-// in favour of the other.
+// confirmClone returns the machine's VM with its UUID in the marker, or nil if there is
+// none. If two runs cloned into different folders, the VM that this run's task made is
+// deleted in favour of the other.
 func (c *Client) confirmClone(ctx context.Context, s *lookup, ended *types.TaskInfo) (*record, error) {
 	own := s.own()
 	made := s.madeBy(ended)
@@ -78,14 +79,16 @@ func (c *Client) confirmClone(ctx context.Context, s *lookup, ended *types.TaskI
 			return nil, err
 		}
 	}
-	// The lookup has only just read it, and a write that comes too late is refused.
+	// The lookup has just read the VM, and vCenter refuses the write if it has changed
+	// since.
 	if err := c.write(ctx, own, types.VirtualMachineConfigSpec{}); !isFault[*types.ConcurrentAccess](err) {
 		return own, err
 	}
 	return c.updateMarker(ctx, own.VM, func(*storedMarker) {})
 }
 
-// madeBy returns the task's result, if it still has the marker that it was born with.
+// madeBy returns the VM that the task made, if that still has the marker from the clone
+// request.
 func (s *lookup) madeBy(ended *types.TaskInfo) *record {
 	if ended == nil {
 		return nil
@@ -112,14 +115,14 @@ func (c *Client) afterTaskWithoutVM(spec machine.Spec, ended *types.TaskInfo, pr
 	return cloneFailure(spec, err, progress)
 }
 
-// cloneFailure counts a failed clone, and makes err final unless it may pass.
+// cloneFailure counts a failed clone, and makes err final unless it may be temporary.
 func cloneFailure(spec machine.Spec, err error, progress *machine.CloneProgress) error {
 	progress.FailedTasks++
 	failure := *failureOf(err)
 	passing := machine.CodeOf(err) == ""
 	switch {
 	case isFault[*types.DuplicateName](err):
-		// The next look may find that the holder of the name is ours.
+		// The next poll may find that the VM with that name is ours.
 		passing = true
 		failure = *machine.Fail(machine.NameTaken, "the folder already holds something called %s, and it is no VM that the account can see", spec.Name).
 			WithRemedy("Choose another name or `folder`, or have that object renamed or removed.")
@@ -132,7 +135,7 @@ func cloneFailure(spec machine.Spec, err error, progress *machine.CloneProgress)
 	return &failure
 }
 
-// startClone never returns nil: a clone that has started is waited for.
+// startClone requests a clone. It returns a Wait for the task, or an error, but never nil.
 func (c *Client) startClone(ctx context.Context, spec machine.Spec, marker machine.Marker, s *lookup, progress *machine.CloneProgress) error {
 	place, err := c.findPlacement(ctx, spec, s.began, asSource)
 	if err != nil {
@@ -140,7 +143,7 @@ func (c *Client) startClone(ctx context.Context, spec machine.Spec, marker machi
 	}
 	instance := instanceUUID(marker.Owner, spec.Name)
 	if s.instanceTaken {
-		// A VM that was disowned and renamed still has the usual one.
+		// A VM that was disowned and renamed may still have the machine's instance UUID.
 		instance = uuid.NewString()
 	}
 	marker.UUID = ""

@@ -31,7 +31,7 @@ func (l *lab) awaitVM(name string) {
 	})
 }
 
-func TestCloneIsBornMarkedAndOff(t *testing.T) {
+func TestCloneStartsMarkedAndOff(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	r := l.run("Web1")
 	wantWait(t, r.clone(), "clone Web1")
@@ -135,7 +135,7 @@ func TestSurplusCloneIsDeleted(t *testing.T) {
 	equal(t, "VMs", 1, l.clones())
 }
 
-func TestStrangerAnywhereHasTheName(t *testing.T) {
+func TestUnmanagedVMAnywhereHasTheName(t *testing.T) {
 	l := newLab(t, vcsim.Config{})
 	id := l.add(vcsim.VM{Name: "WEB1", Datacenter: vcsim.OtherDatacenter})
 	r := l.run("web1")

@@ -227,8 +227,8 @@ func (r *record) customizationChanges(spec machine.Spec, plan *devicePlan) []mac
 	return changes
 }
 
-// unexpected compares the name and the address that were staged with the profile's.
-// They are all that a marker of format 1 has.
+// unexpected returns the differences between the staged name and address and the
+// profile's. A marker of format 1 records nothing else.
 func (r *record) unexpected(spec machine.Spec, nics []machine.VSphereNIC) []machine.Change {
 	if spec.VSphere.Customization.Stored != "" {
 		return nil

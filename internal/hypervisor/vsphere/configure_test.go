@@ -77,7 +77,7 @@ func TestHardware(t *testing.T) {
 		},
 	}
 	l.do(r.check, r.clone)
-	// Each look is by a new process, and loses the reply to its one change.
+	// Each poll is by a new process, and loses the reply to its one change.
 	l.do(func() error {
 		l.DropReply("ReconfigVM_Task")
 		return r.elsewhere().configure()

@@ -11,11 +11,12 @@ import (
 
 	"github.com/vmware/govmomi/vim25/types"
 
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/machine"
 )
 
 const (
-	// maxWindowsName is where Sysprep cuts a name off, without a word.
+	// maxWindowsName is the length to which Sysprep silently truncates a name.
 	maxWindowsName = 15
 	maxHostName    = 63
 )
@@ -103,7 +104,7 @@ func checkHostName(name string, windows bool) error {
 	default:
 		return nil
 	}
-	return badProfile("the host name %q %s", clip(name, 100), flaw).WithRemedy("Choose another name for the machine, or set `computer_name`.")
+	return badProfile("the host name %q %s", hypervisor.Truncate(name, 100), flaw).WithRemedy("Choose another name for the machine, or set `computer_name`.")
 }
 
 func texts(addresses []netip.Addr) []string {
@@ -137,7 +138,7 @@ func (p *customizationPlan) linuxPrep(spec machine.Spec) error {
 	}
 	zone := spec.Guest.TimeZone
 	if zone != "" && !tzNameForm.MatchString(zone) {
-		return badProfile("the template is not Windows, and %q is no tz name", clip(zone, 100)).WithRemedy("Set `time_zone` to a name such as Europe/Berlin.")
+		return badProfile("the template is not Windows, and %q is no tz name", hypervisor.Truncate(zone, 100)).WithRemedy("Set `time_zone` to a name such as Europe/Berlin.")
 	}
 	p.spec.Identity = &types.CustomizationLinuxPrep{
 		HostName: &types.CustomizationFixedName{Name: p.expect.HostName},

@@ -165,7 +165,7 @@ func TestNoAddressBeforeTheGuestHasItsOwn(t *testing.T) {
 			}
 			l.ExpireEvents()
 			show(sim.Customized, "WEB1", static)
-			l.unchanged("a later look", func() { must(t, r.elsewhere().customized()) })
+			l.unchanged("a later poll", func() { must(t, r.elsewhere().customized()) })
 			address, err := r.address()
 			must(t, err)
 			equal(t, "address", static, address)
@@ -173,7 +173,7 @@ func TestNoAddressBeforeTheGuestHasItsOwn(t *testing.T) {
 	}
 }
 
-func TestVerdictThatNobodySaw(t *testing.T) {
+func TestCustomizationResultThatNobodySaw(t *testing.T) {
 	l := newLab(t, vcsim.Config{OldAPI: true})
 	r, show := l.puppetRun()
 	show(sim.Customized, "TEMPLATE", static)

@@ -12,13 +12,14 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"example.com/muster/internal/attempt"
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/machine"
 )
 
-// pollsPerEventQuery spares vCenter's database during a long customization.
+// pollsPerEventQuery limits the load on vCenter's database during a long customization.
 const pollsPerEventQuery = 5
 
-// verdict is what vCenter says about a customization.
+// customizationResult is what vCenter reports about a customization.
 type customizationResult struct {
 	// seen is false when it says nothing at all.
 	seen bool
@@ -58,7 +59,7 @@ func (c *Client) customized(ctx context.Context, r *record, spec machine.Spec) e
 		}
 		// The status is reset by a later boot, and events expire.
 		noted.Customization = v.state
-		noted.Reason = clip(mask(v.detail, c.guestSecrets(ctx, spec, v)), maxReason)
+		noted.Reason = hypervisor.Truncate(mask(v.detail, c.guestSecrets(ctx, spec, v)), maxReason)
 		if _, err := c.updateMarker(ctx, r.VM, func(s *storedMarker) {
 			s.Notes.Customization = noted.Customization
 			s.Notes.Reason = noted.Reason
@@ -89,7 +90,8 @@ func (c *Client) guestSecrets(ctx context.Context, spec machine.Spec, v customiz
 	}
 	var plan customizationPlan
 	for _, place := range places {
-		// One that has gone from its file is no reason to withhold the verdict.
+		// A secret that is no longer in its file must not keep the result from being
+		// reported.
 		_, _ = c.secret(ctx, spec, place, &plan)
 	}
 	private, _ := c.Guests.Private(ctx, spec)
@@ -112,7 +114,8 @@ func (c *Client) readResult(ctx context.Context, r *record, policy machine.Polic
 	if !r.Running {
 		status.detail = "the VM is powered off"
 	}
-	// With no status, a guest that has become what it was told has most likely ended.
+	// Without a status, the customization has probably ended if the guest has the expected
+	// name and address.
 	wanted, _ := r.unmetExpectation()
 	looksDone := !status.seen && !r.customizationPending() && wanted == "" && r.stored.Notes.Expect != (expectation{})
 	if due, ok := c.eventsDue.Get(r.ref); ok && time.Now().Before(due) && !looksDone {
@@ -126,7 +129,7 @@ func (c *Client) readResult(ctx context.Context, r *record, policy machine.Polic
 	if told.state != "" {
 		return told, nil
 	}
-	// With nothing left to read either, it is done.
+	// If there are no events either, the customization counts as done.
 	if looksDone && !told.seen {
 		return customizationResult{state: succeeded}, nil
 	}

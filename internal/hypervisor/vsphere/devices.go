@@ -53,7 +53,7 @@ func labelOf(device types.BaseVirtualDevice) string {
 
 func sameType(a, b any) bool { return reflect.TypeOf(a) == reflect.TypeOf(b) }
 
-// devicePlan works out what separates a VM's devices from a profile's.
+// devicePlan is the changes that make a VM's devices match a profile's.
 type devicePlan struct {
 	// devices are the VM's, as they will be once the plan is carried out.
 	devices object.VirtualDeviceList
@@ -75,14 +75,15 @@ type newDevice struct {
 	changes []types.BaseVirtualDeviceConfigSpec
 }
 
-// planDevices alters the devices that it is given.
+// planDevices returns the plan for a VM's devices. It modifies the devices that it is
+// given.
 func planDevices(devices object.VirtualDeviceList, noted notes, wanted *machine.VSphere, found targets) (*devicePlan, error) {
 	p := &devicePlan{devices: slices.Clone(devices), targets: found, linked: wanted.Linked}
 	hardware := wanted.Hardware
 	if err := p.match(labelsOf(hardware), noted); err != nil {
 		return nil, err
 	}
-	// Controllers come before what hangs on them.
+	// Controllers are planned before the devices that attach to them.
 	err := cmp.Or(each(hardware.SCSI, p.scsi), each(hardware.IDE, p.ide), each(hardware.Disks, p.disk), each(hardware.CDs, p.cd), each(hardware.NICs, p.nic))
 	if cards := cardsOf(p.devices); err == nil && len(cards) > 0 {
 		p.connect(p.devices.FindByKey(cards[chooseNIC(p.nicsInOrder(hardware))].Key))
@@ -148,7 +149,8 @@ func (p *devicePlan) match(labels []labelled, noted notes) error {
 	for _, l := range labels {
 		pair(l, func(device types.BaseVirtualDevice) bool { return labelOf(device) == l.label })
 	}
-	// Once devices have been added, a near label may be of vCenter's choosing.
+	// Once devices have been added, a similar label may be one that vCenter chose, and no
+	// typing error.
 	untouched := noted.Adding == nil && len(noted.Devices) == 0
 	for _, l := range labels {
 		for _, device := range p.ofKind(l.kind) {

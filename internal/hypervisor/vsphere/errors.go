@@ -16,14 +16,15 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/machine"
 )
 
 // maxReason bounds what is quoted of vCenter's own words.
 const maxReason = 1000
 
-// refusal is a fault. It unwraps to the kind of error it was sorted into, and
-// keeps the fault for callers that expect it.
+// refusal is a fault from vCenter. It unwraps to the classified error, and keeps the fault
+// for callers that expect a particular one.
 type refusal struct {
 	fault      types.BaseMethodFault
 	classified error
@@ -32,7 +33,7 @@ type refusal struct {
 func (r *refusal) Error() string { return r.classified.Error() }
 func (r *refusal) Unwrap() error { return r.classified }
 
-// isFault reports whether err was sorted from a fault of type F.
+// isFault reports whether err comes from a fault of type F.
 func isFault[F any](err error) bool {
 	r, ok := errors.AsType[*refusal](err)
 	if ok {
@@ -50,11 +51,12 @@ func isMissing(err error, object ref) bool {
 	return false
 }
 
-// Classify makes an error from Do final, a wait, or retryable. One that is
-// already sorted comes back unchanged.
+// Classify turns an error from Do into a final failure, a wait or a retryable outage. One
+// that is already classified is returned unchanged.
 func (c *Client) Classify(err error) error { return c.classify("carry out a request", err) }
 
-// classify takes words that complete "vCenter could not ...".
+// classify is Classify with a description of the request, which completes "vCenter could
+// not ...".
 func (c *Client) classify(doing string, err error) error {
 	if own, ok := errors.AsType[localError](err); ok {
 		return own.error
@@ -76,11 +78,11 @@ func (c *Client) classify(doing string, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	return machine.Fail(machine.HypervisorUnreachable, "no usable answer from %s when asked to %s: %s", c.endpoint.URL, doing, clip(err.Error(), maxReason)).
+	return machine.Fail(machine.HypervisorUnreachable, "no usable answer from %s when asked to %s: %s", c.endpoint.URL, doing, hypervisor.Truncate(err.Error(), maxReason)).
 		WithRemedy("Check `url` and `port` in the provider, that the worker can reach them, and that vCenter's services are up.").Retry()
 }
 
-// localError carries an error that is not vCenter's through sort.
+// localError marks an error that is not vCenter's, so that classify returns it unchanged.
 type localError struct{ error }
 
 func (e localError) Unwrap() error { return e.error }
@@ -116,7 +118,7 @@ func faultIn(err error) (outermost types.BaseMethodFault, text string) {
 	if invalid, ok := outermost.(types.BaseInvalidArgument); ok {
 		kind = strings.TrimSpace(kind + " " + invalid.GetInvalidArgument().InvalidProperty)
 	}
-	return outermost, strings.TrimSpace(fmt.Sprintf("%s (%s)", clip(strings.Join(said, "; "), maxReason), kind))
+	return outermost, strings.TrimSpace(fmt.Sprintf("%s (%s)", hypervisor.Truncate(strings.Join(said, "; "), maxReason), kind))
 }
 
 func (c *Client) classifyFault(doing string, cause types.BaseMethodFault, text string) error {
@@ -156,7 +158,8 @@ func (c *Client) denied(lacking string) *machine.Failure {
 		WithRemedy("Grant that to the provider's `user`; docs/vcenter.md lists the privileges.")
 }
 
-// failureOf returns the failure that a sorted error is or may end as.
+// failureOf returns the failure in a classified error. For a wait or an outage, that is
+// the failure reported at its timeout.
 func failureOf(err error) *machine.Failure {
 	if wait, ok := errors.AsType[*machine.Wait](err); ok {
 		return &wait.Expiry
@@ -168,11 +171,11 @@ func failureOf(err error) *machine.Failure {
 	return failure
 }
 
-// withoutSecrets is for the sorted error of a request that carried secrets,
-// which vCenter may quote back.
+// withoutSecrets masks secrets in a classified error, since vCenter may quote a request's
+// values.
 func withoutSecrets(err error, secrets ...string) error {
 	if failure := failureOf(err); failure != nil {
-		// A failed login's error is shared between callers, so it must stay unwritten.
+		// A failed login's error is shared between callers, so it must not be modified.
 		if masked := mask(failure.Message, secrets); masked != failure.Message {
 			failure.Message = masked
 		}
@@ -192,11 +195,4 @@ func mask(text string, secrets []string) string {
 
 func badProfile(format string, args ...any) *machine.Failure {
 	return machine.Fail(machine.BadInput, format, args...)
-}
-
-func clip(text string, characters int) string {
-	if runes := []rune(text); len(runes) > characters {
-		return string(runes[:characters-3]) + "..."
-	}
-	return text
 }

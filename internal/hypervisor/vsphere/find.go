@@ -15,7 +15,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// lookup is what vCenter has of one machine.
+// lookup is the VMs and clone tasks in vCenter that may belong to one machine.
 type lookup struct {
 	owner, name string
 	began       time.Time
@@ -76,7 +76,7 @@ func (c *Client) findVMs(ctx context.Context, spec machine.Spec, owner string) (
 	}
 	anyEnded, err := c.findClones(ctx, s, sources)
 	if err == nil && anyEnded && s.cloning == nil {
-		// That clone may have ended between the two looks.
+		// That clone may have ended between the reading of the VMs and that of the tasks.
 		_, err = c.lookUp(ctx, s, spec.VSphere.Template)
 	}
 	return s, err
@@ -171,7 +171,8 @@ func (c *Client) withUUID(ctx context.Context, id string, kind uuidKind) (vms []
 	return vms, err
 }
 
-// rank ranks VMs, so that all runs settle on the same one.
+// rank orders VMs by how well they match the machine, so that all runs choose the same
+// one.
 func (s *lookup) rank(r *record) int {
 	switch {
 	case !r.OwnedBy(s.owner, s.name):
@@ -214,7 +215,7 @@ func (c *Client) findClones(ctx context.Context, s *lookup, sources []ref) (anyE
 		if err != nil {
 			return false, err
 		}
-		// What had ended before the lookup began has shown in it.
+		// A task that ended before the lookup began has its VM in the lookup already.
 		tasks = slices.DeleteFunc(tasks, func(id ref) bool {
 			ended, known := c.ended.Get(id)
 			name, named := c.knownDestination(id)

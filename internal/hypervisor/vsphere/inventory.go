@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/internal/suggest"
 	"example.com/muster/machine"
 )
@@ -142,7 +143,7 @@ func (inv *inventory) find(q query) (*entity, error) {
 }
 
 func (q query) unknown(candidates, elsewhere []*entity) *machine.Failure {
-	failure := machine.Fail(machine.PlacementInvalid, "vCenter has no %s %q", q.what, clip(q.typed, 200)).
+	failure := machine.Fail(machine.PlacementInvalid, "vCenter has no %s %q", q.what, hypervisor.Truncate(q.typed, 200)).
 		WithRemedy("Correct `%s` in the profile, or give the provider's `user` access to that %s.", q.key, q.what)
 	if q.datacenter != nil {
 		failure.Message += fmt.Sprintf(" in the datacenter %q", q.datacenter.name)
@@ -150,7 +151,8 @@ func (q query) unknown(candidates, elsewhere []*entity) *machine.Failure {
 	var names []string
 	depth := strings.Count(strings.Trim(q.typed, "/"), "/") + 1
 	for _, e := range candidates {
-		if segments := strings.Split(e.path(), "/"); q.nested && depth > 1 {
+		if q.nested && depth > 1 {
+			segments := strings.Split(e.path(), "/")
 			names = append(names, strings.Join(segments[max(len(segments)-depth, 1):], "/"))
 		} else {
 			names = append(names, e.name)
@@ -169,7 +171,7 @@ func (q query) unknown(candidates, elsewhere []*entity) *machine.Failure {
 	return failure
 }
 
-// nearMatches returns the slips of the hand, nearest first, and then the names
+// nearMatches returns the names that may have been mistyped, nearest first, and then those
 // that contain the text.
 func nearMatches(typed string, names []string) []string {
 	var near []string

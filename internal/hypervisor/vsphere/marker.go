@@ -15,7 +15,8 @@ import (
 // markerKey is outside guestinfo.*, which the guest could read and shadow.
 const markerKey = "muster.marker"
 
-// storedMarker is the value of markerKey. Being one value, it changes as a whole.
+// storedMarker is the value of markerKey. It is one value, so that it is written
+// atomically.
 type storedMarker struct {
 	machine.Marker
 	Notes notes `json:"vcenter,omitzero"`
@@ -61,13 +62,15 @@ const (
 	failed    customizationState = "failed"
 )
 
-// expectation is what a customized guest shows. Zero fields cannot be foreseen.
+// expectation is what a guest reports once it is customized. A field is zero if its value
+// cannot be predicted.
 type expectation struct {
 	HostName string     `json:"host_name,omitempty"`
 	Address  netip.Addr `json:"address,omitzero"`
 }
 
-// instanceUUID must never change: it is how a renamed VM is found.
+// instanceUUID derives a machine's instance UUID. The derivation must never change, as a
+// renamed VM is found by it.
 func instanceUUID(owner, name string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendf(nil, "muster:%d:%s:%s", len(owner), owner, strings.ToLower(name))).String()
 }
@@ -88,7 +91,8 @@ func decodeMarker(text string, vm machine.VM) (*storedMarker, *machine.Failure) 
 	}
 	var s storedMarker
 	err := json.Unmarshal([]byte(text), &s)
-	// The line above has read the notes and found any damage. This one knows the older formats.
+	// The decoding above has read the notes and found any damage. ParseMarker also knows
+	// the older formats.
 	s.Marker, _ = machine.ParseMarker([]byte(text))
 	switch {
 	case s.Version > machine.MarkerVersion:

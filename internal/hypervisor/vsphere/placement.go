@@ -25,7 +25,8 @@ type placement struct {
 	host, storage *entity
 }
 
-// findPlacement rests on an inventory no older than since, and reads that much of the template.
+// findPlacement resolves where a clone goes, using an inventory no older than since. It
+// reads the template in the given detail.
 func (c *Client) findPlacement(ctx context.Context, spec machine.Spec, since time.Time, d detail) (*placement, error) {
 	wanted := spec.VSphere
 	cat, err := c.catalog(ctx, since)

@@ -47,7 +47,7 @@ func (c *Client) setPower(ctx context.Context, r *record, wanted types.VirtualMa
 	if wanted == types.VirtualMachinePowerStatePoweredOn {
 		verb = "power on"
 		start = func(vm *object.VirtualMachine) (*object.Task, error) { return vm.PowerOn(ctx) }
-		// A twin run may be staging the customization, or already powering on.
+		// A concurrent run may be staging the customization, or already powering on.
 		if err := c.awaitIdle(ctx, r); err != nil {
 			return err
 		}

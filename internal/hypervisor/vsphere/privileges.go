@@ -98,7 +98,8 @@ func (c *Client) checkPrivileges(ctx context.Context, needs []need) (warnings []
 			missing, err = c.missingPrivileges(ctx, need{on: n.or, privileges: missing})
 		}
 		if code := machine.CodeOf(err); code == machine.HypervisorRefused || code == machine.PermissionDenied {
-			// vCenter will not say, so the call that needs the privilege will.
+			// vCenter did not answer the query, so a missing privilege is reported by the
+			// call that needs it.
 			continue
 		}
 		switch what := fmt.Sprintf("%s on %s", strings.Join(missing, ", "), n.on.path()); {

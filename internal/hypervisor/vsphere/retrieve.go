@@ -35,8 +35,8 @@ func (c *Client) properties(ctx context.Context, object ref, result any, paths .
 		if err != nil {
 			return err
 		}
-		// Callers alter what they get, so it goes to one. An object that was left out
-		// is asked for alone, to learn why.
+		// Callers modify the result, so each goes to only one of them. An object that the
+		// batch left out is requested alone, to get the error for it.
 		if content, ok := together.LoadAndDelete(object.Value); ok {
 			return c.classify("read "+object.String(), mo.LoadObjectContent([]types.ObjectContent{content.(types.ObjectContent)}, result))
 		}
@@ -72,8 +72,8 @@ func (c *Client) propertiesOfAll(ctx context.Context, objects []ref, paths ...st
 	return contents, err
 }
 
-// allVMs returns what pick makes of every VM that the account can see, or an
-// error, never a part. It takes them a page at a time, to spare memory.
+// allVMs calls pick on every VM that the account can see, and returns the picked values.
+// It fails rather than return a partial list, and reads a page at a time to limit memory.
 func allVMs[T any](ctx context.Context, c *Client, paths []string, pick func(*record) (T, bool)) ([]T, error) {
 	var found []T
 	err := c.call(ctx, "list its inventory", func(vim *vim25.Client) error {

@@ -32,7 +32,7 @@ type session struct {
 	rotation rotation.Watch
 
 	attempts atomic.Int64
-	// lock is a mutex that a context can give up on. It guards all that follows.
+	// lock is a mutex whose wait a context can cancel. It guards all the fields below.
 	lock    chan struct{}
 	current *login
 	closed  bool
@@ -75,7 +75,7 @@ func (c *Client) withLogin(ctx context.Context, call func(*login) error) error {
 	}
 }
 
-// call is Do with the error sorted.
+// call is Do with the error classified.
 func (c *Client) call(ctx context.Context, doing string, call func(*vim25.Client) error) error {
 	err := c.Do(ctx, call)
 	if err != nil && ctx.Err() != nil {

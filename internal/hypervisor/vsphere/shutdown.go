@@ -23,9 +23,10 @@ func (c *Client) ShutDown(ctx context.Context, vm machine.VM, spec machine.Spec,
 		return err
 	}
 	if state := r.stored.Notes.Customization; customizes(spec) && (state == staging || state == staged) {
-		// Only the verdict matters. The guest may lack its address for the very reason
-		// that it is being restarted.
-		if err := c.customized(ctx, r, spec); r.stored.Notes.Customization != succeeded {
+		// Only the customization's result matters, and not the error. The guest may lack
+		// its address for the very reason that it is being restarted.
+		err := c.customized(ctx, r, spec)
+		if r.stored.Notes.Customization != succeeded {
 			return err
 		}
 	}

@@ -15,14 +15,15 @@ import (
 
 const rebuildRemedy = "A guest is customized only at its first boot: run `starter destroy` on the machine, then `starter up`."
 
-// customizes is false for a template-to-be, whose clones would all inherit the
-// waiting package.
+// customizes reports whether spec's VM gets a guest customization. One that is to become a
+// template does not, as its clones would all inherit the pending package.
 func customizes(spec machine.Spec) bool {
 	return spec.CustomizedOutside() && !spec.VSphere.MakeTemplate
 }
 
-// stage hands vCenter the customization, once. The intent is noted before the
-// call and the fact after it; in between, the VM shows whether it was made.
+// stage gives vCenter the customization, exactly once. The marker records the intent
+// before the call and the success after it. After a crash between the two, the VM's state
+// shows whether the call was made.
 func (c *Client) stage(ctx context.Context, vm machine.VM, spec machine.Spec, nics []machine.VSphereNIC) error {
 	if !customizes(spec) {
 		return nil
@@ -93,7 +94,7 @@ func (c *Client) stagedButNotRecorded(ctx context.Context, r *record) (bool, err
 	if err != nil {
 		return false, err
 	}
-	// A task that ended, or a twin run that went ahead, makes the reading stale.
+	// The reading is stale if a task has ended since, or a concurrent run has gone ahead.
 	now, err := c.readOwned(ctx, r.VM, withGuest)
 	switch {
 	case err != nil:

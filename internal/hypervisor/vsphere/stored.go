@@ -34,7 +34,8 @@ func (c *Client) planStored(ctx context.Context, spec machine.Spec, r *record, n
 	case *types.CustomizationUnknownName:
 		flaw = "asks for the host name at each use"
 	}
-	if wanted := spec.Guest.ComputerName; plan.expect.HostName == "" {
+	wanted := spec.Guest.ComputerName
+	if plan.expect.HostName == "" {
 		plan.expect.HostName = wanted
 	} else if flaw == "" && wanted != "" && !strings.EqualFold(wanted, plan.expect.HostName) {
 		flaw = fmt.Sprintf("calls the guest %s, but `computer_name` expects %s", plan.expect.HostName, wanted)

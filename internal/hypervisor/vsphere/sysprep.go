@@ -12,6 +12,7 @@ import (
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/machine"
 )
 
@@ -24,7 +25,7 @@ type GuestSettings interface {
 }
 
 // inlineSettings serves a spec that has just been read from the files.
-type inlineSettings struct{ secrets Secrets }
+type inlineSettings struct{ secrets hypervisor.Secrets }
 
 func (inlineSettings) Private(_ context.Context, spec machine.Spec) (machine.Private, error) {
 	return spec.Private, nil

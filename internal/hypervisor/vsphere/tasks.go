@@ -18,14 +18,14 @@ import (
 	"example.com/muster/machine"
 )
 
-// taskWaitLimit is how long one call stays with a task that is usually short.
-// Even writing the marker is a task, and its caller needs the outcome.
+// taskWaitLimit is how long one call waits for a task that is usually short. Even writing
+// the marker is a task, and its caller needs the outcome.
 const taskWaitLimit = 15 * time.Second
 
 // taskTTL is how long vCenter lists a task that has ended.
 const taskTTL = 10 * time.Minute
 
-// taskKey is a change to one VM. Its goal completes "vCenter could not ...".
+// taskKey identifies a change to one VM. Its goal completes "vCenter could not ...".
 type taskKey struct {
 	vm   ref
 	goal string
@@ -92,7 +92,8 @@ func (c *Client) awaitTask(ctx context.Context, id ref) (*types.TaskInfo, error)
 	if info, err := c.taskInfo(ctx, id); err != nil || !isActive(info) {
 		return info, err
 	}
-	// If the watch breaks, the reading after it says why or makes it needless.
+	// An error of the watch is ignored: the task is read next, which fails too if the
+	// cause lasts.
 	_ = c.Do(ctx, func(vim *vim25.Client) error { return watchTask(ctx, vim, id) })
 	return c.taskInfo(ctx, id)
 }
@@ -155,8 +156,8 @@ func (c *Client) submit(ctx context.Context, e taskKey, start func(*object.Virtu
 	return id, err
 }
 
-// runTask starts a task on r's VM and returns its outcome, or a Wait. While an
-// earlier task for the same goal is unaccounted for, it starts none.
+// runTask starts a task on r's VM and returns its outcome, or a Wait. It starts none while
+// the outcome of an earlier task for the same goal is unknown.
 func (c *Client) runTask(ctx context.Context, r *record, verb string, start func(*object.VirtualMachine) (*object.Task, error)) error {
 	e := taskKey{r.ref, verb + " " + r.Name}
 	if earlier, ok := c.pendingTasks.get(e); ok {
@@ -228,7 +229,7 @@ func (c *Client) awaitIdle(ctx context.Context, r *record) error {
 	return err
 }
 
-// changedMeanwhile is the outcome of a look that the VM changed under.
+// changedMeanwhile returns the Wait for a VM that changed while it was being read.
 func changedMeanwhile(r *record) *machine.Wait {
 	return machine.Fail(machine.VMLocked, "VM %s (%s) kept changing", r.ID, r.Name).
 		WithRemedy("Find out what else is working on the VM, then run the command again.").Waiting(r.Name + " to stop changing")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vmware/govmomi/vim25/soap"
 
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/machine"
 )
 
@@ -24,7 +25,7 @@ func pinned(config *tls.Config, thumbprint string) (*tls.Config, error) {
 	}
 	want, err := hex.DecodeString(strings.ReplaceAll(thumbprint, ":", ""))
 	if err != nil || len(want) != sha1.Size && len(want) != sha256.Size {
-		return nil, machine.Fail(machine.BadInput, "%q is neither a SHA-256 nor a SHA-1 thumbprint", clip(thumbprint, 120)).
+		return nil, machine.Fail(machine.BadInput, "%q is neither a SHA-256 nor a SHA-1 thumbprint", hypervisor.Truncate(thumbprint, 120)).
 			WithRemedy("Set `thumbprint` in the provider to 32 or 20 hex pairs with colons between them.")
 	}
 	config.InsecureSkipVerify = true

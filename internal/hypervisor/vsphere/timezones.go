@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/muster/internal/hypervisor"
 	"example.com/muster/internal/suggest"
 )
 
@@ -23,7 +24,7 @@ func timeZoneIndex(zone string) (int32, error) {
 			return index, nil
 		}
 	}
-	return 0, badProfile("Sysprep has no time zone %q%s", clip(zone, 100), suggest.Hint(zone, slices.Collect(maps.Keys(indexes)))).
+	return 0, badProfile("Sysprep has no time zone %q%s", hypervisor.Truncate(zone, 100), suggest.Hint(zone, slices.Collect(maps.Keys(indexes)))).
 		WithRemedy("Set `time_zone` to a Windows id such as \"W. Europe Standard Time\", or to a Sysprep index such as 110. Newer zones have no index: take one with the same offset.")
 }
 

@@ -47,7 +47,7 @@ func (d detail) paths() []string {
 	return paths
 }
 
-// record is one reading of a VM. Its Marker points into stamp.
+// record is one reading of a VM. Its Marker points into stored.
 type record struct {
 	machine.VM
 	ref    ref
@@ -146,7 +146,7 @@ func (c *Client) load(ctx context.Context, vm ref, d detail) (*record, error) {
 	return newRecord(raw), nil
 }
 
-// Read takes a fresh look at vm.
+// Read reads vm's current state.
 func (c *Client) Read(ctx context.Context, vm machine.VM) (machine.VM, error) {
 	r, err := c.reread(ctx, vm, brief)
 	if err != nil {
@@ -187,8 +187,8 @@ func (c *Client) readOwned(ctx context.Context, vm machine.VM, d detail) (*recor
 	return r, nil
 }
 
-// edit has plan alter the stamp of a fresh reading and ask for other changes,
-// and writes both at once. If somebody else wrote first, it plans again.
+// edit reads vm and calls plan, which may modify the stored marker and add other changes.
+// It writes both in one request, and starts again if somebody else wrote first.
 func (c *Client) edit(ctx context.Context, vm machine.VM, d detail, plan func(*record, *types.VirtualMachineConfigSpec) error) (*record, error) {
 	for conflicts := 0; ; conflicts++ {
 		r, err := c.readOwned(ctx, vm, d)
@@ -206,7 +206,7 @@ func (c *Client) edit(ctx context.Context, vm machine.VM, d detail, plan func(*r
 	}
 }
 
-// write does nothing if neither r's stamp nor anything else is to change.
+// write sends r's marker with the other changes. It does nothing if nothing is to change.
 func (c *Client) write(ctx context.Context, r *record, changes types.VirtualMachineConfigSpec) error {
 	if !r.confirmed() {
 		r.Marker.UUID = r.Identity.UUID

@@ -52,7 +52,7 @@ func (s scene) expectAccepted(t *testing.T, want string) {
 	}
 }
 
-func TestAcceptAfterATwin(t *testing.T) {
+func TestAcceptAfterAConcurrentRun(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s scene) {
 		s.master.Before("key.accept_dict", func() {
 			s.master.DeleteKey(pending, "m")

@@ -38,7 +38,7 @@ func (r *route) Check(ctx context.Context) error {
 	return nil
 }
 
-// asTargetError tells a refusal that says nothing of other minions.
+// asTargetError marks a refusal that may apply to only some of the minions named.
 func asTargetError(err error) bool {
 	_, ok := errors.AsType[saltmaster.TargetError](err)
 	return ok
@@ -98,8 +98,8 @@ func (a acl) allowsOnSomeMinions(function string) bool {
 	return false
 }
 
-// mayList gives the benefit of the doubt to conditions on arguments, and to
-// patterns that only Python can read.
+// mayList reports whether an ACL item may cover a function. It assumes so for conditions
+// on arguments, and for patterns that only Python can read.
 func mayList(functions any, function string) bool {
 	switch functions := functions.(type) {
 	case string:

@@ -1,4 +1,6 @@
 // Package api is the route to a Salt master through salt-api.
+//
+// Start with New in client.go. login.go shares one login among all callers.
 package api
 
 import (
@@ -22,7 +24,7 @@ import (
 )
 
 const (
-	// requestTimeout is vital: with the master dead, salt-api never answers.
+	// requestTimeout is needed because salt-api never answers while the master is down.
 	requestTimeout = 30 * time.Second
 	// maxReplySize holds the ids of some hundred thousand minions.
 	maxReplySize = 16 << 20

@@ -16,7 +16,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// transportError sorts a request that got no whole answer.
+// transportError classifies the error of a request that got no complete answer.
 func (r *route) transportError(err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
@@ -38,8 +38,8 @@ func (r *route) transportError(err error) error {
 		WithRemedy("Check that salt-api is running, and the scheme, host and port of url under `muster: masters:`.").Retry()
 }
 
-// statusError sorts an answer other than 200 and 401. said is what may be
-// quoted of it.
+// statusError classifies an answer other than 200 and 401. said is the part of it that may
+// be quoted.
 func (r *route) statusError(answer reply, what, said string) error {
 	seen := fmt.Sprintf("answered %s with HTTP %d", what, answer.status)
 	if said != "" {

@@ -67,7 +67,7 @@ func (r *route) wheel(ctx context.Context, cmd command, guard func(context.Conte
 	return nil
 }
 
-// cause picks the telling line from what a failed function returned.
+// cause returns the most informative line of what a failed function returned.
 func cause(returned json.RawMessage) string {
 	var text string
 	_ = json.Unmarshal(returned, &text) // anything else gives no reason

@@ -1,4 +1,6 @@
 // Package batch lets concurrent callers share one piece of slow work.
+//
+// Start with Group.Do.
 package batch
 
 import (
@@ -22,14 +24,14 @@ type Group[K comparable, V any] struct {
 	// Changes makes a caller whose round has begun stay to its end, so that nothing
 	// is changed on its behalf after it has returned.
 	Changes bool
-	// Divisible, if set, tells the errors that one key may have caused for all. The
-	// round is then halved, until only that key fails.
+	// Divisible, if set, reports whether a single key may have caused an error. The round
+	// is then halved, until only that key fails.
 	Divisible func(error) bool
 
 	mu      sync.Mutex
 	queue   []*call[K, V]
 	working bool
-	// alarm wakes the queue when the first of its lingering callers is due.
+	// alarm starts a round when the first caller of DoWithin has waited long enough.
 	alarm *time.Timer
 }
 
@@ -47,13 +49,13 @@ type call[K comparable, V any] struct {
 // Do returns what a round that begins after this call gives for key.
 func (g *Group[K, V]) Do(ctx context.Context, key K) (V, error) { return g.DoWithin(ctx, key, 0) }
 
-// DoWithin is Do for a caller who can wait that long for company.
-func (g *Group[K, V]) DoWithin(ctx context.Context, key K, patience time.Duration) (V, error) {
+// DoWithin is Do for a caller who can wait that long for others to join its round.
+func (g *Group[K, V]) DoWithin(ctx context.Context, key K, maxDelay time.Duration) (V, error) {
 	var none V
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
-	c := &call[K, V]{ctx: ctx, key: key, due: time.Now().Add(patience), done: make(chan struct{})}
+	c := &call[K, V]{ctx: ctx, key: key, due: time.Now().Add(maxDelay), done: make(chan struct{})}
 	g.mu.Lock()
 	g.queue = append(g.queue, c)
 	g.advance()
@@ -166,8 +168,8 @@ func (r *Round[K, V]) Keys() []K {
 	return keys
 }
 
-// LiveKeys is Keys for work that is about to change something. It first sends away,
-// with the reason, each caller whose attempt is no longer live.
+// LiveKeys is Keys for work that is about to change something. It first fails each caller
+// whose attempt is no longer live, and leaves out that caller's key.
 func (r *Round[K, V]) LiveKeys() []K {
 	var checks sync.WaitGroup
 	for _, c := range r.calls {
@@ -183,7 +185,7 @@ func (r *Round[K, V]) LiveKeys() []K {
 	return r.Keys()
 }
 
-// StillLive returns an error if the attempt of any caller has lapsed since Admit.
+// StillLive returns an error if the attempt of any caller has lapsed since LiveKeys.
 func (r *Round[K, V]) StillLive() error {
 	for _, c := range r.calls {
 		if err := attempt.StillLive(c.ctx); err != nil {

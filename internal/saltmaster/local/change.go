@@ -14,8 +14,9 @@ import (
 // heldKey is a certain key under a certain id.
 type heldKey struct{ id, fingerprint string }
 
-// acceptance is how a key fared. One that salt-key was not given has neither field
-// set, whatever became of the command, so that its caller knows that nothing was done.
+// acceptance is the outcome for one key. Neither field is set for a key that salt-key was
+// not given, whatever became of the command, so that its caller knows that nothing was
+// done.
 type acceptance struct {
 	moved bool
 	err   error
@@ -33,7 +34,8 @@ func (r *route) Accept(ctx context.Context, id, fingerprint string) error {
 func (r *route) acceptAll(ctx context.Context, round *batch.Round[heldKey, acceptance]) (map[heldKey]acceptance, error) {
 	var named []heldKey
 	said, err := r.run(ctx, command{program: saltKey, guard: round.StillLive, arguments: func() ([]string, error) {
-		// The callers looked before they queued, which may be a while ago.
+		// The keys are read again, as the callers may have checked them long before this
+		// round.
 		wanted := round.LiveKeys()
 		held, err := r.Keys(ctx, idsOf(wanted))
 		named = slices.DeleteFunc(wanted, func(key heldKey) bool {
@@ -58,7 +60,7 @@ func (r *route) acceptAll(ctx context.Context, round *batch.Round[heldKey, accep
 	return fared, nil
 }
 
-// Delete looks for the buckets itself, when its turn has come.
+// Delete ignores the given buckets, and reads them again just before the command runs.
 func (r *route) Delete(ctx context.Context, id, fingerprint string, _ []saltmaster.Bucket) error {
 	_, err := r.deletes.Do(ctx, heldKey{id, fingerprint})
 	return err

@@ -33,10 +33,10 @@ const maxOutput = 128 << 20
 // command is one run of one of Salt's commands.
 type command struct {
 	program string
-	// arguments is asked once a process may start, which can be long in coming. If
-	// it gives none, nothing is run.
+	// arguments is called once a process slot is free, which can take long. If it returns
+	// none, nothing is run.
 	arguments func() ([]string, error)
-	// guard, if set, has the last word just before the process starts.
+	// guard, if set, is called just before the process starts, and can prevent that.
 	guard func() error
 	// quiet, if set, ends the command once it has printed something, and then
 	// nothing for that long.
@@ -168,7 +168,7 @@ func (o output) result() json.RawMessage {
 	return nil
 }
 
-// errorLine is the telling line of a command that did not do its work.
+// errorLine returns the most informative line of a failed command's output.
 func (o output) errorLine() string {
 	var text string
 	if json.Unmarshal(o.result(), &text) == nil && text != "" {
@@ -178,7 +178,7 @@ func (o output) errorLine() string {
 	return saltmaster.Cause(text[strings.LastIndex(text, "\n")+1:])
 }
 
-// failure sorts such a command.
+// failure classifies the error of a command that did not do its work.
 func (r *route) failure(program string, o output) error {
 	said := o.errorLine()
 	mentions := func(phrases ...string) bool {

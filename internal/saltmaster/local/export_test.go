@@ -1,5 +1,5 @@
 package local
 
-// NewWithTimes is New with another deadline for each command, and another patience
+// NewWithTimes is New with another deadline for each command, and another wait
 // for silent minions.
 var NewWithTimes = connect

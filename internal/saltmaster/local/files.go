@@ -21,7 +21,8 @@ const (
 	writeTime = time.Second
 )
 
-// readingOrder is the way that keys travel, so that one on the move is not missed.
+// readingOrder lists the buckets in the order in which keys move through them, so that a
+// key that is being moved is not missed.
 func readingOrder() []saltmaster.Bucket {
 	return []saltmaster.Bucket{saltmaster.Denied, saltmaster.Pending, saltmaster.Accepted, saltmaster.Rejected}
 }
@@ -78,7 +79,8 @@ func (r *route) Keys(_ context.Context, ids []string) (map[string]saltmaster.Key
 	return all, nil
 }
 
-// checkFolder keeps a wrong pki_dir from passing for a master without keys.
+// checkFolder fails for a wrong pki_dir, which would otherwise look like a master without
+// keys.
 func (r *route) checkFolder() error {
 	if _, err := os.Stat(filepath.Join(r.master.PKIDir, "master.pub")); err != nil {
 		return r.unreadable(err)

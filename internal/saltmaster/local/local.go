@@ -3,6 +3,8 @@
 // rotation, the minion cache and the files' owner are as Salt would have them.
 //
 // Each command costs a start of Python, so concurrent callers share one.
+//
+// Start with New in local.go. command.go runs the commands.
 package local
 
 import (

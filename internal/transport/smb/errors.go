@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"syscall"
-	"time"
 
 	"github.com/cloudsoda/go-smb2"
 
@@ -16,20 +15,14 @@ import (
 
 var errStalled = errors.New("the transfer stalled")
 
-// callerError comes from the caller's side, and is passed back as it is.
-type callerError struct{ error }
-
-func (c callerError) Unwrap() error { return c.error }
-
-// classify sorts every error of a transfer. None is final, as WinRM can carry the file instead.
+// classify makes every error of a transfer retryable. None is final, as WinRM can carry
+// the file instead.
 func (c *Client) classify(ctx context.Context, path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		<-ctx.Done() // a dial can notice the deadline just before its context does
-	}
-	if own, ok := errors.AsType[callerError](err); ok {
+	transport.SyncDeadline(ctx)
+	if own, ok := errors.AsType[transport.CallerError](err); ok {
 		return own
 	}
 	if response, ok := errors.AsType[*smb2.ResponseError](err); ok && refusesLogon(response.Code) {

@@ -1,7 +1,10 @@
 // Package smb copies a file into a Windows guest through an administrative share.
+//
+// Start with Client.PutFile.
 package smb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,15 +100,16 @@ func (c *Client) PutFile(ctx context.Context, path string, content io.Reader) (e
 	return err
 }
 
-// initiator always names a domain. Given none, the library takes the one that
-// the guest has joined, and would spend a local password on a domain account.
+// initiator returns the NTLM login, always with a domain. Given none, the library takes
+// the one that the guest has joined, and would try a local password on a domain account.
 func (c *Client) initiator() (*smb2.NTLMInitiator, error) {
 	domain, user, err := transport.SplitWindowsUser(c.username)
 	if err != nil {
 		return nil, err
 	}
 	if at := strings.LastIndex(user, "@"); domain == "" && at > 0 {
-		user, domain = user[:at], user[at+1:]
+		domain = user[at+1:]
+		user = user[:at]
 	}
 	if domain == "" {
 		domain = "."
@@ -126,17 +130,15 @@ func (u upload) write(ctx context.Context, session *smb2.Session, shareName, nam
 		return err
 	}
 	if err := attempt.Check(ctx); err != nil {
-		return callerError{err}
+		return transport.CallerError{Err: err}
 	}
 	file, err := share.WithContext(ctx).OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 	if err != nil {
 		return err
 	}
-	err = u.copy(file, content)
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
-	}
-	return err
+	copyErr := u.copy(file, content)
+	closeErr := file.Close()
+	return cmp.Or(copyErr, closeErr)
 }
 
 func (u upload) copy(file io.Writer, content io.Reader) error {
@@ -152,7 +154,7 @@ func (u upload) copy(file io.Writer, content io.Reader) error {
 			return nil
 		}
 		if readErr != nil {
-			return callerError{fmt.Errorf("reading the file for the guest: %w", readErr)}
+			return transport.CallerError{Err: fmt.Errorf("reading the file for the guest: %w", readErr)}
 		}
 	}
 }

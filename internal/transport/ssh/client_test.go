@@ -17,6 +17,7 @@ import (
 
 	gossh "golang.org/x/crypto/ssh"
 
+	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
 
@@ -96,7 +97,7 @@ func TestAFrozenGuest(t *testing.T) {
 	if err := run(ctx, open(cancel), time.Hour, rand.Reader); !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelling a command gave %v", err)
 	}
-	if err := run(t.Context(), open(func() {}), time.Hour, iotest.ErrReader(os.ErrPermission)); !errors.Is(err, os.ErrPermission) || is[*machine.Outage](err) {
+	if err := run(t.Context(), open(func() {}), time.Hour, iotest.ErrReader(os.ErrPermission)); !errors.Is(err, os.ErrPermission) || transport.Is[*machine.Outage](err) {
 		t.Errorf("an unreadable input gave %v", err)
 	}
 

@@ -1,4 +1,7 @@
 // Package ssh runs commands in a guest over SSH, as root or through sudo.
+//
+// Start with Client.Run. logon.go logs on, hostkey.go checks host keys, and execute.go
+// handles sudo.
 package ssh
 
 // Endpoint is an SSH server and the login for it. Keys are offered before the

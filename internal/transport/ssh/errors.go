@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"strings"
-	"time"
 
 	gossh "golang.org/x/crypto/ssh"
 
@@ -26,16 +25,6 @@ var (
 	errNoLogonsYet = errors.New("it takes no logons while it starts or stops")
 )
 
-// callerError comes from the caller's side, and is passed back as it is.
-type callerError struct{ error }
-
-func (c callerError) Unwrap() error { return c.error }
-
-func is[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
-}
-
 func (h hop) String() string {
 	if h.gateway {
 		return "the SSH gateway " + h.address()
@@ -43,18 +32,17 @@ func (h hop) String() string {
 	return "SSH at " + h.address()
 }
 
-// isRefusal goes by the text, as the library has no type for a refused logon.
+// isRefusal reports whether err is a refused logon. It matches the text, as the library
+// has no type for that.
 func isRefusal(err error) bool {
 	text := strings.ToLower(err.Error())
 	return errors.Is(err, transport.ErrLogonRefused) || strings.Contains(text, "unable to authenticate") ||
 		strings.Contains(text, "too many authentication failures")
 }
 
-// classify sorts every error of this package into final and retryable.
+// classify turns every error of this package into a final failure or a retryable outage.
 func (h hop) classify(ctx context.Context, err error) error {
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		<-ctx.Done() // a dial can notice the deadline just before its context does
-	}
+	transport.SyncDeadline(ctx)
 	if ctx.Err() != nil {
 		return fmt.Errorf("%s: %w", h, context.Cause(ctx))
 	}
@@ -66,7 +54,7 @@ func (h hop) classify(ctx context.Context, err error) error {
 	}
 	channel, _ := errors.AsType[*gossh.OpenChannelError](err)
 	switch {
-	case is[callerError](err):
+	case transport.Is[transport.CallerError](err):
 		return err
 	case errors.Is(err, transport.ErrLogonRefused) && h.gateway:
 		// Final at once, so that a fleet does not lock the account out.
@@ -74,7 +62,7 @@ func (h hop) classify(ctx context.Context, err error) error {
 			WithRemedy("Check ssh_gateway_user, and ssh_gateway_key or ssh_gateway_password.")
 	case errors.Is(err, transport.ErrLogonRefused):
 		return fmt.Errorf("%w of %s at %s", err, h.Username, h.address())
-	case is[*gossh.AlgorithmNegotiationError](err):
+	case transport.Is[*gossh.AlgorithmNegotiationError](err):
 		return machine.Fail(machine.GuestUnreachable, "%s offers no algorithm that Muster accepts: %v", h, err).
 			WithRemedy("Give that server a current OpenSSH, with an Ed25519, ECDSA or RSA SHA-2 host key.")
 	case channel != nil && channel.Reason == gossh.Prohibited:
@@ -82,7 +70,7 @@ func (h hop) classify(ctx context.Context, err error) error {
 			WithRemedy("Check AllowTcpForwarding and PermitOpen on the gateway, and MaxSessions in the guest.")
 	}
 	seen := err.Error()
-	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || is[*gossh.ExitMissingError](err) {
+	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || transport.Is[*gossh.ExitMissingError](err) {
 		seen = "the connection was lost or stayed silent"
 	}
 	failure := machine.Fail(machine.GuestUnreachable, "%s: %s", h, seen)

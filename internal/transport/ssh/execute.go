@@ -14,7 +14,7 @@ import (
 const (
 	sudoPrompt = "MUSTER-SUDO-PASSWORD"
 	sudoReady  = "MUSTER-SUDO-READY"
-	// asRoot says that sudo is through with stdin, and then becomes the command.
+	// asRoot prints that sudo has finished with stdin, and then executes the command.
 	asRoot = ` -- /bin/sh -c 'echo ` + sudoReady + ` && exec "$@"' sh `
 	// maxOutput is how much is kept of each stream.
 	maxOutput = 16 << 20
@@ -64,7 +64,7 @@ func execute(client *gossh.Client, config Config, commandLine string, stdin io.R
 		// A command may end without reading it all, and then its output says why.
 		_, _ = io.Copy(input, source)
 		if source.err != nil {
-			return transport.Output{}, callerError{source.err}
+			return transport.Output{}, transport.CallerError{Err: source.err}
 		}
 	}
 	input.Close()
@@ -101,7 +101,7 @@ func (e *execution) sudoState() (ready bool, prompts int) {
 	return bytes.Contains(e.stdout, []byte(sudoReady+"\n")), prompts
 }
 
-// output is for a command that has ended.
+// output returns the result of a command that has ended.
 func (e *execution) output(outcome error, sudo bool, config Config) (transport.Output, error) {
 	output := transport.Output{Stdout: e.stdout, Stderr: e.stderr}
 	if exit, ok := errors.AsType[*gossh.ExitError](outcome); ok {

@@ -99,8 +99,8 @@ func (p hostPolicy) verify(key gossh.PublicKey) error {
 		WithRemedy("If that entry is for an earlier machine at this address, remove it with `ssh-keygen -f %s -R '%s'`.", p.knownHostsFile, knownhosts.Normalize(p.address()))
 }
 
-// algorithms asks first for the kinds of key that are known for this server, or
-// it would show one of another kind and be taken for a stranger.
+// algorithms returns the host key algorithms, with those of the server's known keys first.
+// Otherwise it might show a key of another kind, and fail the check.
 func (p hostPolicy) algorithms() []string {
 	var kinds []string
 	if kind, _, pinned := strings.Cut(p.pinned, " "); pinned {

@@ -75,9 +75,9 @@ func (h hop) fileKeys() ([]gossh.Signer, error) {
 	}
 	signer, err := gossh.ParsePrivateKey(content)
 	switch {
-	case is[*gossh.PassphraseMissingError](err) && h.agentSocket != "":
+	case transport.Is[*gossh.PassphraseMissingError](err) && h.agentSocket != "":
 		return nil, nil // the agent is where such a key is unlocked
-	case is[*gossh.PassphraseMissingError](err):
+	case transport.Is[*gossh.PassphraseMissingError](err):
 		return nil, machine.Fail(machine.BadInput, "the SSH key %s has a passphrase", h.KeyFile).
 			WithRemedy("Add it to an agent with ssh-add and set ssh_agent: True, or use a key without one.")
 	case err != nil:

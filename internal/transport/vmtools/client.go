@@ -1,6 +1,8 @@
-// Package vmtools runs commands in a Windows guest, and copies files to it,
-// through vCenter and VMware Tools. It needs no route to the guest, but file
-// bytes go straight to the VM's ESXi host.
+// Package vmtools runs commands in a Windows guest, copies files to it, and reads a Linux
+// guest's SSH host keys, all through vCenter and VMware Tools. It needs no route to the
+// guest, but file bytes go straight to the VM's ESXi host.
+//
+// Start with Client.Run in run.go, or with HostKeyReader.
 package vmtools
 
 import (
@@ -28,7 +30,7 @@ const callTimeout = time.Minute
 type Session interface {
 	// Do runs call with a live login, and once more after NotAuthenticated.
 	Do(ctx context.Context, call func(*vim25.Client) error) error
-	// Classify sorts an error of vCenter's into final and retryable.
+	// Classify turns an error of vCenter's into a final failure or a retryable outage.
 	Classify(error) error
 }
 
@@ -38,8 +40,8 @@ type Client struct {
 	vm                 types.ManagedObjectReference
 	username, password string
 
-	// lock admits one call at a time. Each is a logon in the guest, so that is
-	// what makes a wrong password cost only one. It guards the next two fields.
+	// lock admits one call at a time. Each call is a logon in the guest, so this keeps a
+	// wrong password from being sent more than once. It guards the next two fields.
 	lock     chan struct{}
 	refused  bool
 	managers mo.GuestOperationsManager
@@ -112,7 +114,7 @@ func vmReference(id string) types.ManagedObjectReference {
 	return types.ManagedObjectReference{Type: "VirtualMachine", Value: id}
 }
 
-// callVCenter makes one bounded call to vCenter, and sorts its error.
+// callVCenter makes one call to vCenter with a timeout, and classifies its error.
 func callVCenter(ctx context.Context, session Session, vm types.ManagedObjectReference, doing string, call func(context.Context, *vim25.Client) error) error {
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -124,8 +126,8 @@ func callVCenter(ctx context.Context, session Session, vm types.ManagedObjectRef
 	if err == nil {
 		return nil
 	}
-	if sorted := classifyFault(vm, doing, raw); sorted != nil {
-		return &guestFault{classified: sorted, raw: raw}
+	if classified := classifyFault(vm, doing, raw); classified != nil {
+		return &guestFault{classified: classified, raw: raw}
 	}
 	switch {
 	case ctx.Err() != nil:

@@ -16,7 +16,7 @@ const orWinRM = "or enable WinRM in the template and set `use_winrm: True`."
 
 var errNoGuestOperations = errors.New("the server offers no guest operations")
 
-// guestFault is a fault about the guest. It unwraps to what it was sorted into.
+// guestFault is a fault about the guest. It unwraps to the classified error.
 type guestFault struct{ classified, raw error }
 
 func (g *guestFault) Error() string { return g.classified.Error() }
@@ -49,9 +49,9 @@ func interrupted(ctx context.Context, doing string) error {
 	return fmt.Errorf("VMware Tools, while %s: %w", doing, context.Cause(ctx))
 }
 
-// classifyFault sorts the faults that are about the guest, and returns nil for
-// vCenter's own. Most are retryable, as a guest that is starting or stopping
-// gives all sorts.
+// classifyFault classifies the faults that are about the guest, and returns nil for
+// vCenter's own. Most are retryable, as a guest that is starting or stopping returns many
+// kinds.
 func classifyFault(vm types.ManagedObjectReference, doing string, err error) error {
 	if errors.Is(err, errNoGuestOperations) {
 		return unreachable(vm, "%v", err).WithRemedy("Check `url` in the provider, " + orWinRM)

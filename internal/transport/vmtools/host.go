@@ -17,6 +17,7 @@ import (
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/soap"
 
+	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
 
@@ -137,12 +138,12 @@ func (c certificateCheck) providerAccepts(state tls.ConnectionState) bool {
 		(provider.VerifyConnection == nil || provider.VerifyConnection(state) == nil)
 }
 
-// classify sorts what went wrong with a transfer.
+// classify turns the error of a transfer into a final failure or a retryable outage.
 func (h *host) classify(ctx context.Context, doing string, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // without the URL and its token
 	}
-	if callers, ok := errors.AsType[sourceError](err); ok {
+	if callers, ok := errors.AsType[transport.CallerError](err); ok {
 		return callers
 	}
 	if ctx.Err() != nil {

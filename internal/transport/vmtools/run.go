@@ -29,11 +29,11 @@ const (
 	maxStdout = 16 * megabyte
 	maxStderr = megabyte
 
-	// A process is looked at after pauses that double between these.
+	// The pause between polls of a process doubles from firstPoll to lastPoll.
 	firstPoll = 20 * time.Millisecond
 	lastPoll  = time.Second
-	// maxMissedPolls in a row are put up with, so that a hiccup of vCenter's does
-	// not end a command that is doing well.
+	// maxMissedPolls is how many polls in a row may fail, so that a brief fault of vCenter
+	// does not end a healthy command.
 	maxMissedPolls = 3
 )
 

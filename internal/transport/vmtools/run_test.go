@@ -201,7 +201,7 @@ func TestSweepTakesOnlyWhatNoCallNeeds(t *testing.T) {
 	l.wantLeftovers(1, 1)
 }
 
-func TestTwinsDoNotDisturbEachOther(t *testing.T) {
+func TestConcurrentCallsDoNotDisturbEachOther(t *testing.T) {
 	l := newLab(t)
 	var group sync.WaitGroup
 	for range 4 {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 
+	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
 
@@ -78,7 +79,7 @@ func spool(content io.Reader) (*payload, error) {
 	os.Remove(file.Name())
 	p := &payload{file: file}
 	p.size, err = io.Copy(cipher.StreamWriter{S: cipher.NewCTR(block, iv), W: file}, io.LimitReader(content, maxSpool))
-	switch _, callers := errors.AsType[sourceError](err); {
+	switch _, callers := errors.AsType[transport.CallerError](err); {
 	case err != nil && !callers:
 		err = spoolFailure(err)
 	case p.size == maxSpool:
@@ -105,17 +106,13 @@ type source struct {
 	reader io.Reader
 }
 
-type sourceError struct{ error }
-
-func (s sourceError) Unwrap() error { return s.error }
-
 func (s source) Read(p []byte) (int, error) {
 	if s.ctx.Err() != nil {
-		return 0, sourceError{context.Cause(s.ctx)}
+		return 0, transport.CallerError{Err: context.Cause(s.ctx)}
 	}
 	n, err := s.reader.Read(p)
 	if err != nil && err != io.EOF {
-		err = sourceError{fmt.Errorf("reading what is to be sent: %w", err)}
+		err = transport.CallerError{Err: fmt.Errorf("reading what is to be sent: %w", err)}
 	}
 	return n, err
 }

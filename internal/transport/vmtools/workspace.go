@@ -108,8 +108,8 @@ func (w *workspace) remove(ctx context.Context) {
 	}
 }
 
-// terminate goes by the command line, as the reply with the pid may have been
-// lost, and a pid may have been reused.
+// terminate ends the process. It finds it by its command line, as the reply with the pid
+// may have been lost, and a pid may have been reused.
 func (w *workspace) terminate(ctx context.Context) {
 	processes, _ := w.processes(ctx)
 	for _, p := range processes {
@@ -139,9 +139,9 @@ func (w *workspace) deleteInput(ctx context.Context) error {
 	})
 }
 
-// sweepOthers deletes what killed workers left beside w. Their folders look like
-// those of a twin at work, so it takes only what no call can still need. It is no
-// part of the command's outcome, and the next call tries again.
+// sweepOthers deletes the folders that killed workers left beside w. They look like those
+// of a concurrent call, so it deletes only what no call can still need. Its errors do not
+// affect the command's outcome, and the next call tries again.
 func (w *workspace) sweepOthers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
@@ -160,7 +160,7 @@ func (w *workspace) sweepOthers(ctx context.Context) {
 		case i < 0 && now.After(startBy.Add(clockSkew)):
 			_ = other.deleteFolder(ctx)
 		case i >= 0 && processes[i].EndTime != nil:
-			_ = other.deleteInput(ctx) // a twin may be about to fetch the output
+			_ = other.deleteInput(ctx) // a concurrent call may be about to fetch the output
 		}
 	}
 }

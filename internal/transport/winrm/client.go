@@ -1,4 +1,7 @@
 // Package winrm runs commands in a Windows guest over WinRM.
+//
+// Start with Client.Run. command.go runs one command, logon.go and ntlm.go authenticate,
+// and wire.go is the HTTP connection.
 package winrm
 
 import (
@@ -103,7 +106,8 @@ func (c *Client) Run(ctx context.Context, commandLine string, stdin io.Reader) (
 	err = c.endpoint.classify(ctx, err)
 	c.deleteShells()
 	if err != nil && c.refusal != nil {
-		// The caller paces logons, so it must hear of this one above all else.
+		// A refused logon takes precedence over other errors, as the caller paces logons
+		// by it.
 		err = c.refusal
 	}
 	return output, err
@@ -132,7 +136,7 @@ func (c *Client) deleteShells() {
 				return winrm.NewDeleteShellRequest(url, c.shells[0], parameters)
 			},
 		})
-		if err != nil && !is[*fault](err) {
+		if err != nil && !transport.Is[*fault](err) {
 			return
 		}
 		c.shells = c.shells[1:]

@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/masterzen/winrm"
 	"github.com/masterzen/winrm/soap"
 
@@ -21,6 +22,7 @@ import (
 const (
 	firstBusyPause = 50 * time.Millisecond
 	lastBusyPause  = 8 * time.Second
+	maxBusyTries   = 9
 )
 
 // command is one process in a guest's shell.
@@ -75,7 +77,7 @@ func (c *Client) createShell(ctx context.Context) (string, error) {
 
 func (cmd *command) start(ctx context.Context, commandLine string) error {
 	if err := attempt.Check(ctx); err != nil {
-		return callerError{err}
+		return transport.CallerError{Err: err}
 	}
 	answer, err := cmd.client.call(ctx, request{
 		timeout: cmd.client.endpoint.timeouts.operation,
@@ -104,7 +106,7 @@ func (cmd *command) feed(ctx context.Context, stdin io.Reader) error {
 			return cmd.send(ctx, chunk, true)
 		}
 		if err != nil {
-			return callerError{fmt.Errorf("reading the input for the guest: %w", err)}
+			return transport.CallerError{Err: fmt.Errorf("reading the input for the guest: %w", err)}
 		}
 		if err := cmd.send(ctx, chunk[:stdinChunk], false); err != nil {
 			return err
@@ -117,25 +119,25 @@ func (cmd *command) send(ctx context.Context, chunk []byte, last bool) error {
 	// A script acts once its input is complete, which may be long after its start.
 	if last {
 		if err := attempt.Check(ctx); err != nil {
-			return callerError{err}
+			return transport.CallerError{Err: err}
 		}
 	}
-	for pause := firstBusyPause; ; pause *= 2 {
-		_, err := cmd.client.call(ctx, request{
-			timeout: cmd.client.endpoint.timeouts.operation,
-			build: func(url string, parameters *winrm.Parameters) *soap.SoapMessage {
-				return winrm.NewSendInputRequest(url, cmd.shellID, cmd.id, chunk, last, parameters)
-			},
-		})
-		if faultCode(err) != codeBusy || pause > lastBusyPause {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	input := request{
+		timeout: cmd.client.endpoint.timeouts.operation,
+		build: func(url string, parameters *winrm.Parameters) *soap.SoapMessage {
+			return winrm.NewSendInputRequest(url, cmd.shellID, cmd.id, chunk, last, parameters)
+		},
 	}
+	sendOnce := func() (struct{}, error) {
+		_, err := cmd.client.call(ctx, input)
+		if err != nil && faultCode(err) != codeBusy {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstBusyPause, Multiplier: 2, MaxInterval: lastBusyPause}
+	_, err := backoff.Retry(ctx, sendOnce, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxBusyTries), backoff.WithMaxElapsedTime(0))
+	return err
 }
 
 // wait collects output until the command exits, for as long as ctx allows.

@@ -10,8 +10,8 @@ import (
 	"io"
 	"net"
 	"syscall"
-	"time"
 
+	"example.com/muster/internal/transport"
 	"example.com/muster/machine"
 )
 
@@ -29,25 +29,18 @@ type handshakeError struct{ error }
 
 func (h handshakeError) Unwrap() error { return h.error }
 
-// callerError comes from the caller's side, and is passed back as it is.
-type callerError struct{ error }
-
-func (c callerError) Unwrap() error { return c.error }
-
 const checkListener = "Check that the guest is up, that its WinRM listener matches winrm_port and winrm_use_ssl, and that its firewall lets this host in."
 
-// classify sorts every error of this package into final and retryable.
+// classify turns every error of this package into a final failure or a retryable outage.
 func (e *endpoint) classify(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		<-ctx.Done() // a dial can notice the deadline just before its context does
-	}
+	transport.SyncDeadline(ctx)
 	if ctx.Err() != nil {
 		return fmt.Errorf("WinRM at %s: %w", e.address, context.Cause(ctx))
 	}
-	if is[callerError](err) || is[*machine.Failure](err) || is[*machine.Outage](err) {
+	if transport.Is[transport.CallerError](err) || transport.Is[*machine.Failure](err) || transport.Is[*machine.Outage](err) {
 		return err
 	}
 	if f, ok := errors.AsType[*fault](err); ok {
@@ -57,10 +50,10 @@ func (e *endpoint) classify(ctx context.Context, err error) error {
 		return e.untrusted(refusal)
 	}
 	switch {
-	case is[handshakeError](err) && is[tls.RecordHeaderError](err):
+	case transport.Is[handshakeError](err) && transport.Is[tls.RecordHeaderError](err):
 		return machine.Fail(machine.TLSFailed, "the listener at %s does not speak TLS", e.address).
 			WithRemedy("Set winrm_port to the HTTPS listener's port (usually 5986), or set winrm_use_ssl: False.")
-	case is[handshakeError](err):
+	case transport.Is[handshakeError](err):
 		return machine.Fail(machine.GuestUnreachable, "WinRM at %s: in the TLS handshake, %s", e.address, describe(err)).
 			WithRemedy("Sysprep can leave an HTTPS listener without its certificate: make the listener anew at first boot, " +
 				"with TLS 1.2 or later, or set winrm_use_ssl: False with winrm_port: 5985.").Retry()
@@ -104,8 +97,8 @@ func (e *endpoint) untrusted(refusal *tls.CertificateVerificationError) error {
 			"or set winrm_verify_ssl: False for a self-signed one, which sysprep may have replaced.")
 }
 
-// classifyFault makes every fault retryable, as a guest that is starting or
-// stopping gives all sorts.
+// classifyFault makes every fault retryable, as a guest that is starting or stopping
+// returns many kinds.
 func (e *endpoint) classifyFault(f *fault) error {
 	failure := machine.Fail(machine.GuestUnreachable, "WinRM at %s: %v", e.address, f)
 	switch f.code() {
@@ -119,9 +112,4 @@ func (e *endpoint) classifyFault(f *fault) error {
 		failure.Remedy = "Check whether the guest restarted or is overloaded; its Windows Remote Management event log has the details."
 	}
 	return failure.Retry()
-}
-
-func is[T error](err error) bool {
-	var target T
-	return errors.As(err, &target)
 }

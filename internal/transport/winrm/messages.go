@@ -29,7 +29,7 @@ const (
 	stdinChunk = 10500
 	// maxEscapedCommand does the same for a Command.
 	maxEscapedCommand = 14000
-	// shellIdleTimeout rids the guest of the shell of a worker that was killed.
+	// shellIdleTimeout has the guest delete the shell of a worker that was killed.
 	shellIdleTimeout = 5 * time.Minute
 )
 

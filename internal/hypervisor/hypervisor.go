@@ -1,0 +1,23 @@
+// Package hypervisor holds the few declarations that the drivers have in common. Start
+// with the package comment of a driver, proxmox or vsphere. The package share lets the
+// machines of a fleet share a driver's requests.
+package hypervisor
+
+import (
+	"context"
+
+	"example.com/muster/machine"
+)
+
+// Secrets resolves a reference to a password or a token.
+type Secrets interface {
+	Resolve(context.Context, machine.SecretRef) (string, error)
+}
+
+// Truncate shortens text to at most that many characters, the last three being "...".
+func Truncate(text string, characters int) string {
+	if runes := []rune(text); len(runes) > characters {
+		return string(runes[:characters-3]) + "..."
+	}
+	return text
+}
