@@ -10,8 +10,9 @@ import (
 // Its workflow ID names the address, and the lock is held until the workflow is
 // signalled or cancelled.
 func AddressLock(ctx workflow.Context) error {
+	releases := workflow.GetSignalChannel(ctx, activities.ReleaseAddressLockSignal)
 	workflow.NewSelector(ctx).
-		AddReceive(workflow.GetSignalChannel(ctx, activities.ReleaseAddressLockSignal), func(c workflow.ReceiveChannel, _ bool) { c.Receive(ctx, nil) }).
+		AddReceive(releases, func(c workflow.ReceiveChannel, _ bool) { c.Receive(ctx, nil) }).
 		AddReceive(ctx.Done(), func(workflow.ReceiveChannel, bool) {}).
 		Select(ctx)
 	return ctx.Err()
@@ -19,9 +20,9 @@ func AddressLock(ctx workflow.Context) error {
 
 // releaseAddressLock signals the lock to end. A failure is only logged, because the next
 // run in line releases a lock whose holder has ended.
-func releaseAddressLock(ctx workflow.Context, turn activities.Execution) {
+func releaseAddressLock(ctx workflow.Context, lock activities.Execution) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if err := workflow.SignalExternalWorkflow(ctx, turn.WorkflowID, turn.RunID, activities.ReleaseAddressLockSignal, nil).Get(ctx, nil); err != nil {
-		workflow.GetLogger(ctx).Warn("The turn could not be ended.", "turn", turn.WorkflowID, "error", err)
+	if err := workflow.SignalExternalWorkflow(ctx, lock.WorkflowID, lock.RunID, activities.ReleaseAddressLockSignal, nil).Get(ctx, nil); err != nil {
+		workflow.GetLogger(ctx).Warn("The address lock could not be released.", "lock", lock.WorkflowID, "error", err)
 	}
 }

@@ -116,7 +116,7 @@ func (r *run) checkInheritedApproval(ctx workflow.Context, now activities.Prefli
 // plannedFor returns the state that the inherited plan was made for, updated with the
 // changes that the predecessor itself made since.
 func (r *run) plannedFor(ctx workflow.Context, now activities.PreflightResult) activities.PreflightResult {
-	planned := r.predecessor.Approval.Survey
+	planned := r.predecessor.Approval.Preflight
 	ownClone := r.isOwnClone(ctx, now.Job.VM)
 	if r.predecessor.Job == nil && !ownClone {
 		return planned
@@ -159,7 +159,8 @@ func (r *run) askForApproval(ctx workflow.Context) error {
 // awaitApproval returns nil only once somebody has approved the plan.
 func (r *run) awaitApproval(ctx workflow.Context) error {
 	approval := r.status.Approval
-	r.status.WaitingFor = fmt.Sprintf("approval, until %s: `starter approve %s` or `starter deny %[2]s`", machine.FormatTime(approval.Expires), r.request.Name)
+	r.status.WaitingFor = fmt.Sprintf("approval, until %s: `starter approve %s` or `starter deny %[2]s`",
+		machine.FormatTime(approval.Expires), r.request.Name)
 	r.enterPhase(ctx, machine.AwaitApproval)
 	r.showApproval(ctx, "")
 

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -78,10 +79,8 @@ func (r *run) cleanUp(ctx workflow.Context) error {
 		return nil
 	}
 	// The VM stays, so at least its key must go.
-	if withdrawErr := r.runStep(ctx, "Stop the minion and withdraw its key", r.steps.Withdraw); err == nil {
-		err = withdrawErr
-	}
-	return err
+	withdrawErr := r.runStep(ctx, "Stop the minion and withdraw its key", r.steps.Withdraw)
+	return cmp.Or(err, withdrawErr)
 }
 
 // removeFailedBuild destroys the VM for --on-failure destroy, unless it must be kept,

@@ -163,7 +163,8 @@ func (r *run) releaseCloneSlot(ctx workflow.Context) {
 	if r.wantsCloneSlot {
 		r.wantsCloneSlot = false
 		ctx, _ = workflow.NewDisconnectedContext(ctx)
-		workflow.SignalExternalWorkflow(ctx, activities.CloneSemaphoreID(r.job.Bottleneck), "", activities.CloneSlotSignal, activities.CloneSlotRequest{Run: currentExecution(ctx), Leave: true})
+		leave := activities.CloneSlotRequest{Run: currentExecution(ctx), Leave: true}
+		workflow.SignalExternalWorkflow(ctx, activities.CloneSemaphoreID(r.job.Bottleneck), "", activities.CloneSlotSignal, leave)
 	}
 }
 

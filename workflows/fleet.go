@@ -118,8 +118,8 @@ func Fleet(ctx workflow.Context, in FleetInput) (FleetResult, error) {
 	case lost != nil:
 		return total, lost
 	case total.Failed+total.NotStarted > 0:
-		return total, temporal.NewNonRetryableApplicationError(
-			fmt.Sprintf("%d succeeded, %d failed and %d were not started", total.Succeeded, total.Failed, total.NotStarted), "machines-failed", nil, total)
+		summary := fmt.Sprintf("%d succeeded, %d failed and %d were not started", total.Succeeded, total.Failed, total.NotStarted)
+		return total, temporal.NewNonRetryableApplicationError(summary, "machines-failed", nil, total)
 	}
 	return total, nil
 }

@@ -209,7 +209,7 @@ func (p *page) publish(ctx workflow.Context) {
 
 // laneQueue is where a lane's children run. In a state folder each lane has a
 // queue of its own: a command can still advance one machine and no other, and
-// the number of queues follows the window rather than the fleet.
+// the number of queues follows Parallel rather than the size of the fleet.
 func laneQueue(ctx workflow.Context, lane int) string {
 	queue := workflow.GetInfo(ctx).TaskQueueName
 	if !strings.HasPrefix(queue, OwnQueue(FleetPrefix)) {

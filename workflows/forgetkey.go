@@ -44,11 +44,11 @@ func (r *run) beginPreflightWithoutVM(ctx workflow.Context) error {
 		return r.beginPreflight(ctx, machine.ToFind)
 	}
 	r.enterPhase(ctx, machine.Preflight)
-	var frozen activities.ResolvedSpec
+	var resolved activities.ResolvedSpec
 	in := activities.ResolveKeyOnlySpecInput{Name: r.request.Name}
-	if err := r.call(ctx, "Read the configuration", &frozen, r.steps.ResolveKeyOnlySpec, in); err != nil {
+	if err := r.call(ctx, "Read the configuration", &resolved, r.steps.ResolveKeyOnlySpec, in); err != nil {
 		return err
 	}
-	r.job.Spec = frozen.Spec
+	r.job.Spec = resolved.Spec
 	return nil
 }

@@ -21,7 +21,7 @@ const (
 // leaseTimer is the state of one Lease workflow.
 type leaseTimer struct {
 	activities.LeaseInput
-	// steps is nil. Its methods are only used to name activities.
+	// steps is never called. Its methods are only used to name activities.
 	steps activities.Activities
 	// woken is set when a message arrives, and ends the current wait.
 	woken bool

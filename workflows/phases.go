@@ -103,11 +103,11 @@ func (r *run) customize(ctx workflow.Context) error {
 // address, it holds the lock on that address until the guest has moved to its own.
 func (r *run) firstBoot(ctx workflow.Context) error {
 	if r.job.Readdresses() {
-		var turn activities.Execution
-		if err := r.call(ctx, "Take a turn at the template's address", &turn, r.steps.AcquireAddressLock, r.job); err != nil {
+		var lock activities.Execution
+		if err := r.call(ctx, "Take a turn at the template's address", &lock, r.steps.AcquireAddressLock, r.job); err != nil {
 			return err
 		}
-		defer releaseAddressLock(ctx, turn)
+		defer releaseAddressLock(ctx, lock)
 	}
 	return r.runStep(ctx, "Power on and reach the guest", r.steps.FirstBoot)
 }

@@ -42,8 +42,8 @@ type InheritedApproval struct {
 	machine.Approval
 	// AskedIn is the run whose history has the spec that the plan was made from.
 	AskedIn string `json:"asked_in"`
-	// Survey, which has no spec, is what preflight had found for the plan.
-	Survey activities.PreflightResult `json:"survey"`
+	// Preflight, which has no spec, is what preflight had found for the plan.
+	Preflight activities.PreflightResult `json:"survey"`
 }
 
 // PredecessorIn returns the zero Predecessor for a run that no upgrade started.

@@ -24,7 +24,7 @@ const (
 
 // run is the state of one workflow that works on one machine.
 type run struct {
-	// steps is nil. Its methods are only used to name activities.
+	// steps is never called. Its methods are only used to name activities.
 	steps   activities.Activities
 	request machine.Request
 	job     activities.Job
@@ -77,24 +77,24 @@ func (r *run) beginPreflight(ctx workflow.Context, purpose machine.Purpose) erro
 
 // resolveSpec reads the configuration, and stores the request's spec in the job.
 func (r *run) resolveSpec(ctx workflow.Context, purpose machine.Purpose) error {
-	var frozen activities.ResolvedSpec
+	var resolved activities.ResolvedSpec
 	in := activities.ResolveSpecInput{Request: r.request, Purpose: purpose}
-	if err := r.callLocalFirst(ctx, "Read the configuration", &frozen, r.steps.ResolveSpec, in); err != nil {
+	if err := r.callLocalFirst(ctx, "Read the configuration", &resolved, r.steps.ResolveSpec, in); err != nil {
 		return err
 	}
-	if referral := frozen.Spec; referral.IsReferral() {
+	if referral := resolved.Spec; referral.IsReferral() {
 		// Only the provider's own workers have its settings, files and secrets.
 		r.job.Spec = referral
-		frozen = activities.ResolvedSpec{}
-		if err := r.call(ctx, "Read the configuration at the provider's site", &frozen, r.steps.ResolveSpec, in); err != nil {
+		resolved = activities.ResolvedSpec{}
+		if err := r.call(ctx, "Read the configuration at the provider's site", &resolved, r.steps.ResolveSpec, in); err != nil {
 			return err
 		}
 	}
-	r.job.Spec = frozen.Spec
-	r.status.Profile = frozen.Spec.Profile
-	r.status.Provider = frozen.Spec.Provider
-	r.status.Digest = frozen.Spec.Digest()
-	r.warn(frozen.Warnings...)
+	r.job.Spec = resolved.Spec
+	r.status.Profile = resolved.Spec.Profile
+	r.status.Provider = resolved.Spec.Provider
+	r.status.Digest = resolved.Spec.Digest()
+	r.warn(resolved.Warnings...)
 	return workflow.UpsertTypedSearchAttributes(ctx,
 		temporal.NewSearchAttributeKeyKeyword(ProfileAttribute).ValueSet(r.status.Profile),
 		temporal.NewSearchAttributeKeyKeyword(ProviderAttribute).ValueSet(r.status.Provider))
@@ -165,7 +165,7 @@ func (r *run) callLocalFirst(ctx workflow.Context, summary string, result, activ
 	return r.call(ctx, summary, result, activity, args...)
 }
 
-// runStep is runStepWithReport for a caller that needs only the error.
+// runStep calls an activity whose input is the job, and records what it reports.
 func (r *run) runStep(ctx workflow.Context, summary string, activity any) error {
 	return r.runStepWith(ctx, summary, activity, r.job)
 }
@@ -241,11 +241,11 @@ func (r *run) findVM(ctx workflow.Context, phase machine.Phase, find any, in act
 	limits := r.job.Spec.Policy.Phases
 	limits[phase] = limits[machine.Destroy]
 	r.enterPhase(ctx, phase)
-	var sighting activities.LookupResult
+	var found activities.LookupResult
 	in.Spec = r.job.Spec
-	err := r.call(ctx, "Find the VM and see whose it is", &sighting, find, in)
-	r.job.Owner = sighting.Owner
-	r.recordVM(sighting.VM)
-	r.warn(sighting.Warnings...)
-	return sighting.Outcome, err
+	err := r.call(ctx, "Find the VM and see whose it is", &found, find, in)
+	r.job.Owner = found.Owner
+	r.recordVM(found.VM)
+	r.warn(found.Warnings...)
+	return found.Outcome, err
 }

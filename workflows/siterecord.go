@@ -22,7 +22,8 @@ func SiteRecord(workflow.Context) error { return nil }
 // known VM, or are locks, and a command may leave one of them open when it exits.
 func DependsOnSite(workflowType string) bool {
 	return !slices.Contains([]string{
-		activities.CloneSemaphoreWorkflow, activities.AddressLockWorkflow, SiteRecordName, LeaseSweepName, activities.EditLeaseWorkflow, AddClaimName, DropClaimName,
+		activities.CloneSemaphoreWorkflow, activities.AddressLockWorkflow, SiteRecordName, LeaseSweepName,
+		activities.EditLeaseWorkflow, AddClaimName, DropClaimName,
 		SealingKeyName, DoctorName, ValidateName, PlanName, CatalogName, ListName, QueryName, RollCallName, CheckupName,
 	}, workflowType)
 }

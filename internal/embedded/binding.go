@@ -134,7 +134,8 @@ func (t *Temporal) otherFolderFailure(b Binding, bound, why string) *machine.Fai
 func (t *Temporal) openRuns(ctx context.Context, b Binding, limit int) ([]string, error) {
 	var candidates []string
 	err := withDatabase(t.folder.database(), "ro", func(db *sql.DB) error {
-		rows, err := db.QueryContext(ctx, "SELECT workflow_id FROM current_executions WHERE status = ? ORDER BY workflow_id DESC", int(enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING))
+		const query = "SELECT workflow_id FROM current_executions WHERE status = ? ORDER BY workflow_id DESC"
+		rows, err := db.QueryContext(ctx, query, int(enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING))
 		if err != nil {
 			return err
 		}

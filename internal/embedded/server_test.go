@@ -50,9 +50,9 @@ func TestNoPortAnswersWithoutTheCertificate(t *testing.T) {
 	theirs, err := other.TLSConfig()
 	must(t, err)
 	anonymous := ours.Clone()
-	stranger := ours.Clone()
+	untrusted := ours.Clone()
 	anonymous.Certificates = nil
-	stranger.Certificates = theirs.Certificates
+	untrusted.Certificates = theirs.Certificates
 
 	for _, port := range []int{srv.ports.frontend, srv.ports.history, srv.ports.matching} {
 		if !answers(t, port, credentials.NewTLS(ours)) {
@@ -61,7 +61,7 @@ func TestNoPortAnswersWithoutTheCertificate(t *testing.T) {
 		for name, creds := range map[string]credentials.TransportCredentials{
 			"plain text":                   insecure.NewCredentials(),
 			"no certificate":               credentials.NewTLS(anonymous),
-			"another server's certificate": credentials.NewTLS(stranger),
+			"another server's certificate": credentials.NewTLS(untrusted),
 		} {
 			if answers(t, port, creds) {
 				t.Errorf("port %d answers with %s", port, name)

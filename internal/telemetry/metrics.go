@@ -50,7 +50,8 @@ func newMetrics(meter metric.Meter) (*Metrics, error) {
 	m := &Metrics{instruments: map[string]func(float64, metric.MeasurementOption){}}
 	ctx := context.Background()
 	seconds := func(name, description string, bounds ...float64) error {
-		histogram, err := meter.Float64Histogram(name, metric.WithDescription(description), metric.WithUnit("s"), metric.WithExplicitBucketBoundaries(bounds...))
+		histogram, err := meter.Float64Histogram(name,
+			metric.WithDescription(description), metric.WithUnit("s"), metric.WithExplicitBucketBoundaries(bounds...))
 		m.instruments[name] = func(value float64, with metric.MeasurementOption) { histogram.Record(ctx, value, with) }
 		return err
 	}

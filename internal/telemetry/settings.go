@@ -88,7 +88,8 @@ func checkSampler() error {
 	if _, set := os.LookupEnv(name); set && getenv(name) == "" {
 		return errors.New(name + " is empty: give it a sampler, or unset it")
 	}
-	err := oneOf(name, strings.ToLower, "always_on", "always_off", "traceidratio", "parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio")
+	err := oneOf(name, strings.ToLower, "always_on", "always_off", "traceidratio",
+		"parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio")
 	argument, set := os.LookupEnv(name + "_ARG")
 	if err != nil || !set || !strings.HasSuffix(strings.ToLower(getenv(name)), "ratio") {
 		return err

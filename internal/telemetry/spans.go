@@ -80,7 +80,8 @@ func (t *Telemetry) FlushAndWait() {
 	if !t.Tracing() {
 		return
 	}
-	if flushed := t.flusher.request(); t.traceDelivery.isResponsive() {
+	flushed := t.flusher.request()
+	if t.traceDelivery.isResponsive() {
 		select {
 		case <-flushed:
 		case <-time.After(briefWait):

@@ -98,7 +98,8 @@ func (m *Migration) formatOf(ctx context.Context, info *workflowpb.WorkflowExecu
 	format := workflows.Format
 	hasOlderInput := m.Scope.Kinds[info.GetType().GetName()].HasOlderInput
 	for _, event := range events {
-		if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil && hasOlderInput != nil && hasOlderInput(firstPayload(started.GetInput())) {
+		started := event.GetWorkflowExecutionStartedEventAttributes()
+		if started != nil && hasOlderInput != nil && hasOlderInput(firstPayload(started.GetInput())) {
 			format = workflows.FirstFormat
 		}
 		if event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED {

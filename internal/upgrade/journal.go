@@ -79,7 +79,8 @@ func (m *Migration) readJournal(ctx context.Context, run activities.Execution) (
 		return j, nil
 	}
 	started := events[0].GetWorkflowExecutionStartedEventAttributes()
-	if started.GetWorkflowType().GetName() != journalWorkflow || converter.GetDefaultDataConverter().FromPayloads(started.GetInput(), &j.entries) != nil {
+	decodeErr := converter.GetDefaultDataConverter().FromPayloads(started.GetInput(), &j.entries)
+	if started.GetWorkflowType().GetName() != journalWorkflow || decodeErr != nil {
 		return nil, fmt.Errorf("the workflow %s is not Muster's, and has an ID that Muster needs; terminate it", run.WorkflowID)
 	}
 	return j, nil
@@ -99,7 +100,8 @@ func (m *Migration) applyJournal(ctx context.Context, j *journal, report *Report
 	for _, e := range j.entries {
 		successor, err := m.restart(ctx, e)
 		if unrestartable, ok := errors.AsType[unrestartableError](err); ok {
-			report.Warnings = append(report.Warnings, fmt.Sprintf("%s was ended, and could not be started again (%v); ask for it again", e.WorkflowID, unrestartable))
+			warning := fmt.Sprintf("%s was ended, and could not be started again (%v); ask for it again", e.WorkflowID, unrestartable)
+			report.Warnings = append(report.Warnings, warning)
 			continue
 		}
 		if err != nil {

@@ -161,8 +161,8 @@ func inheritApproval(p *workflows.Predecessor, old OldRun, status machine.Status
 		var found struct {
 			activities.PreflightResult
 			Job *storedJob `json:"job"`
-			// Tenure is where format 1 had what is known of leases.
-			Tenure struct {
+			// OldLease is where format 1 had what is known of leases.
+			OldLease struct {
 				Lease    *machine.LeaseTerm `json:"lease"`
 				Leasable bool               `json:"leasable"`
 			} `json:"tenure"`
@@ -172,11 +172,11 @@ func inheritApproval(p *workflows.Predecessor, old OldRun, status machine.Status
 		}
 		found.PreflightResult.Job = found.Job.Job
 		found.KnownIDs = nil
-		found.Leasable = found.Leasable || found.Tenure.Leasable
+		found.Leasable = found.Leasable || found.OldLease.Leasable
 		if marker := found.PreflightResult.Job.VM.Marker; marker != nil {
-			marker.Lease = cmp.Or(marker.Lease, found.Tenure.Lease)
+			marker.Lease = cmp.Or(marker.Lease, found.OldLease.Lease)
 		}
-		p.Approval = &workflows.InheritedApproval{Approval: *approval, AskedIn: executionOf(old.Info).RunID, Survey: found.PreflightResult}
+		p.Approval = &workflows.InheritedApproval{Approval: *approval, AskedIn: executionOf(old.Info).RunID, Preflight: found.PreflightResult}
 		return
 	}
 }

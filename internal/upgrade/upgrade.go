@@ -127,7 +127,8 @@ func (m *Migration) ResetInterval() {
 // Watch calls RunIfDue until ctx ends, and passes the result of each call to tell.
 func (m *Migration) Watch(ctx context.Context, tell func(Report, error)) {
 	for sleep.For(ctx, minCheckInterval) {
-		if report, err := m.RunIfDue(ctx); ctx.Err() == nil {
+		report, err := m.RunIfDue(ctx)
+		if ctx.Err() == nil {
 			tell(report, err)
 		}
 	}

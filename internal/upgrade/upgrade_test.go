@@ -22,7 +22,7 @@ import (
 
 const (
 	fleetID = "fleet/one"
-	turnID  = "address/10.0.0.9"
+	lockID  = "address/10.0.0.9"
 	gateID  = "clones/local"
 )
 
@@ -76,9 +76,9 @@ func (s *site) leaveRunsOpen() map[string]string {
 	})
 	old["machine/working"] = s.latest("machine/working").GetExecution().GetRunId()
 	old["machine/cancelled"] = s.begin(onSharedQueue("machine/cancelled"), workflows.ProvisionName, member("cancelled").Request)
-	turn := onSharedQueue(turnID)
-	turn.Memo = map[string]any{activities.HolderKey: activities.Execution{WorkflowID: "machine/working", RunID: old["machine/working"]}}
-	old[turnID] = s.begin(turn, activities.AddressLockWorkflow)
+	lock := onSharedQueue(lockID)
+	lock.Memo = map[string]any{activities.HolderKey: activities.Execution{WorkflowID: "machine/working", RunID: old["machine/working"]}}
+	old[lockID] = s.begin(lock, activities.AddressLockWorkflow)
 	s.begin(onSharedQueue(gateID), activities.CloneSemaphoreWorkflow)
 	stop()
 
@@ -111,9 +111,9 @@ func (s *site) hasMoved(old map[string]string) {
 	}
 	working := s.latest("machine/working").GetExecution().GetRunId()
 	var holder activities.Execution
-	upgrade.Decode(s.latest(turnID).GetMemo().GetFields()[activities.HolderKey], &holder)
+	upgrade.Decode(s.latest(lockID).GetMemo().GetFields()[activities.HolderKey], &holder)
 	if holder.RunID != working {
-		t.Errorf("the turn is held by %v", holder)
+		t.Errorf("the lock is held by %v", holder)
 	}
 
 	members := s.membersOf(fleetID)
@@ -245,16 +245,16 @@ func TestRunsOfAnotherFormatAreRefused(t *testing.T) {
 	s := newSite(t)
 	stop := s.work(workflows.TaskQueue, worker.Options{}, map[string]any{activities.CloneSemaphoreWorkflow: newerSemaphore, activities.AddressLockWorkflow: waitForever})
 	s.begin(onSharedQueue(gateID), activities.CloneSemaphoreWorkflow)
-	older := s.begin(onSharedQueue(turnID), activities.AddressLockWorkflow)
+	older := s.begin(onSharedQueue(lockID), activities.AddressLockWorkflow)
 	stop()
-	if _, err := s.migrate(s.temporal); !errors.Is(err, upgrade.ErrNewerFormat) || !s.isOpen(turnID, older) {
-		t.Errorf("got %v, and the older run is %s", err, s.latest(turnID).GetStatus())
+	if _, err := s.migrate(s.temporal); !errors.Is(err, upgrade.ErrNewerFormat) || !s.isOpen(lockID, older) {
+		t.Errorf("got %v, and the older run is %s", err, s.latest(lockID).GetStatus())
 	}
 
 	// These would replay without a fault, were it not for the format.
 	current := worker.Options{Interceptors: []interceptor.WorkerInterceptor{workflows.FormatInterceptor()}}
 	defer s.work(workflows.TaskQueue, current, olderWorkflows())()
-	for id, want := range map[string]string{gateID: "workflow format 3", turnID: "workflow format 1"} {
+	for id, want := range map[string]string{gateID: "workflow format 3", lockID: "workflow format 1"} {
 		must(t, s.temporal.CancelWorkflow(t.Context(), id, ""))
 		s.eventually("a worker refuses "+id, func() bool {
 			if status := s.latest(id).GetStatus(); status != enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING {

@@ -68,7 +68,9 @@ func readOrigin(header map[string]*commonpb.Payload) (o origin) {
 
 func (o origin) attributes(more ...attribute.KeyValue) []attribute.KeyValue {
 	for _, known := range []attribute.KeyValue{
-		attribute.String("muster.machine", o.Machine), attribute.String("muster.phase", string(o.Phase)), attribute.String("muster.provider", o.Provider),
+		attribute.String("muster.machine", o.Machine),
+		attribute.String("muster.phase", string(o.Phase)),
+		attribute.String("muster.provider", o.Provider),
 	} {
 		if known.Value.AsString() != "" {
 			more = append(more, known)

@@ -56,9 +56,9 @@ func TestASharedAnswerIsTracedAndNotCountedAgain(t *testing.T) {
 
 func TestALongPollKeepsItsEndsAndCrowdsOutNothing(t *testing.T) {
 	spans, observed := record(t, func(ctx context.Context) {
-		for look := range 3600 {
-			call(ctx, "GET", strconv.Itoa(look), nil)
-			if look == 1800 {
+		for poll := range 3600 {
+			call(ctx, "GET", strconv.Itoa(poll), nil)
+			if poll == 1800 {
 				call(ctx, "POST", "change", nil)
 			}
 		}
