@@ -254,6 +254,9 @@ func TestALeaseFromChatGivesNoMoreThanDestroyWould(t *testing.T) {
 			hold := s.Cluster.HoldClone(pvesim.Stub)
 			request := chat.ask(user, "up "+dhcp+" "+name)
 			eventually(t, "the clone is under way", closed(hold.Reached()))
+			// The first message under a title is the one that is followed, and another
+			// person's request for the name has the same title.
+			request.shows(name + ": ")
 			meanwhile()
 			c := s.controller()
 			must(t, c.Temporal.CancelWorkflow(t.Context(), workflows.ID(name), ""))
