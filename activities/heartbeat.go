@@ -96,7 +96,8 @@ func (h *heartbeat) Check(ctx context.Context) error {
 	defer cancel()
 	sent := time.Now()
 	err := h.client.RecordActivityHeartbeat(ctx, activity.GetInfo(h.activityCtx).TaskToken, h.Snapshot())
-	if IsNotFound(err) || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset) {
+	interrupted := errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset)
+	if IsNotFound(err) || temporal.IsCanceledError(err) || interrupted {
 		// The SDK must hear it too, to end the activity's context for that reason.
 		activity.RecordHeartbeat(h.activityCtx, h.Snapshot())
 		return step.ErrNotLive

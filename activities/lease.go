@@ -91,8 +91,7 @@ type CheckLeaseWorkerInput struct {
 
 // CheckLeaseWorker is RequireLeaseWorker as a step.
 func (a *Leases) CheckLeaseWorker(ctx context.Context, in CheckLeaseWorkerInput) error {
-	_, err := poll(ctx, a.runner, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, _ *step.Step) (struct{}, error) {
-		return struct{}{}, RequireLeaseWorker(ctx, a.temporal, in.Queue, a.dead)
+	return pollErr(ctx, a.runner, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, _ *step.Step) error {
+		return RequireLeaseWorker(ctx, a.temporal, in.Queue, a.dead)
 	})
-	return err
 }

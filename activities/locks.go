@@ -54,15 +54,14 @@ type RequestCloneSlotInput struct {
 // none. A repeated request counts once.
 func (a *Locks) RequestCloneSlot(ctx context.Context, in RequestCloneSlotInput) error {
 	id := CloneSemaphoreID(in.Bottleneck)
-	_, err := poll(ctx, a.runner, machine.Clone, in.Spec.Policy, func(ctx context.Context, _ *step.Step) (struct{}, error) {
-		_, err := a.temporal.SignalWithStartWorkflow(ctx, id, CloneSlotSignal, in.Request,
-			client.StartWorkflowOptions{ID: id, TaskQueue: a.sharedQueue, StaticSummary: "Limits the clones on " + in.Bottleneck}, CloneSemaphoreWorkflow)
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: a.sharedQueue, StaticSummary: "Limits the clones on " + in.Bottleneck}
+	return pollErr(ctx, a.runner, machine.Clone, in.Spec.Policy, func(ctx context.Context, _ *step.Step) error {
+		_, err := a.temporal.SignalWithStartWorkflow(ctx, id, CloneSlotSignal, in.Request, options, CloneSemaphoreWorkflow)
 		if err != nil {
-			err = fmt.Errorf("asking for a place at %s: %w", id, err)
+			return fmt.Errorf("asking for a place at %s: %w", id, err)
 		}
-		return struct{}{}, err
+		return nil
 	})
-	return err
 }
 
 // FindInactiveRunsInput is the input of FindInactiveRuns.

@@ -73,8 +73,11 @@ func (a *Runs) AwaitConflictingRun(ctx context.Context, wanted RunRequest) (Conf
 		info := description.GetWorkflowExecutionInfo()
 		runID := info.GetExecution().GetRunId()
 		open := info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
-		// A run that ended before it was seen open may be too old to speak for now.
-		if !open && s.Progress.Seen == "" || info.GetStartTime().AsTime().After(wanted.Made) || info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+		// A run that ended before it was seen open may be too old for its result to count.
+		endedUnseen := !open && s.Progress.Seen == ""
+		beganLater := info.GetStartTime().AsTime().After(wanted.Made)
+		continued := info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
+		if endedUnseen || beganLater || continued {
 			return ConflictResult{}, nil
 		}
 		difference, err := wanted.Difference(ctx, a.temporal, info.GetType().GetName(), runID)

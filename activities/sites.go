@@ -79,7 +79,8 @@ func (r *sites) ask(ctx context.Context, queue, workflow string, answer any, inp
 	defer giveUp(nil)
 	defer time.AfterFunc(pickUpTimeout, func() {
 		about, err := r.temporal.DescribeWorkflowExecution(waiting, id, "")
-		if err == nil && about.GetPendingWorkflowTask().GetStartedTime() == nil && about.GetWorkflowExecutionInfo().GetHistoryLength() <= untakenEvents {
+		taskStarted := about.GetPendingWorkflowTask().GetStartedTime() != nil
+		if err == nil && !taskStarted && about.GetWorkflowExecutionInfo().GetHistoryLength() <= untakenEvents {
 			giveUp(machine.Fail(machine.NoWorker, "no worker took the task queue %q within %s", queue, pickUpTimeout).
 				WithRemedy("Start `worker --task-queue %s` at that site. If one runs, its log and /readyz say why it takes no work.", queue))
 		}

@@ -100,7 +100,9 @@ func (e *Enroller) decideWhatToKeep(ctx context.Context, t *session.Session, sta
 	existing.KeepAccount = !request.SetServiceAccount && (!state.InstallBegun || existing.KeyAccepted)
 
 	resetsAccount := request.Reinstall && t.Spec.Guest.Windows != nil
-	if account := salt.Service.Account; resetsAccount && existing.KeepAccount && account != "" && !strings.EqualFold(account, guest.LocalSystem) {
+	account := salt.Service.Account
+	hasOwnAccount := account != "" && !strings.EqualFold(account, guest.LocalSystem)
+	if resetsAccount && existing.KeepAccount && hasOwnAccount {
 		return machine.Fail(machine.BadInput, "the minion runs as %s, and the installer would reset that to LocalSystem", account).
 			WithRemedy("Put the account in the profile's win_service_account, and add --set-service-account.")
 	}

@@ -40,7 +40,8 @@ func (e *Enroller) findOwnVM(ctx context.Context, s *step.Step, spec machine.Spe
 	if guest.UUID == "" {
 		// A guest without SMBIOS is known by its MACs alone.
 		own, err := e.readOwnVM(ctx, s, namesake)
-		if err != nil || slices.ContainsFunc(own.VM.Identity.MACs, func(mac string) bool { return slices.Contains(guest.MACs, mac) }) {
+		guestHas := func(mac string) bool { return slices.Contains(guest.MACs, mac) }
+		if err != nil || slices.ContainsFunc(own.VM.Identity.MACs, guestHas) {
 			return own, err
 		}
 	}
@@ -86,7 +87,10 @@ func sameSMBIOSUUID(hypervisors, guests string) bool {
 }
 
 func (e *Enroller) readOwnVM(ctx context.Context, s *step.Step, listed machine.Listed) (*target.OwnVM, error) {
-	own := &target.OwnVM{Provider: listed.Provider, VM: machine.VM{ID: listed.ID, Name: listed.Name, Identity: machine.Identity{UUID: listed.UUID}}}
+	own := &target.OwnVM{
+		Provider: listed.Provider,
+		VM:       machine.VM{ID: listed.ID, Name: listed.Name, Identity: machine.Identity{UUID: listed.UUID}},
+	}
 	_, vm, err := e.openOwnVM(ctx, s, *own)
 	own.VM = vm
 	return own, err

@@ -55,7 +55,8 @@ func (l *Lister) ListMachines(ctx context.Context, s *step.Step, cursor machine.
 	key := func(m machine.Listed) string { return m.Name + " " + m.Provider + " " + m.ID }
 	return l.machines.page(cursor, key, func() (machine.Page[machine.Listed], error) {
 		inventory, err := l.ListByName(ctx, s, cursor.Name)
-		return machine.Page[machine.Listed]{Rows: inventory.Machines, Failures: inventory.Failures, Warnings: s.Warnings}, step.FailOnSecretOutage(err)
+		all := machine.Page[machine.Listed]{Rows: inventory.Machines, Failures: inventory.Failures, Warnings: s.Warnings}
+		return all, step.FailOnSecretOutage(err)
 	})
 }
 

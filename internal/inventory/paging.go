@@ -39,7 +39,8 @@ func (p *pager[Row]) page(cursor machine.Cursor, key func(Row) string, list func
 		whole = &fresh
 	}
 	page := *whole
-	page.Rows = page.Rows[sort.Search(len(page.Rows), func(i int) bool { return key(page.Rows[i]) > cursor.After }):]
+	first := sort.Search(len(page.Rows), func(i int) bool { return key(page.Rows[i]) > cursor.After })
+	page.Rows = page.Rows[first:]
 	size := 0
 	for i, row := range page.Rows {
 		text, err := json.Marshal(row)
@@ -48,7 +49,8 @@ func (p *pager[Row]) page(cursor machine.Cursor, key func(Row) string, list func
 		}
 		size += len(text) + 1
 		if size > pageBytes && i > 0 {
-			page.Rows, page.Next = page.Rows[:i], key(page.Rows[i-1])
+			page.Next = key(page.Rows[i-1])
+			page.Rows = page.Rows[:i]
 			break
 		}
 	}

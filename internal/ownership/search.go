@@ -143,7 +143,10 @@ func (f *Finder) WriteCarriedLease(ctx context.Context, s *step.Step, hypervisor
 
 // HasName reports whether vm is called what spec's VM would be called.
 func HasName(vm machine.VM, spec machine.Spec) bool {
-	return strings.EqualFold(vm.Name, spec.Name) || spec.Proxmox != nil && vm.Name != "" && strings.EqualFold(vm.Name, spec.Proxmox.VMName)
+	if strings.EqualFold(vm.Name, spec.Name) {
+		return true
+	}
+	return spec.Proxmox != nil && vm.Name != "" && strings.EqualFold(vm.Name, spec.Proxmox.VMName)
 }
 
 // TermOf is a carried lease in the form that a marker holds.

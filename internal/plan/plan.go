@@ -138,7 +138,13 @@ func (p *Planner) planAtSite(ctx context.Context, queue string, in Input, indexe
 
 func wouldFail(request machine.Request, err error) machine.Planned {
 	failure := step.Classify(err)
-	return machine.Planned{Name: request.Name, Profile: request.Profile, Action: machine.WouldFail, Reason: failure.Message, Failure: &failure}
+	return machine.Planned{
+		Name:    request.Name,
+		Profile: request.Profile,
+		Action:  machine.WouldFail,
+		Reason:  failure.Message,
+		Failure: &failure,
+	}
 }
 
 func (p *Planner) checkHard(hard bool) error {
@@ -173,7 +179,8 @@ func (p *Planner) plan(ctx context.Context, s *step.Step, spec machine.Spec, des
 		return machine.Planned{}, err
 	}
 	if len(found.Unmanaged) > 0 {
-		return machine.Planned{Action: machine.WouldLeave, Reason: found.NameTakenFailure(spec.Name).Message, ID: found.Unmanaged[0].ID}, found.CheckUnmanaged(spec)
+		planned := machine.Planned{Action: machine.WouldLeave, Reason: found.NameTakenFailure(spec.Name).Message, ID: found.Unmanaged[0].ID}
+		return planned, found.CheckUnmanaged(spec)
 	}
 	if _, err := found.Hypervisor.Check(ctx, spec); err != nil {
 		return machine.Planned{}, err
@@ -249,7 +256,8 @@ func (p *Planner) checkWouldAnswer(ctx context.Context, vm machine.VM, spec mach
 }
 
 func planExisting(vm machine.VM, spec machine.Spec) machine.Planned {
-	planned := machine.Planned{Action: machine.WouldLeave, ID: vm.ID, NeedsApproval: spec.NeedsApproval() && (!target.IsFinished(vm, spec) || target.OwesJobs(vm, spec))}
+	hasWork := !target.IsFinished(vm, spec) || target.OwesJobs(vm, spec)
+	planned := machine.Planned{Action: machine.WouldLeave, ID: vm.ID, NeedsApproval: spec.NeedsApproval() && hasWork}
 	switch {
 	case !target.IsFinished(vm, spec) && vm.Marker.Phase == "":
 		planned.Action = machine.WouldFinish

@@ -147,7 +147,8 @@ func (c *Checker) check(ctx context.Context, s *step.Step, spec machine.Spec, re
 	err = c.checkBuild(ctx, s, &result, replaceKey)
 	if code := machine.CodeOf(err); code == machine.AddressInUse || code == machine.KeyConflict {
 		// A concurrent run may have booted the machine, or made its key, since the search.
-		if again, searchErr := c.Finder.SearchAs(ctx, s, spec, found.Owner); searchErr != nil || hasProgressed(result.Job.VM, again.Ours) {
+		again, searchErr := c.Finder.SearchAs(ctx, s, spec, found.Owner)
+		if searchErr != nil || hasProgressed(result.Job.VM, again.Ours) {
 			failure, _ := errors.AsType[*machine.Failure](err)
 			return result, failure.Waiting("another run that is building " + spec.Name)
 		}

@@ -22,7 +22,12 @@ func (b *Build) PrepareGuest(ctx context.Context) error {
 			}
 			b.Progress.Copied = true
 		}
-		return g.RunCommands(ctx, guest.Commands{Stage: guest.PreflightCommands, Lines: private.PreflightCommands, TmpDir: settings.TmpDir, Run: b.Attempt.RunID})
+		return g.RunCommands(ctx, guest.Commands{
+			Stage:  guest.PreflightCommands,
+			Lines:  private.PreflightCommands,
+			TmpDir: settings.TmpDir,
+			Run:    b.Attempt.RunID,
+		})
 	})
 }
 
@@ -38,7 +43,12 @@ func (b *Build) RunInlineScript(ctx context.Context) error {
 	_ = b.guests.CheckSecrets(ctx, b.Step, b.Spec) // so that a command's output is scrubbed of them
 	b.LongWait = true
 	_, err = b.Run(ctx, func(g guest.Operations) error {
-		return g.RunCommands(ctx, guest.Commands{Stage: guest.InlineScript, Lines: private.InlineScript, TmpDir: settings.TmpDir, Run: b.Attempt.RunID})
+		return g.RunCommands(ctx, guest.Commands{
+			Stage:  guest.InlineScript,
+			Lines:  private.InlineScript,
+			TmpDir: settings.TmpDir,
+			Run:    b.Attempt.RunID,
+		})
 	})
 	return err
 }

@@ -56,7 +56,12 @@ func (b *Build) linuxInstallation(ctx context.Context, settings *machine.Linux) 
 	}
 	env, err := b.guests.Variables(ctx, b.Step, private.ScriptEnv)
 	return guest.Installation{Linux: guest.LinuxInstallation{
-		Script: install.Script, Args: private.ScriptArgs, Env: env, Packages: install.Packages, TmpDir: settings.TmpDir, Run: b.Attempt.RunID,
+		Script:   install.Script,
+		Args:     private.ScriptArgs,
+		Env:      env,
+		Packages: install.Packages,
+		TmpDir:   settings.TmpDir,
+		Run:      b.Attempt.RunID,
 	}}, err
 }
 

@@ -59,7 +59,8 @@ func (b *Build) ensureMinionRunning(ctx context.Context, g guest.Operations) (gu
 		if err != nil {
 			return service, err
 		}
-		if err := b.checkCrashLoop(service); err != nil || service.State == guest.ServiceRunning || service.State == guest.ServiceChanging {
+		needsNoStart := service.State == guest.ServiceRunning || service.State == guest.ServiceChanging
+		if err := b.checkCrashLoop(service); err != nil || needsNoStart {
 			return service, err
 		}
 	}

@@ -118,7 +118,12 @@ func (r *Resolver) ResolveKeyOnlySpec(ctx context.Context, name string) (Resolve
 		return ResolvedSpec{}, machine.Fail(machine.BadInput, "there is no provider on which to see that %s has no VM", name).
 			WithRemedy("Check the configuration folder (-c), or use `salt-key -d %s`.", name)
 	}
-	return ResolvedSpec{Spec: machine.Spec{Name: name, Minion: machine.Minion{ID: name}, Masters: providers[0].Masters, Policy: providers[0].Policy}}, nil
+	return ResolvedSpec{Spec: machine.Spec{
+		Name:    name,
+		Minion:  machine.Minion{ID: name},
+		Masters: providers[0].Masters,
+		Policy:  providers[0].Policy,
+	}}, nil
 }
 
 // validate checks each request where its provider's files are, and returns the warnings.
@@ -133,7 +138,8 @@ func (r *Resolver) validate(ctx context.Context, requests []machine.Request, pur
 		if err != nil {
 			return nil, err
 		}
-		warnings = append(warnings, slices.DeleteFunc(more, func(warning string) bool { return slices.Contains(warnings, warning) })...)
+		more = slices.DeleteFunc(more, func(warning string) bool { return slices.Contains(warnings, warning) })
+		warnings = append(warnings, more...)
 	}
 	return warnings, err
 }

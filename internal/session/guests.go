@@ -63,11 +63,13 @@ func (g *Guests) CheckLogin(ctx context.Context, s *step.Step, spec machine.Spec
 	if system.Transport != machine.SSHTransport {
 		return nil
 	}
-	account, err := g.resolveAccount(ctx, s, spec, machine.Login{Username: system.Logins[0].Usernames[0], Password: system.Logins[0].Password})
+	first := system.Logins[0]
+	account, err := g.resolveAccount(ctx, s, spec, machine.Login{Username: first.Usernames[0], Password: first.Password})
 	if err != nil {
 		return err
 	}
-	connection, err := g.Connector.OpenGuest(ctx, spec, machine.VM{}, Route{Transport: system.Transport, Address: spec.Name}, account)
+	route := Route{Transport: system.Transport, Address: spec.Name}
+	connection, err := g.Connector.OpenGuest(ctx, spec, machine.VM{}, route, account)
 	if err == nil {
 		connection.Close()
 	}
@@ -80,8 +82,8 @@ func (g *Guests) OpenExisting(ctx context.Context, s *step.Step, spec machine.Sp
 	vm := machine.VM{Name: spec.Name, Running: true, Marker: marker}
 	t := g.Open(&target.Target{Step: s, Job: target.Job{Spec: spec, Existing: &target.Existing{}, VM: vm}})
 	var state guest.State
-	_, err := t.Run(ctx, func(g guest.Operations) (err error) {
-		state, err = g.Inspect(ctx)
+	_, err := t.Run(ctx, func(operations guest.Operations) (err error) {
+		state, err = operations.Inspect(ctx)
 		return err
 	})
 	t.VM.Identity = state.Identity

@@ -164,7 +164,8 @@ func (s *Session) TryRoute(ctx context.Context, route Route, work func(guest.Ope
 // awaitGuest turns the outage of an unreachable guest into a wait, since that is normal
 // during a boot.
 func awaitGuest(err error) error {
-	if outage, _ := errors.AsType[*machine.Outage](err); unreachable(err) {
+	if unreachable(err) {
+		outage, _ := errors.AsType[*machine.Outage](err)
 		return outage.Expiry.Waiting("the guest to answer (" + outage.Expiry.Message + ")")
 	}
 	return err

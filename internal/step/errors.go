@@ -56,7 +56,10 @@ func (s *Step) LimitOutage(err error) error {
 // just now, and else nil.
 func SecretOutage(err error) *machine.Outage {
 	outage, ok := errors.AsType[*machine.Outage](err)
-	if ok && machine.CodeOf(err) == "" && (outage.Expiry.Code == machine.VaultUnavailable || outage.Expiry.Code == machine.SecretChanging) {
+	if !ok || machine.CodeOf(err) != "" {
+		return nil
+	}
+	if outage.Expiry.Code == machine.VaultUnavailable || outage.Expiry.Code == machine.SecretChanging {
 		return outage
 	}
 	return nil

@@ -13,12 +13,13 @@ type Progress struct {
 	Doing string `json:"doing,omitempty"`
 	// Worked is the time that counts against the deadline, over all attempts.
 	Worked time.Duration `json:"worked"`
-	Errors int           `json:"errors,omitempty"`
+	// Errors counts the outages so far.
+	Errors int `json:"errors,omitempty"`
 
 	// Backoff is the pause that Temporal is to hold before the next attempt.
 	Backoff time.Duration `json:"rested,omitempty"`
 
-	// SettlingSince is the value of Worked when a safety wait began.
+	// SettlingSince is the value of Worked when the period that Step.Settled measures began.
 	SettlingSince time.Duration `json:"settling_since,omitempty"`
 	// ToolsSince is the value of Worked when VMware Tools was up and WinRM not.
 	ToolsSince time.Duration `json:"tools_since,omitempty"`
@@ -26,7 +27,7 @@ type Progress struct {
 	DroppedSince time.Duration `json:"dropped_since,omitempty"`
 	// Seen is the boot, or the holder of an address, at the previous poll.
 	Seen string `json:"seen,omitempty"`
-	// RemovalBegun is set once the marker has shown that.
+	// RemovalBegun is set once the marker has shown that the removal has begun.
 	RemovalBegun bool `json:"removal_begun,omitempty"`
 	// Deleting is set once a VM is off and its key is gone.
 	Deleting bool `json:"deleting,omitempty"`
@@ -34,7 +35,8 @@ type Progress struct {
 	Copied bool `json:"copied,omitempty"`
 	// StopTried is set once clean-up has done what it can in the guest.
 	StopTried bool `json:"stop_tried,omitempty"`
-	// Discounted is time lost to the hypervisor that was taken off Worked.
+	// Discounted is time that was taken off Worked, as it was lost to the hypervisor, a
+	// slow boot or an unreadable secret.
 	Discounted time.Duration `json:"held,omitempty"`
 	// Unrecorded are refusals that could not be written to the marker.
 	Unrecorded machine.Refusals `json:"unrecorded,omitzero"`
@@ -61,7 +63,7 @@ type MinionWatch struct {
 type AgentState struct {
 	// AwaitedSince is when the guest answered and its agent did not.
 	AwaitedSince time.Duration
-	// silent is set once the attempt has stopped asking.
+	// Unresponsive is set once the attempt has stopped asking.
 	Unresponsive bool
 	// MismatchSince is when the hypervisor began to report another address or host
 	// key than the one that answers.

@@ -162,7 +162,9 @@ func (s *Step) awaitSecrets(outage *machine.Outage, lost time.Duration) error {
 		return s.fail(failure)
 	}
 	longest := s.Limits().MaxRetryInterval
-	delay := max(min(s.Progress.Discounted/backoffDivisor, longest), s.Limits().RetryInterval, s.Attempt.Backoffs.reserve(time.Now(), longest))
+	growing := min(s.Progress.Discounted/backoffDivisor, longest)
+	queued := s.Attempt.Backoffs.reserve(time.Now(), longest)
+	delay := max(growing, s.Limits().RetryInterval, queued)
 	s.Tracker.Spend(-lost)
 	s.Progress.Discounted += lost + delay
 	doing := s.Scrub("waiting for a secret: " + outage.Error())

@@ -59,7 +59,9 @@ type Report struct {
 func (j Job) Readdresses() bool {
 	final := FinalAddress(j.Spec)
 	moved := j.VM.Marker != nil && j.VM.Marker.Address == final
-	return j.Spec.Deploy && !j.Spec.CustomizedOutside() && final != "" && j.Spec.Guest.Address != "" && j.Spec.Guest.Address != final && !moved
+	first := j.Spec.Guest.Address
+	hasTwoAddresses := first != "" && final != "" && first != final
+	return j.Spec.Deploy && !j.Spec.CustomizedOutside() && hasTwoAddresses && !moved
 }
 
 // FinalAddress is the static address that the guest is to be given, or "".

@@ -110,7 +110,8 @@ func (dg *Diagnoser) checkMachine(ctx context.Context, t *session.Session, d *di
 	if d.guestError == nil {
 		_, d.guestError = t.Try(ctx, func(g guest.Operations) (err error) {
 			minion := t.Spec.Minion
-			evidence, err = g.Diagnose(ctx, guest.MasterPorts{Hosts: minion.Masters, Ports: []int{minion.PublishPort, minion.RequestPort}})
+			ports := []int{minion.PublishPort, minion.RequestPort}
+			evidence, err = g.Diagnose(ctx, guest.MasterPorts{Hosts: minion.Masters, Ports: ports})
 			return err
 		})
 	}
@@ -141,9 +142,11 @@ func (dg *Diagnoser) checkMasters(ctx context.Context, t *session.Session, d *di
 		}
 		d.keyMissing = d.keyMissing || len(keys) == 0
 		answers, err := master.Ping(ctx, id)
-		detail := map[bool]string{true: "answers", false: "no answer"}[answers]
+		detail := "no answer"
 		if err != nil {
 			detail = step.Describe(err)
+		} else if answers {
+			detail = "answers"
 		}
 		d.addf("ping from "+master.Name, answers, "%s", detail)
 		d.notAnswering = d.notAnswering || !answers
@@ -161,10 +164,12 @@ type diagnosis struct {
 	scrub func(string) string
 	// ScrubOutput is for what the guest printed.
 	scrubOutput func(string) string
-	// silent and unseen: some master gets no answer, or has no key at all.
-	notAnswering, keyMissing bool
-	keyProblem               error
-	guestError               error
+	// notAnswering is set if some master gets no answer, or could not get one.
+	notAnswering bool
+	// keyMissing is set if some master has no key at all under the minion id.
+	keyMissing bool
+	keyProblem error
+	guestError error
 }
 
 func (d *diagnosis) addf(name string, ok bool, format string, args ...any) {
@@ -176,6 +181,7 @@ func (d *diagnosis) addf(name string, ok bool, format string, args ...any) {
 func (d *diagnosis) setCause(cause, remedy string) {
 	if d.notAnswering && d.Cause == "" {
 		cause = strings.TrimSuffix(d.scrub(cause), ".") + "."
-		d.Cause, d.Remedy = strings.ToUpper(cause[:1])+cause[1:], d.scrub(remedy)
+		d.Cause = strings.ToUpper(cause[:1]) + cause[1:]
+		d.Remedy = d.scrub(remedy)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// Hypervisor is target.Hypervisor, repeated so as not to link Temporal.
+// Hypervisor is the part of target.Hypervisor that the scenarios call.
 type Hypervisor interface {
 	Check(ctx context.Context, spec machine.Spec) (warnings []string, err error)
 	Find(ctx context.Context, spec machine.Spec, owner string) ([]machine.VM, error)
