@@ -74,6 +74,7 @@ type Client struct {
 	// uptimeCounterID is this vCenter's id for sys.osUptime, once it is known.
 	uptimeCounterID atomic.Int32
 
+	markers  share.Latest[markerIndex]
 	catalogs share.Latest[*catalog]
 	// watched is used only within a fetch of catalogs, which serializes access to it.
 	watched    *catalog

@@ -284,6 +284,3 @@ func destinationIn(events []types.BaseEvent) string {
 	}
 	return ""
 }
-
-// FindByMarker returns none: Find already finds a renamed clone, by its instance UUID.
-func (c *Client) FindByMarker(context.Context, string) ([]machine.VM, error) { return nil, nil }
