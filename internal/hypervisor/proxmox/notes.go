@@ -72,17 +72,15 @@ func notesForClone(spec machine.Spec, template *record, marker machine.Marker) (
 	return hypervisor.Truncate(notes, room), nil
 }
 
-// updatedDescription returns r's description with r.Marker in it. A build or a removal
-// must not stop halfway because somebody lengthened the notes, so for those it cuts
-// the notes to fit.
+// updatedDescription returns r's description with r.Marker in it. It cuts the notes to
+// fit only for a removal, which must not stop halfway and deletes them anyway.
 func updatedDescription(ctx context.Context, r *record) (string, error) {
 	notes := withoutMarkers(r.config["description"])
 	room, err := roomForNotes(*r.Marker)
 	if err != nil {
 		return "", err
 	}
-	mustGoOn := r.building || r.Marker.Removal != nil
-	if mustGoOn && room >= shortestNotes && utf8.RuneCountInString(notes) > room {
+	if r.Marker.Removal != nil && room >= shortestNotes && utf8.RuneCountInString(notes) > room {
 		attempt.Warn(ctx, "the end of the notes of VM %d was cut off, to make room for its marker", r.id)
 		notes = hypervisor.Truncate(notes, room)
 	}

@@ -60,7 +60,7 @@ func TestTemplatesNotesAreCutToLeaveTheMarkerRoom(t *testing.T) {
 	equal(t, "notes", notes, withoutMarkers(l.only("web1").Config["description"]))
 }
 
-func TestNotesThatGrewStopNeitherABuildNorARemoval(t *testing.T) {
+func TestNotesThatGrewAreCutOnlyForARemoval(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, pvesim.Config{Version: 8})
 	vm := l.build(l.spec("web1"))
@@ -74,13 +74,12 @@ func TestNotesThatGrewStopNeitherABuildNorARemoval(t *testing.T) {
 		return err
 	}
 
-	must(t, markFullVM(func(m *machine.Marker) { m.Phase = machine.VerifyPing }))
-	equal(t, "warnings in the build", 1, warnings)
-
-	// Any other change to a finished machine can wait until somebody has shortened the notes.
-	err := markFullVM(func(m *machine.Marker) { m.Claim("/etc/salt/web.map") })
+	// Any other change can wait until somebody has shortened the notes.
+	err := markFullVM(func(m *machine.Marker) { m.Phase = machine.VerifyPing })
+	wantFailure(t, err, machine.HypervisorRefused, "Shorten")
+	err = markFullVM(func(m *machine.Marker) { m.Claim("/etc/salt/web.map") })
 	wantFailure(t, err, machine.HypervisorRefused, "Shorten")
 
 	must(t, markFullVM(startRemoval))
-	equal(t, "warnings with the removal", 2, warnings)
+	equal(t, "warnings with the removal", 1, warnings)
 }
