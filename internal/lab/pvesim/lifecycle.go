@@ -96,7 +96,8 @@ func (c *Cluster) destroy(r *request) (any, error) {
 		if err := cmp.Or(v.destroyError(), v.lockErrorUnlessHibernated(), c.readOnlyError(v)); err != nil {
 			return err
 		}
-		if t.fault.Kind == DiskStays {
+		fault := c.takeFault(func(f *Fault) bool { return f.Kind == DiskStays })
+		if fault.Kind == DiskStays {
 			c.leaveVolume(t, v)
 		}
 		// The id stays taken for a moment after the disks and the rights have gone.

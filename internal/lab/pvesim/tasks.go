@@ -53,7 +53,8 @@ func (c *Cluster) startTask(r *request, kind string, work func(*task) error) str
 	c.serial++
 	t := &task{node: r.params["node"], kind: kind, user: r.caller.id, id: r.number("vmid"), started: time.Now()}
 	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:", t.node, c.serial, c.serial*7, t.started.Unix(), kind, t.id, t.user)
-	t.fault = c.takeFault(func(f *Fault) bool { return !f.isRequestFault() && f.Task == kind })
+	// A disk can stay only for the deletion that gets to it, which need not be the first.
+	t.fault = c.takeFault(func(f *Fault) bool { return !f.isRequestFault() && f.Task == kind && f.Kind != DiskStays })
 	c.tasks = append(c.tasks, t)
 	c.active = append(c.active, t)
 	c.byUPID[t.upid] = t
