@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -34,10 +35,21 @@ func (c *Controller) Cancel(ctx context.Context, run Run, watch Watcher) error {
 // RequestCancel asks a run to stop, and does not wait for that. It is no error if the run has
 // ended.
 func (c *Controller) RequestCancel(ctx context.Context, run Run) error {
-	if err := c.Temporal.CancelWorkflow(ctx, workflows.ID(run.Name), run.RunID); err != nil && !activities.IsNotFound(err) {
-		return fmt.Errorf("cancelling the run for %s: %w", run.Name, err)
+	for {
+		if err := c.Temporal.CancelWorkflow(ctx, workflows.ID(run.Name), run.RunID); err != nil && !activities.IsNotFound(err) {
+			return fmt.Errorf("cancelling the run for %s: %w", run.Name, err)
+		}
+		// The run may have moved to its own queue, or been restarted by an upgrade, since it
+		// was described. The request then went to a closed run.
+		current, err := c.Refresh(ctx, run.Name, run.RunID)
+		if errors.Is(err, ErrNoRun) {
+			return nil
+		}
+		if err != nil || current.RunID == run.RunID {
+			return err
+		}
+		run = current
 	}
-	return nil
 }
 
 // cancelHolder cancels the run that holds a machine, and waits for its end. It hides that
