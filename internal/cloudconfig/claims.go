@@ -72,14 +72,17 @@ func (c claims) uniqueSettings(m machineConfig, spec machine.Spec, purpose Purpo
 	}
 
 	address := finalAddress(spec.Guest)
-	if spec.VSphere == nil {
+	switch {
+	case spec.Proxmox != nil, spec.DriverSettings() == nil:
 		clash(r.fail, "address", address, "end on the address "+address,
 			"give each its own with ipconfig0, as ip_address only says where a clone first answers", "ipconfig0", "ssh_host", "ip_address")
-	} else {
+	case spec.VSphere != nil:
 		c.nics(m, spec.VSphere.Hardware.NICs, r)
 		if !spec.Guest.Network.Address.IsValid() {
 			clash(r.fail, "address", address, "end on the address "+address, "give each its own ssh_host, or none", "ssh_host")
 		}
+	default:
+		clash(r.fail, "address", address, "end on the address "+address, "give each its own")
 	}
 
 	if vm := spec.Proxmox; vm != nil {

@@ -45,6 +45,14 @@ func (r *resolver) readVSphereGuest(m machineConfig, spec *machine.Spec) {
 		m.warnNoEffectWithoutDeploy("while deploy is False", "win_service_account", "inline_script")
 	}
 
+	switch system := spec.Guest.SystemSettings().(type) {
+	case nil, *machine.Windows, *machine.Linux:
+	default:
+		// All that follows chooses between Sysprep and LinuxPrep.
+		s.fail("provider", "is a vCenter, on which Muster does not build %s guests", system.System())
+		return
+	}
+
 	allowed := s.boolean("customization", true)
 	onlyWindows := spec.Guest.Linux == nil && (s.has("domain_join") || s.has("win_product_key"))
 	switch {

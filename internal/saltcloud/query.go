@@ -134,7 +134,7 @@ func nodeTree(nodes []machine.QueriedNode, show func(machine.QueriedNode) Fields
 func (v View) show(node machine.QueriedNode, selection []string) Fields {
 	if v == ImageView {
 		image := Fields{"name": node.Name, "id": node.ID}
-		if node.Driver == vmwareDriver {
+		if node.Driver == machine.VMwareDriver {
 			image["guest_fullname"] = strings.TrimSuffix(node.Image, " (Detected)")
 		}
 		return image
@@ -143,7 +143,7 @@ func (v View) show(node machine.QueriedNode, selection []string) Fields {
 		"id": node.ID, "image": node.Image, "size": node.Size, "state": node.State,
 		"private_ips": append([]string{}, node.PrivateIPs...), "public_ips": append([]string{}, node.PublicIPs...),
 	}
-	if node.Driver == vmwareDriver {
+	if node.Driver == machine.VMwareDriver {
 		shown["id"] = node.Name
 	}
 	maps.Copy(shown, node.Details)

@@ -10,9 +10,6 @@ import (
 	"example.com/muster/machine"
 )
 
-// vmwareDriver is the salt-cloud driver whose documents differ from those of proxmox.
-const vmwareDriver = "vmware"
-
 // Fields is an object in one of salt-cloud's documents.
 type Fields = map[string]any
 
@@ -45,7 +42,7 @@ func CreateDocument(results []machine.Result) any {
 		case machine.Ready, machine.Created:
 			entry["id"] = result.ID
 			entry["deployed"] = result.Status == machine.Ready
-			if result.Driver == vmwareDriver {
+			if result.Driver == machine.VMwareDriver {
 				entry["id"] = result.Name
 			}
 			entry["private_ips"] = []string{}
@@ -121,7 +118,8 @@ func ActionDocument(results []machine.Result) any {
 	return document
 }
 
-// driverResult returns what salt-cloud's driver returns for the result's outcome.
+// driverResult returns what salt-cloud's driver returns for the result's outcome. For
+// another outcome or driver it returns Muster's own fields.
 func driverResult(result machine.Result) any {
 	words, known := map[machine.Outcome]struct {
 		proxmoxKey string
@@ -133,12 +131,12 @@ func driverResult(result machine.Result) any {
 		machine.Rebooted:  {"Rebooted", "rebooted"},
 	}[result.Status]
 	switch {
-	case !known:
-		return ownFields(result)
-	case result.Driver == vmwareDriver:
+	case known && result.Driver == machine.VMwareDriver:
 		return words.vmware
+	case known && result.Driver == machine.ProxmoxDriver:
+		return Fields{words.proxmoxKey: result.Name + " was " + string(result.Status) + "."}
 	}
-	return Fields{words.proxmoxKey: result.Name + " was " + string(result.Status) + "."}
+	return ownFields(result)
 }
 
 // PowerDocument returns a function like ActionDocument, which also has the drivers' words

@@ -80,3 +80,11 @@ func TestNestedIsLaidOutAsBySalt(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
+
+func TestAnotherDriverIsNotGivenProxmoxsWords(t *testing.T) {
+	result := machine.Result{Name: "web", Driver: "xen", Status: machine.Destroyed}
+	fields, _ := driverResult(result).(Fields)
+	if fields["Destroyed"] != nil || fields["status"] != machine.Destroyed {
+		t.Errorf("got %v", fields)
+	}
+}
