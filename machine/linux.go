@@ -77,6 +77,7 @@ func (l *Linux) Access() Access {
 		Transport:      SSHTransport,
 		Protocol:       "SSH",
 		Port:           ssh.Port,
+		SSH:            &l.SSH,
 		Gateway:        ssh.Gateway,
 		SendsPassword:  !ssh.Password.IsZero() || !ssh.SudoPassword.IsZero(),
 		VerifiesServer: ssh.KnownHostsFile != "",

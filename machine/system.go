@@ -43,6 +43,14 @@ func (g Guest) SystemSettings() SystemSettings {
 	return nil
 }
 
+// Access is how the guest is reached. It is zero for a guest with no system.
+func (g Guest) Access() Access {
+	if system := g.SystemSettings(); system != nil {
+		return system.Access()
+	}
+	return Access{}
+}
+
 // UnknownSystem is the failure of work in a guest whose system the caller does not have.
 func (s Spec) UnknownSystem() *Failure {
 	return Fail(BadInput, "this worker has no guest system for the profile %q", s.Profile).
@@ -55,6 +63,9 @@ type Access struct {
 	// Protocol names the transport for a person, as "WinRM".
 	Protocol string
 	Port     int
+	// SSH and WinRM are the settings of those transports. Only the one in use is set.
+	SSH   *SSH
+	WinRM *WinRM
 	// UploadPort is a second port that only speeds up uploads, or 0.
 	UploadPort int
 	// Gateway is set where the worker connects to a jump host and not to the guest.

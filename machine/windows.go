@@ -74,6 +74,7 @@ func (w *Windows) Access() Access {
 		Transport:     WinRMTransport,
 		Protocol:      "WinRM",
 		Port:          w.WinRM.Port,
+		WinRM:         &w.WinRM,
 		UploadPort:    w.SMBPort,
 		ToolsFallback: w.ToolsFallback,
 		// NTLM does not prove the server, and its answer can be relayed or cracked.

@@ -102,13 +102,13 @@ type remoteAccount struct {
 // is not among them, as the hypervisor confirms which machine the guest is.
 func remoteAccountsOf(spec machine.Spec) []remoteAccount {
 	var accounts []remoteAccount
-	if linux := spec.Guest.Linux; linux != nil && linux.SSH.Gateway != nil {
-		gateway := linux.SSH.Gateway
+	if ssh := spec.Guest.Access().SSH; ssh != nil && ssh.Gateway != nil {
+		gateway := ssh.Gateway
 		what := fmt.Sprintf("%s at the SSH gateway %s:%d", gateway.Login.Username, gateway.Host, gateway.Port)
 		if gateway.HostKey != "" {
 			what += ", with the host key " + gateway.HostKey
 		}
-		if file := linux.SSH.KnownHostsFile; file != "" {
+		if file := ssh.KnownHostsFile; file != "" {
 			what += ", checked against " + file
 		}
 		accounts = append(accounts, remoteAccount{what, gateway.Login.Password})

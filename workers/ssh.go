@@ -26,7 +26,7 @@ func (t sshTransport) open(ctx context.Context, target guestTarget, account gues
 	if err != nil {
 		return connection{}, err
 	}
-	settings := target.spec.Guest.Linux.SSH
+	settings := target.spec.Guest.Access().SSH
 	config.Username = account.Username
 	config.Password = account.Password
 	config.KeyFile = settings.KeyFile
@@ -65,7 +65,10 @@ func expectKeysFromTools(ctx context.Context, target guestTarget, config *ssh.Co
 // configWithoutLogin has all that is needed to reach the guest's sshd, including the
 // gateway's login, but no credentials for the guest.
 func (sshTransport) configWithoutLogin(ctx context.Context, target guestTarget) (config ssh.Config, err error) {
-	settings := target.spec.Guest.Linux.SSH
+	settings := target.spec.Guest.Access().SSH
+	if settings == nil {
+		return config, target.noSettings()
+	}
 	config = ssh.Config{
 		Endpoint:       ssh.Endpoint{Host: target.route.Address, Port: settings.Port},
 		HostKey:        target.route.HostKey,

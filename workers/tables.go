@@ -110,6 +110,12 @@ type guestTarget struct {
 	route  session.Route
 }
 
+// noSettings is the failure of a transport that the guest's system has no settings for.
+func (t guestTarget) noSettings() error {
+	return machine.Fail(machine.BadInput, "the profile %q has no settings for the transport %q", t.spec.Profile, t.route.Transport).
+		WithRemedy("Run the same release of Muster on every worker.")
+}
+
 // connection is one logon to a guest, whatever its system.
 type connection struct {
 	runner closingRunner

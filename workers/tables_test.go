@@ -82,4 +82,8 @@ func TestWhatIsInNoTableIsAnError(t *testing.T) {
 
 	_, err = a.OpenGuest(t.Context(), machine.Spec{}, machine.VM{}, session.Route{Transport: machine.WinRMTransport}, guest.Account{})
 	refused(err, "no guest system")
+
+	linux := machine.Spec{Guest: machine.Guest{Linux: &machine.Linux{}}}
+	refused(a.ProbeGuest(t.Context(), windows, machine.VM{}, session.Route{Transport: machine.SSHTransport}), "no settings")
+	refused(a.ProbeGuest(t.Context(), linux, machine.VM{}, session.Route{Transport: machine.WinRMTransport}), "no settings")
 }

@@ -12,19 +12,26 @@ import (
 type winRMTransport struct{}
 
 func (winRMTransport) probe(ctx context.Context, target guestTarget) error {
-	return winrm.Probe(ctx, target.route.Address, target.spec.Guest.Windows.WinRM)
+	settings := target.spec.Guest.Access().WinRM
+	if settings == nil {
+		return target.noSettings()
+	}
+	return winrm.Probe(ctx, target.route.Address, *settings)
 }
 
 func (winRMTransport) open(_ context.Context, target guestTarget, account guest.Account) (connection, error) {
-	settings := target.spec.Guest.Windows
+	access := target.spec.Guest.Access()
+	if access.WinRM == nil {
+		return connection{}, target.noSettings()
+	}
 	address := target.route.Address
-	runner, err := winrm.New(address, settings.WinRM, account.Username, account.Password)
+	runner, err := winrm.New(address, *access.WinRM, account.Username, account.Password)
 	if err != nil {
 		return connection{}, err
 	}
 	c := connection{runner: runner}
-	if settings.SMBPort != 0 {
-		c.files = smb.New(address, settings.SMBPort, account.Username, account.Password)
+	if access.UploadPort != 0 {
+		c.files = smb.New(address, access.UploadPort, account.Username, account.Password)
 	}
 	return c, nil
 }
