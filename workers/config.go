@@ -128,7 +128,7 @@ func (f *configFolder) ResolveSpecs(requests []machine.Request, purpose machine.
 		for i, resolved := range resolution.Machines {
 			specs[indexes[i]] = f.withLocalQueue(resolved.Spec)
 			// The client puts a map's machines in order, and it may lack the workers' profiles.
-			hasRequires := resolved.Settings["requires"] != nil && resolved.Spec.Map != ""
+			hasRequires := resolved.Spec.Map != "" && resolved.Settings()["requires"] != nil
 			if hasRequires && !f.options.LocalMaps && !slices.Contains(warnings, remoteRequires) {
 				warnings = append(warnings, remoteRequires)
 			}

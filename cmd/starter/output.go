@@ -105,6 +105,11 @@ func formatOf(outputter string) (display.Format, error) {
 	return "", badinput.Errorf("--out must be text, json, yaml, nested or quiet, not %q", outputter)
 }
 
+// largeDocument is a document that writes its own JSON, to save memory.
+type largeDocument interface {
+	writeJSON(result *bytes.Buffer) error
+}
+
 // write is the only way in which a command gives its result. text writes the document's
 // text form; if it is nil, JSON is written instead.
 func (o *output) write(document any, text func(io.Writer)) error {
@@ -115,12 +120,15 @@ func (o *output) write(document any, text func(io.Writer)) error {
 	}
 	var result bytes.Buffer
 	var err error
+	large, isLarge := document.(largeDocument)
 	switch {
 	case format == quietFormat:
 	case format == nestedFormat:
 		err = saltcloud.WriteNested(&result, document)
 	case format == display.JSON && o.indent != nil:
 		err = writeIndented(&result, document, *o.indent)
+	case format == display.JSON && isLarge:
+		err = large.writeJSON(&result)
 	default:
 		err = format.Write(&result, document, text)
 	}

@@ -78,7 +78,7 @@ func (c *validateCommand) run(_ context.Context, names []string) error {
 	summary, invalid := config.ResolveEach(drain(entries), machine.ToBuild, func(m cloudconfig.Machine) {
 		row := validatedMachine{Name: m.Spec.Name, Profile: m.Spec.Profile, Driver: m.Spec.Driver, MinionID: m.Spec.Minion.ID}
 		if c.out.format != display.Text {
-			row.Settings = encodeSettings(m.Settings)
+			row.Settings = encodeSettings(m.Settings())
 		}
 		report.Machines = append(report.Machines, row)
 	})
@@ -98,6 +98,47 @@ func (c *validateCommand) run(_ context.Context, names []string) error {
 		}
 	})
 	return errors.Join(invalid, err)
+}
+
+// writeJSON writes what display.JSON does, one machine at a time. Encoding the whole
+// document at once would hold three more copies of it, each some 80 MB for a large map.
+func (v validation) writeJSON(result *bytes.Buffer) error {
+	machines := v.Machines
+	v.Machines = []validatedMachine{}
+	var frame bytes.Buffer
+	if err := display.JSON.Write(&frame, v, nil); err != nil {
+		return err
+	}
+	// The list of machines is the document's first list.
+	before, after, _ := bytes.Cut(frame.Bytes(), []byte("[]"))
+
+	size := frame.Len()
+	for _, m := range machines {
+		size += len(m.Settings) * 5 / 2 // indentation about doubles it
+	}
+	result.Grow(size)
+
+	const margin = "    "
+	encoder := json.NewEncoder(result)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent(margin, "  ")
+	result.Write(before)
+	result.WriteString("[")
+	for i, m := range machines {
+		result.WriteString("\n" + margin)
+		if err := encoder.Encode(m); err != nil {
+			return err
+		}
+		if i == len(machines)-1 {
+			result.WriteString("  ")
+		} else {
+			result.Truncate(result.Len() - 1) // the comma replaces the line break
+			result.WriteString(",")
+		}
+	}
+	result.WriteString("]")
+	result.Write(after)
+	return nil
 }
 
 // drain yields each entry and then clears it, so that its memory can be reused.

@@ -60,7 +60,7 @@ func TestPlainExample(t *testing.T) {
 	}
 	equal(t, want, resolution.Machines[0].Spec)
 	equal(t, []string{}, resolution.Warnings)
-	equal(t, "********", resolution.Machines[0].Settings["win_password"])
+	equal(t, "********", resolution.Machines[0].Settings()["win_password"])
 
 	_, err = ReadMap(dir, "inframap.conf", []string{"desktops.example.com"})
 	mentions(t, err, `did you mean "desktop.example.com"?`)

@@ -57,6 +57,13 @@ func (f files) writeTo(t testing.TB, dir string) {
 	}
 }
 
+func settingsOf(resolution Resolution) (settings []map[string]any) {
+	for _, m := range resolution.Machines {
+		settings = append(settings, m.Settings())
+	}
+	return settings
+}
+
 // resolveMap does what a command does, and checks that no secret comes out.
 func resolveMap(t testing.TB, dir, path string, purpose Purpose) (resolution Resolution, err error) {
 	t.Helper()
@@ -71,7 +78,7 @@ func resolveMap(t testing.TB, dir, path string, purpose Purpose) (resolution Res
 		}
 		resolution, err = config.Resolve(entries, purpose)
 	}
-	all, encodeErr := json.Marshal([]any{entries, resolution, fmt.Sprint(err)})
+	all, encodeErr := json.Marshal([]any{entries, resolution, settingsOf(resolution), fmt.Sprint(err)})
 	if encodeErr != nil || strings.Contains(string(all), secret) {
 		t.Errorf("a secret came out, or encoding failed (%v): %s", encodeErr, all)
 	}

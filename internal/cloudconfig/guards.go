@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"example.com/muster/internal/saltyaml"
@@ -24,7 +25,7 @@ type guardKey struct {
 
 // guardKeys lists the guard keys. Each comes before any other that shares a stem with
 // it.
-func guardKeys() []guardKey {
+var guardKeys = sync.OnceValue(func() []guardKey {
 	return []guardKey{
 		{name: "require_approval", stems: []string{"approv", "aprov"}},
 		{name: "approval_timeout"},
@@ -45,7 +46,7 @@ func guardKeys() []guardKey {
 		{name: "win_installer_sha256", stems: []string{"installersha", "installerhash", "sha256", "checksum"}, guestOnly: true},
 		{name: "win_installer_signature", stems: []string{"installersig", "signature"}, guestOnly: true},
 	}
-}
+})
 
 // keyWords splits a key into lower-case words of letters and digits.
 func keyWords(key string) []string {

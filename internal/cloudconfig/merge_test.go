@@ -72,6 +72,6 @@ func TestMergeOfRandomLayers(t *testing.T) {
 		sent := mustResolve(t, dir, Build, Entries(entries[0].Request)...).Machines[0]
 		label := fmt.Sprint("seed ", seed)
 		want := strongest(append(shared, layers[5]))
-		equal(t, []any{label, want, want, strongest(shared)}, []any{label, machines[0].Settings["grains"], sent.Settings["grains"], machines[1].Settings["grains"]})
+		equal(t, []any{label, want, want, strongest(shared)}, []any{label, machines[0].Settings()["grains"], sent.Settings()["grains"], machines[1].Settings()["grains"]})
 	}
 }

@@ -144,7 +144,7 @@ func TestAReferenceCarriesNoSecretIntoASpec(t *testing.T) {
 		}
 		resolution, err := config.With(giving("https://user:hunter2@example.com")).Resolve(Entries(machine.Request{Profile: "win", Name: "a"}), Build)
 		mentions(t, err, want)
-		if all, _ := json.Marshal([]any{resolution, fmt.Sprint(err)}); strings.Contains(string(all), secret) {
+		if all, _ := json.Marshal([]any{resolution, settingsOf(resolution), fmt.Sprint(err)}); strings.Contains(string(all), secret) {
 			t.Errorf("a secret came out: %s", all)
 		}
 	}

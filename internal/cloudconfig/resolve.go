@@ -37,8 +37,14 @@ type Resolution struct {
 // Machine is one resolved entry.
 type Machine struct {
 	Spec machine.Spec
-	// Settings are the merged salt-cloud keys as written, with secrets masked.
-	Settings map[string]any
+
+	settings *saltyaml.Node
+}
+
+// Settings returns the merged salt-cloud keys as written, with secrets masked.
+func (m Machine) Settings() map[string]any {
+	settings, _ := m.settings.Without().Value().(map[string]any)
+	return settings
 }
 
 // resolver holds the state of one Resolve.
@@ -192,8 +198,7 @@ func (r *resolver) resolve(entry Entry) (Machine, bool) {
 		r.claimed.uniqueSettings(m, spec, r.purpose, &r.report)
 	}
 	spec.Source = r.sourceOf(request, spec)
-	settings, _ := merged.Value().(map[string]any)
-	return Machine{Spec: spec, Settings: settings}, true
+	return Machine{Spec: spec, settings: merged}, true
 }
 
 // checkGuestLogin reads the guest login again and reports its problems, which

@@ -25,9 +25,9 @@ func TestMergeOrder(t *testing.T) {
 	}.machine(t, Build)
 	equal(t, map[string]any{
 		"a": "cloud", "b": "provider", "c": "profile", "d": "map", "l": []any{2}, "deep": map[string]any{"x": 1, "y": 2},
-	}, m.Settings["grains"])
+	}, m.Settings()["grains"])
 	equal(t, map[string]string{"tags": "a;b"}, m.Spec.Proxmox.Settings)
-	equal(t, nil, m.Settings["replaced"])
+	equal(t, nil, m.Settings()["replaced"])
 }
 
 func TestMapForms(t *testing.T) {

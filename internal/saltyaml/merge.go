@@ -39,19 +39,28 @@ func Update(lower, upper *Node) *Node {
 // Combine returns the keys of both mappings. both makes the value of a key that
 // they share.
 func Combine(lower, upper *Node, both func(lower, upper *Node) *Node) *Node {
-	result := lower.Without()
 	if upper == nil {
-		return result
+		return lower.Without()
 	}
-	index := make(map[string]int, len(result.Fields))
-	for i, field := range result.Fields {
-		index[field.Key] = i
+	result := NewMapping()
+	if lower != nil {
+		result.At = lower.At
+		result.Fields = append(make([]Field, 0, len(lower.Fields)+len(upper.Fields)), lower.Fields...)
+	}
+	// upper is indexed because it is usually the smaller: a machine's own settings.
+	added := make(map[string]int, len(upper.Fields))
+	for i, field := range upper.Fields {
+		added[field.Key] = i
+	}
+	for i, old := range result.Fields {
+		if j, shared := added[old.Key]; shared {
+			result.Fields[i] = upper.Fields[j]
+			result.Fields[i].Value = both(old.Value, upper.Fields[j].Value)
+			delete(added, old.Key)
+		}
 	}
 	for _, field := range upper.Fields {
-		if i, present := index[field.Key]; present {
-			field.Value = both(result.Fields[i].Value, field.Value)
-			result.Fields[i] = field
-		} else {
+		if _, isNew := added[field.Key]; isNew {
 			result.Fields = append(result.Fields, field)
 		}
 	}

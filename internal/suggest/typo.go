@@ -7,26 +7,28 @@ func EditDistance(a, b string) int {
 	if len(a) > longest || len(b) > longest {
 		return max(len(a), len(b))
 	}
-	// edits[i][j] is the count for a[:i] and b[:j].
-	edits := make([][]int, len(a)+1)
-	for i := range edits {
-		edits[i] = make([]int, len(b)+1)
-		for j := range edits[i] {
+	// row[j] is the count for a[:i] and b[:j]. Only the two rows before it are needed.
+	var rows [3][longest + 1]int
+	for i := range len(a) + 1 {
+		row := &rows[i%3]
+		previous := &rows[(i+2)%3]
+		beforePrevious := &rows[(i+1)%3]
+		for j := range len(b) + 1 {
 			if i == 0 || j == 0 {
-				edits[i][j] = i + j
+				row[j] = i + j
 				continue
 			}
-			changed := edits[i-1][j-1]
+			changed := previous[j-1]
 			if a[i-1] != b[j-1] {
 				changed++
 			}
-			edits[i][j] = min(changed, edits[i-1][j]+1, edits[i][j-1]+1)
+			row[j] = min(changed, previous[j]+1, row[j-1]+1)
 			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				edits[i][j] = min(edits[i][j], edits[i-2][j-2]+1)
+				row[j] = min(row[j], beforePrevious[j-2]+1)
 			}
 		}
 	}
-	return edits[len(a)][len(b)]
+	return rows[len(a)%3][len(b)]
 }
 
 // IsTypo reports whether typed equals meant or is one edit away from it. Two edits are
