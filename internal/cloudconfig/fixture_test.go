@@ -96,7 +96,8 @@ func (f files) machine(t *testing.T, purpose Purpose) Machine {
 
 func equal(t *testing.T, want, got any) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmpopts.EquateEmpty()); diff != "" {
+	asShown := cmp.Transformer("shown", func(m Machine) []any { return []any{m.Spec, m.Settings()} })
+	if diff := cmp.Diff(want, got, asShown, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
