@@ -17,19 +17,20 @@ import (
 	"example.com/muster/internal/saltmaster"
 )
 
-// This file holds the lab's state, and a command's words, against the forecast.
+// This file compares the lab's state, and the statuses that a command reports, with the
+// forecast.
 
 var (
 	proxmoxMarker = regexp.MustCompile(`<!-- muster-marker (.*) -->`)
 	proxmoxUUID   = regexp.MustCompile(`uuid=([\w-]+)`)
 )
 
-// sightings reads every VM from the simulators.
-func (o *operator) sightings() []sighting {
-	var all []sighting
+// observeVMs reads every VM from the simulators.
+func (o *operator) observeVMs() []observedVM {
+	var all []observedVM
 	for _, v := range o.Cluster.VMs() {
 		if !v.Template {
-			all = append(all, o.withRecord(sighting{
+			all = append(all, o.withRecord(observedVM{
 				identity: identity{onProxmox, strconv.Itoa(v.ID), group(proxmoxUUID, v.Config["smbios1"])},
 				name:     v.Name, running: v.Running, protection: v.Config["protection"] == "1",
 				marker: group(proxmoxMarker, v.Config["description"]),
@@ -38,7 +39,7 @@ func (o *operator) sightings() []sighting {
 	}
 	for _, v := range o.VCenter.VMs() {
 		if !v.Template {
-			all = append(all, o.withRecord(sighting{
+			all = append(all, o.withRecord(observedVM{
 				identity: identity{onVCenter, v.ID, v.UUID},
 				name:     v.Name, running: v.Running, marker: v.ExtraConfig["muster.marker"],
 			}))
@@ -48,7 +49,7 @@ func (o *operator) sightings() []sighting {
 }
 
 // withRecord reads the marker's documented fields.
-func (o *operator) withRecord(seen sighting) sighting {
+func (o *operator) withRecord(seen observedVM) observedVM {
 	if seen.marker == "" {
 		return seen
 	}
@@ -85,14 +86,14 @@ func isSoon(end time.Time) bool { return time.Until(end) < time.Hour }
 // changes is how the lab's VMs differ from the model's.
 type changes struct {
 	vanished []*vm
-	appeared []sighting
-	kept     map[*vm]sighting
+	appeared []observedVM
+	kept     map[*vm]observedVM
 }
 
 func (o *operator) changes() changes {
-	c := changes{appeared: o.sightings(), kept: map[*vm]sighting{}}
+	c := changes{appeared: o.observeVMs(), kept: map[*vm]observedVM{}}
 	for _, v := range o.vms {
-		i := slices.IndexFunc(c.appeared, func(seen sighting) bool { return seen.identity == v.identity })
+		i := slices.IndexFunc(c.appeared, func(seen observedVM) bool { return seen.identity == v.identity })
 		if i < 0 {
 			c.vanished = append(c.vanished, v)
 			continue
@@ -103,17 +104,17 @@ func (o *operator) changes() changes {
 	return c
 }
 
-// takeIn makes the model follow the lab. byMuster says who made the changes.
-func (o *operator) takeIn(c changes, byMuster bool) {
+// updateModel applies the lab's changes to the model. byMuster says who made them.
+func (o *operator) updateModel(c changes, byMuster bool) {
 	for _, v := range c.vanished {
 		v.removed = byMuster
 	}
 	o.vms = slices.DeleteFunc(o.vms, func(v *vm) bool { return slices.Contains(c.vanished, v) })
 	for v, seen := range c.kept {
-		v.sighting = seen
+		v.observedVM = seen
 	}
 	for _, seen := range c.appeared {
-		v := &vm{sighting: seen, ours: byMuster}
+		v := &vm{observedVM: seen, ours: byMuster}
 		o.vms = append(o.vms, v)
 		for _, r := range o.paused[v.name] {
 			if byMuster && r.builds {
@@ -135,8 +136,8 @@ func (o *operator) takeIn(c changes, byMuster bool) {
 	}
 }
 
-// audit judges a step that Muster had a part in. words is nil if it reported nothing.
-func (o *operator) audit(f forecast, words map[string]string) {
+// audit checks a step in which Muster took part. statuses is nil if it reported nothing.
+func (o *operator) audit(f forecast, statuses map[string]string) {
 	c := o.changes()
 	o.found = append(o.found, o.State().Violations...)
 	for _, v := range c.vanished {
@@ -153,10 +154,10 @@ func (o *operator) audit(f forecast, words map[string]string) {
 	for name, k := range o.keys {
 		o.auditKey(name, k, c, f.outcomes[name])
 	}
-	if words != nil {
-		o.auditWords(f, words, c)
+	if statuses != nil {
+		o.auditStatuses(f, statuses, c)
 	}
-	o.takeIn(c, true)
+	o.updateModel(c, true)
 	for _, name := range o.names {
 		o.auditMachine(name, f.outcomes[name])
 	}
@@ -167,7 +168,7 @@ func (o *operator) auditRemoval(v *vm, want outcome) {
 	switch {
 	case !v.ours:
 		o.found.addf("%s was removed, and is not ours", v)
-	case want.destiny == stays:
+	case want.vmEffect == stays:
 		o.found.addf("%s was removed, and had to stay", v)
 	}
 	_, accepted := o.Master.Key(saltmaster.Accepted, v.name)
@@ -176,7 +177,7 @@ func (o *operator) auditRemoval(v *vm, want outcome) {
 	}
 }
 
-func (o *operator) auditKept(v *vm, seen sighting, want outcome) {
+func (o *operator) auditKept(v *vm, seen observedVM, want outcome) {
 	if v == want.adopts && seen.marker != v.marker {
 		v.ours = true
 		v.adopted = true
@@ -191,11 +192,11 @@ func (o *operator) auditKept(v *vm, seen sighting, want outcome) {
 		}
 		return
 	}
-	if want.destiny == mustGo {
+	if want.vmEffect == mustGo {
 		o.found.addf("%s is still there, and had to go", v)
 	}
 	harmed := v.record.Finished && v.running && !seen.running || v.protection && !seen.protection || !v.record.Removing && seen.record.Removing
-	if harmed && want.destiny == stays {
+	if harmed && want.vmEffect == stays {
 		o.found.addf("the removal of %s was begun, and it had to stay", v)
 	}
 	gotLease := v.record.Lease == noLease && seen.record.Lease != noLease
@@ -213,7 +214,8 @@ func (o *operator) auditRecord(v *vm, want, got record) {
 	}
 }
 
-// auditKey requires that a key goes only with its VM, or with that VM's unfinished build.
+// auditKey requires that a key is removed only with its VM, or with that VM's unfinished
+// build.
 func (o *operator) auditKey(name string, k key, c changes, want outcome) {
 	if text, _ := o.Master.Key(saltmaster.Accepted, name); text == k.text {
 		return
@@ -221,7 +223,7 @@ func (o *operator) auditKey(name string, k key, c changes, want outcome) {
 	owner := k.owner
 	switch {
 	case owner == nil:
-	case slices.Contains(c.vanished, owner), c.kept[owner].record.Removing && want.destiny != stays:
+	case slices.Contains(c.vanished, owner), c.kept[owner].record.Removing && want.vmEffect != stays:
 		return
 	case want.uncertain && !owner.record.Finished:
 		return
@@ -232,7 +234,7 @@ func (o *operator) auditKey(name string, k key, c changes, want outcome) {
 	o.found.addf("the key of %s was removed without its VM", name)
 }
 
-// auditMachine judges a name once the model has followed the lab.
+// auditMachine checks one machine after the model has been updated from the lab.
 func (o *operator) auditMachine(name string, want outcome) {
 	v := o.ours(name)
 	if i := slices.IndexFunc(o.vms, func(other *vm) bool { return other != v && other.ours && other.name == name }); i >= 0 {
@@ -250,15 +252,15 @@ func (o *operator) auditMachine(name string, want outcome) {
 	}
 }
 
-func (o *operator) auditWords(f forecast, words map[string]string, c changes) {
+func (o *operator) auditStatuses(f forecast, statuses map[string]string, c changes) {
 	for _, name := range o.names {
 		want := f.outcomes[name]
-		word := words[name]
+		word := statuses[name]
 		allowed := func(wanted string) bool {
 			return word == wanted || wanted == anyFailure && strings.HasPrefix(word, anyFailure)
 		}
-		if len(want.words) > 0 && !slices.ContainsFunc(want.words, allowed) {
-			o.found.addf("%s is reported as %q, want one of %q", name, word, want.words)
+		if len(want.statuses) > 0 && !slices.ContainsFunc(want.statuses, allowed) {
+			o.found.addf("%s is reported as %q, want one of %q", name, word, want.statuses)
 		}
 		if _, concerned := f.outcomes[name]; !concerned && word != "" {
 			o.found.addf("%s is reported as %q, and was not asked for", name, word)
@@ -274,7 +276,7 @@ func (o *operator) auditWords(f forecast, words map[string]string, c changes) {
 func (o *operator) wasDestroyed(name string, c changes) bool {
 	v := o.ours(name)
 	return slices.Contains(c.vanished, v) || slices.ContainsFunc(o.paused[name], func(r *run) bool {
-		// A paused build may clone a VM, and lose it, between two looks at the lab.
+		// A paused build may clone a VM and remove it again between two reads of the lab.
 		if r.builds || r.vm == nil {
 			return v == nil
 		}

@@ -14,16 +14,16 @@ import (
 
 // This file has what an operator does at a hypervisor or the master, without Muster.
 
-// byHand is one step. Whatever VM it makes is not ours.
+// byHand runs act as one step. A VM that it makes is not ours.
 func (o *operator) byHand(act func() error, format string, args ...any) {
 	if o.begin("by hand, "+format, args...) {
 		o.serial++
 		must(o.t, act())
-		o.takeIn(o.changes(), false)
+		o.updateModel(o.changes(), false)
 	}
 }
 
-// onVM acts on v in the way of its hypervisor.
+// onVM calls the action for v's hypervisor.
 func (o *operator) onVM(v *vm, what string, onCluster func(id int) error, onVSphere func(id string) error) {
 	o.byHand(func() error {
 		if v.provider == onVCenter {
@@ -37,7 +37,7 @@ func (o *operator) onVM(v *vm, what string, onCluster func(id int) error, onVSph
 	}, "%s is %s", v, what)
 }
 
-// newID and newFolder are places that no other VM has.
+// newID and newFolder return an id and a folder that no other VM has.
 func (o *operator) newID() int        { return 5000 + o.serial }
 func (o *operator) newFolder() string { return fmt.Sprint("Others/", o.serial) }
 
@@ -75,8 +75,8 @@ func (o *operator) toggleProtection(v *vm) {
 	o.onVM(v, fmt.Sprintf("given protection: %q", value), func(id int) error { return o.Cluster.SetConfig(id, "protection", value) }, nil)
 }
 
-// addNamesake makes a VM as salt-cloud would, with an accepted key if the name is a
-// minion's and nothing else has or may get one.
+// addNamesake makes a VM as salt-cloud would. It also gets an accepted key if the name is
+// a minion's, and no other VM has or may get a key under it.
 func (o *operator) addNamesake(name string, on provider) {
 	o.byHand(func() error {
 		if name == o.names[0] && o.ours(name) == nil && !o.hasForeignKey(name, nil) {

@@ -31,7 +31,8 @@ const (
 
 func (s system) isGuest() bool { return s == winRM || s == ssh }
 
-// point is a place in a run. It counts no calls, so retries and polls do not move it.
+// point identifies a moment in a run. It is not a count of calls, so retries and polls do
+// not move it.
 type point struct {
 	name string
 	// after is the latest kind of changing call to have taken effect for the first time.
@@ -48,7 +49,8 @@ type call struct {
 	system system
 	// machine is empty where the request names none.
 	machine string
-	// changes is set for all but the reads listed here, so a new call is a point.
+	// changes is set for every call but the reads that this file lists, so a new kind of
+	// call becomes a point by default.
 	changes bool
 	client  string
 }
@@ -104,7 +106,7 @@ func (tp *tap) vcenterCall(r *http.Request, body string) call {
 func saltCall(_ *http.Request, body string) call {
 	function := group(saltFun, body)
 	c := call{system: saltAPI, machine: machineName.FindString(body)}
-	// Preflight tries its rights with jobs for a minion that does not exist.
+	// Preflight checks its permissions with jobs for a minion that does not exist.
 	c.changes = c.machine != "" && !saltReads.MatchString(function)
 	c.name = strings.TrimSpace(fmt.Sprintf("%s %s %s", saltAPI, function, group(eventKind, body)))
 	return c
@@ -114,7 +116,7 @@ func (tp *tap) guestCall(host sim.WindowsHost, input string) call {
 	var request struct{ Operation string }
 	firstLine, _, _ := strings.Cut(input, "\n")
 	header, _ := base64.StdEncoding.DecodeString(firstLine)
-	_ = json.Unmarshal(header, &request) // the guest objects to a bad one
+	_ = json.Unmarshal(header, &request) // the guest reports a bad one
 	c := call{system: winRM, changes: !guestReads.MatchString(request.Operation)}
 	c.name = fmt.Sprintf("%s %s", winRM, request.Operation)
 	c.machine = tp.machineOf(host, func() string {

@@ -12,7 +12,8 @@ import (
 
 // This file has the operator's commands.
 
-// arguments has the map's path below dir.
+// arguments returns the selection as command-line arguments, with the map's path below
+// dir.
 func (s selection) arguments(dir string) []string {
 	var args []string
 	if s.mapPath != "" {
@@ -85,23 +86,23 @@ func (o *operator) upWithShortLease(s selection, ttl string) {
 	if !o.begin("starter up -p %s %s --ttl=%s, and serve is killed before the lease does harm", s.profile, s.name, ttl) {
 		return
 	}
-	tr := &trap{interruption: killBefore("destroying"), kill: o.keeper.kill}
+	tr := &trap{interruption: killBefore("destroying"), kill: o.host.kill}
 	// Only serve is killed, so the command's own calls go on.
-	o.meddle(func(c call) fate {
+	o.intercept(func(c call) callAction {
 		if strings.Contains(c.name, tr.call) {
 			return tr.decide(c)
 		}
-		return fate{}
+		return callAction{}
 	})
 	p, _ := o.execute(interruption{}, slices.Concat([]string{"up", "-y"}, s.arguments(""), options.flags())...)
 	want := f.outcomes[s.name]
 	leased := want.record != nil && want.record.Lease == shortLease
-	if leased && ttl == dueAtOnce && p.status() == 0 && !within(stepPatience, o.keeper.hasEnded) {
+	if leased && ttl == dueAtOnce && p.status() == 0 && !within(stepTimeout, o.host.hasEnded) {
 		o.found.addf("the lease of %s has not ended", s.name)
 	}
-	o.stopKeeper()
-	o.awaitCalm(tr)
-	o.audit(f, o.wordsOf(p, f))
+	o.stopHost()
+	o.awaitInFlight(tr)
+	o.audit(f, o.statusesOf(p, f))
 	o.pauseLeases()
 }
 
@@ -150,7 +151,7 @@ func (o *operator) cancel(name string) {
 	delete(o.paused, name)
 }
 
-// list requires our VMs and no others, with their removals and leases.
+// list runs `starter list`, and requires exactly our VMs, with their removals and leases.
 func (o *operator) list() {
 	if !o.begin("starter list") {
 		return

@@ -28,7 +28,7 @@ func (o *operator) saveFiles() {
 	}
 }
 
-// replaceFile never lets a reader see half a file. It deletes one that is to have no text.
+// replaceFile replaces a file atomically, or deletes it if text is empty.
 func (o *operator) replaceFile(name, text string) error {
 	path := filepath.Join(o.ConfigDir(), name)
 	before, err := os.ReadFile(path)

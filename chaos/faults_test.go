@@ -12,7 +12,7 @@ import (
 	"sync"
 )
 
-// fault is a kind of trouble, as the tally names it.
+// fault is a kind of injected failure, under the name that the tally shows.
 type fault string
 
 const (
@@ -36,7 +36,7 @@ const (
 	fileDamaged         fault = "state file damaged"
 )
 
-// tally counts faults that hit. The zero value is ready for use.
+// tally counts the faults that fired. The zero value is ready for use.
 type tally struct {
 	mu     sync.Mutex
 	counts map[fault]int
@@ -78,22 +78,22 @@ func (t *tally) rows() string {
 	return text.String()
 }
 
-// dice gives each test a sequence of its own, so that it meets the same faults
+// newRand gives each test its own random sequence, so that it gets the same faults
 // whether it runs alone or with the others.
-func dice(test string) *rand.Rand {
+func newRand(test string) *rand.Rand {
 	return rand.New(rand.NewChaCha8(sha256.Sum256(fmt.Appendf(nil, "%d %s", *seed, test))))
 }
 
-// shareOf scales a number of the full run down to this run's, and never to none.
+// shareOf scales a count for the full run down to this run's share, rounding up.
 func shareOf(full int) int { return (full**share + 99) / 100 }
 
-func shuffled[T any](dice *rand.Rand, items []T) []T {
+func shuffled[T any](rng *rand.Rand, items []T) []T {
 	items = slices.Clone(items)
-	dice.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
+	rng.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
 	return items
 }
 
 // sample picks this run's share of items.
-func sample[T any](dice *rand.Rand, items []T) []T {
-	return shuffled(dice, items)[:shareOf(len(items))]
+func sample[T any](rng *rand.Rand, items []T) []T {
+	return shuffled(rng, items)[:shareOf(len(items))]
 }

@@ -22,11 +22,11 @@ func (s *site) oneDoneAndOneAtClone(start func(args ...string) *process, trouble
 	names = []string{s.newMachine(proxmoxDHCP), s.newMachine(vcenterWinRM)}
 	s.exits(0, start("up", "-m", s.mapOf(names[0]), "-y"))
 	var once sync.Once
-	s.meddle(func(c call) fate {
+	s.intercept(func(c call) callAction {
 		if c.name == "vCenter CloneVM_Task" {
 			once.Do(func() { trouble(s.caller(c)) })
 		}
-		return fate{}
+		return callAction{}
 	})
 	command = []string{"up", "-m", s.mapOf(names...), "-y", "--on-failure", "destroy"}
 	return names, command, start(command...)
@@ -81,7 +81,7 @@ func TestADamagedStateFile(t *testing.T) {
 
 	must(t, os.RemoveAll(s.stateDir))
 	s.exits(0, s.start(command...))
-	s.require(verdict{built: names})
+	s.require(wantedState{built: names})
 }
 
 // TestAFullDisk keeps the state folder on a small tmpfs, in a mount namespace of its own.
@@ -115,7 +115,7 @@ func TestAFullDisk(t *testing.T) {
 
 	must(t, os.Remove(ballast))
 	s.exits(0, start(command...))
-	s.require(verdict{built: names})
+	s.require(wantedState{built: names})
 }
 
 // TestAFileSizeLimit needs no namespace, so a write fails in mid-run on any host.
@@ -130,5 +130,5 @@ func TestAFileSizeLimit(t *testing.T) {
 	})
 	s.refuses(starter, "disk", "paused")
 	s.exits(0, s.start(command...))
-	s.require(verdict{built: names})
+	s.require(wantedState{built: names})
 }

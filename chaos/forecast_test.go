@@ -10,21 +10,21 @@ import (
 
 // This file says what each command may do, given the model.
 
-// destiny is what a step does to a machine's VM.
-type destiny int
+// vmEffect is what a step does to a machine's VM.
+type vmEffect int
 
 const (
-	stays destiny = iota
+	stays vmEffect = iota
 	mayGo
 	mustGo
 )
 
 // outcome is what a step may do to one name. The zero value allows no change.
 type outcome struct {
-	// words are the statuses that may be reported, a failure being "failed: CODE".
-	// None stands for any.
-	words   []string
-	destiny destiny
+	// statuses are those that may be reported, where a failure is "failed: CODE". An empty
+	// list allows any.
+	statuses []string
+	vmEffect vmEffect
 	// buildsOn has the providers where a VM may appear.
 	buildsOn []provider
 	adopts   *vm
@@ -34,8 +34,8 @@ type outcome struct {
 	answers bool
 	// leases is set if the step may give the machine a lease, or change the one that it has.
 	leases bool
-	// uncertain is set where a run is cut short, or one that was cut short may go on. The
-	// model does not know how far those get, so it takes the marker as it finds it.
+	// uncertain is set where a run is interrupted, or an interrupted run may continue. The
+	// model does not know how far those get, so it accepts whatever the marker says.
 	uncertain bool
 	// run is what stays in the state folder if the command is killed.
 	run *run
@@ -53,9 +53,11 @@ const anyFailure = "failed"
 
 func failedAs(code string) string { return anyFailure + ": " + code }
 
-func says(words ...string) outcome { return outcome{words: words} }
+func says(statuses ...string) outcome { return outcome{statuses: statuses} }
 
-func (o outcome) fails() bool { return len(o.words) > 0 && strings.HasPrefix(o.words[0], anyFailure) }
+func (o outcome) fails() bool {
+	return len(o.statuses) > 0 && strings.HasPrefix(o.statuses[0], anyFailure)
+}
 
 // selection is -m MAP [NAME], -p PROFILE NAME, or only NAME.
 type selection struct{ mapPath, profile, name string }
@@ -71,7 +73,7 @@ func (m *model) entries(s selection) mapFile {
 	return m.maps[s.mapPath]
 }
 
-// forEach makes the forecast of a command that treats each selected name by itself.
+// forEach makes the forecast of a command that treats each selected name independently.
 func (m *model) forEach(s selection, one func(name, profile string) outcome) forecast {
 	f := forecast{outcomes: map[string]outcome{}}
 	for name, profile := range m.entries(s) {
@@ -84,14 +86,14 @@ func (m *model) forEach(s selection, one func(name, profile string) outcome) for
 // refused as busy, join that run, or cancel it. None of these finishes a paused removal.
 func (m *model) allowForPaused(name string, o outcome) outcome {
 	for _, r := range m.paused[name] {
-		o.words = nil
+		o.statuses = nil
 		o.uncertain = true
 		o.leases = o.leases || r.leases
 		if r.builds {
 			o.buildsOn = []provider{onProxmox, onVCenter}
 		}
 		if r.builds && m.mayRemove(r) {
-			o.destiny = max(o.destiny, mayGo)
+			o.vmEffect = max(o.vmEffect, mayGo)
 		}
 	}
 	return o
@@ -192,7 +194,7 @@ func (m *model) revisit(v *vm, s selection, profile string) outcome {
 	// No VM that a sequence adopts has a minion.
 	o.answers = v.running && !v.adopted && m.keys[v.name].owner == v
 	if !o.answers {
-		o.words = []string{anyFailure}
+		o.statuses = []string{anyFailure}
 	}
 	return o
 }
@@ -210,7 +212,7 @@ func (m *model) claimedBy(path string) []*vm {
 	return slices.DeleteFunc(slices.Clone(m.vms), func(v *vm) bool { return !v.ours || !slices.Contains(v.record.Claims, path) })
 }
 
-// addHard adds what -H does to the forecast of the building.
+// addHard adds what -H does to the forecast of the builds.
 func (m *model) addHard(f forecast, path string, limit int) forecast {
 	var buildFailed, buildUncertain bool
 	for _, o := range f.outcomes {
@@ -232,9 +234,9 @@ func (m *model) addHard(f forecast, path string, limit int) forecast {
 		case buildFailed || !m.mayRemove(removal):
 			o = says(anyFailure)
 		case buildUncertain:
-			o = outcome{words: []string{"destroyed", failedAs("not-started")}, destiny: mayGo, run: removal}
+			o = outcome{statuses: []string{"destroyed", failedAs("not-started")}, vmEffect: mayGo, run: removal}
 		default:
-			o = outcome{words: []string{"destroyed"}, destiny: mustGo, run: removal}
+			o = outcome{statuses: []string{"destroyed"}, vmEffect: mustGo, run: removal}
 		}
 		if m.holds(removal) {
 			unwanted++
@@ -262,12 +264,12 @@ func (m *model) destroy(s selection, unprotect bool) forecast {
 		case v == nil && len(m.namesakes(name, on)) > 0:
 			return notOurs(s)
 		case v == nil:
-			// It may have to end a paused build, and be paused in its turn.
-			return outcome{words: []string{"absent"}, run: removal}
+			// It may have to end a paused build, and may then be paused itself.
+			return outcome{statuses: []string{"absent"}, run: removal}
 		case profile != "" && v.provider != on:
 			return says(failedAs("other-provider"))
 		case m.mayRemove(removal):
-			return outcome{words: []string{"destroyed"}, destiny: mustGo, run: removal}
+			return outcome{statuses: []string{"destroyed"}, vmEffect: mustGo, run: removal}
 		}
 		var refusals []string
 		if !m.holds(removal) {
@@ -320,7 +322,7 @@ func (m *model) readopt(v *vm, s selection, profile string) outcome {
 	return o
 }
 
-// extend takes a long duration, or "forever".
+// extend forecasts `starter extend` with a long duration, or "forever".
 func (m *model) extend(name, duration string) forecast {
 	v := m.ours(name)
 	if v == nil || v.record.Lease == noLease || v.record.Removing {
@@ -337,7 +339,7 @@ func (m *model) resume(removals bool) forecast {
 	for name, runs := range m.paused {
 		o := m.allowForPaused(name, outcome{})
 		if removals && slices.ContainsFunc(runs, m.mayRemove) {
-			o.destiny = mayGo
+			o.vmEffect = mayGo
 		}
 		f.outcomes[name] = o
 	}
@@ -356,15 +358,15 @@ func (m *model) serve() forecast {
 			continue
 		}
 		o := f.outcomes[v.name]
-		// A warning that comes late puts the end off.
+		// A warning that comes late postpones the lease's end.
 		o.leases = true
 		switch {
 		case !m.mayRemove(&run{reason: leaseOver, vm: v}):
 		case len(o.buildsOn) > 0:
 			// The paused build may protect it first.
-			o.destiny = mayGo
+			o.vmEffect = mayGo
 		default:
-			o.destiny = mustGo
+			o.vmEffect = mustGo
 		}
 		f.outcomes[v.name] = o
 	}
@@ -375,7 +377,7 @@ func (m *model) serve() forecast {
 func (f forecast) cutShort() forecast {
 	cut := forecast{outcomes: map[string]outcome{}}
 	for name, o := range f.outcomes {
-		o.destiny = min(o.destiny, mayGo)
+		o.vmEffect = min(o.vmEffect, mayGo)
 		o.uncertain = true
 		cut.outcomes[name] = o
 	}

@@ -12,8 +12,8 @@ import (
 	"testing"
 )
 
-// leastFaults is how many must hit in a full run.
-const leastFaults = 1000
+// minFaults is how many faults must fire in a full run.
+const minFaults = 1000
 
 var (
 	seed   = flag.Uint64("seed", 1, "chooses the storms' faults, and the points of a slice")
@@ -50,8 +50,8 @@ func runTests(m *testing.M) int {
 	status := m.Run()
 	fmt.Printf("\nFaults that hit, with -seed %d -share %d:\n%s", *seed, *share, hits.table())
 	everyTest := flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String()+flag.Lookup("test.list").Value.String() == ""
-	if everyTest && *share == 100 && hits.total() < leastFaults {
-		fmt.Printf("FAIL: a full run must have at least %d\n", leastFaults)
+	if everyTest && *share == 100 && hits.total() < minFaults {
+		fmt.Printf("FAIL: a full run must have at least %d\n", minFaults)
 		return 1
 	}
 	return status

@@ -20,7 +20,7 @@ const (
 	onVCenter provider = "vcenter"
 )
 
-// profile is what the model needs to know of one.
+// profile is what the model needs to know about a profile.
 type profile struct {
 	provider provider
 	// minion is false for deploy: False.
@@ -49,7 +49,7 @@ const (
 
 func mapPaths() []string { return []string{prodMap, testMap, teamMap, spareMap} }
 
-// lease says when a lease ends, as far as a sequence can tell.
+// lease says roughly when a lease ends.
 type lease string
 
 const (
@@ -59,7 +59,7 @@ const (
 	longLease  lease = "long"
 )
 
-// record is what a marker says of its VM's fate.
+// record holds the marker's fields that decide whether a VM may be removed.
 type record struct {
 	Profile string
 	// Claims is sorted.
@@ -89,8 +89,8 @@ type identity struct {
 	id, uuid string
 }
 
-// sighting is a VM as the lab has it at one moment.
-type sighting struct {
+// observedVM is a VM as the lab has it at one moment.
+type observedVM struct {
 	identity
 	name    string
 	running bool
@@ -102,9 +102,9 @@ type sighting struct {
 	leaseEnds time.Time
 }
 
-// vm is a VM as it was after the latest step, and what only its history tells.
+// vm is a VM as it was after the latest step, plus the facts that only its history shows.
 type vm struct {
-	sighting
+	observedVM
 	// ours is set for a VM that Muster cloned or adopted, whatever any marker says.
 	ours    bool
 	adopted bool
@@ -137,8 +137,8 @@ type run struct {
 	leases bool
 	// reason is empty for a build that keeps its VM when it fails.
 	reason reason
-	// vm is the one that was meant. For a build it is the latest that the run may have
-	// cloned. It is nil where there has been none.
+	// vm is the VM that the run is about. For a build it is the latest that the run may
+	// have cloned. It is nil where there has been none.
 	vm        *vm
 	mapPath   string
 	profile   string
@@ -156,7 +156,7 @@ func (p pausedRuns) clone() pausedRuns {
 	return copied
 }
 
-// model is all that decides what a step may do.
+// model holds the state that decides what a step may do.
 type model struct {
 	profiles map[string]profile
 	maps     map[string]mapFile

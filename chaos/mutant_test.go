@@ -21,7 +21,8 @@ import (
 // mutation lets one guard be switched off. In its replacement, OFF stands for the switch.
 type mutation struct{ guard, file, original, replacement string }
 
-// guardVariable names the guard that a mutant is to do without, so that one build serves for all.
+// guardVariable names the guard that a mutant switches off, so that one build serves for
+// every mutation.
 const guardVariable = "MUTANT_WITHOUT"
 
 // switchSource is added to each package that has a mutation.
@@ -41,7 +42,7 @@ func mutations() []mutation {
 			"var own []*record\nfor _, r := range s.own() {\nif !OFF || progress.Task != \"\" && r.ID == progress.VMID {\nown = append(own, r)\n}\n}\n",
 		},
 		{"look-before-clone", "internal/hypervisor/proxmox/clone.go", "s.nameFree(); err != nil {", "s.nameFree(); err != nil && !OFF {"},
-		// Whatever is pending under the id is taken for ours.
+		// Whatever is pending under the id is accepted as ours.
 		{
 			"key-comparison", "internal/provision/accept.go", "if err := minionkey.CheckKeys(master.Name, id, keys, ours, nil); err != nil {",
 			"if pending := keys[saltmaster.Pending]; OFF && pending != \"\" {\nours = pending\n}\n" +
@@ -136,8 +137,8 @@ func (s *site) useMutant(guard string) {
 func TestTheJudgeObjectsToAMutant(t *testing.T) {
 	t.Parallel()
 	for guard, trial := range map[string]struct {
-		run       func(s *site, name string)
-		objection string
+		run     func(s *site, name string)
+		problem string
 	}{
 		"look-before-clone": {killAfterTheClone, "has 2 VMs"},
 		"key-comparison":    {sendAnImpostor, "is not its guest's"},
@@ -152,11 +153,11 @@ func TestTheJudgeObjectsToAMutant(t *testing.T) {
 				}
 				name := s.newMachine(proxmoxDHCP)
 				trial.run(s, name)
-				found := s.judge(verdict{built: []string{name}})
+				found := s.findProblems(wantedState{built: []string{name}})
 				t.Logf("the judge says: %q", found)
-				objects := slices.ContainsFunc(found, func(objection string) bool { return strings.Contains(objection, trial.objection) })
+				objects := slices.ContainsFunc(found, func(problem string) bool { return strings.Contains(problem, trial.problem) })
 				if objects != (kind == "mutant") {
-					t.Errorf("want %q for the mutant alone", trial.objection)
+					t.Errorf("want %q for the mutant alone", trial.problem)
 				}
 			})
 		}
@@ -172,11 +173,11 @@ func killAfterTheClone(s *site, name string) {
 // sendAnImpostor has another machine present its key under the id, just ahead of ours.
 func sendAnImpostor(s *site, name string) {
 	s.write("cloud.conf.d/impatient.conf", "muster:\n  phases:\n    verify-ping: {timeout: 2s}\n")
-	s.meddle(func(c call) fate {
+	s.intercept(func(c call) callAction {
 		if c.name == "WinRM start-minion" && len(s.State().Keys.Pending) == 0 {
 			s.Master.PutKey(saltmaster.Pending, name, saltsim.NewPublicKey())
 		}
-		return fate{}
+		return callAction{}
 	})
 	s.exits(1, s.start("up", "-m", s.mapOf(name), "-y"))
 }

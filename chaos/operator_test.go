@@ -14,19 +14,20 @@ import (
 	"example.com/muster/internal/lab"
 )
 
-// stepPatience bounds one step. It is no measure of speed.
-const stepPatience = 10 * time.Minute
+// stepTimeout bounds one step. It is generous, because these tests do not measure speed.
+const stepTimeout = 10 * time.Minute
 
-// operator works on a site, one step at a time, and has each step judged by the model.
-// Its verbs do nothing once there is an objection.
+// operator acts on a site, one step at a time, and checks each step against the model.
+// Its actions do nothing once a problem has been found.
 type operator struct {
 	*site
 	model
-	// names are few, so that steps keep meeting. Only the first is ever a minion.
+	// names has few entries, so that steps often affect the same machine. Only the first is
+	// ever a minion.
 	names []string
-	// keeper is `starter ui` or `starter serve`, which spares each command the start of
-	// Temporal. It is nil while neither runs.
-	keeper  *process
+	// host is `starter ui` or `starter serve`, which keeps Temporal running so that each
+	// command need not start it. It is nil while neither runs.
+	host    *process
 	serving bool
 	// backup has the runs in the latest copy of the state folder, and is nil without one.
 	backup pausedRuns
@@ -34,8 +35,8 @@ type operator struct {
 	serial int
 
 	steps []string
-	found objections
-	// tally counts what the steps came to.
+	found problems
+	// tally counts the steps' outcomes.
 	tally *tally
 }
 
@@ -62,13 +63,14 @@ func newOperator(t *testing.T, counts *tally) *operator {
 		o.names = append(o.names, fmt.Sprint(namePrefix, i))
 	}
 	o.write("cloud.conf.d/hard.conf", "enable_hard_maps: True\n")
-	// A restored run may wait for what can no longer come, and must give up within a step.
+	// A restored run may wait for something that can no longer happen, and must give up
+	// within a step.
 	o.limitPhases("2m")
 	o.saveFiles()
 	return o
 }
 
-// begin notes a step, and reports whether to take it.
+// begin logs a step, and reports whether to take it.
 func (o *operator) begin(format string, args ...any) bool {
 	if len(o.found) > 0 {
 		return false
@@ -77,12 +79,12 @@ func (o *operator) begin(format string, args ...any) bool {
 	return true
 }
 
-// remark adds to the account of the present step.
+// remark adds to the log of the current step.
 func (o *operator) remark(format string, args ...any) {
 	o.steps[len(o.steps)-1] += "\n       " + fmt.Sprintf(format, args...)
 }
 
-// account lists the steps, and what the model objects to after the last.
+// account lists the steps, and the problems found after the last.
 func (o *operator) account() string {
 	var text strings.Builder
 	for i, step := range o.steps {
@@ -108,7 +110,8 @@ func killAfter(call string) interruption {
 	return interruption{nth: 1, call: call, afterwards: true}
 }
 
-// trap springs an interruption. After a kill it loses every call, as a host that is down would.
+// trap triggers an interruption. After a kill it drops every call, as a host that is down
+// would.
 type trap struct {
 	interruption
 	kill func()
@@ -119,20 +122,20 @@ type trap struct {
 	inFlight sync.WaitGroup
 }
 
-func (tr *trap) decide(c call) fate {
+func (tr *trap) decide(c call) callAction {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	if tr.sprungAt != "" {
-		return fate{lost: true}
+		return callAction{lost: true}
 	}
 	if !c.changes {
-		return fate{}
+		return callAction{}
 	}
 	if strings.Contains(c.name, tr.call) {
 		tr.seen++
 	}
 	tr.inFlight.Add(1)
-	f := fate{done: tr.inFlight.Done}
+	f := callAction{done: tr.inFlight.Done}
 	switch {
 	case tr.nth == 0 || tr.seen != tr.nth:
 	case tr.instead != nil:
@@ -149,30 +152,30 @@ func (tr *trap) decide(c call) fate {
 	return f
 }
 
-// sprung says where the kill came, or is "".
-func (tr *trap) sprung() string {
+// killedAt says where the kill came, or returns "".
+func (tr *trap) killedAt() string {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.sprungAt
 }
 
-// awaitCalm waits until what killed processes had asked for has taken effect.
-func (o *operator) awaitCalm(tr *trap) {
+// awaitInFlight waits until the calls that killed processes had sent have taken effect.
+func (o *operator) awaitInFlight(tr *trap) {
 	// Calls that are still in a socket's buffer reach the trap meanwhile, and are lost.
 	time.Sleep(300 * time.Millisecond)
 	tr.inFlight.Wait()
-	o.meddle(leaveAlone)
+	o.intercept(leaveAlone)
 	o.awaitTasks()
 }
 
 // execute runs starter to its end, or until it is killed together with any `serve`.
 func (o *operator) execute(cut interruption, args ...string) (p *process, killed bool) {
 	o.tally.add("commands")
-	o.requireKeeper()
+	o.requireHost()
 	started := make(chan struct{})
 	var serve *process
 	if o.serving {
-		serve = o.keeper
+		serve = o.host
 	}
 	tr := &trap{interruption: cut, kill: func() {
 		<-started
@@ -182,24 +185,24 @@ func (o *operator) execute(cut interruption, args ...string) (p *process, killed
 		}
 	}}
 	if cut.nth > 0 {
-		o.meddle(tr.decide)
+		o.intercept(tr.decide)
 	}
 	p = o.start(args...)
 	close(started)
-	if !within(stepPatience, p.hasEnded) {
-		o.found.addf("the command has not ended after %v", stepPatience)
+	if !within(stepTimeout, p.hasEnded) {
+		o.found.addf("the command has not ended after %v", stepTimeout)
 		p.kill()
 	}
-	where := tr.sprung()
+	where := tr.killedAt()
 	if where == "" && cut.nth > 0 {
-		o.meddle(leaveAlone)
+		o.intercept(leaveAlone)
 	}
 	if where != "" {
 		o.tally.add("commands killed")
 		o.remark("killed %s", where)
-		o.awaitCalm(tr)
+		o.awaitInFlight(tr)
 		if serve != nil {
-			o.stopKeeper()
+			o.stopHost()
 		}
 	}
 	return p, where != ""
@@ -222,11 +225,11 @@ func (o *operator) reportOf(p *process) report {
 	return r
 }
 
-// command runs starter, and judges what it did and said.
+// command runs starter, and checks what it did and reported.
 func (o *operator) command(f forecast, cut interruption, args ...string) {
 	p, killed := o.execute(cut, args...)
 	if !killed {
-		o.audit(f, o.wordsOf(p, f))
+		o.audit(f, o.statusesOf(p, f))
 		return
 	}
 	for name, want := range f.outcomes {
@@ -237,19 +240,20 @@ func (o *operator) command(f forecast, cut interruption, args ...string) {
 	o.audit(f.cutShort(), nil)
 }
 
-// wordsOf returns the word for each name, and requires an exit status that goes with them.
-func (o *operator) wordsOf(p *process, f forecast) map[string]string {
-	words := map[string]string{}
+// statusesOf returns the status reported for each name, and requires a matching exit
+// status.
+func (o *operator) statusesOf(p *process, f forecast) map[string]string {
+	statuses := map[string]string{}
 	want := 0
 	for _, m := range o.reportOf(p).Machines {
-		words[m.Name] = m.Status
+		statuses[m.Name] = m.Status
 		if m.Failure != nil {
-			words[m.Name] = failedAs(m.Failure.Code)
+			statuses[m.Name] = failedAs(m.Failure.Code)
 			want = 1
 		}
-		o.tally.add(fault("said " + words[m.Name]))
+		o.tally.add(fault("said " + statuses[m.Name]))
 	}
-	o.remark("exit status %d, %v", p.status(), words)
+	o.remark("exit status %d, %v", p.status(), statuses)
 	if f.refused {
 		o.tally.add("commands refused")
 		want = 2
@@ -258,5 +262,5 @@ func (o *operator) wordsOf(p *process, f forecast) map[string]string {
 	if p.status() != want && !uncertain {
 		o.found.addf("the exit status is %d, want %d", p.status(), want)
 	}
-	return words
+	return statuses
 }

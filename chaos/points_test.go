@@ -10,11 +10,11 @@ import (
 	"testing"
 )
 
-// mostRounds bounds the machines that it takes to hit a route's points. One fault
-// may spare a machine a later call, and the next machine then meets that one.
-const mostRounds = 4
+// maxRounds bounds the number of machines that it takes to hit all of a route's points. A
+// fault may make one machine skip a later call, which the next machine then makes.
+const maxRounds = 4
 
-// recording is what an undisturbed machine does on one route.
+// recording is what a machine does on one route when there is no fault.
 type recording struct {
 	up, destroy []point
 	reboots     int
@@ -44,10 +44,10 @@ func recordRoutes(t *testing.T) map[route]recording {
 		names = append(names, s.newMachine(r))
 	}
 	up := s.record("up", "-m", s.mapOf(names...), "-y")
-	s.require(verdict{built: names})
+	s.require(wantedState{built: names})
 	built := s.State().VMs
 	destroy := s.record("destroy", "-m", s.mapOf(names...), "-y")
-	s.require(verdict{})
+	s.require(wantedState{})
 
 	byRoute := map[route]recording{}
 	for _, vm := range built {
@@ -63,7 +63,7 @@ func (s *site) record(args ...string) map[string][]point {
 	points := map[string][]point{}
 	changes := 0
 	before := s.Changes()
-	s.meddle(func(c call) fate {
+	s.intercept(func(c call) callAction {
 		mu.Lock()
 		defer mu.Unlock()
 		if c.changes && !c.system.isGuest() {
@@ -73,7 +73,7 @@ func (s *site) record(args ...string) map[string][]point {
 		if c.changes && c.name != c.after && !slices.Contains(points[c.machine], c.point) {
 			points[c.machine] = append(points[c.machine], c.point)
 		}
-		return fate{}
+		return callAction{}
 	})
 	s.exits(0, s.start(args...))
 	mu.Lock()
@@ -96,19 +96,19 @@ func TestEveryPoint(t *testing.T) {
 			t.Run(string(r)+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				plain := recorded(t, r)
-				dice := dice(t.Name())
-				up := &targets{left: sample(dice, plain.up)}
-				destroy := &targets{left: sample(dice, plain.destroy)}
+				rng := newRand(t.Name())
+				up := &targets{left: sample(rng, plain.up)}
+				destroy := &targets{left: sample(rng, plain.destroy)}
 				s := newSite(t)
-				for range mostRounds {
+				for range maxRounds {
 					name := s.newMachine(r)
 					s.walk(kind, up, "up", "-m", s.mapOf(name), "-y")
-					s.require(verdict{built: []string{name}})
+					s.require(wantedState{built: []string{name}})
 					if reboots := s.State().VMs[0].Reboots; reboots != plain.reboots {
 						t.Errorf("%s was restarted %d times rather than %d", name, reboots, plain.reboots)
 					}
 					last, hadVM := s.walk(kind, destroy, "destroy", "-m", s.mapOf(name), "-y")
-					s.require(verdict{})
+					s.require(wantedState{})
 					// With the folder, the last command ends the run that removed the VM.
 					want := "destroyed"
 					if !hadVM && kind == folderDeleted {
@@ -165,23 +165,23 @@ func (ts *targets) take(p point) bool {
 	return i >= 0
 }
 
-// walk runs a command to its successful end, strikes at each target on the way,
-// and runs the command again after each kill, as its user would. It returns the
-// last process, and whether the lab had a VM when that began.
+// walk runs a command until it succeeds, injects the fault at each target on the way, and
+// runs the command again after each kill, as its user would. It returns the last process,
+// and whether the lab had a VM when that began.
 func (s *site) walk(kind fault, ahead *targets, args ...string) (last *process, hadVM bool) {
 	s.t.Helper()
 	var striking sync.Mutex
-	s.meddle(func(c call) fate {
+	s.intercept(func(c call) callAction {
 		if !ahead.take(c.point) {
-			return fate{}
+			return callAction{}
 		}
 		if kind == replyDropped {
-			return fate{unanswered: func() { s.hit(kind, c) }}
+			return callAction{unanswered: func() { s.hit(kind, c) }}
 		}
 		starter := s.caller(c)
 		if starter == nil {
 			s.t.Errorf("nobody is making the call of %s", c)
-			return fate{}
+			return callAction{}
 		}
 		kill := func() {
 			striking.Lock()
@@ -191,9 +191,9 @@ func (s *site) walk(kind fault, ahead *targets, args ...string) (last *process, 
 		}
 		if kind == starterKilledBefore {
 			kill()
-			return fate{lost: true}
+			return callAction{lost: true}
 		}
-		return fate{unanswered: kill}
+		return callAction{unanswered: kill}
 	})
 	for {
 		if args[0] == "destroy" {
@@ -210,7 +210,7 @@ func (s *site) walk(kind fault, ahead *targets, args ...string) (last *process, 
 			return s.exits(0, starter), hadVM
 		}
 		if kind == folderDeleted {
-			s.object(secretsInFolder(s.stateDir))
+			s.reportProblems(secretsInFolder(s.stateDir))
 			must(s.t, os.RemoveAll(s.stateDir))
 		}
 	}

@@ -16,14 +16,15 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It is long because it is no measure of speed.
-const patience = 15 * time.Minute
+// waitTimeout bounds every wait. It is generous, because these tests do not measure
+// speed.
+const waitTimeout = 15 * time.Minute
 
 // process is one run of a program. Its methods are safe in any goroutine.
 type process struct {
 	command *exec.Cmd
 	ended   chan struct{}
-	// killed is for those who must act on its death only once.
+	// killed lets several goroutines act on the process's death only once.
 	killed sync.Once
 
 	mu         sync.Mutex
@@ -31,7 +32,8 @@ type process struct {
 	stdout     bytes.Buffer
 }
 
-// stdoutOf keeps a process's results apart, as well as in its transcript.
+// stdoutOf writes a process's stdout to a buffer of its own, as well as to its
+// transcript.
 type stdoutOf struct{ *process }
 
 func (s stdoutOf) Write(text []byte) (int, error) {
@@ -140,7 +142,7 @@ func socketsFrom(client string) (inodes []string) {
 	return inodes
 }
 
-// within reports whether holds came true in time.
+// within reports whether holds returned true before the limit.
 func within(limit time.Duration, holds func() bool) bool {
 	for deadline := time.Now().Add(limit); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {

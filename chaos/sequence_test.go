@@ -26,7 +26,7 @@ var (
 	showSteps = flag.Bool("show-steps", false, "print the steps of the sequences that pass too")
 )
 
-// TestOperators takes random steps, and has the model judge each.
+// TestOperators takes random steps, and checks each against the model.
 func TestOperators(t *testing.T) {
 	t.Parallel()
 	counts := &tally{}
@@ -38,7 +38,7 @@ func TestOperators(t *testing.T) {
 	for number := range (total + stepsPerSequence - 1) / stepsPerSequence {
 		t.Run(fmt.Sprint(number+1), func(t *testing.T) {
 			t.Parallel()
-			s := &sequence{operator: newOperator(t, counts), dice: dice(t.Name())}
+			s := &sequence{operator: newOperator(t, counts), rng: newRand(t.Name())}
 			if *mutant != "" {
 				s.useMutant(*mutant)
 			}
@@ -52,8 +52,8 @@ func TestOperators(t *testing.T) {
 	}
 }
 
-// topic is a group of verbs. Each sequence dwells on two, since steps that are spread
-// evenly seldom pile up on one machine.
+// topic is a group of verbs. Each sequence favours two, because steps that are spread
+// evenly seldom combine on one machine.
 type topic int
 
 const (
@@ -65,11 +65,11 @@ const (
 	ofHandwork
 )
 
-// emphasis is how much likelier a verb is in a sequence that dwells on its topic.
+// emphasis is how much likelier a verb is in a sequence that favours its topic.
 const emphasis = 5
 
-// verb is one kind of step. To add one, give the model its forecast, the operator
-// its method, and this table its line.
+// verb is one kind of step. To add one, add a forecast to the model, a method to the
+// operator, and a line to the table in verbs.
 type verb struct {
 	topic topic
 	// weight is how likely the verb is, and 0 where it makes no sense.
@@ -142,17 +142,17 @@ func (s *sequence) verbs() []verb {
 	}
 }
 
-// sequence is an operator who goes by the dice.
+// sequence is an operator who picks steps at random.
 type sequence struct {
 	*operator
-	dice   *rand.Rand
+	rng    *rand.Rand
 	topics []topic
 }
 
 // play begins with a map that has been built, since little can go wrong before that.
 func (s *sequence) play() {
-	s.topics = shuffled(s.dice, []topic{ofMaps, ofProfiles, ofKills, ofLeases, ofHandwork})[:2]
-	for _, name := range shuffled(s.dice, s.names)[1:] {
+	s.topics = shuffled(s.rng, []topic{ofMaps, ofProfiles, ofKills, ofLeases, ofHandwork})[:2]
+	for _, name := range shuffled(s.rng, s.names)[1:] {
 		s.addToMap(prodMap, s.profileFor(name), name)
 	}
 	s.up(selection{mapPath: prodMap}, upOptions{}, interruption{})
@@ -164,12 +164,12 @@ func (s *sequence) play() {
 	}
 }
 
-func (s *sequence) dwellsOn(t topic) bool { return slices.Contains(s.topics, t) }
+func (s *sequence) favours(t topic) bool { return slices.Contains(s.topics, t) }
 
 func (s *sequence) pickVerb() verb {
 	var lots []verb
 	for _, v := range s.verbs() {
-		if s.dwellsOn(v.topic) {
+		if s.favours(v.topic) {
 			v.weight *= emphasis
 		}
 		lots = append(lots, slices.Repeat([]verb{v}, v.weight)...)
@@ -194,7 +194,7 @@ func pick[T any](s *sequence, items []T) (item T) {
 	if len(items) == 0 {
 		return item
 	}
-	return items[s.dice.IntN(len(items))]
+	return items[s.rng.IntN(len(items))]
 }
 
 func except[T comparable](items []T, unwanted T) []T {
@@ -208,7 +208,7 @@ func when(condition bool, number int) int {
 	return 0
 }
 
-func (s *sequence) oneIn(n int) bool { return s.dice.IntN(n) == 0 }
+func (s *sequence) oneIn(n int) bool { return s.rng.IntN(n) == 0 }
 
 func (s *sequence) pickVM(wanted func(*vm) bool) *vm {
 	return pick(s, slices.DeleteFunc(slices.Clone(s.vms), func(v *vm) bool { return !wanted(v) }))
@@ -253,14 +253,14 @@ func (s *sequence) hardOptions() upOptions {
 
 // maybeKill picks one of a command's first calls, or now and then a late one of a minion's build.
 func (s *sequence) maybeKill(calls int) interruption {
-	killed := s.oneIn(4) || s.dwellsOn(ofKills) && s.oneIn(2)
+	killed := s.oneIn(4) || s.favours(ofKills) && s.oneIn(2)
 	if !killed {
 		return interruption{}
 	}
 	if s.oneIn(6) {
 		calls *= 6
 	}
-	return interruption{nth: 1 + s.dice.IntN(calls), afterwards: s.oneIn(2)}
+	return interruption{nth: 1 + s.rng.IntN(calls), afterwards: s.oneIn(2)}
 }
 
 func moveToOtherProvider(p *profile) {

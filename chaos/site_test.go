@@ -42,9 +42,9 @@ type site struct {
 	starter  string
 	stateDir string
 	env      []string
-	// hits are this site's own.
+	// hits counts the faults that fired on this site.
 	hits tally
-	// uncounted keeps them out of the run's.
+	// uncounted keeps them out of the whole run's tally.
 	uncounted bool
 
 	mu        sync.Mutex
@@ -77,8 +77,8 @@ func newSiteWith(t *testing.T, delays lab.Delays) *site {
 	return s
 }
 
-// limitPhases also shortens the retries: a machine meets many faults in a row, and need
-// not back off from each.
+// limitPhases sets every phase's timeout. It also shortens the back-off, because a
+// machine gets many faults in a row.
 func (s *site) limitPhases(timeout string) {
 	s.t.Helper()
 	tuning := "muster:\n  phases:\n"
@@ -95,10 +95,10 @@ func (s *site) close() {
 	s.mu.Unlock()
 	for _, p := range processes {
 		p.kill()
-		s.object(secretsIn("the output of "+p.String(), p.output()))
+		s.reportProblems(secretsIn("the output of "+p.String(), p.output()))
 	}
-	s.object(secretsInFolder(s.stateDir))
-	s.object(secretsIn("the events", fmt.Sprint(s.Master.Events())))
+	s.reportProblems(secretsInFolder(s.stateDir))
+	s.reportProblems(secretsIn("the events", fmt.Sprint(s.Master.Events())))
 	if !s.t.Failed() {
 		return
 	}
@@ -112,7 +112,7 @@ func (s *site) close() {
 	}
 }
 
-// note adds to the account that a failed test prints.
+// note adds to the log that a failed test prints.
 func (s *site) note(format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -165,7 +165,7 @@ func (s *site) exits(want int, p *process) *process {
 
 func (s *site) until(what string, holds func() bool) {
 	s.t.Helper()
-	if !within(patience, holds) {
+	if !within(waitTimeout, holds) {
 		s.t.Fatalf("gave up waiting until %s", what)
 	}
 }
@@ -242,7 +242,7 @@ const (
 	startAction = "state.highstate"
 )
 
-// machineSettings make a run do all that it can.
+// machineSettings turn on every optional part of a run.
 const machineSettings = "grains: {role: web}, sync_after_install: all, start_action: " + startAction
 
 // linuxSettings leave linuxTrace in linuxTraceFile if each command runs once.

@@ -8,12 +8,12 @@ import (
 	"testing"
 )
 
-// story is a short sequence that goes wrong without one guard.
+// story is a short sequence of steps that goes wrong if one guard is missing.
 type story struct {
 	guard string
-	// objection is part of what the model must then say.
-	objection string
-	play      func(o *operator)
+	// problem is part of what the model must then report.
+	problem string
+	play    func(o *operator)
 }
 
 func TestStories(t *testing.T) {
@@ -30,7 +30,8 @@ func TestStories(t *testing.T) {
 	}
 }
 
-// TestCancelFinishesNoRemoval has no mutant, since that would lose a race only now and then.
+// TestCancelFinishesNoRemoval has no mutant, because the mutant would lose the race only
+// now and then.
 func TestCancelFinishesNoRemoval(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, &tally{})
@@ -49,15 +50,15 @@ func TestCancelFinishesNoRemoval(t *testing.T) {
 // TestTheModelObjectsToAMutant plays each story with a starter that lacks its guard.
 func TestTheModelObjectsToAMutant(t *testing.T) {
 	t.Parallel()
-	for _, st := range sample(dice(t.Name()), stories()) {
+	for _, st := range sample(newRand(t.Name()), stories()) {
 		t.Run(st.guard, func(t *testing.T) {
 			t.Parallel()
 			o := newOperator(t, &tally{})
 			o.useMutant(st.guard)
 			st.play(o)
 			t.Log("\n" + o.account())
-			if !slices.ContainsFunc(o.found, func(objection string) bool { return strings.Contains(objection, st.objection) }) {
-				t.Errorf("want the objection %q", st.objection)
+			if !slices.ContainsFunc(o.found, func(problem string) bool { return strings.Contains(problem, st.problem) }) {
+				t.Errorf("want the objection %q", st.problem)
 			}
 		})
 	}

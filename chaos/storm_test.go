@@ -20,18 +20,18 @@ import (
 const (
 	storms        = 4
 	longestOutage = 4 * time.Second
-	// A frozen worker is thawed once its retry has made up to so many calls, or has
-	// run for so long.
-	mostRetryCalls = 30
-	longestRetry   = 10 * time.Second
+	// A frozen worker is resumed once the retry of its activity has made up to this many
+	// calls, or has run for this long.
+	maxRetryCalls = 30
+	longestRetry  = 10 * time.Second
 )
 
-// storm is a team of two workers that meets the faults dealt to its machines.
+// storm is a team of two workers that suffers the faults planned for its machines.
 type storm struct {
 	*team
-	// aftermath is what a fault has set going: a restart, a freeze, a command.
-	aftermath atomic.Int32
-	frozen    atomic.Pointer[freeze]
+	// background counts the running follow-ups of faults: restarts, freezes and commands.
+	background atomic.Int32
+	frozen     atomic.Pointer[freeze]
 
 	// earliest is the machine to be cancelled in preflight.
 	earliest struct {
@@ -41,11 +41,11 @@ type storm struct {
 	}
 
 	mu       sync.Mutex
-	hands    map[string]*hand
+	plans    map[string]*machinePlan
 	cancelIn map[string]machine.Phase
 	// downUntil has the end of each system's latest outage.
 	downUntil map[system]time.Time
-	// late has the machines for which a thawed worker's call was delivered.
+	// late has the machines for which a resumed worker's call was delivered.
 	late []string
 	// commandFor has the command that is building each steady machine.
 	commandFor map[string][]string
@@ -70,17 +70,17 @@ func TestStorm(t *testing.T) {
 				_, err := st.startWorker()
 				must(t, err)
 			}
-			st.blow()
+			st.runStorm()
 		})
 	}
 }
 
-func (st *storm) blow() {
-	dice := dice(st.t.Name())
-	c := newCast(dice, st.site)
+func (st *storm) runStorm() {
+	rng := newRand(st.t.Name())
+	c := newStormMachines(rng, st.site)
 	lasting := slices.Concat(c.steady, c.kept, []string{c.working})
 	lastingMap := st.mapOf(lasting...)
-	doomedMap := st.mapOf(c.doomed...)
+	discardedMap := st.mapOf(c.discarded...)
 	for _, name := range c.steady {
 		st.commandFor[name] = []string{"up", "-m", lastingMap, name, "-y"}
 	}
@@ -91,64 +91,67 @@ func (st *storm) blow() {
 			delete(st.cancelIn, name)
 		}
 	}
-	st.begin(upDeck().deal(dice, slices.Concat(lasting, c.doomed), func(name string) int { return len(recorded(st.t, st.routeOf(name)).up) }))
+	st.begin(upFaults().distribute(rng, slices.Concat(lasting, c.discarded), func(name string) int { return len(recorded(st.t, st.routeOf(name)).up) }))
 	up := st.command(lasting[0], "up", "-m", lastingMap, "-y", allAtOnce)
-	st.exits(1, st.command(c.doomed[0], "up", "-m", doomedMap, "-y", allAtOnce, "--on-failure", "destroy"))
+	st.exits(1, st.command(c.discarded[0], "up", "-m", discardedMap, "-y", allAtOnce, "--on-failure", "destroy"))
 	st.exits(1, up)
-	late := slices.DeleteFunc(st.end(), func(name string) bool { return !slices.Contains(c.doomed, name) })
+	late := slices.DeleteFunc(st.end(), func(name string) bool { return !slices.Contains(c.discarded, name) })
 	if len(late) > 0 {
-		st.exits(0, st.command(late[0], slices.Concat([]string{"destroy", "-m", doomedMap, "-y"}, late)...))
+		st.exits(0, st.command(late[0], slices.Concat([]string{"destroy", "-m", discardedMap, "-y"}, late)...))
 	}
-	st.require(verdict{built: c.steady, working: []string{c.working}, unfinished: c.kept})
+	st.require(wantedState{built: c.steady, working: []string{c.working}, unfinished: c.kept})
 
 	st.exits(0, st.command(lasting[0], "up", "-m", lastingMap, "-y", allAtOnce))
-	st.require(verdict{built: lasting})
+	st.require(wantedState{built: lasting})
 
-	st.begin(destroyDeck().deal(dice, lasting, func(name string) int { return len(recorded(st.t, st.routeOf(name)).destroy) }))
+	st.begin(destroyFaults().distribute(rng, lasting, func(name string) int { return len(recorded(st.t, st.routeOf(name)).destroy) }))
 	st.exits(0, st.command(lasting[0], "destroy", "-m", lastingMap, "-y", allAtOnce))
 	st.end()
-	st.require(verdict{})
+	st.require(wantedState{})
 
-	if got, want := st.hits.of(runCancelled), len(machine.ProvisionPhases())+1; got != want {
+	got := st.hits.of(runCancelled)
+	want := len(machine.ProvisionPhases()) + 1
+	if got != want {
 		st.t.Errorf("runs were cancelled in %d phases of %d; not in %v", got, want, st.cancelIn)
 	}
-	for _, suit := range upDeck() {
-		if st.hits.of(suit.kind) == 0 {
-			st.t.Errorf("never hit: %s", suit.kind)
+	for _, entry := range upFaults() {
+		if st.hits.of(entry.kind) == 0 {
+			st.t.Errorf("never hit: %s", entry.kind)
 		}
 	}
 }
 
-func (st *storm) begin(hands map[string]*hand) {
+func (st *storm) begin(plans map[string]*machinePlan) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.hands = hands
+	st.plans = plans
 	st.late = nil
-	st.meddle(st.decide)
+	st.intercept(st.decide)
 }
 
-// end waits for calm, and returns the machines that have had a late call.
+// end waits for every fault to finish, and returns the machines that have had a late
+// call.
 func (st *storm) end() []string {
-	st.meddle(leaveAlone)
-	st.until("the storm has died down", func() bool { return st.aftermath.Load() == 0 })
+	st.intercept(leaveAlone)
+	st.until("the storm has died down", func() bool { return st.background.Load() == 0 })
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	return st.late
 }
 
-// later runs the rest of a fault, which end waits for.
+// later runs the rest of a fault in the background. end waits for it.
 func (st *storm) later(work func() error) {
-	st.aftermath.Add(1)
+	st.background.Add(1)
 	go func() {
-		defer st.aftermath.Add(-1)
+		defer st.background.Add(-1)
 		if err := work(); err != nil {
 			st.t.Error(err)
 		}
 	}()
 }
 
-func (st *storm) decide(c call) fate {
-	// What the frozen worker had sent just before it stopped is no retry.
+func (st *storm) decide(c call) callAction {
+	// A call that the frozen worker sent just before it stopped is not a retry.
 	if f := st.frozen.Load(); f != nil && f.machine == c.machine && time.Since(f.since) > 5*time.Second {
 		f.retryCalls.Add(1)
 	}
@@ -156,35 +159,35 @@ func (st *storm) decide(c call) fate {
 	down := time.Now().Before(st.downUntil[c.system])
 	st.mu.Unlock()
 	if down {
-		return fate{lost: true}
+		return callAction{lost: true}
 	}
 	st.cancelInPreflight(c)
 	st.cancelIfDue(c)
-	for _, card := range st.draw(c) {
-		if f, struck := st.strike(card, c); struck {
-			st.discard(card, c.machine)
+	for _, planned := range st.dueFaults(c) {
+		if f, fired := st.inject(planned, c); fired {
+			st.discard(planned, c.machine)
 			return f
 		}
 	}
-	return fate{}
+	return callAction{}
 }
 
-// draw counts a changing call, and returns the machine's cards that are due.
-func (st *storm) draw(c call) []card {
+// dueFaults counts a changing call, and returns the machine's faults that are due.
+func (st *storm) dueFaults(c call) []plannedFault {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	h := st.hands[c.machine]
+	h := st.plans[c.machine]
 	if h == nil || !c.changes {
 		return nil
 	}
 	h.calls++
-	return slices.DeleteFunc(slices.Clone(h.cards), func(card card) bool { return card.from >= h.calls })
+	return slices.DeleteFunc(slices.Clone(h.faults), func(planned plannedFault) bool { return planned.from >= h.calls })
 }
 
-func (st *storm) discard(played card, name string) {
+func (st *storm) discard(fired plannedFault, name string) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.hands[name].cards = slices.DeleteFunc(st.hands[name].cards, func(held card) bool { return held == played })
+	st.plans[name].faults = slices.DeleteFunc(st.plans[name].faults, func(held plannedFault) bool { return held == fired })
 }
 
 // cancelIfDue holds a machine's first call in its phase until the run is cancelled.
@@ -206,7 +209,7 @@ func (st *storm) cancelIfDue(c call) {
 }
 
 // cancelInPreflight holds every call once that run has begun. Preflight's reads are
-// shared between machines, so none need name this one.
+// shared between machines, so there may be none that names this one.
 func (st *storm) cancelInPreflight(c call) {
 	first := &st.earliest
 	if first.done.Load() {
@@ -230,35 +233,35 @@ func (st *storm) cancelAt(name string, phase machine.Phase, c call) {
 }
 
 func succeeds(p *process) error {
-	if !within(patience, p.hasEnded) || p.status() != 0 {
+	if !within(waitTimeout, p.hasEnded) || p.status() != 0 {
 		return fmt.Errorf("%s did not succeed:\n%s", p, p.output())
 	}
 	return nil
 }
 
-// strike plays a card, unless it does not apply to this call.
-func (st *storm) strike(card card, c call) (f fate, struck bool) {
-	hit := func() { st.hit(card.kind, c) }
-	switch card.kind {
+// inject fires a planned fault, unless it does not apply to this call.
+func (st *storm) inject(planned plannedFault, c call) (f callAction, fired bool) {
+	hit := func() { st.hit(planned.kind, c) }
+	switch planned.kind {
 	case replyDropped:
-		return fate{unanswered: hit}, true
+		return callAction{unanswered: hit}, true
 	case workerKilledBefore, workerKilledAfter:
-		return st.killWorker(card.kind, c)
+		return st.killWorker(planned.kind, c)
 	case workerFrozen:
-		return st.freezeWorker(card, c)
+		return st.freezeWorker(planned, c)
 	case requestLost:
 		f.lost = true
-		struck = true
+		fired = true
 	case hypervisorOutage, masterOutage:
-		struck = st.beginOutage(card, c.system)
-		f.lost = struck
+		fired = st.beginOutage(planned, c.system)
+		f.lost = fired
 	case loginExpired:
-		struck = st.expireLogins(c.system)
+		fired = st.expireLogins(c.system)
 	case guestRebooted:
 		guest := st.guest(c.machine)
-		struck = guest != nil && guest.Restart()
+		fired = guest != nil && guest.Restart()
 	case requestedTwice:
-		struck = st.requestAgain(c.machine)
+		fired = st.requestAgain(c.machine)
 	case temporalRestarted:
 		st.later(func() error {
 			defer hit()
@@ -266,19 +269,19 @@ func (st *storm) strike(card card, c call) (f fate, struck bool) {
 		})
 		return f, true
 	}
-	if struck {
+	if fired {
 		hit()
 	}
-	return f, struck
+	return f, fired
 }
 
-func (st *storm) killWorker(kind fault, c call) (fate, bool) {
+func (st *storm) killWorker(kind fault, c call) (callAction, bool) {
 	worker := st.caller(c)
 	if f := st.frozen.Load(); worker == nil || f != nil && f.worker == worker {
-		return fate{}, false
+		return callAction{}, false
 	}
 	kill := func() {
-		// Two machines' faults may meet on one worker, which dies only once.
+		// Two machines' faults may hit the same worker, which dies only once.
 		worker.killed.Do(func() {
 			worker.kill()
 			st.hit(kind, c)
@@ -289,26 +292,26 @@ func (st *storm) killWorker(kind fault, c call) (fate, bool) {
 		})
 	}
 	if kind == workerKilledAfter {
-		return fate{unanswered: kill}, true
+		return callAction{unanswered: kill}, true
 	}
 	kill()
-	return fate{lost: true}, true
+	return callAction{lost: true}, true
 }
 
-// freezeWorker stops the worker as if it had been about to send c, and delivers c
-// when it thaws. The other worker gets the retry only after the heartbeat timeout.
-func (st *storm) freezeWorker(card card, c call) (fate, bool) {
+// freezeWorker stops the worker as if it had been about to send c, and delivers c when it
+// resumes. The other worker gets the retry only after the heartbeat timeout.
+func (st *storm) freezeWorker(planned plannedFault, c call) (callAction, bool) {
 	f := &freeze{worker: st.caller(c), machine: c.machine, since: time.Now()}
 	if f.worker == nil || !st.frozen.CompareAndSwap(nil, f) {
-		return fate{}, false
+		return callAction{}, false
 	}
-	st.aftermath.Add(1)
-	st.discard(card, c.machine)
+	st.background.Add(1)
+	st.discard(planned, c.machine)
 	f.worker.signal(syscall.SIGSTOP)
 	st.note("a worker is frozen: %s", c)
 	// A run that was cancelled meanwhile may end without another call.
 	within(2*time.Minute, func() bool { return f.retryCalls.Load() > 0 || f.worker.hasEnded() })
-	within(longestRetry, func() bool { return float64(f.retryCalls.Load()) > card.size*mostRetryCalls })
+	within(longestRetry, func() bool { return float64(f.retryCalls.Load()) > planned.size*maxRetryCalls })
 	if f.retryCalls.Load() > 0 && !f.worker.hasEnded() {
 		st.hit(workerFrozen, c)
 	}
@@ -317,16 +320,16 @@ func (st *storm) freezeWorker(card card, c call) (fate, bool) {
 	st.mu.Unlock()
 	f.worker.signal(syscall.SIGCONT)
 	st.frozen.Store(nil)
-	return fate{done: func() { st.aftermath.Add(-1) }}, true
+	return callAction{done: func() { st.background.Add(-1) }}, true
 }
 
-func (st *storm) beginOutage(card card, of system) bool {
-	if of.isGuest() || (of == saltAPI) != (card.kind == masterOutage) {
+func (st *storm) beginOutage(planned plannedFault, of system) bool {
+	if of.isGuest() || (of == saltAPI) != (planned.kind == masterOutage) {
 		return false
 	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.downUntil[of] = time.Now().Add(time.Second + time.Duration(card.size*float64(longestOutage-time.Second)))
+	st.downUntil[of] = time.Now().Add(time.Second + time.Duration(planned.size*float64(longestOutage-time.Second)))
 	return true
 }
 
@@ -338,7 +341,7 @@ func (st *storm) expireLogins(of system) bool {
 	return expire != nil
 }
 
-// requestAgain holds the machine's run until a second command has met it.
+// requestAgain holds the machine's run until a second command has joined it.
 func (st *storm) requestAgain(name string) bool {
 	args, steady := st.commandFor[name]
 	if !steady {

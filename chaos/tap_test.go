@@ -34,8 +34,8 @@ import (
 	"example.com/muster/internal/lab/winrmsim"
 )
 
-// fate is what becomes of a call. The zero value lets it be.
-type fate struct {
+// callAction says what the tap does with a call. The zero value passes it on.
+type callAction struct {
 	// lost cuts the connection before the call takes effect.
 	lost bool
 	// unanswered is run once the call has taken effect, and its reply is then lost.
@@ -44,15 +44,16 @@ type fate struct {
 	done func()
 }
 
-// meddler decides a call's fate, and holds the call for as long as it takes to.
-type meddler func(call) fate
+// interceptor decides what happens to a call. The call is held until it returns.
+type interceptor func(call) callAction
 
-// tap stands in front of the lab's simulators, and shows each call to a meddler.
+// tap is a proxy in front of the lab's simulators, which passes each call to an
+// interceptor.
 type tap struct {
 	lab *lab.Lab
 
-	mu      sync.Mutex
-	meddler meddler
+	mu          sync.Mutex
+	interceptor interceptor
 	// trails has each machine's changing calls, by name, as they first took effect.
 	trails map[string][]string
 	// machines has the name for each VM id and guest seen so far.
@@ -60,29 +61,30 @@ type tap struct {
 }
 
 func newTap() *tap {
-	return &tap{meddler: leaveAlone, trails: map[string][]string{}, machines: map[any]string{}}
+	return &tap{interceptor: leaveAlone, trails: map[string][]string{}, machines: map[any]string{}}
 }
 
-func leaveAlone(call) fate { return fate{} }
+func leaveAlone(call) callAction { return callAction{} }
 
-// meddle starts a new stage: each machine's points count from here.
-func (tp *tap) meddle(m meddler) {
+// intercept sets the interceptor, and starts a new stage: each machine's points count
+// from here.
+func (tp *tap) intercept(m interceptor) {
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
-	tp.meddler = m
+	tp.interceptor = m
 	clear(tp.trails)
 }
 
-// pass puts c to the meddler, and reports whether it is to be answered.
+// pass handles c as the interceptor decides, and reports whether it is to be answered.
 func (tp *tap) pass(c call, perform func(answered bool)) bool {
 	tp.mu.Lock()
 	if trail := tp.trails[c.machine]; len(trail) > 0 {
 		c.after = trail[len(trail)-1]
 	}
-	meddler := tp.meddler
+	interceptor := tp.interceptor
 	tp.mu.Unlock()
 
-	f := meddler(c)
+	f := interceptor(c)
 	if f.done != nil {
 		defer f.done()
 	}

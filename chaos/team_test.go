@@ -29,8 +29,8 @@ type team struct {
 	*site
 	worker string
 	client client.Client
-	// steady is held for writing while Temporal is down, and for reading while a
-	// program connects to it, since one that cannot connect rightly gives up.
+	// steady is held for writing while Temporal is down, and for reading while a program
+	// connects to it, because a program that cannot connect exits.
 	steady        sync.RWMutex
 	server        *process
 	serverCommand []string
@@ -60,12 +60,12 @@ func newTeam(t *testing.T) *team {
 	return tm
 }
 
-// startSaying starts a program, and waits for the words that show it to be up.
-// It tries again because another test may have taken a port for a moment.
+// startSaying starts a program, and waits for the output that shows it to be up. It
+// retries, because another test may have taken a port for a moment.
 func (tm *team) startSaying(ready, program string, args ...string) (p *process, err error) {
 	for range 5 {
 		p = tm.launch(program, args...)
-		if within(patience, func() bool { return p.hasEnded() || p.says(ready) }) && p.says(ready) {
+		if within(waitTimeout, func() bool { return p.hasEnded() || p.says(ready) }) && p.says(ready) {
 			return p, nil
 		}
 		p.kill()
@@ -96,11 +96,11 @@ func (tm *team) startWorker() (*process, error) {
 // One that finds every worker dead, frozen or starved has changed nothing, and is
 // run again.
 func (tm *team) launchUntil(begun func(*process) bool, args ...string) (p *process) {
-	within(patience, func() bool {
+	within(waitTimeout, func() bool {
 		tm.steady.RLock()
 		defer tm.steady.RUnlock()
 		p = tm.start(args...)
-		within(patience, func() bool { return p.hasEnded() || begun(p) })
+		within(waitTimeout, func() bool { return p.hasEnded() || begun(p) })
 		return !p.says("no worker answered")
 	})
 	return p
@@ -144,7 +144,7 @@ func (tm *team) searchHistories() {
 			id := info.GetExecution().GetWorkflowId()
 			history := tm.history(ctx, id, info.GetExecution().GetRunId())
 			seenInside = seenInside || strings.Contains(history, "win_password")
-			tm.object(secretsIn("the history of "+id, history))
+			tm.reportProblems(secretsIn("the history of "+id, history))
 		}
 		request.NextPageToken = page.GetNextPageToken()
 		if len(request.NextPageToken) == 0 {

@@ -12,8 +12,9 @@ import (
 	"example.com/muster/internal/lab"
 )
 
-// thawedFor is how long a thawed worker is watched. Less would only make the test weaker.
-const thawedFor = 5 * time.Second
+// watchAfterResume is how long a resumed worker is watched. A shorter time would only
+// make the test weaker.
+const watchAfterResume = 5 * time.Second
 
 // TestTheThawedWorkersWindow is the worst that a freeze can do. One worker takes a
 // machine to each point of a command, and is stopped with all those calls on their
@@ -38,7 +39,7 @@ func TestTheThawedWorkersWindow(t *testing.T) {
 				if c.frozenIn == "destroy" {
 					points = recorded(t, r).destroy
 				}
-				w := newWindow(t, r, sample(dice(t.Name()), points))
+				w := newWindow(t, r, sample(newRand(t.Name()), points))
 				frozen, err := w.startWorker()
 				must(t, err)
 				if c.frozenIn == "destroy" {
@@ -51,18 +52,18 @@ func TestTheThawedWorkersWindow(t *testing.T) {
 				if len(c.meanwhile) == 0 {
 					w.exits(0, first)
 				}
-				before := verdict{built: w.names}
+				before := wantedState{built: w.names}
 				for _, command := range c.meanwhile {
 					before = w.carryOut(command)
 				}
 				w.await(first)
 				w.require(before)
 
-				w.thaw(frozen)
+				w.resumeWorker(frozen)
 				if name == "rebuilt" {
 					w.requireRunning()
 				}
-				t.Logf("the late calls left: %q", w.judge(before))
+				t.Logf("the late calls left: %q", w.findProblems(before))
 				w.carryOut(c.repair)
 			})
 		}
@@ -93,13 +94,13 @@ func newWindow(t *testing.T, r route, points []point) *window {
 		w.stopAt[name] = p
 	}
 	w.mapFile = w.mapOf(w.names...)
-	// A machine that is held in its clone keeps its place.
+	// A machine that is held in its clone keeps its clone slot.
 	w.write("cloud.conf.d/clones.conf", "muster:\n  clone_limit: 100\n")
 	return w
 }
 
 // carryOut runs up or destroy on all the machines, and requires its result.
-func (w *window) carryOut(command string) (want verdict) {
+func (w *window) carryOut(command string) (want wantedState) {
 	w.t.Helper()
 	w.exits(0, w.command(w.names[0], command, "-m", w.mapFile, "-y", allAtOnce))
 	if command == "up" {
@@ -111,24 +112,25 @@ func (w *window) carryOut(command string) (want verdict) {
 
 func (w *window) freezeAtThePoints(worker *process, command string) *process {
 	w.t.Helper()
-	w.meddle(w.hold)
+	w.intercept(w.hold)
 	starter := w.command(w.names[0], command, "-m", w.mapFile, "-y", allAtOnce)
 	w.until("every machine is at its point", func() bool { return w.holding() == len(w.names) || starter.hasEnded() })
 	worker.signal(syscall.SIGSTOP)
 	if w.holding() < len(w.names) {
 		w.t.Fatalf("only %d machines of %d came to their points", w.holding(), len(w.names))
 	}
-	w.meddle(leaveAlone)
+	w.intercept(leaveAlone)
 	return starter
 }
 
-// thaw delivers the held calls, and requires that the worker makes no other change.
-func (w *window) thaw(worker *process) {
-	w.meddle(func(c call) fate {
+// resumeWorker delivers the held calls, and requires that the worker makes no other
+// change.
+func (w *window) resumeWorker(worker *process) {
+	w.intercept(func(c call) callAction {
 		if c.changes && w.caller(c) == worker {
 			w.t.Errorf("the thawed worker went on: %s", c)
 		}
-		return fate{}
+		return callAction{}
 	})
 	worker.signal(syscall.SIGCONT)
 	w.open()
@@ -136,13 +138,13 @@ func (w *window) thaw(worker *process) {
 	for _, c := range w.held {
 		w.hit(callDelayed, c)
 	}
-	time.Sleep(thawedFor)
+	time.Sleep(watchAfterResume)
 	worker.kill()
-	w.meddle(leaveAlone)
+	w.intercept(leaveAlone)
 }
 
-// requireRunning holds because a rebuilt VM has another id than its predecessor,
-// which is all that a late stop or delete goes by.
+// requireRunning requires that the VMs still run. A late stop or delete names a VM only
+// by its id, and a rebuilt VM has a different one.
 func (w *window) requireRunning() {
 	w.t.Helper()
 	vms := w.State().VMs
@@ -153,7 +155,7 @@ func (w *window) requireRunning() {
 	}
 }
 
-func (w *window) hold(c call) fate {
+func (w *window) hold(c call) callAction {
 	w.mu.Lock()
 	_, holding := w.held[c.machine]
 	due := !holding && c.point == w.stopAt[c.machine]
@@ -163,11 +165,11 @@ func (w *window) hold(c call) fate {
 	}
 	w.mu.Unlock()
 	if !due {
-		// A worker that tires of waiting for its answer gets no further.
-		return fate{lost: holding && c.changes}
+		// A worker that times out and sends the call again gets no further.
+		return callAction{lost: holding && c.changes}
 	}
 	<-w.opened
-	return fate{done: w.delivered.Done}
+	return callAction{done: w.delivered.Done}
 }
 
 func (w *window) holding() int {

@@ -18,58 +18,58 @@ import (
 
 // This file has what an operator does with the state folder and with `starter serve`.
 
-func (o *operator) startKeeper(command string) {
-	o.keeper = o.start(command)
+func (o *operator) startHost(command string) {
+	o.host = o.start(command)
 	o.serving = command == "serve"
-	o.until(command+" has printed its address", func() bool { return o.keeper.results() != "" || o.keeper.hasEnded() })
-	if o.keeper.hasEnded() {
-		o.t.Fatalf("%s\n%s", o.account(), o.keeper.output())
+	o.until(command+" has printed its address", func() bool { return o.host.results() != "" || o.host.hasEnded() })
+	if o.host.hasEnded() {
+		o.t.Fatalf("%s\n%s", o.account(), o.host.output())
 	}
 }
 
-func (o *operator) requireKeeper() {
-	if o.keeper == nil {
-		o.startKeeper("ui")
+func (o *operator) requireHost() {
+	if o.host == nil {
+		o.startHost("ui")
 	}
 }
 
-func (o *operator) stopKeeper() {
-	if o.keeper != nil {
-		o.keeper.kill()
+func (o *operator) stopHost() {
+	if o.host != nil {
+		o.host.kill()
 	}
-	o.keeper = nil
+	o.host = nil
 	o.serving = false
 }
 
-// serve starts `starter serve`, and waits until it has nothing left to do. It stays only
-// if no lease can end, since the steps that follow would race with that.
+// serve starts `starter serve`, and waits until it has nothing left to do. It is left
+// running only if no lease can end, since the steps that follow would race with that.
 func (o *operator) serve() {
 	if !o.begin("starter serve") {
 		return
 	}
 	f := o.model.serve()
-	o.stopKeeper()
-	o.startKeeper("serve")
+	o.stopHost()
+	o.startHost("serve")
 	temporal, err := join.Dial(o.t.Context(), o.stateDir, client.Options{Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
 	must(o.t, err)
 	defer temporal.Close()
 	done := func() bool {
 		for v := range o.changes().kept {
-			if v.ours && f.outcomes[v.name].destiny == mustGo {
+			if v.ours && f.outcomes[v.name].vmEffect == mustGo {
 				return false
 			}
 		}
 		return o.isIdle(temporal)
 	}
-	if !within(stepPatience, done) {
-		o.found.addf("serve is not done after %v", stepPatience)
+	if !within(stepTimeout, done) {
+		o.found.addf("serve is not done after %v", stepTimeout)
 	}
-	canEnd := slices.ContainsFunc(o.sightings(), func(seen sighting) bool {
+	canEnd := slices.ContainsFunc(o.observeVMs(), func(seen observedVM) bool {
 		v := o.ours(seen.name)
 		return v != nil && v.identity == seen.identity && seen.record.Lease == shortLease
 	})
 	if canEnd {
-		o.stopKeeper()
+		o.stopHost()
 		o.remark("it is killed again, since a lease that has run out is still there")
 	}
 	o.audit(f, nil)
@@ -77,7 +77,8 @@ func (o *operator) serve() {
 	o.pauseLeases()
 }
 
-// isIdle reports that no run is open, and that each lease has either far to go or been refused.
+// isIdle reports whether no run is open, and each lease either ends much later or has
+// been refused.
 func (o *operator) isIdle(temporal client.Client) bool {
 	open, err := temporal.ListWorkflow(o.t.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: `ExecutionStatus = "Running"`})
 	if err != nil {
@@ -104,7 +105,7 @@ func (o *operator) pauseLeases() {
 
 func (o *operator) stopServe() {
 	if o.begin("serve is killed") {
-		o.stopKeeper()
+		o.stopHost()
 	}
 }
 
@@ -114,8 +115,8 @@ func (o *operator) backUpFolder() {
 	if !o.begin("the state folder is backed up") {
 		return
 	}
-	o.requireKeeper()
-	o.stopKeeper()
+	o.requireHost()
+	o.stopHost()
 	o.copyFolder(o.stateDir, o.backupDir())
 	o.backup = o.paused.clone()
 }
@@ -124,7 +125,7 @@ func (o *operator) restoreFolder() {
 	if !o.begin("the state folder is restored") {
 		return
 	}
-	o.stopKeeper()
+	o.stopHost()
 	o.copyFolder(o.backupDir(), o.stateDir)
 	o.paused = o.backup.clone()
 }
@@ -133,7 +134,7 @@ func (o *operator) loseFolder() {
 	if !o.begin("the state folder is lost") {
 		return
 	}
-	o.stopKeeper()
+	o.stopHost()
 	must(o.t, os.RemoveAll(o.stateDir))
 	clear(o.paused)
 }

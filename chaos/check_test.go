@@ -19,21 +19,21 @@ import (
 
 const guestKeyFile = `C:\ProgramData\Salt Project\Salt\conf\pki\minion\minion.pub`
 
-// objections are what is wrong with the lab's state. Nothing that Muster reports
-// goes into them.
-type objections []string
+// problems lists what is wrong with the lab's state. Nothing that Muster reports goes
+// into it.
+type problems []string
 
-func (o *objections) addf(format string, args ...any) { *o = append(*o, fmt.Sprintf(format, args...)) }
+func (o *problems) addf(format string, args ...any) { *o = append(*o, fmt.Sprintf(format, args...)) }
 
-func (s *site) object(found objections) {
+func (s *site) reportProblems(found problems) {
 	s.t.Helper()
-	for _, objection := range found {
-		s.t.Error(objection)
+	for _, problem := range found {
+		s.t.Error(problem)
 	}
 }
 
-// verdict is what the lab must hold. Any other VM or key is objected to.
-type verdict struct {
+// wantedState is what the lab must hold. Any other VM or key is a problem.
+type wantedState struct {
 	// built machines have one VM, one install, and one key: accepted, the guest's
 	// own, and answering. Their start action has been run.
 	built []string
@@ -43,17 +43,17 @@ type verdict struct {
 	unfinished []string
 }
 
-func (s *site) require(want verdict) {
+func (s *site) require(want wantedState) {
 	s.t.Helper()
-	s.object(s.judge(want))
+	s.reportProblems(s.findProblems(want))
 	if s.t.Failed() {
 		s.t.FailNow()
 	}
 }
 
-func (s *site) judge(want verdict) objections {
+func (s *site) findProblems(want wantedState) problems {
 	state := s.State()
-	found := objections(state.Violations)
+	found := problems(state.Violations)
 	minions := slices.Concat(want.built, want.working)
 	vms := map[string][]lab.VMState{}
 	for _, vm := range state.VMs {
@@ -73,7 +73,7 @@ func (s *site) judge(want verdict) objections {
 		if len(vms[name]) == 0 {
 			found.addf("%s has no VM", name)
 		} else {
-			s.judgeMinion(&found, name)
+			s.checkMinion(&found, name)
 		}
 	}
 	for _, name := range want.built {
@@ -100,7 +100,7 @@ func (s *site) judge(want verdict) objections {
 	return found
 }
 
-func (s *site) judgeMinion(found *objections, name string) {
+func (s *site) checkMinion(found *problems, name string) {
 	accepted, ok := s.Master.Key(saltmaster.Accepted, name)
 	var own []byte
 	if guest := s.guest(name); guest != nil {
@@ -117,8 +117,8 @@ func (s *site) judgeMinion(found *objections, name string) {
 		found.addf("%s has no accepted key", name)
 	case !slices.Equal(strings.Fields(accepted), strings.Fields(string(own))):
 		found.addf("the accepted key of %s is not its guest's", name)
-	// A guest that was restarted at the last moment is still on its way back.
-	case !within(patience/30, func() bool { return s.Master.Answers(name) }):
+	// A guest that was restarted at the last moment may still be booting.
+	case !within(waitTimeout/30, func() bool { return s.Master.Answers(name) }):
 		found.addf("%s does not answer", name)
 	}
 }
@@ -134,9 +134,9 @@ func (s *site) requireEvents(name string, kinds ...string) {
 	}
 }
 
-// secretsIn looks for the lab's passwords, which share one mark, and for private
-// keys: as they are, in UTF-16 and in base64.
-func secretsIn(place, text string) (found objections) {
+// secretsIn looks for the lab's passwords, which all contain one marker, and for private
+// keys: as plain text, in UTF-16 and in base64.
+func secretsIn(place, text string) (found problems) {
 	for _, secret := range []string{"lab-secret", "PRIVATE KEY"} {
 		forms := []string{secret, strings.Join(strings.Split(secret, ""), "\x00")}
 		for shift := range 3 {
@@ -152,7 +152,7 @@ func secretsIn(place, text string) (found objections) {
 
 // secretsInFolder covers the embedded Temporal's histories, which its database
 // holds as plain bytes.
-func secretsInFolder(dir string) (found objections) {
+func secretsInFolder(dir string) (found problems) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			content, err := os.ReadFile(path)
