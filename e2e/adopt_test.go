@@ -13,8 +13,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// inherited adds a VM that salt-cloud built and the user may ask to change.
-func (s *site) inherited(id int, name string) {
+// addSaltCloudVM adds a VM that salt-cloud built, and that the user may ask Muster to
+// change.
+func (s *site) addSaltCloudVM(id int, name string) {
 	s.t.Helper()
 	must(s.t, s.Cluster.AddVM(pvesim.VM{ID: id, Name: name, Running: true, Unprotected: true}))
 }
@@ -37,7 +38,7 @@ func TestAMapThatSaltCloudBuiltIsExtendedAdoptedAndDestroyed(t *testing.T) {
 	var text strings.Builder
 	for i := range 60 {
 		name := fmt.Sprintf("old%02d", i)
-		s.inherited(300+i, name)
+		s.addSaltCloudVM(300+i, name)
 		fmt.Fprintf(&text, "  - %s\n", name)
 		if i > 0 {
 			s.Master.PutKey(saltmaster.Accepted, name, key)
@@ -53,7 +54,7 @@ func TestAMapThatSaltCloudBuiltIsExtendedAdoptedAndDestroyed(t *testing.T) {
 	s.hasVMs(62)
 
 	s.start("adopt", "-m", "site.map", "-y").ends(append(slices.Repeat([]machine.Outcome{machine.Adopted}, 60), machine.Unchanged)...)
-	// The one with no key is no minion, and the other is pinged in vain.
+	// The one with no key is not a minion, and the other does not answer its ping.
 	s.changesNothing(func() {
 		revisited := s.start("-Pym", "site.map", "old00", "old01").exits(1).says(`"Error": "not-answering`)
 		equal(t, "statuses", map[machine.Outcome]int{machine.Failed: 2}, revisited.creations())

@@ -10,7 +10,7 @@ import (
 	"example.com/muster/machine"
 )
 
-// terms is what status says of a machine's approval and lease.
+// terms is what `starter status` reports of a machine's approval and lease.
 type terms struct {
 	Requester machine.Person
 	Approval  machine.Approval

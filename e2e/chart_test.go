@@ -81,14 +81,14 @@ func (c *chartSite) theWorkerProvisionsUnderItsPolicy() {
 	doctor := c.exec(worker, "starter", "doctor").exits(1).says(c.vaultRule()...)
 	took := time.Since(began)
 	t.Logf("doctor took %s:\n%s", took.Round(100*time.Millisecond), doctor.output())
-	// The promise is 15 s. The rest is for starting a process on a busy machine.
+	// doctor must finish in 15 s. The rest allows for starting a process on a busy machine.
 	if took > 45*time.Second {
 		t.Error("doctor was late")
 	}
 	equal(t, "failed checks", 1, strings.Count(doctor.output(), "FAIL"))
 }
 
-// vaultRule is what doctor is to say when the way to Vault is closed.
+// vaultRule is what doctor must print when the path to Vault is blocked.
 func (c *chartSite) vaultRule() []string {
 	return []string{fmt.Sprintf("allow egress to 127.0.0.1/32 on TCP port %d", c.vaultPort), "networkPolicy.vault"}
 }

@@ -19,7 +19,7 @@ import (
 	"example.com/muster/internal/lab/winrmsim"
 )
 
-// Ports can be fixed in a network of the test's own.
+// Fixed ports are safe, because the test has its own network namespace.
 const (
 	temporalPodAddress   = "127.10.0.7"
 	plainTemporalAddress = "127.0.0.1:7000"
@@ -96,7 +96,7 @@ func startTemporalBehindMutualTLS(t *testing.T, namespaces ...string) map[string
 	}
 }
 
-// relayToTemporal leaves every error for the client to see.
+// relayToTemporal forwards a connection. It ignores errors, which the client sees anyway.
 func relayToTemporal(outer net.Conn) {
 	defer outer.Close()
 	inner, err := net.Dial("tcp", plainTemporalAddress)

@@ -99,7 +99,8 @@ func (c *chartSite) createSecret(namespace, name string, data map[string]string)
 	c.cluster.Do(http.MethodPost, "/api/v1/namespaces/"+namespace+"/secrets", realkube.Object{"metadata": realkube.Object{"name": name}, "stringData": data}, nil)
 }
 
-// values describe the lab, with each password as reference followed by its name.
+// values returns the chart's values for the lab. Each password is reference followed by
+// its name.
 func (c *chartSite) values(reference string) realkube.Object {
 	replacements := []string{filepath.Dir(c.configDir), labInPod}
 	for name, password := range c.passwords {
@@ -185,8 +186,8 @@ func (c *chartSite) directValues() realkube.Object {
 	return values
 }
 
-// install runs Helm to its end, while the node runs the pods. Each namespace has
-// Temporal's of the same name.
+// install runs Helm to its end, while the node runs the pods. Each Kubernetes namespace
+// uses the Temporal namespace of the same name.
 func (c *chartSite) install(namespace string, values realkube.Object, flags ...string) *process {
 	c.t.Helper()
 	text, err := json.Marshal(values)
@@ -217,7 +218,7 @@ func (c *chartSite) exec(pod *nodesim.Pod, arguments ...string) *process {
 	return p
 }
 
-// pollers counts those that would take a run from the shared task queue.
+// pollers counts the workers that poll the shared task queue.
 func (c *chartSite) pollers(namespace string) int {
 	var queue struct{ Pollers []realkube.Object }
 	launch(c.t, needs.Program(c.t, "temporal"), nil, "task-queue", "describe", "--address="+plainTemporalAddress,

@@ -13,7 +13,7 @@ import (
 	"example.com/muster/internal/lab/slacksim"
 )
 
-// chatRoute is one way to the gateway, as its users meet it.
+// chatRoute is one way in which users reach the gateway.
 type chatRoute interface {
 	// ask sends a command whose answer is for the channel.
 	ask(user, text string) chatRequest
@@ -74,10 +74,10 @@ func (r slackRoute) ask(user, text string) chatRequest {
 
 func (r slackRoute) refuses(user, text, reason string) {
 	r.t.Helper()
-	r.whispers(r.send(user, text), reason)
+	r.repliesPrivately(r.send(user, text), reason)
 }
 
-func (r slackRoute) whispers(after slacksim.Delivery, text string) {
+func (r slackRoute) repliesPrivately(after slacksim.Delivery, text string) {
 	r.t.Helper()
 	eventually(r.t, after.User+" is told "+text, func() bool {
 		return slices.ContainsFunc(r.Slack.Messages(), func(m slacksim.Message) bool {
@@ -120,7 +120,7 @@ func (r *slackRequest) press(user, label string) { r.click(user, label) }
 
 func (r *slackRequest) refusesPress(user, label, reason string) {
 	r.t.Helper()
-	r.whispers(r.click(user, label), reason)
+	r.repliesPrivately(r.click(user, label), reason)
 }
 
 // botRoute is the HTTP API, as the lab's bot uses it.
@@ -163,7 +163,7 @@ func (r botRoute) call(method, path string, body any) (answer botAnswer) {
 		defer response.Body.Close()
 		answer = botAnswer{}
 		must(r.t, json.NewDecoder(response.Body).Decode(&answer))
-		time.Sleep(100 * time.Millisecond) // callers poll, and each look costs the server
+		time.Sleep(100 * time.Millisecond) // callers poll, and each request costs the server time
 		return response.StatusCode != http.StatusServiceUnavailable
 	})
 	return answer

@@ -34,7 +34,7 @@ func (ui uiPages) startFromTheForm(profile, name string) {
 	ui.Type("#taskQueue", "muster")
 	ui.Type("#workflowType", "Provision")
 	ui.Type(".cm-content", fmt.Sprintf(`{"profile": %q, "name": %q}`, profile, name))
-	// The form takes the input, and moves its button, when the editor is left.
+	// The form accepts the input, and moves its button, when the editor loses focus.
 	ui.Click("#workflowType", "")
 	ui.Shows("Task Queue is Active")
 	ui.Click("[data-testid=start-workflow-button]", "")
@@ -88,7 +88,7 @@ func (ui uiPages) send(kind, name string) {
 	ui.Click(dialog+"[data-testid=confirm-modal-button]", "")
 }
 
-// listed waits until the server's index, which lags behind the runs, has that many.
+// listed waits until the server's index, which lags behind the runs, has that many runs.
 func (b *browser) listed(query string, runs int) {
 	b.t.Helper()
 	eventually(b.t, fmt.Sprint(runs, " runs match ", query), func() bool {

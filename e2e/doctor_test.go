@@ -13,8 +13,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// findsFaults requires that doctor ends with exactly those failures, each written
-// as "name: fault", and returns all checks by name.
+// findsFaults requires that doctor ends with exactly those failures, each written as
+// "name: fault", and returns all checks by name.
 func (p *process) findsFaults(want ...string) map[string]machine.Check {
 	p.t.Helper()
 	var diagnosis machine.Diagnosis

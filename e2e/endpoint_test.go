@@ -15,8 +15,8 @@ func TestAPausedRunSendsNoNewPasswordToItsOldServer(t *testing.T) {
 	const newPassword = "lab-secret-for-the-new-server"
 	for name, c := range map[string]struct {
 		parent string
-		// move has the files name another server, and has the old one take the new password,
-		// so that a run which sends it there goes on.
+		// move points the files at another server, and makes the old one accept the new
+		// password, so that a run which wrongly sends it there would succeed.
 		move func(s *site)
 		said string
 	}{

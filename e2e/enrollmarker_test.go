@@ -34,7 +34,8 @@ func (s *site) addressOf(name string) (address string) {
 	return address
 }
 
-// ownsItsKey requires that up takes the machine's answer, and that destroy leaves no key.
+// ownsItsKey requires that up accepts the machine's answer to a ping, and that destroy
+// leaves no key.
 func (s *site) ownsItsKey(profile, name string) {
 	s.t.Helper()
 	s.up(profile, name).ends(machine.Unchanged)

@@ -182,7 +182,7 @@ func TestARerunReplacesAKilledFleet(t *testing.T) {
 	equal(t, "VMs", []string{"a", "b"}, s.vmNames())
 }
 
-func TestClonesAreCappedAcrossFleetsAndADeadHolderFreesItsPlace(t *testing.T) {
+func TestClonesAreCappedAcrossFleetsAndADeadHolderFreesItsSlot(t *testing.T) {
 	s := newSite(t, lab.Options{Delays: lab.Delays{Clone: 700 * time.Millisecond}})
 	s.tune("clone_limit: 2")
 	bare := s.profile(dhcp, "deploy: False")
@@ -243,7 +243,7 @@ func TestAFailedStateFailsTheMachineAndLeavesItsKey(t *testing.T) {
 	s.hasBuilt("web")
 	equal(t, "events", []string{"web/creating"}, s.events())
 
-	// The next run owes the jobs, and a kill while one runs does not repeat it.
+	// The next run still has the jobs to do, and a kill while one runs does not repeat it.
 	s.Master.FailStates("web", false)
 	s.Master.RefuseEvents(true)
 	release := s.Master.HoldJobs("web")

@@ -57,7 +57,7 @@ func (s *site) makeFormatOne() {
 	must(s.t, s.VCenter.SetOption("web", "muster.marker", downgrade(s.onVCenter("web").ExtraConfig["muster.marker"])))
 }
 
-// powerCalls lists the requests so far to shut a guest down or to pull its plug.
+// powerCalls lists the requests so far to shut a guest down or to cut its power.
 func (s *site) powerCalls() (calls []string) {
 	for _, call := range s.Cluster.Calls() {
 		if _, action, found := strings.Cut(call.Path, "/status/"); found && action != "start" {

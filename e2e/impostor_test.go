@@ -80,7 +80,9 @@ func (s *site) winRMNeighbour(port int) *neighbour {
 
 func (n *neighbour) gotNothing(t *testing.T) {
 	t.Helper()
-	if visits, logons := n.visits.Load(), n.logons.Load(); visits == 0 || logons > 0 {
+	visits := n.visits.Load()
+	logons := n.logons.Load()
+	if visits == 0 || logons > 0 {
 		t.Errorf("the other machine had %d visits and %d logons, want some and none", visits, logons)
 	}
 }
@@ -149,7 +151,8 @@ func TestWithoutAnAgentOnlyAnAddressThatWasSilentGetsThePassword(t *testing.T) {
 	s.elsewhere().start("doctor", "-p", profile, "web").exits(1).says("did not find the address silent before power-on")
 	other.gotNothing(t)
 
-	// That the first one was silent has outlasted the process and its state folder.
+	// The record that the first address was silent has survived the process and its state
+	// folder.
 	s.profile(cloudImage, settings...)
 	s.elsewhere().up(profile, "web").ends(machine.Ready)
 }

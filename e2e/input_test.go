@@ -77,9 +77,9 @@ func TestTheReportersFilesGiveAMinionThatAnswers(t *testing.T) {
 	}
 }
 
-// asSaltCloudDid leaves a stranger's VM as salt-cloud 3004 left one: its key is
-// accepted beforehand and put in C:\salt, and then the installer starts the minion.
-// It returns that key, and the VM's address.
+// asSaltCloudDid leaves an unmanaged VM as salt-cloud 3004 left one: its key is accepted
+// beforehand and put in C:\salt, and then the installer starts the minion. It returns
+// that key, and the VM's address.
 func (s *site) asSaltCloudDid(name string) (acceptedKey, address string) {
 	s.t.Helper()
 	guest, address := s.existingMachine(name)
@@ -125,8 +125,8 @@ func fingerprint(t *testing.T, key string) string {
 	return fingerprint
 }
 
-// The control: the lab punishes salt-cloud's order of doing things, and only
-// with the installer that real Salt punished it with.
+// A control test: salt-cloud's order of steps fails on the lab, and only with the
+// installer with which it failed on real Salt.
 func TestTheLabReproducesTheDuplicateKey(t *testing.T) {
 	t.Parallel()
 	for installer, want := range map[string]saltsim.KeyList{

@@ -6,7 +6,8 @@ import (
 	"testing"
 )
 
-// Imports point one way, the product knows no lab, and a worker carries no server.
+// Imports point one way, the product does not import the lab, and the worker does not
+// link the Temporal server.
 func TestWhatEachPackageMayDependOn(t *testing.T) {
 	t.Parallel()
 	const module = "example.com/muster/"

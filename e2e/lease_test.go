@@ -41,8 +41,8 @@ func onEachTemporal(t *testing.T, test func(*testing.T, leaseSite)) {
 	})
 }
 
-// startKeeper starts what sees leases to their ends.
-func (s leaseSite) startKeeper() *process {
+// startLeaseWorker starts the process that runs leases to their ends.
+func (s leaseSite) startLeaseWorker() *process {
 	s.t.Helper()
 	if s.remote != nil {
 		return s.remote.startWorker(s.configDir).getsReady().process
@@ -51,14 +51,15 @@ func (s leaseSite) startKeeper() *process {
 	return serve
 }
 
-// apart is the same site with a new state folder, whose Temporal shares nothing with s's.
-func (s leaseSite) apart() leaseSite {
+// withNewStateFolder returns the same site with a new state folder, whose Temporal shares
+// nothing with that of s.
+func (s leaseSite) withNewStateFolder() leaseSite {
 	other := s.elsewhere()
 	other.env = nil
 	return leaseSite{site: other}
 }
 
-// controller needs a keeper that is running.
+// controller returns a client of the site's Temporal. A lease worker must be running.
 func (s leaseSite) controller() *control.Controller {
 	s.t.Helper()
 	if s.remote != nil {
@@ -88,8 +89,8 @@ func (s *site) isGone(name string) func() bool {
 	return func() bool { return s.Guest(name) == nil }
 }
 
-// alarm waits until the lease's workflow shows what holds asks for.
-func alarm(t *testing.T, c *control.Controller, name string, holds func(machine.Lease) bool) (lease machine.Lease) {
+// awaitLease waits until holds returns true for the lease that the workflow reports.
+func awaitLease(t *testing.T, c *control.Controller, name string, holds func(machine.Lease) bool) (lease machine.Lease) {
 	t.Helper()
 	eventually(t, "the workflow lease/"+name, func() bool {
 		var found bool
@@ -104,13 +105,13 @@ func isClosed(lease machine.Lease) bool { return !lease.Closed.IsZero() }
 
 func TestYesterdaysStateDestroysNoMachineThatWasKeptSince(t *testing.T) {
 	onEachTemporal(t, func(t *testing.T, s leaseSite) {
-		keeper := s.startKeeper()
+		leaseWorker := s.startLeaseWorker()
 		s.up(dhcp, "kept", "longer", "lapsed", "--ttl", "20s", "--parallel", "3").ends(machine.Ready, machine.Ready, machine.Ready)
-		keeper.kill()
-		leases := s.apart().listedLeases()
+		leaseWorker.kill()
+		leases := s.withNewStateFolder().listedLeases()
 
-		// A remote Temporal that is not told of the extensions is as good as a restored one.
-		today := s.apart()
+		// A remote Temporal that is not told of the extensions behaves like a restored one.
+		today := s.withNewStateFolder()
 		backup := s.stateDir + ".backup"
 		if s.remote == nil {
 			today = s
@@ -127,25 +128,25 @@ func TestYesterdaysStateDestroysNoMachineThatWasKeptSince(t *testing.T) {
 			time.Sleep(time.Until(lease.Ends))
 		}
 
-		keeper = s.startKeeper()
+		leaseWorker = s.startLeaseWorker()
 		c := s.controller()
-		contains(t, alarm(t, c, "kept", isClosed).Outcome, "the machine is kept")
-		alarm(t, c, "longer", func(lease machine.Lease) bool { return time.Until(lease.Ends) > 50*time.Minute })
-		contains(t, alarm(t, c, "lapsed", isClosed).Outcome, "were destroyed")
+		contains(t, awaitLease(t, c, "kept", isClosed).Outcome, "the machine is kept")
+		awaitLease(t, c, "longer", func(lease machine.Lease) bool { return time.Until(lease.Ends) > 50*time.Minute })
+		contains(t, awaitLease(t, c, "lapsed", isClosed).Outcome, "were destroyed")
 		s.hasBuilt("kept", "longer")
-		keeper.signal(syscall.SIGTERM)
+		leaseWorker.signal(syscall.SIGTERM)
 	})
 }
 
 func TestEveryCommandSeesALeaseThatBeganElsewhere(t *testing.T) {
 	onEachTemporal(t, func(t *testing.T, s leaseSite) {
-		origin := s.apart()
-		serve := origin.startKeeper()
+		origin := s.withNewStateFolder()
+		serve := origin.startLeaseWorker()
 		began := origin.up(dhcp, "web", "--ttl", "8h").ends(machine.Ready).results()[0].Lease
 		serve.kill()
 		must(t, os.RemoveAll(origin.stateDir))
 		if s.remote != nil {
-			s.startKeeper()
+			s.startLeaseWorker()
 		}
 
 		end := "destroyed at " + machine.FormatTime(began.Ends)
@@ -174,29 +175,29 @@ func TestEveryCommandSeesALeaseThatBeganElsewhere(t *testing.T) {
 
 func TestALeaseOutlivesAKilledCloneAndItsStateFolder(t *testing.T) {
 	onEachTemporal(t, func(t *testing.T, s leaseSite) {
-		origin := s.apart()
-		serve := origin.startKeeper()
+		origin := s.withNewStateFolder()
+		serve := origin.startLeaseWorker()
 		up, hold := origin.stoppedInClone(pvesim.Stub, dhcp, "web", "--ttl", "2s")
 		serve.kill()
 		up.kill()
 		must(t, os.RemoveAll(origin.stateDir))
 		hold.Release()
 
-		// No keeper runs yet, so the lease cannot end before it has been looked at.
-		finisher := s.apart()
+		// No lease worker runs yet, so the lease cannot end before the test has checked it.
+		finisher := s.withNewStateFolder()
 		finished := finisher.up(dhcp, "web").ends(machine.Ready).says("a lease from an earlier run").results()[0]
 		if lease := finished.Lease; lease.AfterBuild != "" || lease.Ends.Sub(lease.WarnAt) != 500*time.Millisecond {
 			t.Errorf("the lease was not counted from the end of the build: %+v", lease)
 		}
-		s.startKeeper().until("the lease has been picked up and has ended", s.isGone("web"))
-		contains(t, alarm(t, s.controller(), "web", isClosed).Outcome, "were destroyed")
+		s.startLeaseWorker().until("the lease has been picked up and has ended", s.isGone("web"))
+		contains(t, awaitLease(t, s.controller(), "web", isClosed).Outcome, "were destroyed")
 		s.hasBuilt()
 	})
 }
 
 func TestALeasesWorkflowChangesTheMarker(t *testing.T) {
 	onEachTemporal(t, func(t *testing.T, s leaseSite) {
-		keeper := s.startKeeper()
+		leaseWorker := s.startLeaseWorker()
 		began := s.up(dhcp, "web", "--ttl", "8h").ends(machine.Ready).results()[0].Lease
 		c := s.controller()
 		id := activities.LeaseID("web")
@@ -212,23 +213,24 @@ func TestALeasesWorkflowChangesTheMarker(t *testing.T) {
 		must(t, update(machine.Extension{TTL: "1h", ID: "click"}))
 		equal(t, "the refusal", machine.BadInput, activities.FailureOf(update(machine.Extension{TTL: "90d"})).Code)
 
-		// Terminating the workflow lifts nothing, and its successor still knows the id.
+		// Terminating the workflow does not remove the lease, and its successor still knows
+		// the id.
 		must(t, c.Temporal.TerminateWorkflow(t.Context(), id, "", "by hand"))
-		keeper.kill()
-		s.startKeeper()
+		leaseWorker.kill()
+		s.startLeaseWorker()
 		c = s.controller()
-		alarm(t, c, "web", isOpen)
+		awaitLease(t, c, "web", isOpen)
 		must(t, update(machine.Extension{TTL: "1h", ID: "click"}))
 		must(t, c.Temporal.SignalWorkflow(t.Context(), id, "", workflows.ExtendName, machine.Extension{TTL: "2h"}))
-		alarm(t, c, "web", func(lease machine.Lease) bool { return lease.Ends.Sub(began.Ends) > 2*time.Hour })
-		equal(t, "the time added", 3*time.Hour, s.apart().listedLeases()["web"].Ends.Sub(began.Ends))
+		awaitLease(t, c, "web", func(lease machine.Lease) bool { return lease.Ends.Sub(began.Ends) > 2*time.Hour })
+		equal(t, "the time added", 3*time.Hour, s.withNewStateFolder().listedLeases()["web"].Ends.Sub(began.Ends))
 
 		must(t, c.Temporal.CancelWorkflow(t.Context(), id, ""))
-		contains(t, alarm(t, c, "web", isClosed).Outcome, "the machine is kept")
+		contains(t, awaitLease(t, c, "web", isClosed).Outcome, "the machine is kept")
 		description, err := c.Temporal.DescribeWorkflowExecution(t.Context(), id, "")
 		must(t, err)
 		equal(t, "the workflow's status", enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED, description.GetWorkflowExecutionInfo().GetStatus())
-		equal(t, "the leases", map[string]machine.Lease{}, s.apart().listedLeases())
+		equal(t, "the leases", map[string]machine.Lease{}, s.withNewStateFolder().listedLeases())
 		s.hasBuilt("web")
 	})
 }
@@ -247,7 +249,7 @@ func (r slackRoute) announces(user, command, text string) {
 func TestALeaseFromChatGivesNoMoreThanDestroyWould(t *testing.T) {
 	onEachTemporal(t, func(t *testing.T, s leaseSite) {
 		s.edit("cloud", "    access:\n", "    access:\n      - {users: [dev], verbs: [up, cancel, extend, status, list], profiles: ['*'], names: ['*']}\n")
-		s.startKeeper()
+		s.startLeaseWorker()
 		s.startGateway()
 		chat := slackRoute{s.site, slacksim.Socket}
 		halfBuild := func(user, name string, meanwhile func()) {
@@ -281,10 +283,10 @@ func TestALeaseFromChatGivesNoMoreThanDestroyWould(t *testing.T) {
 
 		// Whoever began it, and may destroy it, may lease it. Chat then sees that in the marker.
 		chat.announces(slacksim.Requester, "up "+dhcp+" theirs --ttl 1h", "leased until")
-		s.apart().start("extend", "theirs", "1d").exits(0)
+		s.withNewStateFolder().start("extend", "theirs", "1d").exits(0)
 		ends := s.listedLeases()["theirs"].Ends
-		chat.whispers(chat.send("dev", "status theirs"), machine.FormatTime(ends))
-		chat.whispers(chat.send("dev", "list"), machine.FormatTime(ends))
+		chat.repliesPrivately(chat.send("dev", "status theirs"), machine.FormatTime(ends))
+		chat.repliesPrivately(chat.send("dev", "list"), machine.FormatTime(ends))
 		chat.announces("dev", "extend theirs 1h", machine.FormatTime(ends.Add(time.Hour)))
 		s.hasVMs(2)
 	})
@@ -292,8 +294,8 @@ func TestALeaseFromChatGivesNoMoreThanDestroyWould(t *testing.T) {
 
 func TestALeaseIsKeptThroughItsProvidersOwnWorkers(t *testing.T) {
 	s := newWorkerSite(t)
-	origin := leaseSite{site: s.site}.apart()
-	serve := origin.startKeeper()
+	origin := leaseSite{site: s.site}.withNewStateFolder()
+	serve := origin.startLeaseWorker()
 	origin.up(dhcp, "kept", "--ttl", "8h").ends(machine.Ready)
 	up, hold := origin.stoppedInClone(pvesim.Stub, dhcp, "brief", "--ttl", "1s")
 	serve.kill()
@@ -320,21 +322,21 @@ func TestAProtectedMachineTakesNoLease(t *testing.T) {
 
 func TestARestoredMarkerBringsBackNoLeaseThatWasLiftedOrExtended(t *testing.T) {
 	s := leaseSite{site: newSite(t, lab.Options{})}
-	keeper := s.startKeeper()
+	leaseWorker := s.startLeaseWorker()
 	s.up("proxmox-linux-bare", "kept", "longer", "--ttl", "1h").ends(machine.Created, machine.Created)
 	backups := s.Cluster.VMs()
 	s.start("extend", "kept", "forever").exits(0)
 	s.start("extend", "longer", "1d").exits(0)
-	alarm(t, s.controller(), "kept", isClosed)
-	extended := alarm(t, s.controller(), "longer", func(lease machine.Lease) bool { return time.Until(lease.Ends) > 2*time.Hour })
-	keeper.kill()
+	awaitLease(t, s.controller(), "kept", isClosed)
+	extended := awaitLease(t, s.controller(), "longer", func(lease machine.Lease) bool { return time.Until(lease.Ends) > 2*time.Hour })
+	leaseWorker.kill()
 	for _, vm := range backups {
 		if vm.Name == "kept" || vm.Name == "longer" {
 			must(t, s.Cluster.SetConfig(vm.ID, "description", vm.Config["description"]))
 		}
 	}
 
-	s.startKeeper().until("the markers are put right", func() bool {
+	s.startLeaseWorker().until("the markers are put right", func() bool {
 		kept, _ := s.VM("kept")
 		longer, _ := s.VM("longer")
 		return !strings.Contains(kept.Config["description"], `"lease"`) &&
@@ -347,7 +349,7 @@ func TestAnOldBackupBringsBackNoLeaseThatTemporalHasForgotten(t *testing.T) {
 	longAgo := time.Now().Add(-40 * 24 * time.Hour).UTC().Truncate(time.Second)
 
 	// The site's sweep has been running for longer than its histories are kept.
-	keeper := s.startKeeper()
+	leaseWorker := s.startLeaseWorker()
 	temporal := s.controller().Temporal
 	eventually(t, "the sweep is open", func() bool {
 		_, err := temporal.DescribeWorkflowExecution(t.Context(), workflows.LeaseSweepID, "")
@@ -359,13 +361,13 @@ func TestAnOldBackupBringsBackNoLeaseThatTemporalHasForgotten(t *testing.T) {
 		WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING,
 	}, workflows.LeaseSweepName, sweep)
 	must(t, err)
-	keeper.kill()
+	leaseWorker.kill()
 
 	// The site has no history of these leases, as they began elsewhere.
-	origin := s.apart()
-	keeper = origin.startKeeper()
+	origin := s.withNewStateFolder()
+	leaseWorker = origin.startLeaseWorker()
 	origin.up("proxmox-linux-bare", "restored", "recent", "--ttl", "8h").ends(machine.Created, machine.Created)
-	keeper.kill()
+	leaseWorker.kill()
 	vm, _ := s.VM("restored")
 	setAt := origin.listedLeases()["restored"].SetAt
 	backup := strings.Replace(vm.Config["description"], `"set_at":"`+setAt.Format(time.RFC3339), `"set_at":"`+longAgo.Format(time.RFC3339), 1)
@@ -373,15 +375,15 @@ func TestAnOldBackupBringsBackNoLeaseThatTemporalHasForgotten(t *testing.T) {
 	equal(t, "when the lease was set", longAgo, origin.listedLeases()["restored"].SetAt)
 
 	// A new state folder cannot have forgotten anything, so it takes the old lease up.
-	fresh := s.apart()
-	keeper = fresh.startKeeper()
-	alarm(t, fresh.controller(), "restored", isOpen)
+	fresh := s.withNewStateFolder()
+	leaseWorker = fresh.startLeaseWorker()
+	awaitLease(t, fresh.controller(), "restored", isOpen)
 	equal(t, "the leases", 2, len(fresh.listedLeases()))
-	keeper.kill()
+	leaseWorker.kill()
 
-	s.startKeeper()
+	s.startLeaseWorker()
 	c := s.controller()
-	alarm(t, c, "recent", isOpen)
-	contains(t, alarm(t, c, "restored", isClosed).Outcome, "the machine is kept")
+	awaitLease(t, c, "recent", isOpen)
+	contains(t, awaitLease(t, c, "restored", isClosed).Outcome, "the machine is kept")
 	equal(t, "the leased machines", []string{"recent"}, slices.Collect(maps.Keys(s.listedLeases())))
 }

@@ -15,7 +15,8 @@ import (
 // built once, by the first test that needs them.
 var binaries func() (string, error)
 
-// chatopsBinary is the path of the gateway, which only a few tests pay for.
+// chatopsBinary returns the path of the gateway. It is built separately, because only a
+// few tests need it.
 var chatopsBinary func() (string, error)
 
 func TestMain(m *testing.M) {
@@ -35,7 +36,7 @@ func TestMain(m *testing.M) {
 }
 
 func build(dir string, programs ...string) error {
-	// Looking at the sources makes `go test` notice when they change.
+	// Reading the sources makes `go test` rerun the tests when they change.
 	for _, root := range []string{"../cmd", "../internal", "../workers", "../workflows", "../activities", "../machine"} {
 		err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 			if err == nil {

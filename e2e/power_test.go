@@ -22,7 +22,7 @@ func TestRebootAndStartEndWhenTheMinionIsBack(t *testing.T) {
 		t.Run(profile, func(t *testing.T) {
 			s := newSite(t, lab.Options{Delays: lab.Delays{Boot: time.Second}})
 			s.up(profile, "web").ends(machine.Ready)
-			// An answer from the old boot would be followed by a silence.
+			// An answer from the old boot would be followed by silence as the guest goes down.
 			staysUp := func() {
 				t.Helper()
 				for end := time.Now().Add(1500 * time.Millisecond); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
@@ -47,7 +47,7 @@ func TestARebootFailsIfTheMinionStaysAway(t *testing.T) {
 	s.act("reboot", "web").exits(1).says("not-answering", "does not accept its key")
 
 	// This VM's key is accepted, but it has no minion that could present it.
-	s.inherited(300, "mute")
+	s.addSaltCloudVM(300, "mute")
 	_, key := newKeyPair(t)
 	s.Master.PutKey(saltmaster.Accepted, "mute", key)
 	s.start("adopt", "-y", "-p", dhcp, "mute").ends(machine.Adopted)

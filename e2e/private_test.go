@@ -15,8 +15,8 @@ import (
 	"example.com/muster/machine"
 )
 
-// privateMark is in each value that must stay out of history. No key that these
-// tests put it under names a secret.
+// privateMark is in each value that must stay out of history. These tests put it only
+// under keys whose names do not suggest a secret.
 const privateMark = "plum7"
 
 func privateSettings(from string) []string {

@@ -16,8 +16,9 @@ import (
 	"example.com/muster/machine"
 )
 
-// patience bounds every wait. It is long because it is no measure of speed.
-const patience = 10 * time.Minute
+// waitTimeout bounds every wait. It is generous, because these tests do not measure
+// speed.
+const waitTimeout = 10 * time.Minute
 
 // process is one run of a built binary.
 type process struct {
@@ -92,7 +93,7 @@ func (p *process) exits(want int) *process {
 	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		p.t.Fatalf("%v has not ended", p.command.Args[1:])
 	}
 	if got := p.command.ProcessState.ExitCode(); got != want {

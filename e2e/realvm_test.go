@@ -48,7 +48,7 @@ func (s *site) inVM(name, text string) string {
 	return strings.TrimSpace(vmtest.Shell(s.t, s.realVM(name), text))
 }
 
-// untilSlowly is until, with the patience that an emulated processor needs.
+// untilSlowly is until, with the longer timeout that an emulated processor needs.
 func (p *process) untilSlowly(what string, holds func() bool) {
 	p.t.Helper()
 	vmtest.Until(p.t, what, func() bool {
@@ -63,7 +63,7 @@ func (p *process) untilSlowly(what string, holds func() bool) {
 	})
 }
 
-// finished waits for the end with the same patience.
+// finished waits for the process to end, with the same longer timeout.
 func (p *process) finished() *process {
 	p.t.Helper()
 	vmtest.Until(p.t, "the command has ended", closed(p.ended))

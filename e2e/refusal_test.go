@@ -68,7 +68,7 @@ func TestPreflightFailuresChangeNothing(t *testing.T) {
 	}
 }
 
-func TestAStrangersVMIsLeftAlone(t *testing.T) {
+func TestAnUnmanagedVMIsLeftAlone(t *testing.T) {
 	s := newSite(t, lab.Options{})
 	must(t, s.Cluster.AddVM(pvesim.VM{ID: 100, Name: desktop}))
 	s.changesNothing(func() {

@@ -25,7 +25,8 @@ func requireRelease(t *testing.T) {
 	t.Helper()
 	git := needs.Program(t, "git")
 	if exec.Command(git, "cat-file", "-e", releasedCommit+"^{commit}").Run() != nil {
-		// Not needs.Skip: nothing can be installed that a copy of the sources lacks.
+		// This is not needs.Skip, because no program can be installed to supply the missing
+		// history.
 		t.Skip("this checkout lacks the commit " + releasedCommit + "; fetch its whole history")
 	}
 }

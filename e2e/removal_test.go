@@ -86,8 +86,8 @@ func TestAMachineOnAnotherProviderIsNeitherDoubledNorRobbedOfItsKey(t *testing.T
 		s.start("destroy", "-p", dhcp, "web", "-y").fails(machine.Preflight, machine.OtherProvider, "starter destroy web")
 	})
 
-	s.inherited(300, "web")
-	s.inherited(301, "alias")
+	s.addSaltCloudVM(300, "web")
+	s.addSaltCloudVM(301, "alias")
 	s.changesNothing(func() {
 		s.start("adopt", "-p", dhcp, "web", "-y").fails(machine.Adopt, machine.OtherProvider)
 		s.start("adopt", "-p", s.profile(dhcp, "minion: {id: web}"), "alias", "-y").fails(machine.Adopt, machine.KeyConflict, "belongs to web")
@@ -95,8 +95,8 @@ func TestAMachineOnAnotherProviderIsNeitherDoubledNorRobbedOfItsKey(t *testing.T
 
 	// Marker format 1 let such a VM be adopted, with the other machine's key.
 	live := s.listing("web")
-	stranger, _ := s.VM("alias")
-	uuid := strings.TrimPrefix(stranger.Config["smbios1"], "uuid=")
+	unmanaged, _ := s.VM("alias")
+	uuid := strings.TrimPrefix(unmanaged.Config["smbios1"], "uuid=")
 	owner := regexp.MustCompile(`master-[0-9a-f]+`).FindString(s.onVCenter("web").ExtraConfig["muster.marker"])
 	must(t, s.Cluster.SetConfig(301, "description", fmt.Sprintf(
 		`<!-- muster-marker {"v":1,"owner":%q,"name":"alias","profile":%q,"vmid":"301","uuid":%q,"adopted":true,"minion_id":"web","key":%q} -->`,

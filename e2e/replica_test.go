@@ -89,7 +89,8 @@ func TestAReplicaOutlivesTheMachine(t *testing.T) {
 
 func TestARestoredCopyIsAdoptedOnceTheOriginalIsGone(t *testing.T) {
 	eachBackupTool(t, func(s *site, tool backups) {
-		// On Proxmox, only its marker shows whose a renamed VM with an id of its own is.
+		// On Proxmox, only the marker identifies a VM that has been renamed and has a
+		// different id.
 		profile := tool.profile
 		if profile == dhcp {
 			profile = s.profile(dhcp, "vmid: 250")

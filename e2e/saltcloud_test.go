@@ -103,7 +103,7 @@ func TestRemoteWorkersServeSaltCloudsFlags(t *testing.T) {
 	launch(t, binary(t, "worker"), s.env, "-c", s.configDir).untilItSays("Started Worker")
 	s.configDir = t.TempDir()
 	s.write("my.map", "%s: [old, missing]\n", dhcp)
-	s.inherited(300, "old")
+	s.addSaltCloudVM(300, "old")
 	_, key := newKeyPair(t)
 	s.Master.PutKey(saltmaster.Accepted, "old", key)
 

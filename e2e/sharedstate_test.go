@@ -70,7 +70,7 @@ func TestAStateFolderThatRecordsNoConfigurationFolderIsJudgedByItsHistories(t *t
 	theirs.start("resume", "-y").exits(2).says("has open runs of the configuration folder " + ours.configDir)
 	ours.start("cancel", "db").exits(0)
 
-	// This run shows no folder, so those that have ended must speak for it.
+	// This run does not record a folder, so the finished runs must show which one it is.
 	ours.leaveQueuedDestroy()
 	ours.forgetBinding()
 	theirs.start("resume", "-y").exits(2).says("does not say which configuration folder", "used with "+ours.configDir)
@@ -100,14 +100,14 @@ func TestAWorkerOfAnotherSiteTakesNoWork(t *testing.T) {
 	ours := newWorkerSite(t)
 	theirs := newSerialSite(t, lab.Options{})
 	first := ours.startWorker(ours.configDir).getsReady()
-	stranger := ours.startWorker(theirs.configDir).lacks("is another site's", "TEMPORAL_NAMESPACE")
+	otherSitesWorker := ours.startWorker(theirs.configDir).lacks("is another site's", "TEMPORAL_NAMESPACE")
 	theirs.changesNothing(func() { ours.up(dhcp, "web").ends(machine.Ready) })
 
 	// A copy of the files is the same site, wherever it is.
 	copied := filepath.Join(t.TempDir(), "salt")
 	must(t, os.CopyFS(copied, os.DirFS(ours.configDir)))
 	ours.startWorker(copied).getsReady()
-	stranger.lacks("is another site's")
+	otherSitesWorker.lacks("is another site's")
 
 	first.signal(syscall.SIGHUP)
 	first.exits(130).says("draining", "SIGHUP")

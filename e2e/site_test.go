@@ -23,7 +23,7 @@ const (
 	static = "proxmox-windows-static"
 )
 
-// awkwardPassword has all that command lines, YAML and XML trip over.
+// awkwardPassword has the characters that need quoting in command lines, YAML and XML.
 const awkwardPassword = `lab-secret "it's" $PATH %TEMP% & <b> ^ é\ß`
 
 // site is a lab with a configuration folder and a state folder.
@@ -189,7 +189,7 @@ func contains(t *testing.T, text string, parts ...string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

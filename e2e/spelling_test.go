@@ -49,7 +49,7 @@ func TestAKeyUnderAnotherSpellingIsTheSameMachines(t *testing.T) {
 		_, key := newKeyPair(t)
 		s.Master.PutKey(saltmaster.Accepted, id, key)
 	}
-	s.inherited(300, "OLD")
+	s.addSaltCloudVM(300, "OLD")
 	s.changesNothing(func() {
 		s.start("plan", "-p", dhcp, "gone").exits(1).says("differs from gone only by case")
 		s.up(dhcp, "gone").fails(machine.Preflight, machine.KeyConflict, "a key is accepted for Gone")

@@ -18,7 +18,8 @@ func TestTheWholeWorkflowBehindARealSSHServer(t *testing.T) {
 		needs.Skip(t, err.Error())
 	}
 	s := newSite(t, lab.Options{RealLinux: true, Faults: []lab.Fault{lab.Ungeneralized}, Password: awkwardPassword})
-	// A real guest really connects when it is diagnosed, so to a port that the lab holds.
+	// A real guest opens real connections when it is diagnosed, so point it at a port that
+	// the lab holds.
 	s.write("cloud.conf.d/ports.conf", "minion: {master_port: %d, publish_port: %[1]d}\n", s.Ports.SMB)
 	s.write("files/motd", "welcome\n")
 	s.write("cloud.maps.d/real.map", `%s:

@@ -47,14 +47,14 @@ func wholeTrace(t *testing.T, sink *otlpsink.Sink) otlpsink.Spans {
 	return all.Where(func(span otlpsink.Span) bool { return span.Trace == traces[0] })
 }
 
-// withoutUpkeep leaves out the traces that belong to no run: a worker's record of its
-// site, and its sweeps for leases.
-func withoutUpkeep(all otlpsink.Spans) otlpsink.Spans {
-	upkeep := map[string]bool{}
+// withoutHousekeeping leaves out the traces that belong to no run: a worker's record of
+// its site, and its sweeps for leases.
+func withoutHousekeeping(all otlpsink.Spans) otlpsink.Spans {
+	housekeeping := map[string]bool{}
 	for _, span := range all {
-		upkeep[span.Trace] = upkeep[span.Trace] || strings.Contains(span.Name, "Sweep") || strings.Contains(span.Name, "SiteRecord")
+		housekeeping[span.Trace] = housekeeping[span.Trace] || strings.Contains(span.Name, "Sweep") || strings.Contains(span.Name, "SiteRecord")
 	}
-	return all.Where(func(span otlpsink.Span) bool { return !upkeep[span.Trace] })
+	return all.Where(func(span otlpsink.Span) bool { return !housekeeping[span.Trace] })
 }
 
 func jsonText(t *testing.T, value any) string {
@@ -212,7 +212,7 @@ func TestTeamSeesOneTraceAcrossAKilledWorker(t *testing.T) {
 	second.until("the run's end is traced", func() bool { return len(sink.Spans().Named("Provision total")) > 0 })
 
 	trace := wholeTrace(t, sink)
-	equal(t, "spans in other traces", nil, withoutUpkeep(sink.Spans()).Where(func(span otlpsink.Span) bool { return span.Trace != trace[0].Trace }))
+	equal(t, "spans in other traces", nil, withoutHousekeeping(sink.Spans()).Where(func(span otlpsink.Span) bool { return span.Trace != trace[0].Trace }))
 	equal(t, "processes", 3, len(trace.Values("service.instance.id")))
 	equal(t, "services", []string{"muster-starter", "muster-worker"}, trace.Values("service.name"))
 	hasLineage(t, trace, "starter up", "Provision", "SeedKey", "guest seed-key", "winrm run")

@@ -18,33 +18,33 @@ import (
 	"example.com/muster/workflows"
 )
 
-// typist sends Temporal text as it is, like the forms of the Temporal UI.
-type typist struct {
+// rawClient sends text to Temporal unchanged, as the forms of the Temporal UI do.
+type rawClient struct {
 	*site
 	temporal client.Client
 }
 
-// typistOf joins the state folder, which a starter must have open.
-func typistOf(s *site) typist {
+// rawClientOf connects to the state folder's Temporal, which a starter must have open.
+func rawClientOf(s *site) rawClient {
 	s.t.Helper()
 	c, err := join.Dial(s.t.Context(), s.stateDir, client.Options{Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
 	must(s.t, err)
 	s.t.Cleanup(c.Close)
-	return typist{s, c}
+	return rawClient{s, c}
 }
 
 // withEachTemporal runs test against `starter serve`, and against a worker.
-func withEachTemporal(t *testing.T, test func(typist)) {
+func withEachTemporal(t *testing.T, test func(rawClient)) {
 	t.Parallel()
 	t.Run("embedded", func(t *testing.T) {
 		s := newSite(t, lab.Options{})
 		s.browse("serve")
-		test(typistOf(s))
+		test(rawClientOf(s))
 	})
 	t.Run("remote", func(t *testing.T) {
 		s := newWorkerSite(t)
 		s.startWorker(s.configDir).getsReady()
-		test(typist{s.site, s.temporal})
+		test(rawClient{s.site, s.temporal})
 	})
 }
 
@@ -52,65 +52,65 @@ func asTyped(text string) converter.RawValue {
 	return converter.NewRawValue(&commonpb.Payload{Metadata: map[string][]byte{"encoding": []byte("json/plain")}, Data: []byte(text)})
 }
 
-func (ty typist) begin(queue, id, kind, input string) client.WorkflowRun {
-	ty.t.Helper()
+func (raw rawClient) begin(queue, id, kind, input string) client.WorkflowRun {
+	raw.t.Helper()
 	options := client.StartWorkflowOptions{ID: id, TaskQueue: queue, WorkflowExecutionErrorWhenAlreadyStarted: true}
-	run, err := ty.temporal.ExecuteWorkflow(ty.t.Context(), options, kind, asTyped(input))
-	must(ty.t, err)
+	run, err := raw.temporal.ExecuteWorkflow(raw.t.Context(), options, kind, asTyped(input))
+	must(raw.t, err)
 	return run
 }
 
-func (ty typist) update(id, name, input string) (approval machine.Approval, err error) {
-	handle, err := ty.temporal.UpdateWorkflow(ty.t.Context(), client.UpdateWorkflowOptions{
+func (raw rawClient) update(id, name, input string) (approval machine.Approval, err error) {
+	handle, err := raw.temporal.UpdateWorkflow(raw.t.Context(), client.UpdateWorkflowOptions{
 		WorkflowID: id, UpdateName: name, Args: []any{asTyped(input)}, WaitForStage: client.WorkflowUpdateStageCompleted,
 	})
 	if err == nil {
-		err = handle.Get(ty.t.Context(), &approval)
+		err = handle.Get(raw.t.Context(), &approval)
 	}
 	return approval, err
 }
 
 // refused requires a failure that the UI shows with that type, and texts in its message.
-func (ty typist) refused(err error, code machine.Code, texts ...string) {
-	ty.t.Helper()
+func (raw rawClient) refused(err error, code machine.Code, texts ...string) {
+	raw.t.Helper()
 	failure, ok := errors.AsType[*temporal.ApplicationError](err)
 	if !ok || failure.Type() != string(code) {
-		ty.t.Fatalf("got %v, want %s with %q", err, code, texts)
+		raw.t.Fatalf("got %v, want %s with %q", err, code, texts)
 	}
-	contains(ty.t, failure.Message(), texts...)
+	contains(raw.t, failure.Message(), texts...)
 }
 
 // memo reads a memo of a workflow's latest run, and reports whether there is one.
-func (ty typist) memo(id, key string, value any) bool {
-	description, _ := ty.temporal.DescribeWorkflowExecution(ty.t.Context(), id, "") // there may be no run yet
+func (raw rawClient) memo(id, key string, value any) bool {
+	description, _ := raw.temporal.DescribeWorkflowExecution(raw.t.Context(), id, "") // there may be no run yet
 	payload := description.GetWorkflowExecutionInfo().GetMemo().GetFields()[key]
 	return json.Unmarshal(payload.GetData(), value) == nil
 }
 
-func (ty typist) signalIsRefused(id, name, input string, code machine.Code, text string) {
-	ty.t.Helper()
+func (raw rawClient) signalIsRefused(id, name, input string, code machine.Code, text string) {
+	raw.t.Helper()
 	var before, after workflows.RefusedSignal
-	ty.memo(id, workflows.RefusedSignalKey, &before)
-	must(ty.t, ty.temporal.SignalWorkflow(ty.t.Context(), id, "", name, asTyped(input)))
-	eventually(ty.t, "the signal's refusal is shown", func() bool {
-		return ty.memo(id, workflows.RefusedSignalKey, &after) && (before.Failure == nil || *after.Failure != *before.Failure)
+	raw.memo(id, workflows.RefusedSignalKey, &before)
+	must(raw.t, raw.temporal.SignalWorkflow(raw.t.Context(), id, "", name, asTyped(input)))
+	eventually(raw.t, "the signal's refusal is shown", func() bool {
+		return raw.memo(id, workflows.RefusedSignalKey, &after) && (before.Failure == nil || *after.Failure != *before.Failure)
 	})
-	equal(ty.t, "code", code, after.Failure.Code)
-	contains(ty.t, after.Failure.Message, text)
+	equal(raw.t, "code", code, after.Failure.Code)
+	contains(raw.t, after.Failure.Message, text)
 }
 
-func (ty typist) untilApproval(name string) {
-	ty.t.Helper()
-	eventually(ty.t, name+" waits for approval", func() bool {
+func (raw rawClient) untilApproval(name string) {
+	raw.t.Helper()
+	eventually(raw.t, name+" waits for approval", func() bool {
 		var status machine.Status
-		return ty.memo(workflows.ID(name), workflows.StatusKey, &status) && status.Approval != nil
+		return raw.memo(workflows.ID(name), workflows.StatusKey, &status) && status.Approval != nil
 	})
 }
 
 func TestMistypedWorkflowsAreRefusedAndFreeTheName(t *testing.T) {
-	withEachTemporal(t, func(ty typist) {
-		ty.up(dhcp, "b8").ends(machine.Ready)
-		ty.changesNothing(func() {
+	withEachTemporal(t, func(raw rawClient) {
+		raw.up(dhcp, "b8").ends(machine.Ready)
+		raw.changesNothing(func() {
 			for _, c := range []struct{ id, kind, input, want string }{
 				{"machine/web01", "Provision", `{"profile": "proxmox-windows", "name": "web01", "tll": "1h"}`, `no field "tll"; did you mean "ttl"?`},
 				{"mine", "Provision", `{"profile": "proxmox-windows", "name": "web01", "ttl": 8}`, `"ttl" must be text in quotes, as in "ttl": "8h"`},
@@ -126,15 +126,15 @@ func TestMistypedWorkflowsAreRefusedAndFreeTheName(t *testing.T) {
 				{"lease/web01", "Destroy", `{"name": "b8"}`, "are kept for"},
 				{"machine/web01", "provision", `{"profile": "proxmox-windows", "name": "web01"}`, `did you mean "Provision"?`},
 			} {
-				ty.refused(ty.begin("muster", c.id, c.kind, c.input).Get(ty.t.Context(), nil), machine.BadInput, c.want)
+				raw.refused(raw.begin("muster", c.id, c.kind, c.input).Get(raw.t.Context(), nil), machine.BadInput, c.want)
 			}
-			ty.start("status", "web01").exits(0).says("bad-input", "no workflow type")
+			raw.start("status", "web01").exits(0).says("bad-input", "no workflow type")
 
-			ty.begin("mustre", "machine/web02", "Provision", `{"profile": "nowhere", "name": "web02"}`)
-			ty.start("cancel", "web02").exits(0)
+			raw.begin("mustre", "machine/web02", "Provision", `{"profile": "nowhere", "name": "web02"}`)
+			raw.start("cancel", "web02").exits(0)
 		})
-		must(ty.t, ty.begin("muster", "machine/Web01", "Provision", `{"Profile": "proxmox-windows", "name": "web01"}`).Get(ty.t.Context(), nil))
-		ty.hasBuilt("b8", "web01")
+		must(raw.t, raw.begin("muster", "machine/Web01", "Provision", `{"Profile": "proxmox-windows", "name": "web01"}`).Get(raw.t.Context(), nil))
+		raw.hasBuilt("b8", "web01")
 	})
 }
 
@@ -147,34 +147,34 @@ func TestCancelEndsARunOfAnUnknownTypeThatNoWorkerHasSeen(t *testing.T) {
 }
 
 func TestDecisionsThroughAWorkflowWithItsAuthorsIDGetTheRunsAnswer(t *testing.T) {
-	withEachTemporal(t, func(ty typist) {
-		ty.profile(dhcp, "require_approval: True")
-		ty.changesNothing(func() {
-			denied := ty.begin("muster", "first", "Provision", `{"profile": "custom", "name": "db"}`)
-			ty.untilApproval("db")
-			approval, err := ty.update("first", "deny", `{"reason": "not today"}`)
-			must(ty.t, err)
-			equal(ty.t, "state", machine.ApprovalDenied, approval.State)
-			ty.refused(denied.Get(ty.t.Context(), nil), machine.Denied, "not today")
+	withEachTemporal(t, func(raw rawClient) {
+		raw.profile(dhcp, "require_approval: True")
+		raw.changesNothing(func() {
+			denied := raw.begin("muster", "first", "Provision", `{"profile": "custom", "name": "db"}`)
+			raw.untilApproval("db")
+			approval, err := raw.update("first", "deny", `{"reason": "not today"}`)
+			must(raw.t, err)
+			equal(raw.t, "state", machine.ApprovalDenied, approval.State)
+			raw.refused(denied.Get(raw.t.Context(), nil), machine.Denied, "not today")
 		})
 
-		approved := ty.begin("muster", "mine", "Provision", `{"profile": "custom", "name": "web"}`)
-		ty.untilApproval("web")
-		ty.changesNothing(func() {
+		approved := raw.begin("muster", "mine", "Provision", `{"profile": "custom", "name": "web"}`)
+		raw.untilApproval("web")
+		raw.changesNothing(func() {
 			for _, id := range []string{"mine", "machine/web"} {
-				_, err := ty.update(id, "approve", `{"digest": "0123"}`)
-				ty.refused(err, machine.PlanChanged, "another plan")
-				_, err = ty.update(id, "approve", `{"digets": "0123"}`)
-				ty.refused(err, machine.BadInput, `did you mean "digest"?`)
-				ty.signalIsRefused(id, "approve", `{"digest": "0123"}`, machine.PlanChanged, "another plan")
-				ty.signalIsRefused(id, "approve", `{"by": "me"}`, machine.BadInput, `as in "by": {"id": "your name"}`)
-				ty.signalIsRefused(id, "Deny", ``, machine.BadInput, `did you mean "deny"?`)
+				_, err := raw.update(id, "approve", `{"digest": "0123"}`)
+				raw.refused(err, machine.PlanChanged, "another plan")
+				_, err = raw.update(id, "approve", `{"digets": "0123"}`)
+				raw.refused(err, machine.BadInput, `did you mean "digest"?`)
+				raw.signalIsRefused(id, "approve", `{"digest": "0123"}`, machine.PlanChanged, "another plan")
+				raw.signalIsRefused(id, "approve", `{"by": "me"}`, machine.BadInput, `as in "by": {"id": "your name"}`)
+				raw.signalIsRefused(id, "Deny", ``, machine.BadInput, `did you mean "deny"?`)
 			}
 		})
-		approval, err := ty.update("mine", "approve", ``)
-		must(ty.t, err)
-		equal(ty.t, "state", machine.ApprovalGranted, approval.State)
-		must(ty.t, approved.Get(ty.t.Context(), nil))
-		ty.hasBuilt("web")
+		approval, err := raw.update("mine", "approve", ``)
+		must(raw.t, err)
+		equal(raw.t, "state", machine.ApprovalGranted, approval.State)
+		must(raw.t, approved.Get(raw.t.Context(), nil))
+		raw.hasBuilt("web")
 	})
 }

@@ -70,7 +70,7 @@ func (b *browser) api(method, path, body string) (reply map[string]any, decoded 
 		b.t.Fatalf("%s %s: %d %s", method, path, status, text)
 	}
 	must(b.t, json.Unmarshal(text, &reply))
-	return reply, unfold(reply)
+	return reply, decodeAll(reply)
 }
 
 // startWorkflow does what the UI's Start Workflow form does.
@@ -80,24 +80,24 @@ func (b *browser) startWorkflow(id, kind, input string) {
 		"input": {"payloads": [{"metadata": {"encoding": "anNvbi9wbGFpbg=="}, "data": %q}]}}`, kind, base64.StdEncoding.EncodeToString([]byte(input))))
 }
 
-// unfold is every string in value, and what each is the base64 or JSON of.
-func unfold(value any) string {
+// decodeAll returns every string in value, and what each decodes to as base64 or JSON.
+func decodeAll(value any) string {
 	var text strings.Builder
 	switch value := value.(type) {
 	case map[string]any:
 		for key, member := range value {
-			text.WriteString(key + "\n" + unfold(member))
+			text.WriteString(key + "\n" + decodeAll(member))
 		}
 	case []any:
 		for _, member := range value {
-			text.WriteString(unfold(member))
+			text.WriteString(decodeAll(member))
 		}
 	case string:
 		text.WriteString(value + "\n")
 		if raw, err := base64.StdEncoding.DecodeString(value); err == nil {
 			var inner any
 			_ = json.Unmarshal(raw, &inner) // not every payload is JSON
-			text.WriteString(string(raw) + "\n" + unfold(inner))
+			text.WriteString(string(raw) + "\n" + decodeAll(inner))
 		}
 	}
 	return text.String()
@@ -134,13 +134,13 @@ func (b *browser) histories(runs int) string {
 	b.t.Helper()
 	var all strings.Builder
 	for _, listed := range b.executions(runs) {
-		all.WriteString(unfold(b.history(listed)))
+		all.WriteString(decodeAll(b.history(listed)))
 	}
 	return all.String()
 }
 
-// disguises are the forms in which a secret could sit in a file.
-func disguises(secret string) []string {
+// encodings lists the forms in which a secret could appear in a file.
+func encodings(secret string) []string {
 	var wide []byte
 	for _, unit := range utf16.Encode([]rune(secret)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
@@ -191,12 +191,12 @@ func TestNoSecretIsStoredOrShown(t *testing.T) {
 		places["the output"] += p.output()
 	}
 
-	// The search can see into payloads, or this would find nothing either.
+	// This shows that the search can see into payloads.
 	contains(t, places["the histories"], accepted, "win_password")
 	contains(t, places["the state folder"], accepted)
 	for place, text := range places {
 		for _, secret := range secrets {
-			for _, form := range disguises(secret) {
+			for _, form := range encodings(secret) {
 				if strings.Contains(text, form) {
 					t.Errorf("%q is in %s", secret, place)
 				}

@@ -35,7 +35,7 @@ func TestUpgradeOfAStateFolder(t *testing.T) {
 	s := newSite(t, lab.Options{})
 	serve := s.oldStarter("serve")
 	serve.untilItSays("http://")
-	sc := newScene(s)
+	sc := newUpgradeFixture(s)
 	s.tune("ping_settle: 50m", "phases: {verify-ping: {timeout: 1h}}")
 	abandoned := s.oldStarter("up", "-p", dhcp, "abandoned", "--on-failure", "destroy")
 	abandoned.untilItSays("abandoned: verify-ping")
@@ -107,7 +107,7 @@ func TestUpgradeWithRemoteWorkers(t *testing.T) {
 	s := newWorkerSite(t)
 	oldWorker := s.released("worker")
 	oldWorker.untilItSays("The worker is ready")
-	sc := newScene(s.site)
+	sc := newUpgradeFixture(s.site)
 	byHand, err := s.temporal.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: "by-hand", TaskQueue: workflows.TaskQueue},
 		workflows.ProvisionName, map[string]string{"profile": lab.GuardedProfile, "name": "delegated"})
 	must(t, err)

@@ -43,8 +43,8 @@ func (s *workerSite) survivesSealAndRotation(vault *realvault.Vault, key []strin
 	profile := s.movePasswordsTo(vault)
 	s.start("validate", "-p", profile, "web").exits(0).says(`"database": "********"`)
 
-	stranger := s.startWorker(s.configDir).lacks("Temporal")
-	stranger.kill()
+	workerWithoutKey := s.startWorker(s.configDir).lacks("Temporal")
+	workerWithoutKey.kill()
 	s.env = append(s.env, key...)
 	worker := s.startWorker(s.configDir).lacks("has no secret at secret/muster/master", "muster:masters:", "password in cloud")
 	vault.Put("muster/master", map[string]any{"password": lab.MasterPassword})

@@ -101,7 +101,8 @@ func TestTheMinionGetsMergedGrainsAndItsOwnSettings(t *testing.T) {
 	equal(t, "grains", []any{"north", "web", "3006.10", "r7"}, []any{grains["site"], grains["role"], grains["build"], grains["rack"]})
 	var config string
 	for _, file := range s.guest("web").Files() {
-		if text, _ := s.guest("web").ReadFile(file); strings.HasPrefix(strings.ToLower(file), `c:\salt\conf\minion`) {
+		text, _ := s.guest("web").ReadFile(file)
+		if strings.HasPrefix(strings.ToLower(file), `c:\salt\conf\minion`) {
 			config += string(text)
 		}
 	}
@@ -210,12 +211,12 @@ func TestAWrongSecondLoginIsTriedOnce(t *testing.T) {
 	equal(t, "failed logons", 1, s.WinRM(s.guest("web")).Counters().FailedLogons)
 }
 
-func TestAStrayUnderTheMachinesOwnIDIsClearedByTheNextRun(t *testing.T) {
+func TestAnInheritedKeyUnderTheMachinesOwnIDIsClearedByTheNextRun(t *testing.T) {
 	s := newSite(t, faults(lab.StaleMinion, lab.AutoAccept))
 	s.up(s.profile(dhcp, "win_password: lab-secret-wrong"), fastguest.StaleID).fails(machine.Customize, machine.GuestLoginFailed)
 	eventually(t, "the template's minion is accepted", func() bool { return s.Master.Answers(fastguest.StaleID) })
-	stray := s.State().Keys
-	equal(t, "keys", saltsim.KeyList{Accepted: []string{fastguest.StaleID}}, stray)
+	inheritedKeys := s.State().Keys
+	equal(t, "keys", saltsim.KeyList{Accepted: []string{fastguest.StaleID}}, inheritedKeys)
 
 	s.up(dhcp, fastguest.StaleID).ends(machine.Ready).says("that key was removed")
 	s.hasBuilt(fastguest.StaleID)

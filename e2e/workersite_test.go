@@ -61,8 +61,8 @@ func newWorkerSite(t *testing.T) *workerSite {
 	return s
 }
 
-// behindTLS puts a front before Temporal that lets in only what admits does, and
-// has all later programs connect through it.
+// behindTLS puts a proxy in front of Temporal that accepts only the requests for which
+// admits returns true, and makes all later programs connect through it.
 func (s *workerSite) behindTLS(config *tls.Config, admits func(*http.Request) bool) {
 	s.t.Helper()
 	var plain http.Protocols
@@ -71,7 +71,7 @@ func (s *workerSite) behindTLS(config *tls.Config, admits func(*http.Request) bo
 	proxy.Transport = &http.Transport{Protocols: &plain}
 	proxy.FlushInterval = -1
 	proxy.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
-	// An error comes as headers alone, and the proxy cannot end a stream with those.
+	// A gRPC error comes as headers alone, and the proxy cannot end a stream with those.
 	proxy.ModifyResponse = func(response *http.Response) error {
 		if response.Header.Get("Grpc-Status") != "" {
 			response.Trailer = response.Header

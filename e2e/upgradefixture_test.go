@@ -45,8 +45,9 @@ guarded-windows:
   - member-waiting: {requires: [member-done]}
 `
 
-// scene is what the release leaves open. Each machine is named after its state.
-type scene struct {
+// upgradeFixture holds the runs that the previous release leaves open. Each machine is
+// named after its state.
+type upgradeFixture struct {
 	*site
 	// before has each machine's status as the release last gave it.
 	before map[string]upgradeStatus
@@ -76,11 +77,11 @@ func statusesIn(p *process) map[string]upgradeStatus {
 	return byName
 }
 
-// newScene needs a standing worker of the release, and leaves it running. Nothing in
-// the scene can end until it is released, or decided.
-func newScene(s *site) *scene {
+// newUpgradeFixture needs a running worker of the previous release, and leaves it
+// running. No run can end until release or finish is called.
+func newUpgradeFixture(s *site) *upgradeFixture {
 	s.t.Helper()
-	sc := &scene{site: s}
+	sc := &upgradeFixture{site: s}
 	s.write("cloud.profiles.d/upgrade.conf", upgradeProfiles)
 	sc.finishSome()
 	sc.beginFleet()
@@ -94,7 +95,7 @@ func newScene(s *site) *scene {
 	return sc
 }
 
-func (sc *scene) finishSome() {
+func (sc *upgradeFixture) finishSome() {
 	var ups []*process
 	for _, name := range []string{"finished", "half-destroyed", "replaced"} {
 		ups = append(ups, sc.oldStarter("up", "-p", dhcp, name))
@@ -108,7 +109,7 @@ func (sc *scene) finishSome() {
 	sc.lock("lease-over", "backup")
 }
 
-func (sc *scene) beginFleet() {
+func (sc *upgradeFixture) beginFleet() {
 	sc.fleet = sc.write("fleet.map", upgradeMap)
 	up := sc.oldStarter("up", "-m", sc.fleet, "-y", "--parallel", "1")
 	up.untilItSays("starter approve member-waiting")
@@ -118,7 +119,7 @@ func (sc *scene) beginFleet() {
 	sc.oldStarter("destroy", "member-done", "-y").ends(machine.Destroyed)
 }
 
-func (sc *scene) beginDestroys() {
+func (sc *upgradeFixture) beginDestroys() {
 	vm, _ := sc.VM("half-destroyed")
 	sc.Master.Before("key.delete_dict", func() { _ = sc.Cluster.SetConfig(vm.ID, "lock", "backup") })
 	destroy := sc.oldStarter("destroy", "half-destroyed", "-y")
@@ -132,7 +133,7 @@ func (sc *scene) beginDestroys() {
 }
 
 // beginBuilds leaves each between its two pings.
-func (sc *scene) beginBuilds() {
+func (sc *upgradeFixture) beginBuilds() {
 	sc.tune("ping_settle: 50m", "phases: {verify-ping: {timeout: 1h}}")
 	defer sc.tune("ping_settle: 0s")
 	ups := map[string]*process{
@@ -159,7 +160,7 @@ func (sc *scene) beginBuilds() {
 	cancel.kill()
 }
 
-func (sc *scene) beginChat() {
+func (sc *upgradeFixture) beginChat() {
 	gateway := sc.released("chatops", "--state-dir", sc.stateDir)
 	gateway.until("it is ready", sc.gatewayIsReady)
 	sc.request = slackRoute{sc.site, slacksim.Socket}.ask(slacksim.Requester, "up "+lab.GuardedProfile+" from-chat")
@@ -168,14 +169,14 @@ func (sc *scene) beginChat() {
 	gateway.exits(0)
 }
 
-func (sc *scene) gatewayIsReady() bool {
+func (sc *upgradeFixture) gatewayIsReady() bool {
 	response, err := http.Get(sc.GatewayURL() + "/readyz")
 	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 }
 
 // release is called once the release has stopped. It lifts the locks, and changes
 // what people may change while runs are paused.
-func (sc *scene) release() {
+func (sc *upgradeFixture) release() {
 	for _, name := range []string{"lease-over", "half-destroyed", "cancelled"} {
 		sc.lock(name, "")
 	}
@@ -188,7 +189,7 @@ func (sc *scene) release() {
 	other.oldStarter("up", "-p", dhcp, "replaced", "--replace-key").ends(machine.Ready)
 }
 
-func (sc *scene) lock(name, lock string) {
+func (sc *upgradeFixture) lock(name, lock string) {
 	sc.t.Helper()
 	vm, found := sc.VM(name)
 	if !found {
@@ -197,7 +198,7 @@ func (sc *scene) lock(name, lock string) {
 	must(sc.t, sc.Cluster.SetConfig(vm.ID, "lock", lock))
 }
 
-func (sc *scene) marker(name string) machine.Marker {
+func (sc *upgradeFixture) marker(name string) machine.Marker {
 	sc.t.Helper()
 	vm, _ := sc.VM(name)
 	notes := vm.Config["description"]
@@ -207,7 +208,7 @@ func (sc *scene) marker(name string) machine.Marker {
 }
 
 // awaitStatus asks this release until the machine's status is as wanted.
-func (sc *scene) awaitStatus(name, what string, holds func(upgradeStatus) bool) (status upgradeStatus) {
+func (sc *upgradeFixture) awaitStatus(name, what string, holds func(upgradeStatus) bool) (status upgradeStatus) {
 	sc.t.Helper()
 	eventually(sc.t, name+" "+what, func() bool {
 		status = statusesIn(sc.start("status", name))[name]
@@ -223,14 +224,14 @@ func (sc *scene) awaitStatus(name, what string, holds func(upgradeStatus) bool) 
 	return status
 }
 
-func (sc *scene) awaitEnd(name string, outcome machine.Outcome) upgradeStatus {
+func (sc *upgradeFixture) awaitEnd(name string, outcome machine.Outcome) upgradeStatus {
 	sc.t.Helper()
 	return sc.awaitStatus(name, "is "+string(outcome), func(status upgradeStatus) bool { return status.Status == string(outcome) })
 }
 
-// finish needs a standing worker of this release. It makes the decisions that are
-// open, and requires each machine's right end.
-func (sc *scene) finish() {
+// finish needs a running worker of this release. It makes the decisions that are open,
+// and requires that each machine ends correctly.
+func (sc *upgradeFixture) finish() {
 	t := sc.t
 	sc.startGateway()
 	sc.request.press(slacksim.Approver, "Approve")
@@ -263,10 +264,10 @@ func (sc *scene) finish() {
 	sc.request.shows("from-chat: ready")
 	equal(t, "messages about from-chat", 1, len(sc.inChannel("up "+lab.GuardedProfile+" from-chat")))
 	eventually(t, "the lease that was over has ended", func() bool { return sc.Guest("lease-over") == nil })
-	sc.judge()
+	sc.checkLab()
 }
 
-func (sc *scene) judge() {
+func (sc *upgradeFixture) checkLab() {
 	t := sc.t
 	kept := []string{"approved", "finished", "from-chat", "half-built", "leased", "member-queued", "member-waiting", "replaced", "waiting"}
 	sc.hasBuilt(kept...)
@@ -290,7 +291,7 @@ func (sc *scene) judge() {
 }
 
 // hasLease requires the lease of "leased" in its marker, that much longer than it was.
-func (sc *scene) hasLease(added time.Duration) {
+func (sc *upgradeFixture) hasLease(added time.Duration) {
 	sc.t.Helper()
 	want := sc.before["leased"].Lease.Ends.Add(added)
 	if lease := sc.marker("leased").Lease; lease == nil || lease.Ends.Sub(want).Abs() > time.Second {
