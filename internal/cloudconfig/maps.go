@@ -65,9 +65,12 @@ func (m *Maps) Lists(path, name string) (bool, error) {
 }
 
 // PreventDestroy is that setting in the machine's entry in the map at path. It is nil
-// if there is none, or the map cannot be read.
+// if there is none. A map with a mistake in it protects the machine if it mentions the key.
 func (m *Maps) PreventDestroy(path, name string) *bool {
-	entry, _ := m.entry(path, name)
+	entry, err := m.entry(path, name)
+	if err != nil && isRegular(path) && mayMention(path, "prevent_destroy") {
+		return new(true)
+	}
 	return entry.preventDestroy
 }
 
