@@ -143,3 +143,20 @@ func TestUpAcceptsAFinishedMachinesOwnKeyAgainAndNoOther(t *testing.T) {
 	s.up(dhcp, "web").fails(machine.VerifyPing, machine.NotAnswering)
 	equal(t, "accepted keys", nil, s.State().Keys.Accepted)
 }
+
+func TestAMapWithAMistakeStillProtectsItsMachines(t *testing.T) {
+	s := newSite(t, lab.Options{})
+	s.start("up", "-y", "-m", s.write("db.map", "proxmox-linux-bare:\n  - db\n")).ends(machine.Created)
+	s.write("db.map", "proxmox-linux-bare:\n  - db: {prevent_destroy: True}\n  - [web\n")
+	s.changesNothing(func() { s.start("destroy", "-y", "db").fails(machine.Preflight, machine.Protected, "db.map") })
+
+	s.write("db.map", "proxmox-linux-bare:\n  - db\n  - [web\n")
+	s.start("destroy", "-y", "db").ends(machine.Destroyed)
+}
+
+func TestDestroySaysAbsentOnlyIfEveryProviderHasAnswered(t *testing.T) {
+	s := newSite(t, lab.Options{})
+	s.start("destroy", "-y", "-p", sysprep, "web").ends(machine.Absent)
+	s.edit("cloud.providers.d/proxmox.conf", lab.ProxmoxPassword, "lab-secret-wrong")
+	s.start("destroy", "-y", "-p", sysprep, "web").fails(machine.Preflight, machine.HypervisorLoginFailed, "not known whether another provider")
+}

@@ -75,7 +75,7 @@ func (r *Remover) PlanFound(ctx context.Context, s *step.Step, found ownership.R
 
 // planNoRemoval is for a name under which the provider has no VM of ours.
 func (r *Remover) planNoRemoval(ctx context.Context, s *step.Step, found ownership.Result, spec machine.Spec) (Plan, error) {
-	if err := r.Lister.CheckOtherProviders(ctx, s, spec); err != nil {
+	if err := r.Lister.RequireNoOtherVM(ctx, s, spec); err != nil {
 		return Plan{}, err
 	}
 	if len(found.Unmanaged) > 0 {

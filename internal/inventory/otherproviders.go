@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -24,24 +25,42 @@ const (
 // one on another. A provider that cannot be asked only gives a warning: otherwise
 // one site's outage would stop all building at the others.
 func (l *Lister) CheckOtherProviders(ctx context.Context, s *step.Step, spec machine.Spec) error {
+	unasked, err := l.askOtherProviders(ctx, s, spec)
+	for _, failure := range unasked {
+		s.Warnf("it is not known whether another provider has a VM of this machine: %s", failure.Message)
+	}
+	return err
+}
+
+// RequireNoOtherVM is CheckOtherProviders for a caller that is about to say that the
+// machine does not exist. It fails if a provider cannot be asked.
+func (l *Lister) RequireNoOtherVM(ctx context.Context, s *step.Step, spec machine.Spec) error {
+	unasked, err := l.askOtherProviders(ctx, s, spec)
+	if err != nil || len(unasked) == 0 {
+		return err
+	}
+	failure := unasked[0]
+	failure.Message = fmt.Sprintf("%s has no VM of %s, and it is not known whether another provider has: %s", spec.Provider, spec.Name, failure.Message)
+	return &failure
+}
+
+// askOtherProviders returns the failures of those that could not be asked.
+func (l *Lister) askOtherProviders(ctx context.Context, s *step.Step, spec machine.Spec) ([]machine.Failure, error) {
 	limited, cancel := context.WithTimeout(ctx, OtherProviderTimeout)
 	defer cancel()
 	inventory, err := l.ListEverywhere(limited, s, spec, Filter{name: spec.Name, except: spec, failures: &l.providerFailures})
 	if ctx.Err() != nil {
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
 	if err != nil {
 		inventory.Failures = append(inventory.Failures, step.Classify(err))
 	}
 	for _, listed := range inventory.Machines {
 		if listed.Provider != spec.Provider || spec.TaskQueue == "" {
-			return otherProvider(spec, listed)
+			return nil, otherProvider(spec, listed)
 		}
 	}
-	for _, failure := range inventory.Failures {
-		s.Warnf("it is not known whether another provider has a VM of this machine: %s", failure.Message)
-	}
-	return nil
+	return inventory.Failures, nil
 }
 
 func otherProvider(spec machine.Spec, listed machine.Listed) *machine.Failure {
