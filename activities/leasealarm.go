@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -144,13 +145,12 @@ func (a *alarms) EndForVM(ctx context.Context, job Job) {
 // VM destroyed. A VM that was only out of sight keeps its lease. If Temporal has no
 // record of the lease, it counts as over only where that record may have expired.
 func (a *alarms) leaseWasOver(ctx context.Context, current machine.Lease, sweepingSince time.Time) (bool, error) {
-	description, err := a.temporal.DescribeWorkflowExecution(ctx, LeaseID(current.Name), "")
-	if err != nil && !IsNotFound(err) {
+	info, err := a.latestAlarmOf(ctx, current)
+	if err != nil {
 		return false, fmt.Errorf("asking Temporal about %s: %w", LeaseID(current.Name), err)
 	}
-	info := description.GetWorkflowExecutionInfo()
 	last, found := LeaseOf(info)
-	if !found || last.VM() != current.VM() || last.Run != current.Run {
+	if !found {
 		return a.recordMayHaveExpired(ctx, current, sweepingSince)
 	}
 	if info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
@@ -163,6 +163,37 @@ func (a *alarms) leaseWasOver(ctx context.Context, current machine.Lease, sweepi
 	end, err := history.Next()
 	endedByUs := len(end.GetWorkflowExecutionTerminatedEventAttributes().GetDetails().GetPayloads()) > 0
 	return endedByUs, err
+}
+
+// latestAlarmOf returns the last workflow run that was for this very lease, or nil. The
+// name may have been leased again since, for another VM.
+func (a *alarms) latestAlarmOf(ctx context.Context, lease machine.Lease) (*workflowpb.WorkflowExecutionInfo, error) {
+	isForLease := func(info *workflowpb.WorkflowExecutionInfo) bool {
+		known, found := LeaseOf(info)
+		return found && known.VM() == lease.VM() && known.Run == lease.Run
+	}
+	description, err := a.temporal.DescribeWorkflowExecution(ctx, LeaseID(lease.Name), "")
+	if IsNotFound(err) {
+		return nil, nil
+	}
+	if latest := description.GetWorkflowExecutionInfo(); err != nil || isForLease(latest) {
+		return latest, err
+	}
+	// Temporal lists the runs that closed last first.
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowId = %q", LeaseID(lease.Name))}
+	for {
+		page, err := a.temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(page.GetExecutions(), isForLease); i >= 0 {
+			return page.GetExecutions()[i], nil
+		}
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
+			return nil, nil
+		}
+	}
 }
 
 // recordMayHaveExpired reports whether this Temporal could have seen the lease end and

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"log/slog"
 	"maps"
 	"os"
@@ -201,7 +202,7 @@ func TestALeasesWorkflowChangesTheMarker(t *testing.T) {
 		began := s.up(dhcp, "web", "--ttl", "8h").ends(machine.Ready).results()[0].Lease
 		c := s.controller()
 		id := activities.LeaseID("web")
-		update := func(extension machine.Extension) error {
+		update := func(extension any) error {
 			handle, err := c.Temporal.UpdateWorkflow(t.Context(), client.UpdateWorkflowOptions{
 				WorkflowID: id, UpdateName: workflows.ExtendName, Args: []any{extension}, WaitForStage: client.WorkflowUpdateStageCompleted,
 			})
@@ -212,6 +213,11 @@ func TestALeasesWorkflowChangesTheMarker(t *testing.T) {
 		}
 		must(t, update(machine.Extension{TTL: "1h", ID: "click"}))
 		equal(t, "the refusal", machine.BadInput, activities.FailureOf(update(machine.Extension{TTL: "90d"})).Code)
+		for input, want := range map[string]string{`{"ttl": 8}`: `"ttl"`, `{"tll": "1h"}`: `did you mean "ttl"?`} {
+			refusal := activities.FailureOf(update(json.RawMessage(input)))
+			equal(t, "the refusal of "+input, machine.BadInput, refusal.Code)
+			contains(t, refusal.Message+refusal.Remedy, want)
+		}
 
 		// Terminating the workflow does not remove the lease, and its successor still knows
 		// the id.
@@ -386,4 +392,30 @@ func TestAnOldBackupBringsBackNoLeaseThatTemporalHasForgotten(t *testing.T) {
 	awaitLease(t, c, "recent", isOpen)
 	contains(t, awaitLease(t, c, "restored", isClosed).Outcome, "the machine is kept")
 	equal(t, "the leased machines", []string{"recent"}, slices.Collect(maps.Keys(s.listedLeases())))
+}
+
+func TestABackupBringsBackNoLeaseOfANameThatWasLeasedAgain(t *testing.T) {
+	s := leaseSite{site: newSite(t, lab.Options{})}
+	keeper := s.startLeaseWorker()
+	s.up("proxmox-linux-bare", "web", "--ttl", "1h").ends(machine.Created)
+	backup, _ := s.VM("web")
+	s.start("extend", "web", "forever").exits(0)
+	c := s.controller()
+	awaitLease(t, c, "web", isClosed)
+	must(t, s.Cluster.DeleteVM(backup.ID))
+
+	second := s.up("proxmox-linux-bare", "web", "--ttl", "1h").ends(machine.Created).results()[0].Lease
+	s.start("destroy", "-y", "web").ends(machine.Destroyed)
+	awaitLease(t, c, "web", func(lease machine.Lease) bool { return lease.VM() == second.VM() && isClosed(lease) })
+	keeper.kill()
+
+	// The backup is the site's own VM, so changing its marker is no violation.
+	backup.Unprotected = true
+	must(t, s.Cluster.AddVM(backup))
+	s.Cluster.RefreshStats()
+	equal(t, "the restored leases", 1, len(s.listedLeases()))
+	s.startLeaseWorker().until("the old lease is lifted", func() bool {
+		restored, _ := s.VM("web")
+		return !strings.Contains(restored.Config["description"], `"lease"`)
+	})
 }
