@@ -112,6 +112,7 @@ func New(endpoint machine.ProxmoxEndpoint, secrets hypervisor.Secrets, options .
 	c.blockedIDs.TTL = taskTTL
 	c.firstSeen.TTL = taskTTL
 	c.markers.entries.TTL = markerIndexTTL
+	c.markers.unreachable.TTL = time.Minute
 	c.markers.filling = make(chan struct{}, 1)
 	c.names.TTL = statsLag
 	c.ownClones.TTL = cloneTTL

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/muster/internal/attempt"
 	"example.com/muster/internal/hypervisor/share"
 	"example.com/muster/machine"
 )
@@ -20,9 +21,17 @@ const markerIndexTTL = time.Hour
 // no markers, so without it a search by marker would cost a request per VM.
 type markerIndex struct {
 	entries share.TTLMap[int, indexEntry]
+	// unreachable has the nodes that did not answer lately. Each such call takes seconds.
+	unreachable share.TTLMap[string, struct{}]
 	// filling is held while unknown VMs are read, so that a fleet reads each once.
 	filling chan struct{}
 }
+
+// The statuses with which one node says that it could not pass a call on to another.
+const (
+	statusNoRoute       = 595
+	statusForwardFailed = 596
+)
 
 // indexEntry is what a VM's configuration said when it was last read.
 type indexEntry struct {
@@ -112,7 +121,7 @@ func (c *Client) addByMarker(ctx context.Context, s *lookup) error {
 }
 
 // fillMarkerIndex reads the listed VMs that the index lacks. It leaves out those
-// on offline nodes, so that one dead node does not stop all building.
+// on nodes that are offline or cannot be reached, so that one dead node does not stop all building.
 func (c *Client) fillMarkerIndex(ctx context.Context, listed *listing) error {
 	select {
 	case c.markers.filling <- struct{}{}:
@@ -133,20 +142,36 @@ func (c *Client) fillMarkerIndex(ctx context.Context, listed *listing) error {
 	if err != nil {
 		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(listReaders)
 	for _, row := range unknown {
 		if !offline[row.Node] {
-			group.Go(func() error { return c.indexVM(ctx, row) })
+			group.Go(func() error { return c.indexVM(reading, row) })
 		}
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for _, row := range unknown {
+		if _, skipped := c.markers.unreachable.Get(row.Node); skipped {
+			attempt.Warn(ctx, "node %s cannot be reached, so a VM of this machine that was renamed there would be missed", row.Node)
+			break
+		}
+	}
+	return nil
 }
 
 // indexVM reads a listed VM, which adds it to the index unless it has gone.
 func (c *Client) indexVM(ctx context.Context, row resource) error {
+	if _, skipped := c.markers.unreachable.Get(row.Node); skipped {
+		return nil
+	}
 	id := row.ID.number()
 	_, err := c.readConfig(ctx, row.Node, id)
+	if status := statusOf(err); status == statusNoRoute || status == statusForwardFailed {
+		c.markers.unreachable.Set(row.Node, struct{}{})
+		return nil
+	}
 	if movedOrDeleted(err) {
 		_, err = c.locate(ctx, id)
 	}

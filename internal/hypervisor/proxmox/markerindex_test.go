@@ -83,3 +83,17 @@ func TestVMThatWasAdoptedAndRenamedIsReadAgain(t *testing.T) {
 	sameProcess := &run{client: l.client, spec: l.spec("web1"), t: t}
 	equal(t, "id", "400", sameProcess.finish().ID)
 }
+
+func TestAnUnreachableNodeStopsNoSearchByMarker(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, pvesim.Config{Version: 8})
+	vm, _ := l.buildAndLoseTrack()
+	l.add(pvesim.VM{ID: 401, Name: "other", Node: "pve2"})
+	l.RefreshStats()
+	l.Inject(pvesim.Fault{Kind: pvesim.NodeUnreachable, PathSuffix: "/401/config", Times: pvesim.Always})
+	ctx, warnings := collectWarnings(t)
+	found, err := l.connect().FindByMarker(ctx, "web1")
+	must(t, err)
+	equal(t, "VMs", []machine.VM{vm}, found)
+	wantWarning(t, *warnings, "node pve2 cannot be reached")
+}

@@ -2,6 +2,8 @@ package vsphere
 
 import (
 	"context"
+	"strings"
+	"time"
 
 	"github.com/vmware/govmomi/vim25/types"
 
@@ -30,6 +32,7 @@ func (c *Client) Adopt(ctx context.Context, vm machine.VM, marker machine.Marker
 		r.Marker = &r.stored.Marker
 		switch err := c.write(ctx, r, types.VirtualMachineConfigSpec{}); {
 		case err == nil:
+			c.adoptions.set(strings.ToLower(marker.Name), time.Now())
 			return r.VM, nil
 		case !isFault[*types.ConcurrentAccess](err) || conflicts == maxConflicts:
 			return machine.VM{}, err

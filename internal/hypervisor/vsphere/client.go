@@ -74,6 +74,9 @@ type Client struct {
 	// uptimeCounterID is this vCenter's id for sys.osUptime, once it is known.
 	uptimeCounterID atomic.Int32
 
+	// adoptions has when this client adopted each machine, which outdates markers for it.
+	adoptions syncMap[string, time.Time]
+
 	markers  share.Latest[markerIndex]
 	catalogs share.Latest[*catalog]
 	// watched is used only within a fetch of catalogs, which serializes access to it.

@@ -18,7 +18,11 @@ type markerIndex map[string][]ref
 // FindByMarker returns the VMs whose own marker is for that name. Find misses an adopted
 // VM that has been renamed, because its instance UUID does not follow from the name.
 func (c *Client) FindByMarker(ctx context.Context, name string) ([]machine.VM, error) {
-	index, err := c.markers.Get(ctx, time.Now().Add(-markerIndexAge), c.readMarkerIndex)
+	since := time.Now().Add(-markerIndexAge)
+	if adopted, _ := c.adoptions.get(strings.ToLower(name)); adopted.After(since) {
+		since = adopted
+	}
+	index, err := c.markers.Get(ctx, since, c.readMarkerIndex)
 	if err != nil {
 		return nil, err
 	}

@@ -87,7 +87,7 @@ func (c *Client) stillActive(ctx context.Context, tasks []ref) ([]*types.TaskInf
 	return infos, err
 }
 
-// awaitTask returns the task's state once it has ended or taskPatience is over.
+// awaitTask returns the task's state once it has ended or taskWaitLimit is over.
 func (c *Client) awaitTask(ctx context.Context, id ref) (*types.TaskInfo, error) {
 	if info, err := c.taskInfo(ctx, id); err != nil || !isActive(info) {
 		return info, err
