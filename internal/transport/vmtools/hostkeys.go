@@ -54,8 +54,8 @@ type accountState struct {
 var errRefusedBefore = errors.New("it refused the profile's password")
 
 // Read returns the guest's host keys, as hostkey.Describe names them. Where Tools
-// cannot read them it returns those that it read earlier, or else warns and returns
-// none. The first refusal of a password is returned as transport.ErrLogonRefused,
+// cannot read them it returns none if the marker has one pinned, and else those that it
+// read earlier, or none with a warning. The first refusal of a password is returned as transport.ErrLogonRefused,
 // for the caller to count towards the account's lockout.
 func (r *HostKeyReader) Read(ctx context.Context, session Session, vm machine.VM, username, password string) ([]string, error) {
 	r.setup.Do(func() {
@@ -79,6 +79,10 @@ func (r *HostKeyReader) Read(ctx context.Context, session Session, vm machine.VM
 		default:
 			return nil, err
 		}
+	}
+	// Another worker may have pinned a newer key than those that were read here.
+	if vm.Marker != nil && vm.Marker.HostKey != "" {
+		return nil, nil
 	}
 	if keys, ok := r.lastKeys.Get(uuid); ok {
 		return keys, nil

@@ -96,3 +96,13 @@ func TestDomainAccountIsRefusedOnceOverAllMachines(t *testing.T) {
 	machines.Wait()
 	equal(t, "refused logons", 1, l.Counters().FailedGuestLogons)
 }
+
+func TestKeysReadEarlierDoNotReplaceAPinnedOne(t *testing.T) {
+	l := newHostKeyLab(t)
+	l.wantKeys(l.want, "admin", password)
+	l.wantRefusal("nobody", password)
+	pinned := machine.VM{ID: l.vmID, Marker: &machine.Marker{HostKey: "a newer key"}}
+	keys, err := l.reader.Read(t.Context(), l.session, pinned, "nobody", password)
+	must(t, err)
+	equal(t, "keys", nil, keys)
+}
