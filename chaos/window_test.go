@@ -64,6 +64,10 @@ func TestTheThawedWorkersWindow(t *testing.T) {
 					w.requireRunning()
 				}
 				t.Logf("the late calls left: %q", w.findProblems(before))
+				if name == "rebuilt" {
+					// A late call may have deleted a new minion's key, which up accepts again.
+					w.carryOut("up")
+				}
 				w.carryOut(c.repair)
 			})
 		}
