@@ -51,7 +51,7 @@ tasks:
     env:
       MUSTER_REQUIRE_PROGRAMS: "1"
     cmds:
-      - go test -count=1 ./deployments ./internal/doctor ./internal/secrets/... ./internal/telemetry ./internal/lab/realkube
+      - go test -count=1 ./deployments ./internal/doctor/... ./internal/secrets/... ./internal/telemetry ./internal/lab/realkube
       - go test -count=1 -timeout 30m -run Team ./e2e
 
   test:upgrade:
