@@ -1,6 +1,6 @@
 // Package workflows holds Muster's Temporal workflows: the order of the activities,
-// their timeouts, and the clean-up after a failure. Each workflow has a file of its
-// name. Start with provision.go, then phases.go for the activities of each phase, and
+// their timeouts, and the clean-up after a failure. Each workflow, or family of them,
+// has a file. Start with provision.go, then phases.go for the activities of each phase, and
 // run.go for how an activity is called.
 //
 // All workflow code must be deterministic. A release that changes the sequence of a
