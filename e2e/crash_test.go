@@ -250,7 +250,7 @@ func TestDestroyByNameWaitsForACloneThatNoStateFolderKnows(t *testing.T) {
 	s.hasVMs(0)
 }
 
-func TestARerunSaysWhenTheFilesHaveChangedUnderItsRun(t *testing.T) {
+func TestARerunReplacesAPausedRunWhoseFilesHaveChanged(t *testing.T) {
 	s := newSite(t, lab.Options{})
 	first, hold := s.stoppedInClone(pvesim.Stub, s.profile(dhcp, "cores: 2"), "web")
 	first.kill()
@@ -261,6 +261,24 @@ func TestARerunSaysWhenTheFilesHaveChangedUnderItsRun(t *testing.T) {
 		t.Error("it warns although nothing has changed")
 	}
 	hold.Release()
-	s.up(s.profile(dhcp, "cores: 8"), "web").ends(machine.Ready).says("the files have changed", "starter cancel web")
+	s.up(s.profile(dhcp, "cores: 8"), "web").ends(machine.Ready).says("the files have changed")
+	vm, _ := s.VM("web")
+	equal(t, "cores", "8", vm.Config["cores"])
+	s.hasBuilt("web")
 	s.up(dhcp, "web").ends(machine.Unchanged).says("was built from the profile custom")
+}
+
+func TestUpJoinsNoRunningBuildWhoseFilesHaveChanged(t *testing.T) {
+	onEachTemporal(t, func(t *testing.T, s leaseSite) {
+		profile := s.profile(dhcp, "cores: 2")
+		s.startLeaseWorker()
+		first, hold := s.stoppedInClone(pvesim.Stub, profile, "web")
+		same := s.up(profile, "web")
+		same.untilItSays("web: clone")
+
+		s.up(s.profile(dhcp, "cores: 8"), "web").exits(1).says("the files have changed", "starter cancel web")
+		hold.Release()
+		first.ends(machine.Ready)
+		same.ends(machine.Ready)
+	})
 }

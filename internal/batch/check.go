@@ -3,15 +3,13 @@ package batch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
+	"example.com/muster/activities"
 	"example.com/muster/internal/badinput"
 	"example.com/muster/internal/cloudconfig"
-	"example.com/muster/internal/control"
 	"example.com/muster/internal/secrets/seal"
 	"example.com/muster/machine"
-	"example.com/muster/workflows"
 )
 
 // CheckEntries resolves entries against the configuration folder, without Temporal.
@@ -58,7 +56,13 @@ func (r Runner) checkOnWorker(ctx context.Context, o Order) (warnings []string, 
 	if len(requests) == 0 && !r.Control.Remote() {
 		return nil, nil
 	}
-	if warnings, err = r.Control.Validate(ctx, requests, o.Purpose); err != nil {
+	in := activities.ValidateInput{Requests: requests, Purpose: o.Purpose}
+	if r.Control.Remote() {
+		if in.OpenRuns, err = r.openDigests(ctx, o); err != nil {
+			return nil, err
+		}
+	}
+	if warnings, err = r.Control.Validate(ctx, in); err != nil {
 		return nil, err
 	}
 	r.Warn(warnings...)
@@ -85,34 +89,4 @@ func (r Runner) Seal(ctx context.Context, entries []cloudconfig.Entry, purpose m
 		}
 	}
 	return nil
-}
-
-// warnIfOutdated warns of open runs that began with other settings than the files now give,
-// since the user has probably just corrected those.
-func (r Runner) warnIfOutdated(ctx context.Context, o Order) {
-	config, err := cloudconfig.Load(r.ConfigDir)
-	if err != nil || r.Control.Remote() {
-		return
-	}
-	runs, _ := r.Control.Current(ctx, true) // only for a warning
-	open := map[string]control.Run{}
-	for _, run := range runs {
-		open[workflows.Key(run.Name)] = run
-	}
-	for _, request := range Requests(o.Entries) {
-		run := open[workflows.Key(request.Name)]
-		if run.Workflow != o.Workflow || run.Digest == "" || run.Profile != request.Profile {
-			continue
-		}
-		now, err := config.Offline().Resolve(cloudconfig.Entries(request), o.Purpose)
-		if err != nil {
-			continue
-		}
-		spec := now.Machines[0].Spec
-		spec.TaskQueue = ""
-		if spec.Digest() != run.Digest {
-			r.Warn(fmt.Sprintf("the files have changed since the open run for %s began, and it keeps its settings, passwords aside; "+
-				"to use the new ones, run `starter cancel %[1]s` and then this command again", request.Name))
-		}
-	}
 }

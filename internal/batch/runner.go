@@ -46,7 +46,10 @@ func (r Runner) Execute(ctx context.Context, o Order, shown []string, confirm Co
 		return nil, err
 	}
 	shown = slices.Concat(shown, warnings)
-	r.warnIfOutdated(ctx, o)
+	outdated, err := r.outdatedRuns(ctx, o)
+	if err != nil {
+		return nil, err
+	}
 	unlisted, err := r.findUnlisted(ctx, o)
 	if err != nil {
 		return nil, err
@@ -69,6 +72,9 @@ func (r Runner) Execute(ctx context.Context, o Order, shown []string, confirm Co
 		}
 	}
 
+	if err := r.discardRuns(ctx, outdated); err != nil {
+		return nil, err
+	}
 	results, err := r.Run(ctx, o, shown)
 	if err != nil {
 		return nil, err

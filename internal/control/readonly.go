@@ -26,10 +26,10 @@ const (
 
 // Validate has a worker check requests against its configuration. Bad input is returned as a
 // *machine.Failure.
-func (c *Controller) Validate(ctx context.Context, requests []machine.Request, purpose machine.Purpose) (warnings []string, err error) {
-	for _, part := range splitRequests(requests) {
+func (c *Controller) Validate(ctx context.Context, in activities.ValidateInput) (warnings []string, err error) {
+	for _, in.Requests = range splitRequests(in.Requests) {
 		var more []string
-		if err := c.runReadOnly(ctx, workflows.ValidateName, &more, activities.ValidateInput{Requests: part, Purpose: purpose}); err != nil {
+		if err := c.runReadOnly(ctx, workflows.ValidateName, &more, in); err != nil {
 			return nil, err
 		}
 		more = slices.DeleteFunc(more, func(warning string) bool { return slices.Contains(warnings, warning) })

@@ -60,7 +60,7 @@ func TestManyRequestsAreValidatedInParts(t *testing.T) {
 	})
 	requests := slices.Repeat([]machine.Request{requestFor("web")}, maxPartMachines+2)
 	requests[len(requests)-1].Profile = strings.Repeat("x", maxPartBytes)
-	warnings, err := f.c.Validate(t.Context(), requests, machine.ToBuild)
+	warnings, err := f.c.Validate(t.Context(), activities.ValidateInput{Requests: requests, Purpose: machine.ToBuild})
 	must(t, err)
 	equal(t, "warnings", warnings, []string{"the same warning"})
 	f.do(func() { equal(t, "the sizes of the parts", sizes, []int{maxPartMachines, 1, 1}) })

@@ -253,3 +253,23 @@ func (c *Controller) RunsSince(ctx context.Context, name string, since time.Time
 	})
 	return runs, err
 }
+
+// WouldJoin returns the machine's latest run, and whether it is one that is going on with
+// the same request.
+func (c *Controller) WouldJoin(ctx context.Context, workflow string, request machine.Request) (Run, bool, error) {
+	run, err := c.Describe(ctx, request.Name)
+	if err != nil || !run.Open || run.cancelling {
+		return run, false, err
+	}
+	difference, err := workflows.ClaimFor(workflow, request).Difference(ctx, c.Temporal, run.Workflow, run.RunID)
+	return run, err == nil && difference == "", err
+}
+
+// Terminate ends a run at once, with no clean-up.
+func (c *Controller) Terminate(ctx context.Context, run Run, reason string) error {
+	err := c.Temporal.TerminateWorkflow(ctx, workflows.ID(run.Name), run.RunID, reason)
+	if err != nil && !activities.IsNotFound(err) {
+		return fmt.Errorf("ending the run for %s: %w", run.Name, err)
+	}
+	return nil
+}

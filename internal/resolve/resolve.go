@@ -44,6 +44,8 @@ type Sites interface {
 type ValidateInput struct {
 	Requests []machine.Request `json:"requests"`
 	Purpose  machine.Purpose   `json:"purpose"`
+	// OpenRuns has, by name, the digest of each run that a request would join.
+	OpenRuns map[string]string `json:"open_runs,omitempty"`
 }
 
 // ResolvedSpec is a request as the configuration completes it.
@@ -64,7 +66,8 @@ func (r *Resolver) CheckRequests(ctx context.Context, s *step.Step, in ValidateI
 			return nil, unknownName(err)
 		}
 	}
-	return r.validate(ctx, profiled, in.Purpose)
+	in.Requests = profiled
+	return r.validate(ctx, in)
 }
 
 func isByName(request machine.Request, purpose machine.Purpose) bool {
@@ -127,14 +130,22 @@ func (r *Resolver) ResolveKeyOnlySpec(ctx context.Context, name string) (Resolve
 }
 
 // validate checks each request where its provider's files are, and returns the warnings.
-func (r *Resolver) validate(ctx context.Context, requests []machine.Request, purpose machine.Purpose) ([]string, error) {
-	specs, warnings, err := r.Config.ResolveSpecs(requests, purpose)
+func (r *Resolver) validate(ctx context.Context, in ValidateInput) ([]string, error) {
+	specs, warnings, err := r.Config.ResolveSpecs(in.Requests, in.Purpose)
 	if outage := step.SecretOutage(err); outage != nil {
 		return []string{outage.Error() + ", so each run checks its settings once it can"}, nil
 	}
+	for _, spec := range specs {
+		digest, joins := in.OpenRuns[spec.Name]
+		if err == nil && joins && !spec.IsReferral() && spec.Digest() != digest {
+			return nil, OutdatedRun(spec.Name)
+		}
+	}
 	indexes := ByQueue(specs)
 	for _, queue := range slices.Sorted(maps.Keys(indexes)) {
-		more, err := r.Sites.Validate(ctx, queue, ValidateInput{Requests: Pick(requests, indexes[queue]), Purpose: purpose})
+		atSite := in
+		atSite.Requests = Pick(in.Requests, indexes[queue])
+		more, err := r.Sites.Validate(ctx, queue, atSite)
 		if err != nil {
 			return nil, err
 		}
@@ -142,6 +153,12 @@ func (r *Resolver) validate(ctx context.Context, requests []machine.Request, pur
 		warnings = append(warnings, more...)
 	}
 	return warnings, err
+}
+
+// OutdatedRun refuses to join a run that began with other settings than the files now give.
+func OutdatedRun(name string) *machine.Failure {
+	return machine.Fail(machine.PlanChanged, "the files have changed since the open run for %s began, and it keeps its settings", name).
+		WithRemedy("Nothing was started. To use the new ones, run `starter cancel %s` and then this command again.", name)
 }
 
 // ByQueue returns, for each task queue, the indexes of the specs that are referrals to

@@ -51,7 +51,7 @@ func (j *job) checkedPlan(ctx context.Context) ([]machine.Planned, error) {
 	}
 	// Only machines that are asked for together can clash with each other.
 	if len(requests) > 1 {
-		if _, err := j.Validate(ctx, requests, machine.ToBuild); err != nil {
+		if _, err := j.Validate(ctx, activities.ValidateInput{Requests: requests, Purpose: machine.ToBuild}); err != nil {
 			return nil, err
 		}
 	}
