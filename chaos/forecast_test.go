@@ -253,7 +253,10 @@ func (m *model) addHard(f forecast, path string, limit int) forecast {
 }
 
 func (m *model) destroy(s selection, unprotect bool) forecast {
-	if s.mapPath == "" && s.profile == "" && m.ours(s.name) == nil && len(m.paused[s.name]) == 0 {
+	// A name alone is looked for on every provider.
+	byNameAlone := s.mapPath == "" && s.profile == ""
+	takenAnywhere := byNameAlone && len(m.namesakes(s.name, onProxmox))+len(m.namesakes(s.name, onVCenter)) > 0
+	if byNameAlone && !takenAnywhere && m.ours(s.name) == nil && len(m.paused[s.name]) == 0 {
 		return forecast{refused: true}
 	}
 	return m.forEach(s, func(name, profile string) outcome {
@@ -261,7 +264,7 @@ func (m *model) destroy(s selection, unprotect bool) forecast {
 		on := m.profiles[profile].provider
 		removal := &run{reason: named, vm: v, mapPath: s.mapPath, profile: profile, unprotect: unprotect}
 		switch {
-		case v == nil && len(m.namesakes(name, on)) > 0:
+		case v == nil && (takenAnywhere || len(m.namesakes(name, on)) > 0):
 			return notOurs(s)
 		case v == nil:
 			// It may have to end a paused build, and may then be paused itself.
