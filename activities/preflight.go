@@ -47,8 +47,8 @@ type ResolveKeyOnlySpecInput struct {
 
 // ResolveKeyOnlySpec makes the spec of a machine that has neither VM nor profile.
 func (a *Preflights) ResolveKeyOnlySpec(ctx context.Context, in ResolveKeyOnlySpecInput) (ResolvedSpec, error) {
-	return poll(ctx, a.runner, machine.Preflight, machine.DefaultPolicy(), func(ctx context.Context, _ *step.Step) (ResolvedSpec, error) {
-		return a.resolver.ResolveKeyOnlySpec(ctx, in.Name)
+	return poll(ctx, a.runner, machine.Preflight, machine.DefaultPolicy(), func(context.Context, *step.Step) (ResolvedSpec, error) {
+		return a.resolver.ResolveKeyOnlySpec(in.Name)
 	})
 }
 

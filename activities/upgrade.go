@@ -115,7 +115,7 @@ type HasSameSettingsInput struct {
 // That run may be of an older format, so digests would not do. The answer is no if
 // Temporal has forgotten the run.
 func (a *Runs) HasSameSettings(ctx context.Context, in HasSameSettingsInput) (bool, error) {
-	return poll(ctx, a.runner, machine.Preflight, in.Spec.Policy, func(ctx context.Context, s *step.Step) (bool, error) {
+	return poll(ctx, a.runner, machine.Preflight, in.Spec.Policy, func(ctx context.Context, _ *step.Step) (bool, error) {
 		stored, err := a.preflightSpec(ctx, in.Earlier)
 		if err != nil || stored == nil {
 			return false, err

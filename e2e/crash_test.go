@@ -269,7 +269,7 @@ func TestARerunReplacesAPausedRunWhoseFilesHaveChanged(t *testing.T) {
 }
 
 func TestUpJoinsNoRunningBuildWhoseFilesHaveChanged(t *testing.T) {
-	onEachTemporal(t, func(t *testing.T, s leaseSite) {
+	onEachTemporal(t, func(_ *testing.T, s leaseSite) {
 		profile := s.profile(dhcp, "cores: 2")
 		s.startLeaseWorker()
 		first, hold := s.stoppedInClone(pvesim.Stub, profile, "web")

@@ -7,8 +7,6 @@
 // workflow's activities raises Format.
 package workflows
 
-import ()
-
 // The names of the workflows.
 const (
 	ProvisionName = "Provision"

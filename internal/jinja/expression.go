@@ -64,7 +64,7 @@ func retypeKeywords(words []*tokens.Token) []*tokens.Token {
 		case token.Val == "is":
 			test, length := testAsFilter(words[i+1:])
 			out = append(out, test...)
-			i = i + length
+			i += length
 			continue
 		case token.Val == "not" && isWord(words, i+1, "in"):
 			token.Type = tokens.Equals

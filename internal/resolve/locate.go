@@ -108,7 +108,7 @@ func (r *Resolver) specForVM(ctx context.Context, s *step.Step, request machine.
 		referral.Profile = located.Profile
 		return ResolvedSpec{Spec: referral}, nil
 	}
-	candidates, err := r.candidateSpecs(ctx, s, request, located, purpose)
+	candidates, err := r.candidateSpecs(s, request, located, purpose)
 	if err != nil {
 		return ResolvedSpec{}, err
 	}
@@ -134,7 +134,7 @@ func (r *Resolver) specForVM(ctx context.Context, s *step.Step, request machine.
 }
 
 // candidateSpecs are the specs that may lead to located, the most complete first.
-func (r *Resolver) candidateSpecs(ctx context.Context, s *step.Step, request machine.Request, located machine.Listed, purpose machine.Purpose) ([]ResolvedSpec, error) {
+func (r *Resolver) candidateSpecs(s *step.Step, request machine.Request, located machine.Listed, purpose machine.Purpose) ([]ResolvedSpec, error) {
 	profiles, err := r.Config.Profiles()
 	if err != nil {
 		return nil, err

@@ -112,7 +112,7 @@ func unknownName(err error) error {
 
 // ResolveKeyOnlySpec makes the spec of a machine that has neither VM nor profile. Its name
 // is its minion id, and only the masters are set.
-func (r *Resolver) ResolveKeyOnlySpec(ctx context.Context, name string) (ResolvedSpec, error) {
+func (r *Resolver) ResolveKeyOnlySpec(name string) (ResolvedSpec, error) {
 	providers, err := r.Config.Providers()
 	if err != nil {
 		return ResolvedSpec{}, err

@@ -110,7 +110,7 @@ func (c *calendar) play(t *testing.T, verb access.Verb) error {
 	for now := c.start; ; now = c.env.Now() {
 		c.env = suite.NewTestWorkflowEnvironment()
 		c.steps = 0
-		c.run = c.run + 1
+		c.run++
 		c.env.SetStartTime(now)
 		c.env.SetTestTimeout(waitTimeout)
 		c.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: waitTimeout})

@@ -183,7 +183,7 @@ func formatSize(bytes int64) string {
 		if bytes%1024 != 0 {
 			break
 		}
-		bytes = bytes / 1024
+		bytes /= 1024
 		unit = string(next)
 	}
 	return strconv.FormatInt(bytes, 10) + unit

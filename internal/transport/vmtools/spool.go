@@ -58,7 +58,7 @@ func measure(ctx context.Context, content io.Reader) (*payload, error) {
 		return nil, err
 	}
 	p.Reader = io.MultiReader(bytes.NewReader(head), p.Reader)
-	p.size = p.size + inMemory
+	p.size += inMemory
 	return p, nil
 }
 
