@@ -112,10 +112,12 @@ func (m *model) withFiles(r record, s selection, profile string) record {
 	if _, exists := m.profiles[r.Profile]; !exists {
 		r.Profile = profile
 	}
+	// Protection is lifted only through the machine's map, if it has one.
+	throughItsMap := s.mapPath != "" || len(r.Claims) == 0
 	switch setting := m.profiles[profile].preventDestroy; {
 	case setting == "True":
 		r.PreventDestroy = true
-	case setting == "False" && r.Profile == profile:
+	case setting == "False" && r.Profile == profile && throughItsMap:
 		r.PreventDestroy = false
 	}
 	return r.withClaim(s.mapPath)
