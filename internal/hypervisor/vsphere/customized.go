@@ -53,7 +53,7 @@ func (c *Client) customized(ctx context.Context, r *record, spec machine.Spec) e
 			return err
 		}
 		if v.state == "" {
-			return machine.Fail(machine.CustomizationFailed, "vCenter gave no customizationResult on the customization of %s: %s", r.Name, v.detail).
+			return machine.Fail(machine.CustomizationFailed, "vCenter gave no verdict on the customization of %s: %s", r.Name, v.detail).
 				WithRemedy("Look at the VM's console and at %s. If it is only slow, raise muster.phases.customize.timeout.", guestLogs(spec)).
 				Waiting("vCenter to customize the guest (" + v.detail + ")")
 		}
