@@ -42,6 +42,8 @@ func (r Runner) joinedRuns(ctx context.Context, o Order) ([]joinedRun, error) {
 		if err != nil {
 			return nil, err
 		}
+		// The spelling of the name is no setting, and the run keeps its own.
+		request.Name = run.Name
 		// A run without a digest has yet to read the files.
 		if joins && run.Digest != "" {
 			joined = append(joined, joinedRun{run, request})
