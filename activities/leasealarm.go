@@ -145,7 +145,7 @@ func (a *alarms) EndForVM(ctx context.Context, job Job) {
 // VM destroyed. A VM that was only out of sight keeps its lease. If Temporal has no
 // record of the lease, it counts as over only where that record may have expired.
 func (a *alarms) leaseWasOver(ctx context.Context, current machine.Lease, sweepingSince time.Time) (bool, error) {
-	info, err := a.latestAlarmOf(ctx, current)
+	info, err := a.latestAlarmOf(ctx, current, !sweepingSince.IsZero())
 	if err != nil {
 		return false, fmt.Errorf("asking Temporal about %s: %w", LeaseID(current.Name), err)
 	}
@@ -166,8 +166,8 @@ func (a *alarms) leaseWasOver(ctx context.Context, current machine.Lease, sweepi
 }
 
 // latestAlarmOf returns the last workflow run that was for this very lease, or nil. The
-// name may have been leased again since, for another VM.
-func (a *alarms) latestAlarmOf(ctx context.Context, lease machine.Lease) (*workflowpb.WorkflowExecutionInfo, error) {
+// name may have been leased again since a lease that a sweep has found.
+func (a *alarms) latestAlarmOf(ctx context.Context, lease machine.Lease, foundBySweep bool) (*workflowpb.WorkflowExecutionInfo, error) {
 	isForLease := func(info *workflowpb.WorkflowExecutionInfo) bool {
 		known, found := LeaseOf(info)
 		return found && known.VM() == lease.VM() && known.Run == lease.Run
@@ -178,6 +178,9 @@ func (a *alarms) latestAlarmOf(ctx context.Context, lease machine.Lease) (*workf
 	}
 	if latest := description.GetWorkflowExecutionInfo(); err != nil || isForLease(latest) {
 		return latest, err
+	}
+	if !foundBySweep {
+		return nil, nil
 	}
 	// Temporal lists the runs that closed last first.
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowId = %q", LeaseID(lease.Name))}
