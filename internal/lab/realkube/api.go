@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 )
 
 // Object is a Kubernetes object, or a part of one, as JSON.
@@ -87,5 +88,24 @@ func (c *Cluster) ReviewerToken() string {
 		"roleRef":  Object{"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:auth-delegator"},
 		"subjects": []Object{{"kind": "ServiceAccount", "namespace": name, "name": name}},
 	}, nil)
+	c.awaitRightToReview("system:serviceaccount:" + name + ":" + name)
 	return c.Token(name, name)
+}
+
+// awaitRightToReview is needed because the API server authorizes from a cache, which
+// learns of a new binding a moment later.
+func (c *Cluster) awaitRightToReview(user string) {
+	c.t.Helper()
+	question := Object{"spec": Object{
+		"user":               user,
+		"resourceAttributes": Object{"verb": "create", "group": "authentication.k8s.io", "resource": "tokenreviews"},
+	}}
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		var review struct{ Status struct{ Allowed bool } }
+		c.Do(http.MethodPost, "/apis/authorization.k8s.io/v1/subjectaccessreviews", question, &review)
+		if review.Status.Allowed {
+			return
+		}
+	}
+	c.t.Fatalf("%s never got the right to review tokens", user)
 }
