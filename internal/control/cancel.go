@@ -83,8 +83,8 @@ func (c *Controller) terminateIfOnWrongQueue(ctx context.Context, run Run, watch
 	}
 	failure := machine.Fail(machine.Cancelled, "the run was started on the task queue %.100q, where no worker took it", run.queue).
 		WithRemedy("It had changed nothing. Start it again on the task queue %q, if you still want that.", workflows.TaskQueue)
-	if err := c.Temporal.TerminateWorkflow(ctx, id, run.RunID, failure.Message); err != nil && !activities.IsNotFound(err) {
-		return false, fmt.Errorf("ending the run for %s: %w", run.Name, err)
+	if err := c.Terminate(ctx, run, failure.Message); err != nil {
+		return false, err
 	}
 	watch(failedBeforeStart(machine.Request{Name: run.Name}, failure))
 	return true, nil
