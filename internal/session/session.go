@@ -24,9 +24,9 @@ type Session struct {
 	*target.Target
 	guests *Guests
 
-	// username is the one that this session last logged on with.
+	// username is the account of the latest logon to the guest.
 	username string
-	// hostKey is the one that the guest showed for work that succeeded in this session.
+	// hostKey is the SSH host key that the guest showed during a call that succeeded.
 	hostKey string
 }
 
